@@ -1,0 +1,33 @@
+"""Real JVMs, their cores, and jweft run on them through the shell, gdb and lldb."""
+
+from .cores import Core
+from .frontends import FRONTENDS, GDB, LLDB, NEWEST_GDB, SHELL, Result, jweft, jweft_command
+from .jdks import Jdk, jdk
+from .jvm import Jvm, compile_java
+from .tools import ROOT, TOOLS, missing, require, wait_until
+from .truth import assert_matches_truth, frames_of, mismatches, named
+
+__all__ = [
+    "FRONTENDS",
+    "GDB",
+    "LLDB",
+    "NEWEST_GDB",
+    "ROOT",
+    "SHELL",
+    "TOOLS",
+    "Core",
+    "Jdk",
+    "Jvm",
+    "Result",
+    "assert_matches_truth",
+    "compile_java",
+    "frames_of",
+    "jdk",
+    "jweft",
+    "jweft_command",
+    "mismatches",
+    "missing",
+    "named",
+    "require",
+    "wait_until",
+]

@@ -1,0 +1,46 @@
+"""Core files of test JVMs."""
+
+import resource
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from .jdks import Jdk
+from .tools import PATIENCE, missing, require
+
+
+@dataclass
+class Core:
+    """A core, with the JVM's last account of its threads. Leaving `with` deletes the file."""
+
+    path: Path
+    jdk: Jdk
+    threads: list
+
+    def truth(self):
+        return self.threads
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.path.unlink(missing_ok=True)
+
+
+def require_kernel_cores():
+    """Skips the test unless the kernel writes a process's core into its working directory."""
+    pattern = Path("/proc/sys/kernel/core_pattern").read_text().strip()
+    if pattern.startswith(("|", "@")) or "/" in pattern or not pattern.startswith("core"):
+        missing(f"kernel cores (core_pattern is {pattern})", "sysctl kernel.core_pattern=core")
+    if resource.getrlimit(resource.RLIMIT_CORE)[1] != resource.RLIM_INFINITY:
+        missing("kernel cores (their size is limited)", "raise ulimit -Hc to unlimited")
+
+
+def gcore(pid, path):
+    """Has gdb write a core of a process, which lives on."""
+    command = [require("gdb"), "-nx", "-batch", "--readnever", "-iex", "set auto-solib-add off"]
+    command += ["-p", str(pid), "-ex", f"gcore {path.name}"]
+    done = subprocess.run(
+        command, cwd=path.parent, capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert path.exists(), f"gcore wrote nothing:\n{done.stderr}"
