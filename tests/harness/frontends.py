@@ -16,9 +16,8 @@ from .cores import Core
 from .tools import PATIENCE, TOOLS, require
 
 MARK = "--- next command ---"
-PRINT_MARK = (
-    f"import sys; print({MARK!r}, flush=True); print({MARK!r}, file=sys.stderr, flush=True)"
-)
+# lldb sends a script's sys.stderr to standard output, hence the bare write.
+PRINT_MARK = f"import os; print({MARK!r}, flush=True); _ = os.write(2, b'{MARK}\\n')"
 
 
 @dataclass
