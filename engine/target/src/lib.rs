@@ -1,1 +1,35 @@
-//! The target crate.
+//! A stopped process or a core file: its memory, modules, OS threads and registers.
+//!
+//! A [`Target`] supplies raw bytes and lists. A [`Process`] adds what all targets share: a cache, symbols, and the
+//! mapped files that stand in for bytes a core left out. This crate depends on no other part of jweft.
+
+mod address;
+mod arch;
+mod core;
+mod elf;
+mod error;
+mod files;
+mod live;
+mod memory;
+mod module;
+mod process;
+mod procfs;
+mod space;
+mod symbols;
+pub mod synthetic;
+mod target;
+
+pub use self::core::Core;
+pub use address::{Address, ParseAddressError};
+pub use arch::{Arch, Registers};
+pub use error::{Fault, FaultKind, OpenError};
+pub use files::Search;
+pub use memory::{Memory, Observer, Stats};
+pub use module::Module;
+pub use process::Process;
+pub use procfs::parse_maps;
+pub use symbols::Symbols;
+pub use target::{CoreWriter, Gap, GapCause, Mapping, Origin, OsThread, Signal, Target};
+
+/// The smallest page of any supported processor: memory is readable or not in units of this size.
+pub const PAGE: u64 = 4096;

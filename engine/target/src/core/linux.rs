@@ -1,0 +1,208 @@
+//! ELF cores, as the kernel and gdb write them.
+
+use goblin::elf::header::{EM_AARCH64, EM_X86_64, ET_CORE, Header, machine_to_str};
+use goblin::elf::note::{NT_FILE, NT_PRSTATUS, NT_SIGINFO};
+use goblin::elf::program_header::{PT_LOAD, PT_NOTE, ProgramHeader};
+use rustc_hash::FxHashMap;
+
+use super::{Contents, Segment};
+use crate::elf::{self, u32_at, u64_at};
+use crate::{Address, Arch, CoreWriter, Gap, GapCause, Mapping, OsThread, Registers, Signal};
+
+const NT_AUXV: u32 = 6;
+const AT_SYSINFO_EHDR: u64 = 33;
+/// In place of the number of segments, when that is in the first section header.
+const PN_XNUM: u16 = 0xffff;
+const HEADER_SIZE: u64 = 56;
+/// Offsets in `elf_prstatus`.
+const PR_PID: usize = 32;
+const PR_REG: usize = 112;
+
+pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
+    let header = elf::header(bytes).ok_or("it is cut short, or not from a 64-bit little-endian process. jweft reads x86-64 and AArch64 cores")?;
+    if header.e_type != ET_CORE {
+        return Err(
+            "it is a program or a library, not a core file. `gcore PID` writes one".to_owned(),
+        );
+    }
+    let arch = match header.e_machine {
+        EM_X86_64 => Arch::X86_64,
+        EM_AARCH64 => Arch::Aarch64,
+        other => {
+            return Err(format!(
+                "its processor is {}. jweft reads x86-64 and AArch64 cores",
+                machine_to_str(other)
+            ));
+        }
+    };
+    let headers = program_headers(bytes, &header).ok_or("it is cut short or damaged within its table of segments. Raise `ulimit -c` and take another")?;
+    let full_size = headers
+        .iter()
+        .filter(|it| it.p_filesz > 0)
+        .map(|it| it.p_offset.saturating_add(it.p_filesz))
+        .max()
+        .unwrap_or(0);
+    let mut contents = Contents {
+        arch,
+        writer: CoreWriter::Kernel,
+        segments: Vec::new(),
+        mappings: Vec::new(),
+        threads: Vec::new(),
+        full_size,
+    };
+    for load in headers.iter().filter(|header| header.p_type == PT_LOAD) {
+        add_segment(&mut contents, load, bytes.len());
+    }
+    contents.mappings.sort_by_key(|mapping| mapping.start);
+    if let Some(notes) = headers.iter().find(|header| header.p_type == PT_NOTE) {
+        read_notes(&mut contents, &bytes[held(notes, bytes.len())]);
+    }
+    if contents.threads.is_empty() {
+        return Err(match bytes.len() as u64 {
+            size if size < full_size => format!(
+                "it is cut short ({size} of {full_size} bytes), and has lost its list of threads and libraries. Copy it again or take another"
+            ),
+            _ => "it lists no threads, so it is damaged. Take another".to_owned(),
+        });
+    }
+    Ok(contents)
+}
+
+fn program_headers(bytes: &[u8], header: &Header) -> Option<Vec<ProgramHeader>> {
+    let count = match header.e_phnum {
+        // The section header comes last, and is lost if the core is cut short. The notes follow the table directly.
+        PN_XNUM => match elf::slice(bytes, header.e_shoff, 64) {
+            Some(section) => u32_at(section, 44)?.into(),
+            None => {
+                u64_at(elf::slice(bytes, header.e_phoff, HEADER_SIZE)?, 8)?
+                    .checked_sub(header.e_phoff)?
+                    / HEADER_SIZE
+            }
+        },
+        count => count.into(),
+    };
+    let table = elf::slice(bytes, header.e_phoff, count * HEADER_SIZE)?;
+    ProgramHeader::parse(table, 0, count as usize, elf::CONTEXT).ok()
+}
+
+/// The part of a segment that a file of `size` bytes holds.
+fn held(header: &ProgramHeader, size: usize) -> std::ops::Range<usize> {
+    let clip = |offset: u64| offset.min(size as u64) as usize;
+    clip(header.p_offset)..clip(header.p_offset.saturating_add(header.p_filesz))
+}
+
+fn add_segment(contents: &mut Contents, load: &ProgramHeader, size: usize) {
+    let (start, bytes) = (Address(load.p_vaddr), held(load, size));
+    let Some(end) = load
+        .p_vaddr
+        .checked_add(load.p_memsz)
+        .filter(|_| load.p_filesz <= load.p_memsz)
+    else {
+        return;
+    };
+    let len = bytes.len() as u64;
+    // A mapping dumped only for its ELF header was never written, whether or not that page survives.
+    let cause = if load.p_filesz == load.p_memsz {
+        GapCause::CutShort
+    } else {
+        GapCause::Filtered
+    };
+    contents.mappings.push(Mapping {
+        start,
+        end: Address(end),
+        readable: load.is_read(),
+        writable: load.is_write(),
+        executable: load.is_executable(),
+        gap: (len < load.p_memsz).then_some(Gap {
+            start: start + len,
+            cause,
+        }),
+        ..Mapping::default()
+    });
+    if len > 0 {
+        contents.segments.push(Segment { start, bytes });
+    }
+}
+
+fn read_notes(contents: &mut Contents, bytes: &[u8]) {
+    let (mut files, mut vdso) = (None, None);
+    for note in elf::notes(bytes) {
+        match (note.owner, note.kind) {
+            (b"GDB", _) => contents.writer = CoreWriter::Gdb,
+            (b"CORE", NT_PRSTATUS) => {
+                contents
+                    .threads
+                    .extend(u32_at(note.data, PR_PID).map(|tid| {
+                        OsThread {
+                            tid,
+                            registers: note
+                                .data
+                                .get(PR_REG..)
+                                .map(|bytes| Registers::from_user_regs(contents.arch, bytes)),
+                            ..OsThread::default()
+                        }
+                    }))
+            }
+            (b"CORE", NT_SIGINFO) => {
+                // gdb records the signals by which it stopped the threads.
+                let signal =
+                    Signal::from_siginfo(note.data).filter(|it| it.number != nix::libc::SIGSTOP);
+                if let Some(thread) = contents.threads.last_mut() {
+                    thread.signal = signal;
+                }
+            }
+            (b"CORE", NT_FILE) => files = Some(note.data),
+            (b"CORE", NT_AUXV) => {
+                vdso = note
+                    .data
+                    .chunks(16)
+                    .find(|pair| u64_at(pair, 0) == Some(AT_SYSINFO_EHDR))
+                    .and_then(|pair| u64_at(pair, 8));
+            }
+            _ => {}
+        }
+    }
+    if let Some(mapping) = contents
+        .mappings
+        .iter_mut()
+        .find(|mapping| Some(mapping.start.0) == vdso)
+    {
+        mapping.set_name(b"[vdso]");
+    }
+    if let Some(files) = files {
+        name_mappings(&mut contents.mappings, files);
+    }
+}
+
+/// Applies `NT_FILE`: a count, a page size, a table of ranges, then their names.
+fn name_mappings(mappings: &mut Vec<Mapping>, note: &[u8]) -> Option<()> {
+    let (count, page_size) = (u64_at(note, 0)?, u64_at(note, 8)?);
+    let table = elf::slice(note, 16, count.checked_mul(24)?)?;
+    let names = note[16 + table.len()..].split(|&byte| byte == 0);
+    let by_start: FxHashMap<Address, usize> = mappings
+        .iter()
+        .enumerate()
+        .map(|(index, mapping)| (mapping.start, index))
+        .collect();
+    for (entry, name) in table.chunks(24).zip(names) {
+        let (start, end) = (Address(u64_at(entry, 0)?), Address(u64_at(entry, 8)?));
+        // gdb writes no segment at all for a mapping that it leaves out, so its permissions are unknown.
+        let index = by_start.get(&start).copied().unwrap_or_else(|| {
+            let gap = Some(Gap {
+                start,
+                cause: GapCause::Filtered,
+            });
+            mappings.push(Mapping {
+                start,
+                end,
+                readable: true,
+                gap,
+                ..Mapping::default()
+            });
+            mappings.len() - 1
+        });
+        mappings[index].offset = u64_at(entry, 16)?.saturating_mul(page_size);
+        mappings[index].set_name(name);
+    }
+    Some(())
+}

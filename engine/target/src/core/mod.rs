@@ -1,0 +1,131 @@
+//! Core files, mapped into our address space.
+
+mod compressed;
+mod linux;
+
+use std::ops::{Deref, Range};
+use std::path::Path;
+
+use crate::{Address, Arch, CoreWriter, Fault, GapCause, Mapping, Origin, OsThread, Target, files};
+
+/// Target bytes that the file holds.
+struct Segment {
+    start: Address,
+    /// Within the file, and not empty.
+    bytes: Range<usize>,
+}
+
+/// What a core's headers say, in any format.
+struct Contents {
+    arch: Arch,
+    writer: CoreWriter,
+    segments: Vec<Segment>,
+    mappings: Vec<Mapping>,
+    threads: Vec<OsThread>,
+    /// The length that the file should have.
+    full_size: u64,
+}
+
+/// An ELF core or a minidump.
+pub struct Core {
+    bytes: Box<dyn Deref<Target = [u8]>>,
+    contents: Contents,
+}
+
+impl Core {
+    pub(crate) fn open(path: &Path) -> Result<Self, String> {
+        let file = files::map(path).map_err(|error| error.to_string())?;
+        Self::parse(compressed::expand(&file)?.unwrap_or(file))
+    }
+
+    /// Parses an uncompressed core. The error names the cause and the cure.
+    pub fn parse(bytes: impl Deref<Target = [u8]> + 'static) -> Result<Self, String> {
+        let bytes = Box::new(bytes);
+        let mut contents = match &bytes[..] {
+            [] => return Err(
+                "the file is empty. Check `ulimit -c` and the free disk space, and take another"
+                    .to_owned(),
+            ),
+            [0x7f, b'E', b'L', b'F', ..] => linux::parse(&bytes)?,
+            other => return Err(not_a_core(other)),
+        };
+        contents.segments.sort_by_key(|segment| segment.start);
+        Ok(Self { bytes, contents })
+    }
+}
+
+/// Names the files that are most often mistaken for a core.
+fn not_a_core(bytes: &[u8]) -> String {
+    let what = match bytes {
+        _ if bytes.starts_with(b"JAVA PROFILE") => "it is a heap dump, not a core file",
+        _ if bytes.starts_with(b"#\n# ") => "it is a JVM's error log, not a core file",
+        _ if bytes.starts_with(b"0SECTION") => "it is a javacore, not a core file",
+        _ if bytes.starts_with(b"\xfd7zXZ") => {
+            return "it is compressed with xz. Expand it first, with `xz -d`".to_owned();
+        }
+        _ if bytes.starts_with(b"PK\x03\x04") => {
+            return "it is a zip archive. Extract the core from it first".to_owned();
+        }
+        _ if bytes.get(257..262) == Some(b"ustar") => {
+            return "it is a tar archive. Extract the core from it first".to_owned();
+        }
+        [b'{', ..] => {
+            return "it is JSON, not a core file. Pass a thread dump with --dump".to_owned();
+        }
+        _ => "it is not a core file",
+    };
+    format!("{what}. `gcore PID` writes one")
+}
+
+impl Target for Core {
+    fn arch(&self) -> Arch {
+        self.contents.arch
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::Core(self.contents.writer)
+    }
+
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        let held = self
+            .mapped(address)
+            .and_then(|(start, bytes)| bytes[(address - start) as usize..].get(..buffer.len()));
+        buffer.copy_from_slice(held.ok_or(Fault::unmapped(address))?);
+        Ok(())
+    }
+
+    fn mapped(&self, address: Address) -> Option<(Address, &[u8])> {
+        let segments = &self.contents.segments;
+        let segment =
+            segments[..segments.partition_point(|segment| segment.start <= address)].last()?;
+        (address - segment.start < segment.bytes.len() as u64)
+            .then(|| (segment.start, &self.bytes[segment.bytes.clone()]))
+    }
+
+    fn mappings(&self) -> Vec<Mapping> {
+        self.contents.mappings.clone()
+    }
+
+    fn threads(&self) -> Vec<OsThread> {
+        self.contents.threads.clone()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let (size, full_size) = (self.bytes.len() as u64, self.contents.full_size);
+        let mut warnings = Vec::new();
+        if size < full_size {
+            let is_cut = |mapping: &&Mapping| {
+                mapping
+                    .gap
+                    .is_some_and(|gap| gap.cause == GapCause::CutShort)
+            };
+            warnings.push(format!(
+                "the core is cut short: it has {size} of {full_size} bytes, and {} of {} mappings are incomplete. \
+                 Raise `ulimit -c`, or ProcessSizeMax and ExternalSizeMax in coredump.conf, and take another",
+                self.contents.mappings.iter().filter(is_cut).count(),
+                self.contents.mappings.len()
+            ));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,108 @@
+//! The headers of an ELF image, read alike from a file and from target memory.
+
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::header::Header;
+use goblin::elf::note::NT_GNU_BUILD_ID;
+use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
+use goblin::elf::{Elf, ProgramHeader};
+
+pub(crate) const CONTEXT: Ctx = Ctx {
+    container: Container::Big,
+    le: Endian::Little,
+};
+
+/// The magic number, 64-bit class and little-endian mark.
+pub(crate) const IDENT: &[u8] = b"\x7fELF\x02\x01";
+
+/// The `size` bytes at `offset`, if all are there.
+pub(crate) fn slice(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
+    bytes
+        .get(usize::try_from(offset).ok()?..)?
+        .get(..usize::try_from(size).ok()?)
+}
+
+pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+pub(crate) fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// The bytes before the first NUL.
+pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+pub(crate) fn header(bytes: &[u8]) -> Option<Header> {
+    bytes
+        .starts_with(IDENT)
+        .then(|| Elf::parse_header(bytes).ok())?
+}
+
+pub(crate) struct Note<'a> {
+    pub(crate) owner: &'a [u8],
+    pub(crate) kind: u32,
+    pub(crate) data: &'a [u8],
+}
+
+/// The notes in a segment, up to the first that is damaged or cut short.
+pub(crate) fn notes(mut bytes: &[u8]) -> impl Iterator<Item = Note<'_>> {
+    std::iter::from_fn(move || {
+        let (owner_size, data_size) = (u64::from(u32_at(bytes, 0)?), u64::from(u32_at(bytes, 4)?));
+        let data_start = 12 + owner_size.next_multiple_of(4);
+        let note = Note {
+            owner: until_nul(slice(bytes, 12, owner_size)?),
+            kind: u32_at(bytes, 8)?,
+            data: slice(bytes, data_start, data_size)?,
+        };
+        bytes = bytes
+            .get((data_start + data_size.next_multiple_of(4)) as usize..)
+            .unwrap_or_default();
+        Some(note)
+    })
+}
+
+/// The program headers and build id of an executable or library.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Headers {
+    pub(crate) segments: Vec<ProgramHeader>,
+    pub(crate) build_id: Option<Vec<u8>>,
+}
+
+impl Headers {
+    /// Parses an image, or as little as its first page, which is all that a core keeps.
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        let header = header(bytes)?;
+        let segments = ProgramHeader::parse(
+            bytes,
+            header.e_phoff as usize,
+            header.e_phnum.into(),
+            CONTEXT,
+        )
+        .ok()?;
+        let build_id = segments
+            .iter()
+            .filter(|segment| segment.p_type == PT_NOTE)
+            .filter_map(|segment| slice(bytes, segment.p_offset, segment.p_filesz))
+            .flat_map(notes)
+            .find(|note| note.owner == b"GNU" && note.kind == NT_GNU_BUILD_ID)
+            .map(|note| note.data.to_vec());
+        Some(Self { segments, build_id })
+    }
+
+    pub(crate) fn of_type(&self, kind: u32) -> impl Iterator<Item = &ProgramHeader> {
+        self.segments
+            .iter()
+            .filter(move |segment| segment.p_type == kind)
+    }
+
+    pub(crate) fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {
+        self.of_type(PT_LOAD)
+    }
+}
+
+/// A build id as tools print it.
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

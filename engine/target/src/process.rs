@@ -1,0 +1,211 @@
+//! One stop of one target.
+
+use std::cell::{Cell, OnceCell};
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::core::Core;
+use crate::live::Live;
+use crate::space::Space;
+use crate::{
+    Address, Arch, Mapping, Memory, Module, OpenError, Origin, OsThread, Search, Target, files,
+    procfs,
+};
+
+/// A process at one stop. Drop it when the target resumes: nothing in it stays true.
+pub struct Process {
+    memory: Rc<Memory>,
+    modules: OnceCell<Vec<Module>>,
+    /// Sorted by id.
+    threads: OnceCell<Vec<OsThread>>,
+    pause: Cell<Option<Duration>>,
+}
+
+impl Process {
+    /// Reads any target, such as a debugger's.
+    pub fn new(target: Box<dyn Target>, search: &Search) -> Result<Rc<Self>, OpenError> {
+        search.check()?;
+        Ok(Rc::new(Self {
+            memory: Rc::new(Memory::new(Space::new(target, search))),
+            modules: OnceCell::new(),
+            threads: OnceCell::new(),
+            pause: Cell::new(None),
+        }))
+    }
+
+    /// Opens an ELF core or an lldb minidump, plain or compressed with zstd, lz4 or gzip.
+    pub fn open_core(path: impl AsRef<Path>, search: &Search) -> Result<Rc<Self>, OpenError> {
+        search.check()?;
+        let path = path.as_ref();
+        let core = Core::open(path).map_err(|reason| OpenError::Core {
+            path: path.to_owned(),
+            reason,
+        })?;
+        Self::new(Box::new(core), search)
+    }
+
+    /// Stops every thread of a live process, until [`Process::resume`] or the drop of the last handle.
+    pub fn attach(pid: u32, search: &Search) -> Result<Rc<Self>, OpenError> {
+        search.check()?;
+        let live = Live::attach(pid).map_err(|reason| OpenError::Attach { pid, reason })?;
+        Self::new(Box::new(live), search)
+    }
+
+    /// The memory.
+    #[inline(always)]
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// The processor.
+    pub fn arch(&self) -> Arch {
+        self.memory.space.target.arch()
+    }
+
+    /// Where the process is.
+    pub fn origin(&self) -> Origin {
+        self.memory.space.target.origin()
+    }
+
+    /// The mappings, by address. A remote target may list only some.
+    pub fn mappings(&self) -> &[Mapping] {
+        &self.memory.space.mappings
+    }
+
+    /// The mapping that holds `address`.
+    pub fn mapping_at(&self, address: Address) -> Option<&Mapping> {
+        self.memory.space.mapping_at(address)
+    }
+
+    /// The executable and its libraries, by address.
+    pub fn modules(&self) -> &[Module] {
+        self.modules.get_or_init(|| {
+            let mut modules: Vec<Module> = Vec::new();
+            for mapping in self.mappings() {
+                // A small library maps its first page once for each segment.
+                if !modules.last().is_some_and(|last| {
+                    last.range().contains(&mapping.start)
+                        && Some(last.path()) == mapping.path.as_deref()
+                }) {
+                    modules.extend(Module::at(mapping, &self.memory));
+                }
+            }
+            modules
+        })
+    }
+
+    /// The module that holds `address`.
+    pub fn module_at(&self, address: Address) -> Option<&Module> {
+        let modules = self.modules();
+        let after = modules.partition_point(|module| module.range().start <= address);
+        modules[..after]
+            .last()
+            .filter(|module| module.range().contains(&address))
+    }
+
+    /// The first module with this file name.
+    pub fn module_named(&self, name: &str) -> Option<&Module> {
+        self.modules().iter().find(|module| module.name() == name)
+    }
+
+    /// The OS threads, by id. Ids are those that the target itself sees.
+    pub fn threads(&self) -> &[OsThread] {
+        self.threads.get_or_init(|| {
+            let mut threads = self.memory.space.target.threads();
+            if let Origin::Local { pid } = self.origin() {
+                let nested = self.inner_tid(pid) != pid;
+                for thread in &mut threads {
+                    thread.name = thread
+                        .name
+                        .take()
+                        .or_else(|| procfs::thread_name(pid, thread.tid));
+                    if nested {
+                        thread.tid = self.inner_tid(thread.tid);
+                    }
+                }
+            }
+            threads.sort_by_key(|thread| thread.tid);
+            threads
+        })
+    }
+
+    /// The thread with this id, as the target itself sees it.
+    pub fn thread(&self, tid: u32) -> Option<&OsThread> {
+        let threads = self.threads();
+        threads
+            .binary_search_by_key(&tid, |thread| thread.tid)
+            .ok()
+            .map(|index| &threads[index])
+    }
+
+    /// The thread that runs on `stack`, which the target knows as `tid`.
+    ///
+    /// The stack decides, because a core taken from outside a container has other ids than the process saw.
+    pub fn thread_on(&self, tid: u32, stack: Range<Address>) -> Option<&OsThread> {
+        let runs_there = |thread: &&OsThread| {
+            thread
+                .registers
+                .as_ref()
+                .and_then(|it| it.sp())
+                .is_some_and(|sp| stack.contains(&sp))
+        };
+        let named = self.thread(tid);
+        named
+            .filter(runs_there)
+            .or_else(|| self.threads().iter().find(runs_there))
+            .or(named)
+    }
+
+    /// Turns a thread id as this machine's tools show it into the id that the target itself sees.
+    pub fn inner_tid(&self, tid: u32) -> u32 {
+        match self.origin() {
+            Origin::Local { pid } => procfs::inner_tid(pid, tid).unwrap_or(tid),
+            Origin::Remote | Origin::Core(_) => tid,
+        }
+    }
+
+    /// Where this machine may have a file of the target, best first.
+    pub fn local_paths(&self, path: impl AsRef<Path>) -> Vec<PathBuf> {
+        self.memory.space.finder.candidates(path.as_ref())
+    }
+
+    /// Reads a file by its path in the target's view. The caller checks that it is the right version.
+    pub fn read_file(&self, path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+        let path = path.as_ref();
+        if let Some(bytes) = self.memory.space.target.fetch_file(path) {
+            return Ok(bytes);
+        }
+        let found = self
+            .local_paths(path)
+            .into_iter()
+            .find(|path| path.exists());
+        Ok(files::map(&found.ok_or(io::ErrorKind::NotFound)?)?.to_vec())
+    }
+
+    /// Lets the data file mapped at `address` stand in for what a core's filter left out of it.
+    /// The caller knows that the parts it reads never change once written, and checks that it is the same file.
+    pub fn vouch_for_file(&self, address: Address) {
+        self.memory.space.vouch_for(address);
+    }
+
+    /// What the user should know about the target. Reading may add to the list, so ask after the work.
+    pub fn warnings(&self) -> Vec<String> {
+        self.memory.space.warnings()
+    }
+
+    /// Lets a process that [`Process::attach`] stopped run again; later reads fault. Other targets are unaffected.
+    pub fn resume(&self) {
+        if let Some(pause) = self.memory.space.target.resume() {
+            self.pause.set(Some(pause));
+            self.memory.close();
+        }
+    }
+
+    /// For how long the process stood still, once it has resumed.
+    pub fn pause(&self) -> Option<Duration> {
+        self.pause.get()
+    }
+}

@@ -1,0 +1,58 @@
+//! What `/proc` says about a local process.
+
+use std::{fs, io};
+
+use crate::{Address, Mapping};
+
+/// Parses the text of `/proc/PID/maps`, skipping lines of any other form.
+pub fn parse_maps(text: &[u8]) -> Vec<Mapping> {
+    text.split(|&byte| byte == b'\n')
+        .filter_map(parse_mapping)
+        .collect()
+}
+
+fn parse_mapping(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut field = || str::from_utf8(fields.next()?).ok();
+    let (start, end) = field()?.split_once('-')?;
+    let permissions = field()?;
+    let mut mapping = Mapping {
+        start: start.parse().ok()?,
+        end: end.parse().ok()?,
+        readable: permissions.contains('r'),
+        writable: permissions.contains('w'),
+        executable: permissions.contains('x'),
+        offset: field()?.parse::<Address>().ok()?.0,
+        ..Mapping::default()
+    };
+    mapping.set_name(fields.nth(2).unwrap_or_default().trim_ascii_start());
+    Some(mapping)
+}
+
+pub(crate) fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
+    Ok(parse_maps(&fs::read(format!("/proc/{pid}/maps"))?))
+}
+
+/// One field of a thread's `status` file.
+pub(crate) fn status(pid: u32, tid: u32, field: &str) -> Option<String> {
+    let text = fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    let value = text
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+    Some(value.trim().to_owned())
+}
+
+/// A thread's id in its innermost pid namespace.
+pub(crate) fn inner_tid(pid: u32, tid: u32) -> Option<u32> {
+    status(pid, tid, "NSpid")?
+        .split_whitespace()
+        .next_back()?
+        .parse()
+        .ok()
+}
+
+pub(crate) fn thread_name(pid: u32, tid: u32) -> Option<String> {
+    let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+    Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+}
