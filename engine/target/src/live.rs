@@ -189,24 +189,6 @@ impl Tracee {
         };
     }
 
-    fn registers(&self) -> Option<Registers> {
-        let mut bytes = [0u8; 34 * 8];
-        let mut vector = libc::iovec {
-            iov_base: bytes.as_mut_ptr().cast(),
-            iov_len: bytes.len(),
-        };
-        // SAFETY: the kernel writes at most `iov_len` bytes to `bytes`.
-        let result = unsafe {
-            libc::ptrace(
-                libc::PTRACE_GETREGSET,
-                self.tid.as_raw(),
-                libc::NT_PRSTATUS as usize,
-                &raw mut vector,
-            )
-        };
-        (result == 0).then(|| Registers::from_user_regs(HOST, &bytes[..vector.iov_len]))
-    }
-
     fn detach(&self) {
         // SAFETY: the last argument is a number, not a pointer. nix's wrapper can't pass a real-time signal.
         if unsafe {
@@ -257,10 +239,28 @@ impl Target for Live {
     fn threads(&self) -> Vec<OsThread> {
         let describe = |tracee: &Tracee| OsThread {
             tid: tracee.tid.as_raw() as u32,
-            registers: tracee.registers(),
+
             ..OsThread::default()
         };
         self.tracees.borrow().iter().map(describe).collect()
+    }
+
+    fn registers(&self, tid: u32) -> Option<Registers> {
+        let mut bytes = [0u8; 34 * 8];
+        let mut vector = libc::iovec {
+            iov_base: bytes.as_mut_ptr().cast(),
+            iov_len: bytes.len(),
+        };
+        // SAFETY: the kernel writes at most `iov_len` bytes to `bytes`.
+        let result = unsafe {
+            libc::ptrace(
+                libc::PTRACE_GETREGSET,
+                tid,
+                libc::NT_PRSTATUS as usize,
+                &raw mut vector,
+            )
+        };
+        (result == 0).then(|| Registers::from_user_regs(HOST, &bytes[..vector.iov_len]))
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -11,17 +11,23 @@ use crate::core::Core;
 use crate::live::Live;
 use crate::space::Space;
 use crate::{
-    Address, Arch, Mapping, Memory, Module, OpenError, Origin, OsThread, Search, Target, files,
-    procfs,
+    Address, Arch, Mapping, Memory, Module, OpenError, Origin, OsThread, Registers, Search, Target,
+    files, procfs,
 };
 
 /// A process at one stop. Drop it when the target resumes: nothing in it stays true.
 pub struct Process {
     memory: Rc<Memory>,
     modules: OnceCell<Vec<Module>>,
-    /// Sorted by id.
-    threads: OnceCell<Vec<OsThread>>,
+    threads: OnceCell<ThreadTable>,
     pause: Cell<Option<Duration>>,
+}
+
+/// Two parallel lists, sorted by thread id.
+struct ThreadTable {
+    threads: Vec<OsThread>,
+    /// Each with the id by which the [`Target`] knows the thread.
+    registers: Vec<(u32, OnceCell<Registers>)>,
 }
 
 impl Process {
@@ -113,50 +119,83 @@ impl Process {
 
     /// The OS threads, by id. Ids are those that the target itself sees.
     pub fn threads(&self) -> &[OsThread] {
-        self.threads.get_or_init(|| {
-            let mut threads = self.memory.space.target.threads();
-            if let Origin::Local { pid } = self.origin() {
-                let nested = self.inner_tid(pid) != pid;
-                for thread in &mut threads {
-                    thread.name = thread
-                        .name
-                        .take()
-                        .or_else(|| procfs::thread_name(pid, thread.tid));
-                    if nested {
-                        thread.tid = self.inner_tid(thread.tid);
-                    }
-                }
-            }
-            threads.sort_by_key(|thread| thread.tid);
-            threads
-        })
+        &self.thread_table().threads
     }
 
     /// The thread with this id, as the target itself sees it.
     pub fn thread(&self, tid: u32) -> Option<&OsThread> {
-        let threads = self.threads();
-        threads
-            .binary_search_by_key(&tid, |thread| thread.tid)
-            .ok()
-            .map(|index| &threads[index])
+        self.thread_index(tid).map(|index| &self.threads()[index])
+    }
+
+    /// The registers of a thread at the stop. Fetched on first use, because debuggers are slow to switch threads.
+    pub fn registers(&self, tid: u32) -> Option<&Registers> {
+        let (outer, registers) = &self.thread_table().registers[self.thread_index(tid)?];
+        registers.get().or_else(|| {
+            let fetched = self.memory.space.target.registers(*outer)?;
+            Some(registers.get_or_init(|| fetched))
+        })
     }
 
     /// The thread that runs on `stack`, which the target knows as `tid`.
     ///
-    /// The stack decides, because a core taken from outside a container has other ids than the process saw.
+    /// A core or a remote stub may number a container's threads from outside it. Then the stack decides.
     pub fn thread_on(&self, tid: u32, stack: Range<Address>) -> Option<&OsThread> {
         let runs_there = |thread: &&OsThread| {
-            thread
-                .registers
-                .as_ref()
-                .and_then(|it| it.sp())
+            self.registers(thread.tid)
+                .and_then(Registers::sp)
                 .is_some_and(|sp| stack.contains(&sp))
         };
         let named = self.thread(tid);
-        named
-            .filter(runs_there)
-            .or_else(|| self.threads().iter().find(runs_there))
-            .or(named)
+        match self.origin() {
+            Origin::Local { .. } => named,
+            Origin::Remote | Origin::Core(_) => named
+                .filter(runs_there)
+                .or_else(|| self.threads().iter().find(runs_there))
+                .or(named),
+        }
+    }
+
+    fn thread_index(&self, tid: u32) -> Option<usize> {
+        self.threads()
+            .binary_search_by_key(&tid, |thread| thread.tid)
+            .ok()
+    }
+
+    fn thread_table(&self) -> &ThreadTable {
+        self.threads.get_or_init(|| {
+            let mut rows: Vec<_> = self
+                .memory
+                .space
+                .target
+                .threads()
+                .into_iter()
+                .map(|thread| {
+                    let registers = (thread.tid, OnceCell::new());
+                    (thread, registers)
+                })
+                .collect();
+            if matches!(self.origin(), Origin::Local { pid } if self.inner_tid(pid) != pid) {
+                rows.iter_mut()
+                    .for_each(|(thread, _)| thread.tid = self.inner_tid(thread.tid));
+            }
+            rows.sort_by_key(|(thread, _)| thread.tid);
+            let (threads, registers) = rows.into_iter().unzip();
+            ThreadTable { threads, registers }
+        })
+    }
+
+    /// The kernel's name for a thread, at most 15 bytes. Cores don't record it.
+    pub fn thread_name(&self, tid: u32) -> Option<String> {
+        let index = self.thread_index(tid)?;
+        self.threads()[index]
+            .name
+            .clone()
+            .or_else(|| match self.origin() {
+                Origin::Local { pid } => {
+                    procfs::thread_name(pid, self.thread_table().registers[index].0)
+                }
+                Origin::Remote | Origin::Core(_) => None,
+            })
     }
 
     /// Turns a thread id as this machine's tools show it into the id that the target itself sees.

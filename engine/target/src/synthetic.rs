@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::{Address, Arch, Fault, Mapping, Origin, OsThread, PAGE, Process, Search, Target};
+use crate::{
+    Address, Arch, Fault, Mapping, Origin, OsThread, PAGE, Process, Registers, Search, Target,
+};
 
 /// An address space built page by page. Writing maps the pages it touches, filled with zeros.
 #[derive(Clone)]
@@ -11,7 +13,7 @@ pub struct Synthetic {
     arch: Arch,
     pages: BTreeMap<Address, Vec<u8>>,
     names: BTreeMap<Address, String>,
-    threads: Vec<OsThread>,
+    threads: BTreeMap<u32, Registers>,
 }
 
 impl Synthetic {
@@ -21,7 +23,7 @@ impl Synthetic {
             arch,
             pages: BTreeMap::new(),
             names: BTreeMap::new(),
-            threads: Vec::new(),
+            threads: BTreeMap::new(),
         }
     }
 
@@ -58,8 +60,8 @@ impl Synthetic {
     }
 
     /// Adds an OS thread.
-    pub fn thread(&mut self, thread: OsThread) -> &mut Self {
-        self.threads.push(thread);
+    pub fn thread(&mut self, tid: u32, registers: Registers) -> &mut Self {
+        self.threads.insert(tid, registers);
         self
     }
 
@@ -113,6 +115,16 @@ impl Target for Synthetic {
     }
 
     fn threads(&self) -> Vec<OsThread> {
-        self.threads.clone()
+        self.threads
+            .keys()
+            .map(|&tid| OsThread {
+                tid,
+                ..OsThread::default()
+            })
+            .collect()
+    }
+
+    fn registers(&self, tid: u32) -> Option<Registers> {
+        self.threads.get(&tid).cloned()
     }
 }

@@ -30,6 +30,9 @@ pub trait Target {
     /// The OS threads. Asked at most once, and only when needed.
     fn threads(&self) -> Vec<OsThread>;
 
+    /// The registers of the thread that [`Target::threads`] lists as `tid`. Asked again only after a `None`.
+    fn registers(&self, tid: u32) -> Option<Registers>;
+
     /// The contents of a file on a remote target's machine.
     fn fetch_file(&self, _path: &std::path::Path) -> Option<Vec<u8>> {
         None
@@ -142,10 +145,8 @@ pub enum GapCause {
 pub struct OsThread {
     /// The thread id. [`Process`](crate::Process) gives it as the target itself sees it, in its own pid namespace.
     pub tid: u32,
-    /// The kernel's name for the thread, at most 15 bytes. Cores don't record it.
+    /// The name, if the target has it at hand. [`Process::thread_name`](crate::Process::thread_name) also asks `/proc`.
     pub name: Option<String>,
-    /// The registers at the stop.
-    pub registers: Option<Registers>,
     /// The signal that this thread was taking.
     pub signal: Option<Signal>,
 }

@@ -48,6 +48,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
         segments: Vec::new(),
         mappings: Vec::new(),
         threads: Vec::new(),
+        registers: FxHashMap::default(),
         full_size,
     };
     for load in headers.iter().filter(|header| header.p_type == PT_LOAD) {
@@ -130,18 +131,17 @@ fn read_notes(contents: &mut Contents, bytes: &[u8]) {
         match (note.owner, note.kind) {
             (b"GDB", _) => contents.writer = CoreWriter::Gdb,
             (b"CORE", NT_PRSTATUS) => {
-                contents
-                    .threads
-                    .extend(u32_at(note.data, PR_PID).map(|tid| {
-                        OsThread {
-                            tid,
-                            registers: note
-                                .data
-                                .get(PR_REG..)
-                                .map(|bytes| Registers::from_user_regs(contents.arch, bytes)),
-                            ..OsThread::default()
-                        }
-                    }))
+                if let Some((tid, registers)) =
+                    u32_at(note.data, PR_PID).zip(note.data.get(PR_REG..))
+                {
+                    contents.threads.push(OsThread {
+                        tid,
+                        ..OsThread::default()
+                    });
+                    contents
+                        .registers
+                        .insert(tid, Registers::from_user_regs(contents.arch, registers));
+                }
             }
             (b"CORE", NT_SIGINFO) => {
                 // gdb records the signals by which it stopped the threads.

@@ -6,7 +6,11 @@ mod linux;
 use std::ops::{Deref, Range};
 use std::path::Path;
 
-use crate::{Address, Arch, CoreWriter, Fault, GapCause, Mapping, Origin, OsThread, Target, files};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Address, Arch, CoreWriter, Fault, GapCause, Mapping, Origin, OsThread, Registers, Target, files,
+};
 
 /// Target bytes that the file holds.
 struct Segment {
@@ -22,6 +26,7 @@ struct Contents {
     segments: Vec<Segment>,
     mappings: Vec<Mapping>,
     threads: Vec<OsThread>,
+    registers: FxHashMap<u32, Registers>,
     /// The length that the file should have.
     full_size: u64,
 }
@@ -108,6 +113,10 @@ impl Target for Core {
 
     fn threads(&self) -> Vec<OsThread> {
         self.contents.threads.clone()
+    }
+
+    fn registers(&self, tid: u32) -> Option<Registers> {
+        self.contents.registers.get(&tid).cloned()
     }
 
     fn warnings(&self) -> Vec<String> {
