@@ -1,1 +1,29 @@
-//! The model crate.
+//! What every JVM has: threads, stacks, frames, slots, locks and objects, and the [`Vm`] and [`Heap`] traits
+//! through which the commands ask for them.
+//!
+//! This crate knows no JVM's layout. It depends on `jweft-target` alone.
+
+mod error;
+mod frame;
+mod heap;
+pub mod limits;
+mod lock;
+mod os_stack;
+mod stacks;
+mod thread;
+mod value;
+mod vm;
+mod walk;
+mod warnings;
+
+pub use error::{Cause, Context, Error, Result};
+pub use frame::{Frame, FrameKind, Method, java_name, modified_utf8};
+pub use heap::{Array, Class, ClassInfo, Field, Heap, Object};
+pub use lock::{Monitor, Owner, Wait};
+pub use os_stack::{JavaStack, OsStack, StackPool, ThreadRole};
+pub use stacks::{End, FrameId, MethodId, StackId, Stacks};
+pub use thread::{OnOs, Peer, Pin, PinReason, State, Thread};
+pub use value::{Kind, Value};
+pub use vm::{Description, Reach, Step, Vm};
+pub use walk::{Activation, Detail, Location, Slot, SlotKind, Walk};
+pub use warnings::{Severity, Warning, Warnings};

@@ -1,0 +1,180 @@
+//! Objects and classes.
+
+use std::fmt;
+use std::num::NonZeroU64;
+use std::rc::Rc;
+
+use jweft_target::{Address, Memory};
+
+use crate::{Context, Error, Kind, Result, Value, Warnings, limits};
+
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(NonZeroU64);
+
+        impl $name {
+            /// The one at `address`, unchecked; `None` for a null address.
+            #[inline]
+            pub fn at(address: Address) -> Option<Self> {
+                NonZeroU64::new(address.0).map(Self)
+            }
+
+            /// Where it is.
+            #[inline]
+            pub fn address(self) -> Address {
+                Address(self.0.get())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(&self.address(), f)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+    };
+}
+
+handle!(
+    /// A heap object at its current address: decompressed, uncoloured and forwarded, so equal objects compare equal.
+    Object
+);
+handle!(
+    /// The VM's own structure for a class.
+    Class
+);
+
+/// A field that a class declares.
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// Its name.
+    pub name: Rc<str>,
+    /// As in `J` or `Ljava/lang/String;`.
+    pub descriptor: Rc<str>,
+    /// Its basic type.
+    pub kind: Kind,
+    /// Bytes from the object's address. For a static field, whatever [`Heap::static_value`] needs.
+    pub offset: u32,
+    /// Whether it belongs to the class.
+    pub is_static: bool,
+}
+
+/// A loaded class.
+#[derive(Clone, Debug)]
+pub struct ClassInfo {
+    /// As `Class.getName()` gives it.
+    pub name: Rc<str>,
+    /// `None` for `java.lang.Object`.
+    pub superclass: Option<Class>,
+    /// The fields that it declares itself, in order, those that the VM adds included.
+    pub fields: Vec<Field>,
+    /// The elements' type, for an array class.
+    pub element: Option<Kind>,
+}
+
+/// An array's shape.
+#[derive(Clone, Copy, Debug)]
+pub struct Array {
+    /// The elements' type.
+    pub element: Kind,
+    /// How many there are.
+    pub length: u32,
+}
+
+/// A JVM's objects and classes.
+pub trait Heap {
+    /// The memory that the objects are in. A primitive field is a plain read at its offset.
+    fn memory(&self) -> &Memory;
+
+    /// Where gaps in a listing go.
+    fn warnings(&self) -> &Warnings;
+
+    /// The object that starts at `address`, which a user gave. The error says what is there instead, and
+    /// names the enclosing object of an address in the middle of one.
+    fn object_at(&self, address: Address) -> Result<Object>;
+
+    /// An object's class. It is checked to be one, so this also tells whether a reference is sound.
+    fn class_of(&self, object: Object) -> Result<Class>;
+
+    /// The bytes that an object takes in the heap.
+    fn size_of(&self, object: Object) -> Result<u64>;
+
+    /// The reference field at `offset` in `object`.
+    fn reference(&self, object: Object, offset: u32) -> Result<Option<Object>>;
+
+    /// An array's shape; an error for any other object.
+    fn array(&self, array: Object) -> Result<Array>;
+
+    /// An element of an array of references. The caller keeps within the length.
+    fn element(&self, array: Object, index: u32) -> Result<Option<Object>>;
+
+    /// Fills `bytes` with the little-endian elements of a primitive array, from element `first` on.
+    /// The caller keeps within the length.
+    fn elements(&self, array: Object, first: u32, bytes: &mut [u8]) -> Result<()>;
+
+    /// Describes a class. Cached.
+    fn class(&self, class: Class) -> Result<Rc<ClassInfo>>;
+
+    /// Every loaded class, array classes included.
+    fn classes(&self) -> Result<Vec<Class>>;
+
+    /// The boot loader's class of that name, as in `java.lang.VirtualThread`, if it is loaded.
+    fn boot_class(&self, name: &str) -> Result<Option<Class>>;
+
+    /// The value of one of the static fields of `class`.
+    fn static_value(&self, class: Class, field: &Field) -> Result<Value>;
+
+    /// The `java.lang.Class` object of a class.
+    fn mirror(&self, class: Class) -> Result<Option<Object>>;
+
+    /// The class that a `java.lang.Class` object stands for; `None` for a primitive type's.
+    fn mirrored(&self, mirror: Object) -> Result<Option<Class>>;
+
+    /// Roughly how many bytes [`Heap::objects`] would go through.
+    fn used_bytes(&self) -> Result<u64>;
+
+    /// Visits every object once, dead ones not yet collected included. What can't be walked is a gap in the warnings.
+    fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()>;
+
+    /// Visits the objects that the VM itself keeps alive, such as JNI global references, apart from those in stacks.
+    fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()>;
+
+    /// The value of an instance field.
+    fn value(&self, object: Object, field: &Field) -> Result<Value> {
+        let Some(size) = field.kind.size() else {
+            return self.reference(object, field.offset).map(Value::Reference);
+        };
+        let mut bytes = [0; 8];
+        let address = object.address() + u64::from(field.offset);
+        self.memory().read(address, &mut bytes[..size]).reading("the object", object.address())?;
+        Ok(field.kind.value(u64::from_le_bytes(bytes)))
+    }
+
+    /// `class` and its superclasses, nearest first.
+    fn ancestry(&self, class: Class) -> Result<Vec<(Class, Rc<ClassInfo>)>> {
+        let mut found = Vec::new();
+        let mut next = Some(class);
+        while let Some(current) = next {
+            if found.len() == limits::NESTING {
+                return Err(Error::corrupt("the class", class.address(), "its superclasses form a cycle"));
+            }
+            let info = self.class(current)?;
+            next = info.superclass;
+            found.push((current, info));
+        }
+        Ok(found)
+    }
+
+    /// The field of that name in `class`, or in the nearest superclass that has one.
+    fn field(&self, class: Class, name: &str) -> Result<Option<Field>> {
+        let ancestry = self.ancestry(class)?;
+        Ok(ancestry.iter().flat_map(|(_, info)| &info.fields).find(|field| &*field.name == name).cloned())
+    }
+}

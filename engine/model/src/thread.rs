@@ -1,0 +1,157 @@
+//! A Java thread, virtual or not.
+
+use std::fmt;
+
+use jweft_target::Address;
+
+use crate::{Object, StackId};
+
+/// What `Thread.getState()` would return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum State {
+    /// Not yet started.
+    New,
+    /// Running, or ready to.
+    Runnable,
+    /// Waiting to enter a monitor.
+    Blocked,
+    /// Waiting without a time limit.
+    Waiting,
+    /// Waiting with a time limit.
+    TimedWaiting,
+    /// Ended.
+    Terminated,
+}
+
+impl State {
+    /// Every state, in Java's order.
+    pub const ALL: [Self; 6] =
+        [Self::New, Self::Runnable, Self::Blocked, Self::Waiting, Self::TimedWaiting, Self::Terminated];
+
+    /// Java's name for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::New => "NEW",
+            Self::Runnable => "RUNNABLE",
+            Self::Blocked => "BLOCKED",
+            Self::Waiting => "WAITING",
+            Self::TimedWaiting => "TIMED_WAITING",
+            Self::Terminated => "TERMINATED",
+        }
+    }
+}
+
+/// One thread. There may be millions, so what few of them have is boxed.
+#[derive(Clone, Debug, Default)]
+pub struct Thread {
+    /// `Thread.threadId()`.
+    pub id: Option<i64>,
+    /// `Thread.getName()`: empty for an unnamed virtual thread. Untrusted text.
+    pub name: Box<str>,
+    /// `Thread.isVirtual()`.
+    pub is_virtual: bool,
+    /// `Thread.getState()`.
+    pub state: Option<State>,
+    /// The VM's finer state, such as `PARKED` or `IN_NATIVE`.
+    pub vm_state: Option<&'static str>,
+    /// The `java.lang.Thread`.
+    pub object: Option<Object>,
+    /// A virtual thread's `Continuation`.
+    pub continuation: Option<Object>,
+    /// The VM's own structure for this thread or continuation, where it keeps one outside the heap.
+    pub structure: Option<Address>,
+    /// Set by [`Vm::trace`](crate::Vm::trace).
+    pub stack: Option<StackId>,
+    /// The heap or native bytes that hold a virtual thread's frames, apart from any OS stack. Set with `stack`.
+    pub stack_bytes: u64,
+    /// For platform threads and mounted virtual threads.
+    pub on_os: Option<Box<OnOs>>,
+    /// What could not be read of the thread itself. The stack's own gap is in its [`End`](crate::End).
+    pub error: Option<Box<str>>,
+}
+
+impl Thread {
+    /// The OS thread that runs it.
+    pub fn os_tid(&self) -> Option<u32> {
+        self.on_os.as_ref()?.os_tid
+    }
+
+    /// The carrier of a mounted virtual thread.
+    pub fn carrier(&self) -> Option<&Peer> {
+        self.on_os.as_ref()?.carrier.as_ref()
+    }
+
+    /// The virtual thread that a carrier runs.
+    pub fn carries(&self) -> Option<&Peer> {
+        self.on_os.as_ref()?.carries.as_ref()
+    }
+
+    /// Why a mounted virtual thread can't leave its carrier. Known after [`Vm::trace`](crate::Vm::trace).
+    pub fn pin(&self) -> Option<&Pin> {
+        self.on_os.as_ref()?.pin.as_ref()
+    }
+}
+
+/// What a thread has while an OS thread runs it.
+#[derive(Clone, Debug, Default)]
+pub struct OnOs {
+    /// The OS thread, as the target numbers it.
+    pub os_tid: Option<u32>,
+    /// See [`Thread::carrier`].
+    pub carrier: Option<Peer>,
+    /// See [`Thread::carries`].
+    pub carries: Option<Peer>,
+    /// See [`Thread::pin`].
+    pub pin: Option<Pin>,
+}
+
+/// The other half of a mounted pair. [`Vm::thread_at`](crate::Vm::thread_at) gives the whole of it.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    /// Its thread id.
+    pub id: Option<i64>,
+    /// Its name.
+    pub name: Box<str>,
+    /// Its `java.lang.Thread`.
+    pub object: Object,
+}
+
+impl Peer {
+    /// How the other half of a pair refers to `thread`.
+    pub fn of(thread: &Thread) -> Option<Self> {
+        Some(Self { id: thread.id, name: thread.name.clone(), object: thread.object? })
+    }
+}
+
+/// What holds a virtual thread on its carrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pin {
+    /// The kind of hold.
+    pub reason: PinReason,
+    /// The frame that is to blame, as an index into the stack's frames, hidden ones counted.
+    pub frame: Option<usize>,
+}
+
+/// The kinds of [`Pin`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PinReason {
+    /// Native code is on the stack.
+    NativeCall,
+    /// It holds, enters or waits on a monitor, in a VM that can't unmount it then.
+    Monitor,
+    /// It runs a class initialiser, or waits for one.
+    ClassInitializer,
+    /// The class library pinned it on purpose.
+    CriticalSection,
+}
+
+impl fmt::Display for PinReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NativeCall => "native call",
+            Self::Monitor => "monitor",
+            Self::ClassInitializer => "class initializer",
+            Self::CriticalSection => "critical section",
+        })
+    }
+}

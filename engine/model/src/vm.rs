@@ -1,0 +1,109 @@
+//! The seam between the commands and the back ends.
+
+use std::rc::Rc;
+
+use jweft_target::{Address, Registers};
+
+use crate::{Detail, Error, Heap, Monitor, Object, OsStack, Result, StackPool, Stacks, Thread, Wait, Walk};
+
+/// Which JVM this is.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// As in "HotSpot".
+    pub name: &'static str,
+    /// The runtime's version string, as in "21.0.10+7".
+    pub version: String,
+    /// The Java release, as in 21.
+    pub release: Option<u32>,
+    /// As in "G1".
+    pub collector: Option<&'static str>,
+    /// Whether virtual threads' stacks are objects in the Java heap rather than native memory.
+    pub stacks_in_heap: bool,
+}
+
+/// How hard to look for virtual threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// All that have started and not ended. Others come too where that costs little; else a note says so.
+    Alive,
+    /// Every one in the heap, whatever it costs.
+    Heap,
+}
+
+/// One OS frame of generated code, stepped over.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The VM's name for the code, as in "Interpreter". For frames that no activation lies in.
+    pub name: Rc<str>,
+    /// The caller's registers, as far as they are known. Its pc is a return address.
+    pub caller: Registers,
+}
+
+/// One JVM at one stop.
+///
+/// Each back end has `open(Rc<Process>) -> Result<Option<Box<dyn Vm>>>`, where `None` means another JVM or none.
+pub trait Vm {
+    /// Which JVM this is.
+    fn description(&self) -> &Description;
+
+    /// Its objects and classes, and its warnings.
+    fn heap(&self) -> &dyn Heap;
+
+    /// Where its methods, frames and stacks are interned.
+    fn stacks(&self) -> &Rc<Stacks>;
+
+    /// The platform threads, carriers included, without stacks.
+    fn platform_threads(&self) -> Result<Vec<Thread>>;
+
+    /// Visits each virtual thread once, without its stack, roughly in the order of addresses. Ended ones may come too.
+    /// An unreadable one is visited with its `error` set. `visit` may call back into the VM, and its error ends the visit.
+    fn virtual_threads(&self, reach: Reach, visit: &mut dyn FnMut(Thread) -> Result<()>) -> Result<()>;
+
+    /// The thread that `address` stands for: a `Thread`, a `Continuation`, or the VM's structure for either.
+    fn thread_at(&self, address: Address) -> Result<Thread>;
+
+    /// Walks a thread's stack, and sets its `stack`, `stack_bytes` and pin. A failure is recorded in the stack's end.
+    /// A mounted virtual thread and its carrier part at the continuation's entry frame, which is in neither stack.
+    fn trace(&self, thread: &mut Thread);
+
+    /// Walks a thread's stack in detail.
+    fn walk(&self, thread: &Thread, detail: Detail) -> Walk;
+
+    /// Walks from a compiled frame that the user names by its stack pointer, pc and entry-local storage.
+    fn walk_from(&self, _sp: Address, _pc: Address, _els: Address, _detail: Detail) -> Result<Walk> {
+        Err(Error::unsupported(format!(
+            "{} has no entry-local storage to walk from; give a thread instead",
+            self.description().name
+        )))
+    }
+
+    /// Steps a native unwinder over the frame that `registers` describe on an OS thread, or returns `None` if the
+    /// pc is not in code that only this VM can unwind. `interrupted` says that the pc is where the thread was
+    /// stopped or signalled, and not a return address.
+    fn step(&self, os_tid: u32, registers: &Registers, interrupted: bool) -> Result<Option<Step>>;
+
+    /// What a thread waits for inside the VM. A carrier waits for nothing while its virtual thread does.
+    fn wait(&self, thread: &Thread) -> Result<Option<Wait>>;
+
+    /// An object's monitor.
+    fn monitor(&self, object: Object) -> Result<Monitor>;
+
+    /// The stacks of the OS threads that the VM knows.
+    fn os_stacks(&self) -> Result<Vec<OsStack>>;
+
+    /// Stack memory that belongs to no thread.
+    fn stack_pools(&self) -> Result<Vec<StackPool>> {
+        Ok(Vec::new())
+    }
+
+    /// Named facts about a thread that are particular to this VM, for `--verbose`.
+    fn particulars(&self, thread: &Thread) -> Result<Vec<(&'static str, String)>>;
+
+    /// Ways in which the VM's records of a thread, its continuation and its carrier disagree.
+    fn inconsistencies(&self, thread: &Thread) -> Result<Vec<String>>;
+
+    /// The back end's own counters, for `--stats`.
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        Vec::new()
+    }
+}
