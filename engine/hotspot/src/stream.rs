@@ -1,0 +1,75 @@
+//! HotSpot's compressed streams of integers, which hold line tables, debug information, oop maps and field lists.
+
+use jweft_model::{Error, Result};
+use jweft_target::{Address, Memory};
+
+use crate::tables::Tables;
+
+/// How a VM writes an integer: one to five bytes, of which a "low" one is the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    /// Pack200's UNSIGNED5, in which every byte value is used.
+    Pack200,
+    /// The same without the zero byte: each byte is stored plus one.
+    ZeroFree,
+}
+
+impl Encoding {
+    /// This VM's encoding. No table names it; `ZeroFree` came with JDK 20.
+    pub fn of(memory: &Memory, tables: &Tables) -> Result<Self> {
+        let major = memory.i32(tables.global("Abstract_VM_Version::_vm_major_version")?)?;
+        // JDK 8 calls itself HotSpot 25, and has no security version.
+        let modern = tables.find_global("Abstract_VM_Version::_vm_security_version").is_some();
+        Ok(if modern && major >= 20 { Self::ZeroFree } else { Self::Pack200 })
+    }
+}
+
+/// Bytes from here up say that another follows.
+const FIRST_HIGH_BYTE: u32 = 192;
+
+/// A cursor in a compressed stream. It never reads at or past its end.
+pub struct Stream<'a> {
+    memory: &'a Memory,
+    position: Address,
+    end: Address,
+    bias: u32,
+}
+
+impl<'a> Stream<'a> {
+    /// A stream over `start..end`.
+    pub fn new(memory: &'a Memory, encoding: Encoding, start: Address, end: Address) -> Self {
+        Self { memory, position: start, end, bias: u32::from(encoding == Encoding::ZeroFree) }
+    }
+
+    /// One byte as it is stored.
+    pub fn byte(&mut self) -> Result<u8> {
+        if self.position >= self.end {
+            return Err(Error::corrupt("the compressed stream", self.position, "it runs past its end"));
+        }
+        let byte = self.memory.u8(self.position)?;
+        self.position = self.position + 1;
+        Ok(byte)
+    }
+
+    /// An unsigned integer.
+    pub fn unsigned(&mut self) -> Result<u32> {
+        let mut value = 0u32;
+        for shift in [0, 6, 12, 18, 24] {
+            let byte = u32::from(self.byte()?);
+            let digit = byte
+                .checked_sub(self.bias)
+                .ok_or_else(|| Error::corrupt("the compressed stream", self.position - 1, "it holds a zero byte"))?;
+            value = value.wrapping_add(digit << shift);
+            if byte < FIRST_HIGH_BYTE {
+                break;
+            }
+        }
+        Ok(value)
+    }
+
+    /// A signed integer, stored with its sign in the lowest bit.
+    pub fn signed(&mut self) -> Result<i32> {
+        let folded = self.unsigned()?;
+        Ok((folded >> 1) as i32 ^ -((folded & 1) as i32))
+    }
+}
