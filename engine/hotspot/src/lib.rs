@@ -12,7 +12,11 @@ mod tables;
 
 /// Opens the HotSpot VM in `process`, if it has one.
 pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
-    let Some(libjvm) = process.modules().iter().find(|module| module.symbol("gHotSpotVMStructs").is_some()) else {
+    let Some(libjvm) = process
+        .modules()
+        .iter()
+        .find(|module| module.symbol("gHotSpotVMStructs").is_some())
+    else {
         return Ok(None);
     };
     tables::Tables::read(process.memory(), &|name| libjvm.symbol(name))?;

@@ -19,8 +19,14 @@ impl Encoding {
     pub fn of(memory: &Memory, tables: &Tables) -> Result<Self> {
         let major = memory.i32(tables.global("Abstract_VM_Version::_vm_major_version")?)?;
         // JDK 8 calls itself HotSpot 25, and has no security version.
-        let modern = tables.find_global("Abstract_VM_Version::_vm_security_version").is_some();
-        Ok(if modern && major >= 20 { Self::ZeroFree } else { Self::Pack200 })
+        let modern = tables
+            .find_global("Abstract_VM_Version::_vm_security_version")
+            .is_some();
+        Ok(if modern && major >= 20 {
+            Self::ZeroFree
+        } else {
+            Self::Pack200
+        })
     }
 }
 
@@ -38,13 +44,22 @@ pub struct Stream<'a> {
 impl<'a> Stream<'a> {
     /// A stream over `start..end`.
     pub fn new(memory: &'a Memory, encoding: Encoding, start: Address, end: Address) -> Self {
-        Self { memory, position: start, end, bias: u32::from(encoding == Encoding::ZeroFree) }
+        Self {
+            memory,
+            position: start,
+            end,
+            bias: u32::from(encoding == Encoding::ZeroFree),
+        }
     }
 
     /// One byte as it is stored.
     pub fn byte(&mut self) -> Result<u8> {
         if self.position >= self.end {
-            return Err(Error::corrupt("the compressed stream", self.position, "it runs past its end"));
+            return Err(Error::corrupt(
+                "the compressed stream",
+                self.position,
+                "it runs past its end",
+            ));
         }
         let byte = self.memory.u8(self.position)?;
         self.position = self.position + 1;
@@ -56,9 +71,13 @@ impl<'a> Stream<'a> {
         let mut value = 0u32;
         for shift in [0, 6, 12, 18, 24] {
             let byte = u32::from(self.byte()?);
-            let digit = byte
-                .checked_sub(self.bias)
-                .ok_or_else(|| Error::corrupt("the compressed stream", self.position - 1, "it holds a zero byte"))?;
+            let digit = byte.checked_sub(self.bias).ok_or_else(|| {
+                Error::corrupt(
+                    "the compressed stream",
+                    self.position - 1,
+                    "it holds a zero byte",
+                )
+            })?;
             value = value.wrapping_add(digit << shift);
             if byte < FIRST_HIGH_BYTE {
                 break;

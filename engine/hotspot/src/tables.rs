@@ -89,8 +89,11 @@ struct Exports<'a> {
 
 impl Exports<'_> {
     fn word(&self, name: &str) -> Result<u64> {
-        let address = (self.symbol)(name).ok_or_else(|| Error::unsupported(format!("this JVM does not export {name}")))?;
-        self.memory.u64(address).reading("the VM's layout tables", address)
+        let address = (self.symbol)(name)
+            .ok_or_else(|| Error::unsupported(format!("this JVM does not export {name}")))?;
+        self.memory
+            .u64(address)
+            .reading("the VM's layout tables", address)
     }
 
     /// Visits the rows of a table with the name in the first column and the addresses of the others.
@@ -111,23 +114,35 @@ impl Exports<'_> {
         }
         for index in 0..MAX_ROWS {
             let row = first + index.wrapping_mul(stride);
-            let Some(name) = text(self.memory, row + key).reading("the VM's layout tables", row)? else {
+            let Some(name) = text(self.memory, row + key).reading("the VM's layout tables", row)?
+            else {
                 return Ok(());
             };
-            visit(name, offsets.map(|offset| row + offset)).reading("the VM's layout tables", row)?;
+            visit(name, offsets.map(|offset| row + offset))
+                .reading("the VM's layout tables", row)?;
         }
-        Err(Error::corrupt("the VM's layout tables", first, "a table has no end"))
+        Err(Error::corrupt(
+            "the VM's layout tables",
+            first,
+            "a table has no end",
+        ))
     }
 }
 
 /// The C string that the pointer at `slot` points to.
 pub fn text(memory: &Memory, slot: Address) -> Result<Option<String>> {
-    let Some(start) = memory.pointer(slot)?.non_null() else { return Ok(None) };
-    Ok(Some(String::from_utf8_lossy(&memory.c_string(start, MAX_NAME)?).into_owned()))
+    let Some(start) = memory.pointer(slot)?.non_null() else {
+        return Ok(None);
+    };
+    Ok(Some(
+        String::from_utf8_lossy(&memory.c_string(start, MAX_NAME)?).into_owned(),
+    ))
 }
 
 fn missing(name: &str) -> Error {
-    Error::unsupported(format!("this JVM's layout tables have no {name}, so jweft doesn't know its version"))
+    Error::unsupported(format!(
+        "this JVM's layout tables have no {name}, so jweft doesn't know its version"
+    ))
 }
 
 impl Tables {
@@ -136,20 +151,39 @@ impl Tables {
         let exports = Exports { memory, symbol };
         let mut tables = Self::default();
         let columns = ["FieldName", "TypeString", "IsStatic", "Offset", "Address"];
-        exports.rows("Struct", "TypeName", columns, |owner, [name, type_name, is_static, offset, address]| {
-            let is_static = memory.i32(is_static)? != 0;
-            let member = Member {
-                type_name: text(memory, type_name)?.unwrap_or_default(),
-                is_static,
-                place: memory.u64(if is_static { address } else { offset })?,
-            };
-            tables.members.insert(format!("{owner}::{}", text(memory, name)?.unwrap_or_default()), member);
-            Ok(())
-        })?;
-        exports.rows("Type", "TypeName", ["SuperclassName", "Size"], |name, [base, size]| {
-            tables.types.insert(name, Type { base: text(memory, base)?, size: memory.u64(size)? });
-            Ok(())
-        })?;
+        exports.rows(
+            "Struct",
+            "TypeName",
+            columns,
+            |owner, [name, type_name, is_static, offset, address]| {
+                let is_static = memory.i32(is_static)? != 0;
+                let member = Member {
+                    type_name: text(memory, type_name)?.unwrap_or_default(),
+                    is_static,
+                    place: memory.u64(if is_static { address } else { offset })?,
+                };
+                tables.members.insert(
+                    format!("{owner}::{}", text(memory, name)?.unwrap_or_default()),
+                    member,
+                );
+                Ok(())
+            },
+        )?;
+        exports.rows(
+            "Type",
+            "TypeName",
+            ["SuperclassName", "Size"],
+            |name, [base, size]| {
+                tables.types.insert(
+                    name,
+                    Type {
+                        base: text(memory, base)?,
+                        size: memory.u64(size)?,
+                    },
+                );
+                Ok(())
+            },
+        )?;
         exports.rows("IntConstant", "Name", ["Value"], |name, [value]| {
             tables.constants.insert(name, memory.i32(value)?.into());
             Ok(())
@@ -163,10 +197,17 @@ impl Tables {
     }
 
     fn read_flags(&self, memory: &Memory) -> Result<FxHashMap<String, Address>> {
-        let class = if self.types.contains_key("JVMFlag") { "JVMFlag" } else { "Flag" };
+        let class = if self.types.contains_key("JVMFlag") {
+            "JVMFlag"
+        } else {
+            "Flag"
+        };
         let first = memory.pointer(self.global(&format!("{class}::flags"))?)?;
         let count = memory.u64(self.global(&format!("{class}::numFlags"))?)?;
-        let (name, value) = (self.field(&format!("{class}::_name"))?, self.field(&format!("{class}::_addr"))?);
+        let (name, value) = (
+            self.field(&format!("{class}::_name"))?,
+            self.field(&format!("{class}::_addr"))?,
+        );
         let stride = self.size(class)?;
         let mut flags = FxHashMap::default();
         for index in 0..count.min(MAX_ROWS) {
@@ -192,10 +233,18 @@ impl Tables {
     /// A field that some versions lack.
     pub fn find_field(&self, name: &str) -> Option<Field> {
         let member = self.member(name).filter(|member| !member.is_static)?;
-        let plain = member.type_name.trim_start_matches("const ").trim_start_matches("volatile ");
-        let size = self.find_size(&member.type_name).or_else(|| self.find_size(plain));
+        let plain = member
+            .type_name
+            .trim_start_matches("const ")
+            .trim_start_matches("volatile ");
+        let size = self
+            .find_size(&member.type_name)
+            .or_else(|| self.find_size(plain));
         let width = size.filter(|size| matches!(size, 1 | 2 | 4)).unwrap_or(8) as u8;
-        Some(Field { offset: member.place, width })
+        Some(Field {
+            offset: member.place,
+            width,
+        })
     }
 
     /// A field.
@@ -205,7 +254,10 @@ impl Tables {
 
     /// The first of a field's names that this version has.
     pub fn any_field(&self, names: &[&str]) -> Result<Field> {
-        names.iter().find_map(|name| self.find_field(name)).ok_or_else(|| missing(&names.join(" or ")))
+        names
+            .iter()
+            .find_map(|name| self.find_field(name))
+            .ok_or_else(|| missing(&names.join(" or ")))
     }
 
     /// The C++ type of a field or static member.
@@ -215,7 +267,9 @@ impl Tables {
 
     /// The address of a static member that some versions lack.
     pub fn find_global(&self, name: &str) -> Option<Address> {
-        self.member(name).filter(|member| member.is_static).map(|member| Address(member.place))
+        self.member(name)
+            .filter(|member| member.is_static)
+            .map(|member| Address(member.place))
     }
 
     /// The address of a static member.
@@ -245,7 +299,10 @@ impl Tables {
 
     /// The first of a constant's names that this version has.
     pub fn any_constant(&self, names: &[&str]) -> Result<i64> {
-        names.iter().find_map(|name| self.find_constant(name)).ok_or_else(|| missing(&names.join(" or ")))
+        names
+            .iter()
+            .find_map(|name| self.find_constant(name))
+            .ok_or_else(|| missing(&names.join(" or ")))
     }
 
     /// Where the value of a `-XX` flag lies, if this version has the flag.
@@ -255,6 +312,8 @@ impl Tables {
 
     /// Whether a boolean `-XX` flag exists and is on.
     pub fn is_on(&self, memory: &Memory, name: &str) -> Result<bool> {
-        self.find_flag(name).map_or(Ok(false), |address| Ok(memory.u8(address).reading("a flag of the VM", address)? != 0))
+        self.find_flag(name).map_or(Ok(false), |address| {
+            Ok(memory.u8(address).reading("a flag of the VM", address)? != 0)
+        })
     }
 }

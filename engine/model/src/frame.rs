@@ -22,7 +22,13 @@ pub struct Method {
 impl Method {
     /// Code that the VM generated for its own purposes.
     pub fn stub(name: &str) -> Self {
-        Self { class: "".into(), name: name.into(), descriptor: "".into(), file: None, holder: None }
+        Self {
+            class: "".into(),
+            name: name.into(),
+            descriptor: "".into(),
+            file: None,
+            holder: None,
+        }
     }
 }
 

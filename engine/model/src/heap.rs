@@ -153,7 +153,9 @@ pub trait Heap {
         };
         let mut bytes = [0; 8];
         let address = object.address() + u64::from(field.offset);
-        self.memory().read(address, &mut bytes[..size]).reading("the object", object.address())?;
+        self.memory()
+            .read(address, &mut bytes[..size])
+            .reading("the object", object.address())?;
         Ok(field.kind.value(u64::from_le_bytes(bytes)))
     }
 
@@ -163,7 +165,11 @@ pub trait Heap {
         let mut next = Some(class);
         while let Some(current) = next {
             if found.len() == limits::NESTING {
-                return Err(Error::corrupt("the class", class.address(), "its superclasses form a cycle"));
+                return Err(Error::corrupt(
+                    "the class",
+                    class.address(),
+                    "its superclasses form a cycle",
+                ));
             }
             let info = self.class(current)?;
             next = info.superclass;
@@ -175,6 +181,10 @@ pub trait Heap {
     /// The field of that name in `class`, or in the nearest superclass that has one.
     fn field(&self, class: Class, name: &str) -> Result<Option<Field>> {
         let ancestry = self.ancestry(class)?;
-        Ok(ancestry.iter().flat_map(|(_, info)| &info.fields).find(|field| &*field.name == name).cloned())
+        Ok(ancestry
+            .iter()
+            .flat_map(|(_, info)| &info.fields)
+            .find(|field| &*field.name == name)
+            .cloned())
     }
 }

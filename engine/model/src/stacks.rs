@@ -57,7 +57,10 @@ impl End {
 
 impl From<crate::Result<()>> for End {
     fn from(walked: crate::Result<()>) -> Self {
-        walked.map_or_else(|error: Error| Self::Broken(error.to_string().into()), |()| Self::Bottom)
+        walked.map_or_else(
+            |error: Error| Self::Broken(error.to_string().into()),
+            |()| Self::Bottom,
+        )
     }
 }
 
@@ -68,7 +71,10 @@ struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), ids: FxHashMap::default() }
+        Self {
+            items: Vec::new(),
+            ids: FxHashMap::default(),
+        }
     }
 }
 
@@ -124,7 +130,10 @@ impl Stacks {
     /// The id of the stack with these frames, innermost first.
     pub fn intern(&self, frames: &[FrameId], end: End) -> StackId {
         let mut nodes = self.nodes.borrow_mut();
-        let top = frames.iter().rev().fold(ROOT, |caller, &frame| nodes.intern((caller, frame)));
+        let top = frames
+            .iter()
+            .rev()
+            .fold(ROOT, |caller, &frame| nodes.intern((caller, frame)));
         StackId(self.stacks.borrow_mut().intern((top, end)))
     }
 
@@ -177,7 +186,10 @@ mod tests {
         let stacks = Stacks::default();
         let walked = frames(&stacks, &["park", "work", "run"]);
         let id = stacks.intern(&walked, End::Bottom);
-        assert_eq!(id, stacks.intern(&frames(&stacks, &["park", "work", "run"]), End::Bottom));
+        assert_eq!(
+            id,
+            stacks.intern(&frames(&stacks, &["park", "work", "run"]), End::Bottom)
+        );
         assert_eq!(stacks.frames(id).collect::<Vec<_>>(), walked);
     }
 

@@ -25,8 +25,14 @@ pub enum State {
 
 impl State {
     /// Every state, in Java's order.
-    pub const ALL: [Self; 6] =
-        [Self::New, Self::Runnable, Self::Blocked, Self::Waiting, Self::TimedWaiting, Self::Terminated];
+    pub const ALL: [Self; 6] = [
+        Self::New,
+        Self::Runnable,
+        Self::Blocked,
+        Self::Waiting,
+        Self::TimedWaiting,
+        Self::Terminated,
+    ];
 
     /// Java's name for it.
     pub fn name(self) -> &'static str {
@@ -119,7 +125,11 @@ pub struct Peer {
 impl Peer {
     /// How the other half of a pair refers to `thread`.
     pub fn of(thread: &Thread) -> Option<Self> {
-        Some(Self { id: thread.id, name: thread.name.clone(), object: thread.object? })
+        Some(Self {
+            id: thread.id,
+            name: thread.name.clone(),
+            object: thread.object?,
+        })
     }
 }
 

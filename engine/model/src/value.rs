@@ -65,7 +65,11 @@ impl Kind {
         let mut rest = descriptor.strip_prefix('(').unwrap_or_default();
         std::iter::from_fn(move || {
             let element = rest.trim_start_matches('[');
-            let length = if Self::of(element)? == Self::Reference { element.find(';')? + 1 } else { 1 };
+            let length = if Self::of(element)? == Self::Reference {
+                element.find(';')? + 1
+            } else {
+                1
+            };
             let (parameter, after) = rest.split_at(rest.len() - element.len() + length);
             rest = after;
             Some(parameter)
@@ -85,7 +89,11 @@ impl Kind {
 
     /// How many local variable slots it takes.
     pub fn slots(self) -> usize {
-        if matches!(self, Self::Long | Self::Double) { 2 } else { 1 }
+        if matches!(self, Self::Long | Self::Double) {
+            2
+        } else {
+            1
+        }
     }
 
     /// The primitive in the low bits of `bits`. Only a heap can decode a reference, so that stays [`Value::Raw`].
@@ -138,8 +146,13 @@ mod tests {
 
     #[test]
     fn a_method_descriptor_splits_into_parameters_as_source_spells_them() {
-        let spelt: Vec<_> = Kind::parameters("(I[[JLjava/lang/String;[La/B;D)V").map(Kind::spell).collect();
-        assert_eq!(spelt, ["int", "long[][]", "java.lang.String", "a.B[]", "double"]);
+        let spelt: Vec<_> = Kind::parameters("(I[[JLjava/lang/String;[La/B;D)V")
+            .map(Kind::spell)
+            .collect();
+        assert_eq!(
+            spelt,
+            ["int", "long[][]", "java.lang.String", "a.B[]", "double"]
+        );
     }
 
     #[test]

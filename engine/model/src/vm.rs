@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use jweft_target::{Address, Registers};
 
-use crate::{Detail, Error, Heap, Monitor, Object, OsStack, Result, StackPool, Stacks, Thread, Wait, Walk};
+use crate::{
+    Detail, Error, Heap, Monitor, Object, OsStack, Result, StackPool, Stacks, Thread, Wait, Walk,
+};
 
 /// Which JVM this is.
 #[derive(Clone, Debug)]
@@ -57,7 +59,11 @@ pub trait Vm {
 
     /// Visits each virtual thread once, without its stack, roughly in the order of addresses. Ended ones may come too.
     /// An unreadable one is visited with its `error` set. `visit` may call back into the VM, and its error ends the visit.
-    fn virtual_threads(&self, reach: Reach, visit: &mut dyn FnMut(Thread) -> Result<()>) -> Result<()>;
+    fn virtual_threads(
+        &self,
+        reach: Reach,
+        visit: &mut dyn FnMut(Thread) -> Result<()>,
+    ) -> Result<()>;
 
     /// The thread that `address` stands for: a `Thread`, a `Continuation`, or the VM's structure for either.
     fn thread_at(&self, address: Address) -> Result<Thread>;
@@ -70,7 +76,13 @@ pub trait Vm {
     fn walk(&self, thread: &Thread, detail: Detail) -> Walk;
 
     /// Walks from a compiled frame that the user names by its stack pointer, pc and entry-local storage.
-    fn walk_from(&self, _sp: Address, _pc: Address, _els: Address, _detail: Detail) -> Result<Walk> {
+    fn walk_from(
+        &self,
+        _sp: Address,
+        _pc: Address,
+        _els: Address,
+        _detail: Detail,
+    ) -> Result<Walk> {
         Err(Error::unsupported(format!(
             "{} has no entry-local storage to walk from; give a thread instead",
             self.description().name

@@ -107,7 +107,20 @@ pub struct Slot {
 
 impl Slot {
     /// A slot without name or declared type.
-    pub fn new(kind: SlotKind, index: u32, value: Result<Value, Cow<'static, str>>, location: Location) -> Self {
-        Self { kind, index, name: None, type_name: None, value, location, stale: false }
+    pub fn new(
+        kind: SlotKind,
+        index: u32,
+        value: Result<Value, Cow<'static, str>>,
+        location: Location,
+    ) -> Self {
+        Self {
+            kind,
+            index,
+            name: None,
+            type_name: None,
+            value,
+            location,
+            stale: false,
+        }
     }
 }

@@ -33,12 +33,18 @@ pub struct Warnings {
 impl Warnings {
     /// Adds a [`Severity::Note`].
     pub fn note(&self, message: impl Into<String>) {
-        self.push(Warning { severity: Severity::Note, message: message.into() });
+        self.push(Warning {
+            severity: Severity::Note,
+            message: message.into(),
+        });
     }
 
     /// Adds a [`Severity::Gap`].
     pub fn gap(&self, message: impl Into<String>) {
-        self.push(Warning { severity: Severity::Gap, message: message.into() });
+        self.push(Warning {
+            severity: Severity::Gap,
+            message: message.into(),
+        });
     }
 
     /// Turns a failure into a gap that says what is `missing` because of it. Cancellation stays an error.
@@ -62,7 +68,8 @@ impl Warnings {
             kept.push(warning);
         } else {
             let (count, worst) = self.dropped.get().unwrap_or((0, Severity::Note));
-            self.dropped.set(Some((count + 1, worst.max(warning.severity))));
+            self.dropped
+                .set(Some((count + 1, worst.max(warning.severity))));
         }
     }
 
@@ -70,7 +77,10 @@ impl Warnings {
     pub fn take(&self) -> Vec<Warning> {
         let mut all = self.kept.take();
         if let Some((count, severity)) = self.dropped.take() {
-            all.push(Warning { severity, message: format!("{count} more warnings are not shown") });
+            all.push(Warning {
+                severity,
+                message: format!("{count} more warnings are not shown"),
+            });
         }
         all
     }
@@ -87,6 +97,9 @@ mod tests {
         warnings.gap("lost");
         let all = warnings.take();
         assert_eq!(all.len(), limits::WARNINGS + 1);
-        assert_eq!(all.last().map(|warning| warning.severity), Some(Severity::Gap));
+        assert_eq!(
+            all.last().map(|warning| warning.severity),
+            Some(Severity::Gap)
+        );
     }
 }
