@@ -1,1 +1,26 @@
-//! The commands crate.
+//! The commands `vthreads`, `cstack`, `nmt-stacks` and `jobject`: one grammar for the shell and the debuggers,
+//! answered as text or as JSON.
+//!
+//! A command asks the `Vm` trait and never which VM it has. Only [`Session::open`] names the back ends.
+
+mod console;
+mod context;
+mod failure;
+mod filter;
+mod frames;
+mod grammar;
+mod hang;
+mod nmt;
+mod output;
+mod run;
+mod session;
+mod stats;
+mod style;
+mod vthreads;
+
+pub use console::Console;
+pub use failure::{Failure, Status};
+pub use grammar::{Command, debugger_grammar};
+pub use run::{run_in_debugger, run_in_shell};
+pub use session::Session;
+pub use style::Safe;

@@ -1,0 +1,98 @@
+//! What a running command has at hand.
+
+use std::rc::Rc;
+
+use jweft_model::{Severity, Warning, Warnings};
+use jweft_target::Address;
+
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+use crate::{Console, Session};
+
+pub type Opener<'a> = &'a dyn Fn() -> Result<Rc<Session>>;
+
+/// What a running command has at hand.
+pub struct Context<'a> {
+    pub out: Output<'a>,
+    pub console: &'a dyn Console,
+    /// Shown after the answer. A gap makes it partial.
+    pub warnings: Warnings,
+    open: Opener<'a>,
+    /// Whether opening the session stops a live process, which is then ours to resume.
+    stops_target: bool,
+    session: Option<Rc<Session>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        out: Output<'a>,
+        console: &'a dyn Console,
+        open: Opener<'a>,
+        stops_target: bool,
+    ) -> Self {
+        let warnings = Warnings::default();
+        Self {
+            out,
+            console,
+            warnings,
+            open,
+            stops_target,
+            session: None,
+        }
+    }
+
+    /// The JVM. The first call opens the target, so check the arguments before it.
+    pub fn session(&mut self) -> Result<Rc<Session>> {
+        if let Some(session) = &self.session {
+            return Ok(session.clone());
+        }
+        let session = (self.open)()?;
+        self.out.held = self.stops_target;
+        Ok(self.session.insert(session).clone())
+    }
+
+    /// The session, if the command has opened it.
+    pub fn opened(&self) -> Option<&Rc<Session>> {
+        self.session.as_ref()
+    }
+
+    /// Lets a live process run on. Call it once all is read: afterwards only the interned stacks can be used.
+    pub fn resume(&mut self) {
+        if let Some(session) = self.session.as_ref().filter(|_| self.stops_target) {
+            session.process().resume();
+        }
+        self.out.held = false;
+    }
+
+    /// The address that the user's words stand for: a hexadecimal number or, in a debugger, any expression.
+    pub fn address(&self, words: &[String]) -> Result<Address> {
+        let text = words.join(" ");
+        let text = text.trim();
+        match text.parse::<Address>() {
+            Ok(address) if text.starts_with("0x") || text.starts_with("0X") => Ok(address),
+            parsed => match self.console.evaluate(text) {
+                Some(value) => value
+                    .or_else(|why| parsed.map_err(|_| format!("cannot evaluate `{text}`: {why}"))),
+                None => parsed.map_err(|_| {
+                    format!("`{text}` is no address: give one in hexadecimal, as in 0x7f3a10c04e18")
+                }),
+            }
+            .map_err(Failure::Usage),
+        }
+    }
+
+    /// The warnings of the target, the VM and the command, each once.
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        let all = Warnings::default();
+        let of_session = self
+            .session
+            .iter()
+            .flat_map(|session| session.take_warnings());
+        of_session
+            .chain(self.warnings.take())
+            .for_each(|warning| all.push(warning));
+        let mut all = all.take();
+        all.sort_by_key(|warning| warning.severity == Severity::Gap);
+        all
+    }
+}

@@ -1,0 +1,74 @@
+//! How a command ends.
+
+use std::io;
+
+use jweft_target::Fault;
+
+use crate::style::Safe;
+
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// How much of an answer there was. The values are the exit statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// All of it.
+    Complete = 0,
+    /// None.
+    NoAnswer = 1,
+    /// None, because the command was wrong.
+    Usage = 2,
+    /// Some, and a warning has named what is missing.
+    Partial = 3,
+}
+
+/// Why a command gave no answer. Its text is safe to show on a terminal.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The grammar refused the words.
+    #[error("{0}")]
+    Grammar(String),
+    /// The words parse, and ask for something that can't be meant.
+    #[error("{}", Safe(.0))]
+    Usage(String),
+    /// The target or the system failed.
+    #[error("{}", Safe(.0))]
+    NoAnswer(String),
+    /// The user pressed Ctrl-C.
+    #[error("interrupted")]
+    Cancelled,
+    /// The answer could not be written.
+    #[error("cannot write the answer: {0}")]
+    Write(#[from] io::Error),
+}
+
+impl Failure {
+    /// The exit status for it.
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Grammar(_) | Self::Usage(_) => Status::Usage,
+            _ => Status::NoAnswer,
+        }
+    }
+}
+
+impl From<jweft_model::Error> for Failure {
+    fn from(error: jweft_model::Error) -> Self {
+        if error.is_cancelled() {
+            Self::Cancelled
+        } else {
+            Self::NoAnswer(error.to_string())
+        }
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        jweft_model::Error::from(fault).into()
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Write(error.into())
+    }
+}

@@ -1,0 +1,223 @@
+//! Which threads a command is about.
+
+use std::cell::RefCell;
+
+use jweft_model::{Reach, StackId, Stacks, State, Thread};
+use regex::Regex;
+
+use crate::failure::{Failure, Result};
+use crate::frames;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Platform threads too, carriers included
+    #[arg(long, global = true, help_heading = "Threads")]
+    pub platform: bool,
+    /// Ended threads that are still in the heap too (implies --scan)
+    #[arg(long, global = true, help_heading = "Threads")]
+    terminated: bool,
+    /// Search the whole heap, which also finds threads not yet started
+    #[arg(long, global = true, help_heading = "Threads")]
+    scan: bool,
+    /// Show and match the frames that the JVM hides too
+    #[arg(long, global = true, help_heading = "Threads")]
+    pub hidden: bool,
+    /// Only threads whose name matches
+    #[arg(long, global = true, value_name = "RE", help_heading = "Filters")]
+    name: Vec<String>,
+    /// Only threads with a frame that matches, as in 'Pool\.take'
+    #[arg(long, global = true, value_name = "RE", help_heading = "Filters")]
+    frame: Vec<String>,
+    /// Only threads with no frame that matches
+    #[arg(long, global = true, value_name = "RE", help_heading = "Filters")]
+    without: Vec<String>,
+    /// Only threads in one of these states: Java's, as in BLOCKED, or the VM's, as in PARKED
+    #[arg(
+        long,
+        global = true,
+        value_name = "S",
+        value_delimiter = ',',
+        help_heading = "Filters"
+    )]
+    state: Vec<String>,
+    /// Only threads with one of these Java ids
+    #[arg(long, global = true, value_name = "N", value_delimiter = ',', value_parser = parse_id, help_heading = "Filters")]
+    id: Vec<i64>,
+    /// Only mounted virtual threads and, with --platform, their carriers
+    #[arg(long, global = true, help_heading = "Filters")]
+    pub mounted: bool,
+    /// Only virtual threads that can't leave their carrier
+    #[arg(long, global = true, help_heading = "Filters")]
+    pub pinned: bool,
+}
+
+/// A Java thread id, with or without the `#` that listings put before it.
+pub fn parse_id(text: &str) -> Result<i64, &'static str> {
+    text.trim()
+        .trim_start_matches('#')
+        .parse()
+        .map_err(|_| "a thread id is a whole number, as in 31")
+}
+
+/// The filters of one command, which all must hold. Patterns are tried once on each distinct frame.
+pub struct Filter<'a> {
+    pub args: &'a Args,
+    names: Vec<Regex>,
+    states: Vec<String>,
+    patterns: Vec<FramePattern>,
+    by_stack: RefCell<Vec<Option<bool>>>,
+}
+
+struct FramePattern {
+    regex: Regex,
+    /// Whether some frame must match, or none may.
+    wanted: bool,
+    by_frame: RefCell<Vec<Option<bool>>>,
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(args: &'a Args) -> Result<Self> {
+        let wanted = args.frame.iter().map(|text| ("--frame", text, true));
+        let unwanted = args.without.iter().map(|text| ("--without", text, false));
+        let patterns = wanted.chain(unwanted).map(|(flag, text, wanted)| {
+            Ok(FramePattern {
+                regex: compile(flag, text)?,
+                wanted,
+                by_frame: RefCell::default(),
+            })
+        });
+        Ok(Self {
+            args,
+            names: args
+                .name
+                .iter()
+                .map(|text| compile("--name", text))
+                .collect::<Result<_>>()?,
+            states: args
+                .state
+                .iter()
+                .map(|state| state.trim().to_uppercase().replace(['-', ' '], "_"))
+                .collect(),
+            patterns: patterns.collect::<Result<_>>()?,
+            by_stack: RefCell::default(),
+        })
+    }
+
+    /// How hard to look for the threads that were asked for.
+    pub fn reach(&self) -> Reach {
+        if self.args.scan || self.wants_ended() || self.names_state(State::New) {
+            Reach::Heap
+        } else {
+            Reach::Alive
+        }
+    }
+
+    /// Whether any filter was given.
+    pub fn narrows(&self) -> bool {
+        self.reads_stacks()
+            || self.args.mounted
+            || self.names.len() + self.states.len() + self.args.id.len() > 0
+    }
+
+    /// Whether [`Filter::matches`] looks at stacks.
+    pub fn reads_stacks(&self) -> bool {
+        self.args.pinned || !self.patterns.is_empty()
+    }
+
+    /// Whether the thread is of a kind that a listing shows, filters apart.
+    pub fn in_scope(&self, thread: &Thread) -> bool {
+        (thread.is_virtual || self.args.platform)
+            && (thread.state != Some(State::Terminated) || self.wants_ended())
+    }
+
+    /// Whether the thread passes the filters that need no stack.
+    pub fn may_match(&self, thread: &Thread) -> bool {
+        let mounted = is_mounted(thread);
+        (!self.args.pinned || mounted)
+            && (!self.args.mounted || mounted || thread.carries().is_some())
+            && (self.args.id.is_empty() || thread.id.is_some_and(|id| self.args.id.contains(&id)))
+            && (self.states.is_empty() || self.states.iter().any(|state| has_state(thread, state)))
+            && self.names.iter().all(|name| name.is_match(&thread.name))
+    }
+
+    /// Whether the thread, of whatever kind, passes every filter. It must be traced if the filter reads stacks.
+    pub fn matches(&self, thread: &Thread, stacks: &Stacks) -> bool {
+        self.may_match(thread)
+            && (!self.args.pinned || thread.pin().is_some())
+            && (self.patterns.is_empty()
+                || thread
+                    .stack
+                    .is_some_and(|stack| self.stack_matches(stack, stacks)))
+    }
+
+    /// Refuses a state that is neither Java's nor any thread's, since it is most likely a slip.
+    pub fn check_states(&self, threads: &[Thread]) -> Result<()> {
+        let java = State::ALL.map(State::name);
+        let is_known = |state: &str| {
+            java.contains(&state) || threads.iter().any(|thread| has_state(thread, state))
+        };
+        match self.states.iter().find(|state| !is_known(state)) {
+            Some(state) => Err(Failure::Usage(format!(
+                "--state {state} is not the VM's state of any thread, nor one of Java's: {}",
+                java.join(", ")
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn wants_ended(&self) -> bool {
+        self.args.terminated || self.names_state(State::Terminated)
+    }
+
+    fn names_state(&self, state: State) -> bool {
+        self.states.iter().any(|name| name == state.name())
+    }
+
+    fn stack_matches(&self, stack: StackId, stacks: &Stacks) -> bool {
+        *memo(&mut self.by_stack.borrow_mut(), stack.index(), || {
+            self.patterns.iter().all(|pattern| {
+                let mut by_frame = pattern.by_frame.borrow_mut();
+                let found = frames::shown(stacks, stack, self.args.hidden).any(|frame| {
+                    *memo(&mut by_frame, frame.index(), || {
+                        pattern
+                            .regex
+                            .is_match(&frames::Text(stacks, frame).to_string())
+                    })
+                });
+                found == pattern.wanted
+            })
+        })
+    }
+}
+
+/// Whether this is a virtual thread that an OS thread runs.
+pub fn is_mounted(thread: &Thread) -> bool {
+    thread.is_virtual && thread.on_os.is_some()
+}
+
+/// The entry for an interned id in a table that grows on demand, computed on first use.
+pub fn memo<T>(table: &mut Vec<Option<T>>, index: usize, compute: impl FnOnce() -> T) -> &T {
+    if table.len() <= index {
+        table.resize_with(index + 1, || None);
+    }
+    table[index].get_or_insert_with(compute)
+}
+
+fn has_state(thread: &Thread, name: &str) -> bool {
+    thread.state.map(State::name) == Some(name)
+        || thread
+            .vm_state
+            .is_some_and(|state| state.eq_ignore_ascii_case(name))
+}
+
+fn compile(flag: &str, text: &str) -> Result<Regex> {
+    Regex::new(text).map_err(|error| {
+        // The crate draws the pattern over several lines, and gives the cause on the last.
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
+        Failure::Usage(format!(
+            "{flag} '{text}' is no regular expression: {cause}. Put \\ before a character that stands for itself"
+        ))
+    })
+}

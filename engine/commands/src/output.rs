@@ -1,0 +1,167 @@
+//! Where an answer goes: to the console in batches of lines, or to a file that appears whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::ser::Formatter;
+use tempfile::NamedTempFile;
+
+use crate::Console;
+use crate::failure::{Failure, Result};
+use crate::style::{Palette, is_unsafe};
+
+/// Bytes gathered before a write. A call into a debugger costs about as much as copying this many.
+const BATCH: usize = 64 << 10;
+
+enum Sink<'a> {
+    Console(&'a dyn Console),
+    /// A device or a pipe, which can't be replaced.
+    Stream(File),
+    /// A file that takes the place of the path once it is whole.
+    Draft(NamedTempFile, PathBuf),
+}
+
+/// A command's answer. Text goes in through [`Write`].
+pub struct Output<'a> {
+    /// Whether the user asked for records.
+    pub json: bool,
+    pub palette: Palette,
+    /// While a live process stands still, nothing goes to a reader that could keep it waiting.
+    pub held: bool,
+    buffer: Vec<u8>,
+    sink: Sink<'a>,
+}
+
+impl<'a> Output<'a> {
+    pub fn to_console(console: &'a dyn Console, json: bool) -> Self {
+        Self::new(Sink::Console(console), json, console.colour())
+    }
+
+    /// Starts a file. A new one gets `mode`, less the umask; one that is replaced keeps its own.
+    pub fn to_file(path: &Path, mode: u32, json: bool) -> Result<Self> {
+        let sink = open(path, mode).map_err(|error| {
+            Failure::NoAnswer(format!(
+                "cannot write {}: {}. Give --output another file",
+                path.display(),
+                error.kind()
+            ))
+        })?;
+        Ok(Self::new(sink, json, false))
+    }
+
+    fn new(sink: Sink<'a>, json: bool, colour: bool) -> Self {
+        Self {
+            json,
+            palette: Palette { colour },
+            held: false,
+            buffer: Vec::new(),
+            sink,
+        }
+    }
+
+    /// Writes one line of JSON.
+    pub fn record(&mut self, record: &impl Serialize) -> Result<()> {
+        write_json(&mut self.buffer, record)?;
+        Ok(self.write_all(b"\n")?)
+    }
+
+    /// Sends what is left, and puts a file in its place. An answer that is dropped instead leaves no file.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.send(self.buffer.len())?;
+        if let Sink::Draft(draft, path) = self.sink {
+            draft.persist(path)?;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, length: usize) -> io::Result<()> {
+        let bytes = &self.buffer[..length];
+        let sent = match &mut self.sink {
+            _ if bytes.is_empty() => Ok(()),
+            Sink::Console(console) => str::from_utf8(bytes)
+                .map_err(io::Error::other)
+                .and_then(|text| console.write(text)),
+            Sink::Stream(file) => file.write_all(bytes),
+            Sink::Draft(draft, _) => draft.as_file_mut().write_all(bytes),
+        };
+        self.buffer.drain(..length);
+        sent
+    }
+}
+
+impl Write for Output<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() >= BATCH {
+            match self.sink {
+                Sink::Console(_) | Sink::Stream(_) if self.held => {}
+                Sink::Console(_) if !bytes.ends_with(b"\n") => {}
+                _ => self.send(self.buffer.len())?,
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.send(self.buffer.len())
+    }
+}
+
+fn open<'a>(path: &Path, mode: u32) -> io::Result<Sink<'a>> {
+    let existing = fs::metadata(path).ok();
+    // A name such as /dev/stdout may lead to a regular file that the shell holds open.
+    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+        .iter()
+        .any(|start| path.starts_with(start));
+    if is_descriptor
+        || existing
+            .as_ref()
+            .is_some_and(|metadata| !metadata.is_file())
+    {
+        return File::options().append(true).open(path).map(Sink::Stream);
+    }
+    let path = if existing.is_some() {
+        fs::canonicalize(path)?
+    } else {
+        std::path::absolute(path)?
+    };
+    let permissions = existing.map_or(Permissions::from_mode(mode), |metadata| {
+        metadata.permissions()
+    });
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    let draft = tempfile::Builder::new()
+        .prefix(".jweft-")
+        .permissions(permissions)
+        .tempfile_in(folder)?;
+    Ok(Sink::Draft(draft, path))
+}
+
+/// Writes compact JSON that is also safe to show on a terminal.
+pub fn write_json(to: &mut impl Write, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(to, Inert))?)
+}
+
+/// Escapes the unsafe characters that JSON itself would let through.
+struct Inert;
+
+impl Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        writer: &mut W,
+        fragment: &str,
+    ) -> io::Result<()> {
+        let mut written = 0;
+        for (at, found) in fragment.match_indices(is_unsafe) {
+            writer.write_all(&fragment.as_bytes()[written..at])?;
+            found
+                .chars()
+                .try_for_each(|c| write!(writer, "\\u{:04x}", u32::from(c)))?;
+            written = at + found.len();
+        }
+        writer.write_all(&fragment.as_bytes()[written..])
+    }
+}

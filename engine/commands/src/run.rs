@@ -1,0 +1,186 @@
+//! The two ways in, and what follows every answer: warnings, figures and the status.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Instant;
+
+use clap::FromArgMatches;
+use jweft_model::Severity;
+use jweft_target::{Process, Search};
+use serde::Serialize;
+
+use crate::context::{Context, Opener};
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+use crate::style::Safe;
+use crate::{Command, Console, Session, Status, debugger_grammar, nmt, stats, vthreads};
+
+/// Runs a command on the target that its words name.
+pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Status> {
+    let options = command.options();
+    let open = || {
+        let process = match (&options.core, options.pid) {
+            (Some(core), None) => Process::open_core(core, &options.search()),
+            (None, Some(pid)) => Process::attach(pid, &options.search()),
+            _ => {
+                return Err(Failure::Usage(
+                    "name one target: --core FILE or --pid PID".into(),
+                ));
+            }
+        };
+        let process = process.map_err(|error| Failure::NoAnswer(error.to_string()))?;
+        process.memory().set_observer(Some(console.clone()));
+        Ok(Rc::new(Session::open(process)?))
+    };
+    run(command, &*console, &open)
+}
+
+/// Runs the command `name` with the rest of the line that the user typed. `session` gives the debugger's
+/// session for this stop, and isn't called for help or wrong usage.
+pub fn run_in_debugger(
+    name: &str,
+    line: &str,
+    console: Rc<dyn Console>,
+    session: &dyn Fn(&Search) -> Result<Rc<Session>>,
+) -> Result<Status> {
+    let words = shlex::split(line)
+        .ok_or_else(|| Failure::Usage("a quotation mark is not closed".into()))?;
+    let words = std::iter::once(name.to_owned()).chain(words.into_iter().map(expand_home));
+    let command = match debugger_grammar()
+        .try_get_matches_from(words)
+        .and_then(|found| Command::from_arg_matches(&found))
+    {
+        Ok(command) => command,
+        Err(error) if error.use_stderr() => {
+            return Err(Failure::Grammar(
+                error
+                    .to_string()
+                    .trim_start_matches("error: ")
+                    .trim_end()
+                    .to_owned(),
+            ));
+        }
+        Err(help) => {
+            return forgive_closed(console.write(&help.to_string()).map_err(Failure::from))
+                .map(|()| Status::Complete);
+        }
+    };
+    let options = command.options();
+    if options.core.is_some() || options.pid.is_some() {
+        return Err(Failure::Usage(
+            "--core and --pid are for the shell; here the debugger opens the target".into(),
+        ));
+    }
+    let open = || {
+        session(&options.search()).inspect(|session| {
+            session
+                .process()
+                .memory()
+                .set_observer(Some(console.clone()))
+        })
+    };
+    run(&command, &*console, &open)
+}
+
+/// A debugger's line passes through no shell that would do this.
+fn expand_home(word: String) -> String {
+    match (word.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
+        _ => word,
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "warning")]
+struct WarningRecord<'a> {
+    message: &'a str,
+    partial: bool,
+}
+
+fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status> {
+    let started = Instant::now();
+    let options = command.options();
+    let out = match &options.output {
+        Some(path)
+            if options
+                .core
+                .as_deref()
+                .is_some_and(|input| same_file(input, path)) =>
+        {
+            return Err(Failure::Usage(
+                "--output names the file that is being read; give it another".into(),
+            ));
+        }
+        Some(path) => Output::to_file(path, 0o666, options.json)?,
+        None => Output::to_console(console, options.json),
+    };
+    let mut cx = Context::new(out, console, open, options.pid.is_some());
+    let answered = match command {
+        Command::Vthreads(words) => vthreads::run(&words.args, &mut cx),
+        Command::NmtStacks(words) => nmt::run(&words.args, &mut cx),
+    };
+    cx.resume();
+
+    let warnings = cx.take_warnings();
+    let session = cx.opened().cloned();
+    let mut out = cx.out;
+    let ended = forgive_closed(answered.and_then(|()| {
+        for warning in warnings.iter().filter(|_| options.json) {
+            out.record(&WarningRecord {
+                message: &warning.message,
+                partial: warning.severity == Severity::Gap,
+            })?;
+        }
+        Ok(out.finish()?)
+    }));
+    if !matches!(ended, Err(Failure::Cancelled)) {
+        for warning in &warnings {
+            let word = if warning.severity == Severity::Gap {
+                "warning"
+            } else {
+                "note"
+            };
+            console.warn(&format!("{word}: {}", Safe(&warning.message)));
+        }
+    }
+    if let Some(session) = &session {
+        session.process().memory().set_observer(None);
+    }
+    if options.stats {
+        stats::lines(started.elapsed(), session.as_deref())
+            .iter()
+            .for_each(|line| console.warn(line));
+    }
+    let partial = warnings
+        .iter()
+        .any(|warning| warning.severity == Severity::Gap);
+    ended.map(|()| {
+        if partial {
+            Status::Partial
+        } else {
+            Status::Complete
+        }
+    })
+}
+
+/// A reader that stops reading, like `head` or a pager, has the answer that it wanted.
+fn forgive_closed(result: Result<()>) -> Result<()> {
+    match result {
+        Err(Failure::Write(error)) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        Err(Failure::Write(error)) if error.kind() == ErrorKind::ConnectionAborted => {
+            Err(Failure::Cancelled)
+        }
+        result => result,
+    }
+}
+
+fn same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| {
+        path.metadata()
+            .ok()
+            .map(|metadata| (metadata.dev(), metadata.ino()))
+    };
+    identity(a).is_some_and(|found| Some(found) == identity(b))
+}

@@ -1,0 +1,190 @@
+//! One JVM at one stop, and what has been read from it so far.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use jweft_model::{Error, Reach, Result, Severity, Thread, Vm, Warning, Warnings};
+use jweft_target::Process;
+
+/// One JVM at one stop. A debugger keeps it between commands, and drops it when the target runs or changes.
+pub struct Session {
+    process: Rc<Process>,
+    vm: Box<dyn Vm>,
+    /// What opening the VM found. It holds for every command.
+    standing: Vec<Warning>,
+    listing: RefCell<Option<Listing>>,
+}
+
+struct Listing {
+    reach: Reach,
+    threads: Rc<Vec<Thread>>,
+    warnings: Vec<Warning>,
+}
+
+impl Session {
+    /// Finds the JVM in a process.
+    pub fn open(process: Rc<Process>) -> Result<Self> {
+        for open in [jweft_hotspot::open] {
+            if let Some(vm) = open(process.clone())? {
+                let standing = vm.heap().warnings().take();
+                return Ok(Self {
+                    process,
+                    vm,
+                    standing,
+                    listing: RefCell::default(),
+                });
+            }
+        }
+        Err(Error::not_found(
+            "no HotSpot or OpenJ9 JVM is running in this target. Choose a Java process, or its core, once the JVM has started",
+        ))
+    }
+
+    /// The process that holds the JVM.
+    pub fn process(&self) -> &Rc<Process> {
+        &self.process
+    }
+
+    /// The JVM.
+    pub fn vm(&self) -> &dyn Vm {
+        &*self.vm
+    }
+
+    /// Where to report what an answer lacks.
+    pub fn warnings(&self) -> &Warnings {
+        self.vm.heap().warnings()
+    }
+
+    /// The warnings since the last call, after those that hold for the whole stop.
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        let of_target = self.process.warnings().into_iter().map(|message| Warning {
+            severity: Severity::Note,
+            message,
+        });
+        of_target
+            .chain(self.standing.iter().cloned())
+            .chain(self.warnings().take())
+            .collect()
+    }
+
+    /// The platform threads, then the virtual ones, with a stack for at least each that `needs_stack`.
+    /// The threads are found once for the stop, and each is traced at most once.
+    pub fn threads(
+        &self,
+        reach: Reach,
+        needs_stack: &dyn Fn(&Thread) -> bool,
+    ) -> Result<Rc<Vec<Thread>>> {
+        let mut cached = self.listing.borrow_mut();
+        cached.take_if(|listing| listing.reach == Reach::Alive && reach == Reach::Heap);
+        let earlier = self.warnings().take();
+        let listing = match &mut *cached {
+            Some(listing) => self.trace_more(listing, needs_stack).map(|()| listing),
+            empty => self
+                .list(reach, needs_stack)
+                .map(|listing| empty.insert(listing)),
+        };
+        let fresh = self.warnings().take();
+        earlier
+            .into_iter()
+            .for_each(|warning| self.warnings().push(warning));
+        let listing = listing?;
+        for warning in fresh {
+            if !listing.warnings.contains(&warning) {
+                listing.warnings.push(warning);
+            }
+        }
+        listing
+            .warnings
+            .iter()
+            .for_each(|warning| self.warnings().push(warning.clone()));
+        Ok(listing.threads.clone())
+    }
+
+    /// Gives a thread its stack, unless it has one.
+    pub fn trace(&self, thread: &mut Thread) -> Result<()> {
+        if thread.stack.is_none() {
+            self.vm.trace(thread);
+            // A walk that Ctrl-C cut short must not be remembered as a broken stack.
+            self.process
+                .memory()
+                .check_cancelled()
+                .inspect_err(|_| thread.stack = None)?;
+        }
+        Ok(())
+    }
+
+    /// The thread with this Java id, without its stack. The virtual threads are listed only if no platform thread has it.
+    pub fn thread_with_id(&self, id: i64) -> Result<Thread> {
+        let platform = self.warnings().survive(
+            "the platform threads are missing",
+            self.vm.platform_threads(),
+        )?;
+        for thread in platform.into_iter().flatten() {
+            match thread.carries() {
+                Some(mounted) if mounted.id == Some(id) => {
+                    return self.vm.thread_at(mounted.object.address());
+                }
+                _ if thread.id == Some(id) => return Ok(thread),
+                _ => {}
+            }
+        }
+        for reach in [Reach::Alive, Reach::Heap] {
+            if let Some(thread) = self
+                .threads(reach, &|_| false)?
+                .iter()
+                .find(|thread| thread.id == Some(id))
+            {
+                return Ok(thread.clone());
+            }
+        }
+        Err(Error::not_found(format!(
+            "no thread has the Java id {id}; `vthreads --all --platform` lists the ids"
+        )))
+    }
+
+    fn list(&self, reach: Reach, needs_stack: &dyn Fn(&Thread) -> bool) -> Result<Listing> {
+        let mut threads = Vec::new();
+        // Tracing from inside the visit reads a thread's frames while its memory is still at hand.
+        let mut add = |mut thread: Thread| {
+            if needs_stack(&thread) {
+                self.trace(&mut thread)?;
+            }
+            threads.push(thread);
+            Ok(())
+        };
+        let platform = self
+            .vm
+            .platform_threads()
+            .and_then(|found| found.into_iter().try_for_each(&mut add));
+        self.warnings()
+            .survive("the platform threads are missing", platform.clone())?;
+        let visited = self.vm.virtual_threads(reach, &mut add);
+        if threads.is_empty() {
+            platform?;
+        }
+        self.warnings()
+            .survive("virtual threads are missing", visited)?;
+        Ok(Listing {
+            reach,
+            threads: Rc::new(threads),
+            warnings: Vec::new(),
+        })
+    }
+
+    fn trace_more(
+        &self,
+        listing: &mut Listing,
+        needs_stack: &dyn Fn(&Thread) -> bool,
+    ) -> Result<()> {
+        let total = listing.threads.len();
+        for index in 0..total {
+            if listing.threads[index].stack.is_none() && needs_stack(&listing.threads[index]) {
+                self.process
+                    .memory()
+                    .progress("walking stacks", index as u64, total as u64);
+                self.trace(&mut Rc::make_mut(&mut listing.threads)[index])?;
+            }
+        }
+        Ok(())
+    }
+}

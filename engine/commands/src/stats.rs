@@ -1,0 +1,38 @@
+//! `--stats`: where the time and the reads went.
+
+use std::time::Duration;
+
+use crate::Session;
+
+/// One `stats: name: value` line for each figure. Counters run from the start of the stop.
+pub fn lines(total: Duration, session: Option<&Session>) -> Vec<String> {
+    let time = |name, time: Duration| format!("stats: {name}: {:.1} ms", time.as_secs_f64() * 1e3);
+    let mut lines = vec![time("total", total)];
+    let Some(session) = session else { return lines };
+    lines.extend(
+        session
+            .process()
+            .pause()
+            .map(|pause| time("target paused", pause)),
+    );
+    let memory = session.process().memory().stats();
+    let of_memory = [
+        ("bytes read", memory.bytes_read),
+        ("reads", memory.reads),
+        ("block cache lookups", memory.lookups),
+        ("block cache misses", memory.misses),
+        ("block cache collisions", memory.collisions),
+    ];
+    let interned = session
+        .vm()
+        .stacks()
+        .sizes()
+        .map(|(name, count)| format!("stats: distinct {name}: {count}"));
+    let counters = of_memory.into_iter().chain(session.vm().counters());
+    lines.extend(
+        counters
+            .map(|(name, count)| format!("stats: {name}: {count}"))
+            .chain(interned),
+    );
+    lines
+}
