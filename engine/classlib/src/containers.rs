@@ -1,0 +1,220 @@
+//! The tree of thread containers: the root, executors, pools and structured-concurrency scopes.
+
+use std::rc::Rc;
+
+use jweft_model::{Error, Heap, Object, Result, Value, limits};
+use rustc_hash::FxHashMap;
+
+use crate::Library;
+
+const CONTAINERS: &str = "jdk.internal.vm.ThreadContainers";
+const TRACKING_ROOT: &str = "jdk.internal.vm.ThreadContainers$RootContainer$TrackingRootContainer";
+const MISSING: &str = "some threads of a thread container may be missing";
+
+/// A `jdk.internal.vm.ThreadContainer`.
+#[derive(Clone, Debug)]
+pub struct Container {
+    /// The container itself, as [`Library::container_of`] gives it.
+    pub object: Object,
+    /// Its class's name.
+    pub class: Rc<str>,
+    /// Its `name()`; `<root>` for the root.
+    pub name: Option<String>,
+    /// The thread that opened it, for a structured-concurrency scope.
+    pub owner: Option<Object>,
+    /// Its parent's index, which is lower than its own. `None` for the root.
+    pub parent: Option<usize>,
+    /// The threads that it keeps a set of. The root and the pools keep none of their platform threads;
+    /// [`Library::container_of`] places those.
+    pub threads: Vec<Object>,
+}
+
+/// The containers found so far.
+struct Tree<'a> {
+    library: &'a Library,
+    heap: &'a dyn Heap,
+    found: Vec<Container>,
+    index: FxHashMap<Object, usize>,
+    whole: bool,
+}
+
+impl Tree<'_> {
+    fn survive<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        self.whole &= result.is_ok();
+        self.heap.warnings().survive(MISSING, result)
+    }
+
+    fn keys(&mut self, set: Option<Object>) -> Result<Vec<Object>> {
+        let mut keys = Vec::new();
+        if let Some(set) = set {
+            let walked = self.library.concurrent_keys(self.heap, set, &mut |key| {
+                keys.push(key);
+                Ok(())
+            });
+            self.survive(walked)?;
+        }
+        // The threads are read next, and in this order they share cached blocks.
+        keys.sort_unstable();
+        keys.dedup();
+        Ok(keys)
+    }
+
+    /// Adds a container after its ancestors, and returns its index.
+    fn add(&mut self, object: Object, depth: usize) -> Result<usize> {
+        if let Some(&index) = self.index.get(&object) {
+            return Ok(index);
+        }
+        if depth > limits::NESTING {
+            return Err(Error::corrupt(
+                "the thread container",
+                object.address(),
+                "its parents form a cycle",
+            ));
+        }
+        let (library, heap) = (self.library, self.heap);
+        let field = |object, name| {
+            Ok::<_, Error>(library.try_get(heap, object, name)?.and_then(Value::object))
+        };
+        let owner = library.follow(heap, object, &["owner"])?;
+        let mut parent = None;
+        if let Some(owner) = owner {
+            parent = self
+                .scopes(field(object, "previous")?)?
+                .first()
+                .copied()
+                .or(library.container_of(heap, owner)?);
+        }
+        let parent = parent.map_or(Ok(0), |parent| self.add(parent, depth + 1))?;
+        let keeper = field(object, "flock")?.unwrap_or(object);
+        let container = Container {
+            object,
+            class: heap.class(heap.class_of(object)?)?.name.clone(),
+            name: field(keeper, "name")?
+                .map(|name| library.string(heap, name))
+                .transpose()?,
+            owner,
+            parent: Some(parent),
+            threads: self.keys(field(keeper, "threads")?.or(field(keeper, "virtualThreads")?))?,
+        };
+        self.index.insert(object, self.found.len());
+        self.found.push(container);
+        Ok(self.found.len() - 1)
+    }
+
+    /// The containers in a thread's stack of scopes, from `head` outwards.
+    fn scopes(&self, head: Option<Object>) -> Result<Vec<Object>> {
+        let (mut containers, mut next, mut steps) = (Vec::new(), head, 0);
+        while let Some(scope) = next {
+            steps += 1;
+            if steps > 64 * limits::NESTING {
+                return Err(Error::corrupt(
+                    "the scope",
+                    scope.address(),
+                    "the scopes around it form a cycle",
+                ));
+            }
+            if self
+                .library
+                .is_a(self.heap, scope, "jdk.internal.vm.ThreadContainer")?
+            {
+                containers.push(scope);
+            }
+            next = self.library.follow(self.heap, scope, &["previous"])?;
+        }
+        Ok(containers)
+    }
+
+    /// Adds the scopes that `thread` has opened. They are in no registry.
+    fn add_opened_by(&mut self, thread: Object, scopes: u32) -> Result<()> {
+        let Some(head) = self.heap.reference(thread, scopes)? else {
+            return Ok(());
+        };
+        self.scopes(Some(head))?
+            .into_iter()
+            .rev()
+            .try_for_each(|scope| self.add(scope, 0).map(drop))
+    }
+
+    fn grow(&mut self, threads: &[Object]) -> Result<()> {
+        let (library, heap) = (self.library, self.heap);
+        let object = |class, name| {
+            Ok::<_, Error>(
+                library
+                    .get_static(heap, class, name)?
+                    .and_then(Value::object),
+            )
+        };
+        let Some(root) = object(CONTAINERS, "ROOT_CONTAINER")? else {
+            return Ok(());
+        };
+        let container = Container {
+            object: root,
+            class: heap.class(heap.class_of(root)?)?.name.clone(),
+            name: Some("<root>".into()),
+            owner: None,
+            parent: None,
+            threads: self.keys(object(TRACKING_ROOT, "VTHREADS")?)?,
+        };
+        self.index.insert(root, 0);
+        self.found.push(container);
+
+        for weak in self.keys(object(CONTAINERS, "CONTAINER_REGISTRY")?)? {
+            let container = library.follow(heap, weak, &["referent"]);
+            let added = container.and_then(|container| {
+                container
+                    .map(|container| self.add(container, 0))
+                    .transpose()
+            });
+            self.survive(added)?;
+        }
+        let Some(scopes) = library.thread_layout(heap)?.scopes else {
+            return Ok(());
+        };
+        for &thread in threads {
+            let added = self.add_opened_by(thread, scopes);
+            self.survive(added)?;
+        }
+        let mut next = 0;
+        while next < self.found.len() {
+            for member in 0..self.found[next].threads.len() {
+                let added = self.add_opened_by(self.found[next].threads[member], scopes);
+                self.survive(added)?;
+            }
+            next += 1;
+        }
+        Ok(())
+    }
+}
+
+impl Library {
+    /// Every thread container, the root first; none if the JVM has not made the root. What is broken is a gap.
+    ///
+    /// A scope is found through its owner, so `threads` must hold the platform threads, and the virtual ones too
+    /// if the JVM doesn't track them all.
+    pub fn containers(&self, heap: &dyn Heap, threads: &[Object]) -> Result<Vec<Container>> {
+        Ok(self.tree(heap, threads)?.0)
+    }
+
+    /// The containers, and whether they hold every virtual thread that is alive.
+    pub(crate) fn tree(
+        &self,
+        heap: &dyn Heap,
+        threads: &[Object],
+    ) -> Result<(Vec<Container>, bool)> {
+        let mut tree = Tree {
+            library: self,
+            heap,
+            found: Vec::new(),
+            index: FxHashMap::default(),
+            whole: true,
+        };
+        let grown = tree.grow(threads);
+        tree.survive(grown)?;
+        // Starting a virtual thread makes the root, so without a root there is nothing to track.
+        let tracks_all = tree
+            .found
+            .first()
+            .is_none_or(|root| &*root.class == TRACKING_ROOT);
+        Ok((tree.found, tree.whole && tracks_all))
+    }
+}

@@ -1,0 +1,105 @@
+//! `java.lang.String`.
+
+use jweft_model::{Class, Context, Error, Heap, Kind, Object, Result, limits};
+
+use crate::{Library, cached, offset, required_class, required_offset};
+
+/// The start of a string.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Text {
+    /// The characters that were read. An unpaired surrogate becomes U+FFFD. Untrusted text.
+    pub text: String,
+    /// `String.length()` of the whole.
+    pub length: u32,
+    /// Whether the string goes on beyond `text`.
+    pub truncated: bool,
+}
+
+pub(crate) struct StringLayout {
+    class: Class,
+    value: u32,
+    /// Since JDK 9, `value` holds bytes, and this says whether they are Latin-1 (0) or UTF-16.
+    coder: Option<u32>,
+}
+
+impl Library {
+    fn string_layout(&self, heap: &dyn Heap) -> Result<&StringLayout> {
+        cached(&self.strings, || {
+            let class = required_class(heap, "java.lang.String")?;
+            Ok(StringLayout {
+                class,
+                value: required_offset(heap, class, "value")?,
+                coder: offset(heap, class, "coder")?,
+            })
+        })
+    }
+
+    /// Whether `class` is `java.lang.String`.
+    pub fn is_string(&self, heap: &dyn Heap, class: Class) -> Result<bool> {
+        Ok(self.string_layout(heap)?.class == class)
+    }
+
+    /// A string, up to [`limits::STRING_LENGTH`] characters.
+    pub fn string(&self, heap: &dyn Heap, string: Object) -> Result<String> {
+        Ok(self.text(heap, string, limits::STRING_LENGTH)?.text)
+    }
+
+    /// The first `max` characters of a string.
+    pub fn text(&self, heap: &dyn Heap, string: Object, max: usize) -> Result<Text> {
+        let layout = self.string_layout(heap)?;
+        let corrupt = |detail| Error::corrupt("the string", string.address(), detail);
+        if heap.class_of(string)? != layout.class {
+            return Err(corrupt("it is no java.lang.String"));
+        }
+        // Null while the constructor runs.
+        let Some(value) = heap.reference(string, layout.value)? else {
+            return Ok(Text::default());
+        };
+        let array = heap.array(value)?;
+        let (width, length) = match (array.element, layout.coder) {
+            (Kind::Char, _) => (2, array.length),
+            (Kind::Byte, Some(coder)) => {
+                match heap
+                    .memory()
+                    .u8(string.address() + u64::from(coder))
+                    .reading("the string", string.address())?
+                {
+                    0 => (1, array.length),
+                    _ => (2, array.length / 2),
+                }
+            }
+            _ => return Err(corrupt("its value is no array of bytes or characters")),
+        };
+        let taken = (length as usize).min(max).min(limits::STRING_LENGTH);
+        let mut bytes = vec![0; taken * width];
+        if taken > 0 {
+            heap.elements(value, 0, &mut bytes)?;
+        }
+        let text = if width == 1 {
+            bytes.into_iter().map(char::from).collect()
+        } else {
+            let units: Vec<_> = bytes
+                .chunks_exact(2)
+                .map(|unit| u16::from_le_bytes([unit[0], unit[1]]))
+                .collect();
+            String::from_utf16_lossy(&units)
+        };
+        Ok(Text {
+            text,
+            length,
+            truncated: taken < length as usize,
+        })
+    }
+
+    /// The string at the end of a path of fields.
+    pub(crate) fn string_at(
+        &self,
+        heap: &dyn Heap,
+        object: Object,
+        path: &[&'static str],
+    ) -> Result<Option<String>> {
+        self.follow(heap, object, path)?
+            .map(|string| self.string(heap, string))
+            .transpose()
+    }
+}
