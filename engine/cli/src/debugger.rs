@@ -1,0 +1,108 @@
+//! gdb and lldb as programs: where they are, and what makes them load the plugin.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// A debugger that jweft has a plugin for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Debugger {
+    Gdb,
+    Lldb,
+}
+
+impl Debugger {
+    pub(crate) const ALL: [Self; 2] = [Self::Gdb, Self::Lldb];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Gdb => "gdb",
+            Self::Lldb => "lldb",
+        }
+    }
+
+    /// The environment variable that names another binary.
+    fn variable(self) -> &'static str {
+        match self {
+            Self::Gdb => "JWEFT_GDB",
+            Self::Lldb => "JWEFT_LLDB",
+        }
+    }
+
+    /// The binary that the user named, or else the first on `PATH`. Within a folder `lldb-19` comes before `lldb-14`,
+    /// and both before `lldb`, which is a distribution's default and often too old.
+    pub(crate) fn program(self) -> PathBuf {
+        if let Some(named) = env::var_os(self.variable()).filter(|named| !named.is_empty()) {
+            return named.into();
+        }
+        let newest_in = |folder: PathBuf| {
+            let versions = fs::read_dir(folder).ok()?.flatten().filter_map(|entry| {
+                let version: u32 = match entry.file_name().to_str()?.strip_prefix(self.name())? {
+                    "" => 0,
+                    suffix => suffix.strip_prefix('-')?.parse().ok()?,
+                };
+                Some((version, entry.path())).filter(|(_, path)| path.is_file())
+            });
+            versions.max().map(|(_, path)| path)
+        };
+        let path = env::var_os("PATH").unwrap_or_default();
+        env::split_paths(&path)
+            .find_map(newest_in)
+            .unwrap_or_else(|| self.name().into())
+    }
+
+    /// The debugger's own command that runs `loader`.
+    pub(crate) fn load_command(self, loader: &Path) -> Result<String, String> {
+        let path = loader
+            .to_str()
+            .filter(|path| !path.contains(char::is_control))
+            .ok_or_else(|| {
+                format!(
+                    "{} cannot load {loader:?}. Install jweft under a plainer path",
+                    self.name()
+                )
+            })?;
+        Ok(match self {
+            // gdb takes the rest of the line as it stands.
+            Self::Gdb => format!("source {path}"),
+            Self::Lldb => format!("command script import '{}'", path.replace('\'', r#"'"'"'"#)),
+        })
+    }
+
+    /// The debugger, told to load the plugin before it opens any target.
+    pub(crate) fn with_plugin(self, loader: &Path) -> Result<Command, String> {
+        let mut command = Command::new(self.program());
+        command.arg(match self {
+            Self::Gdb => "-iex",
+            Self::Lldb => "-O",
+        });
+        command.arg(self.load_command(loader)?);
+        Ok(command)
+    }
+
+    /// Why the debugger did not start, with the cure.
+    pub(crate) fn explain(self, error: &std::io::Error) -> String {
+        let cause = match error.kind() {
+            ErrorKind::NotFound => "it is not installed".to_owned(),
+            _ => error.to_string(),
+        };
+        format!(
+            "cannot run {}: {cause}. Install {}, or set {} to its path",
+            self.program().display(),
+            self.name(),
+            self.variable()
+        )
+    }
+
+    /// Replaces this process with the debugger. It returns only to say why that failed.
+    pub(crate) fn launch(self, loader: &Path, arguments: &[OsString]) -> String {
+        match self.with_plugin(loader) {
+            Ok(mut command) => self.explain(&command.args(arguments).exec()),
+            Err(message) => message,
+        }
+    }
+}
