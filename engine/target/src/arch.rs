@@ -124,11 +124,7 @@ impl Registers {
     }
 
     /// Decodes consecutive 64-bit words, given the DWARF number of each.
-    pub(crate) fn from_words(
-        arch: Arch,
-        numbers: impl IntoIterator<Item = u16>,
-        bytes: &[u8],
-    ) -> Self {
+    pub fn from_words(arch: Arch, numbers: impl IntoIterator<Item = u16>, bytes: &[u8]) -> Self {
         let mut registers = Self::new(arch);
         for (number, word) in numbers.into_iter().zip(bytes.as_chunks().0) {
             registers.set(number, u64::from_le_bytes(*word));
@@ -137,7 +133,7 @@ impl Registers {
     }
 
     /// Decodes the kernel's `user_regs_struct`, which both cores and ptrace use.
-    pub fn from_user_regs(arch: Arch, bytes: &[u8]) -> Self {
+    pub(crate) fn from_user_regs(arch: Arch, bytes: &[u8]) -> Self {
         const SKIP: u16 = u16::MAX;
         match arch {
             Arch::X86_64 => Self::from_words(

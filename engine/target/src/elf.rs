@@ -4,7 +4,7 @@ use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::header::Header;
 use goblin::elf::note::NT_GNU_BUILD_ID;
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
-use goblin::elf::{Elf, ProgramHeader};
+use goblin::elf::{Elf, ProgramHeader, SectionHeader};
 
 pub(crate) const CONTEXT: Ctx = Ctx {
     container: Container::Big,
@@ -27,6 +27,13 @@ pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
 
 pub(crate) fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+pub(crate) fn is_zero(bytes: &[u8]) -> bool {
+    // Compared by the page, which the C library does many bytes at a time.
+    bytes
+        .chunks(4096)
+        .all(|page| page == &[0; 4096][..page.len()])
 }
 
 /// The bytes before the first NUL.
@@ -63,6 +70,27 @@ pub(crate) fn notes(mut bytes: &[u8]) -> impl Iterator<Item = Note<'_>> {
     })
 }
 
+pub(crate) fn build_id(bytes: &[u8]) -> Option<Vec<u8>> {
+    notes(bytes)
+        .find(|note| note.owner == b"GNU" && note.kind == NT_GNU_BUILD_ID)
+        .map(|note| note.data.to_vec())
+}
+
+pub(crate) fn sections(bytes: &[u8]) -> Option<Vec<SectionHeader>> {
+    let header = header(bytes)?;
+    SectionHeader::parse(
+        bytes,
+        header.e_shoff as usize,
+        header.e_shnum.into(),
+        CONTEXT,
+    )
+    .ok()
+}
+
+pub(crate) fn contents<'a>(bytes: &'a [u8], section: &SectionHeader) -> Option<&'a [u8]> {
+    slice(bytes, section.sh_offset, section.sh_size)
+}
+
 /// The program headers and build id of an executable or library.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Headers {
@@ -85,9 +113,7 @@ impl Headers {
             .iter()
             .filter(|segment| segment.p_type == PT_NOTE)
             .filter_map(|segment| slice(bytes, segment.p_offset, segment.p_filesz))
-            .flat_map(notes)
-            .find(|note| note.owner == b"GNU" && note.kind == NT_GNU_BUILD_ID)
-            .map(|note| note.data.to_vec());
+            .find_map(build_id);
         Some(Self { segments, build_id })
     }
 
@@ -103,6 +129,6 @@ impl Headers {
 }
 
 /// A build id as tools print it.
-pub(crate) fn hex(bytes: &[u8]) -> String {
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -108,6 +108,15 @@ impl Module {
             .map(|load| (self.place(load), load.is_write()))
     }
 
+    /// Whether `address` is in an executable segment. Without the module's headers, any address may be.
+    pub fn is_code(&self, address: Address) -> bool {
+        self.headers.as_ref().is_none_or(|headers| {
+            headers
+                .loads()
+                .any(|load| load.is_executable() && self.place(load).contains(&address))
+        })
+    }
+
     /// Where the index of the unwind table, `.eh_frame_hdr`, is loaded.
     pub fn eh_frame_hdr(&self) -> Option<Range<Address>> {
         self.segment(PT_GNU_EH_FRAME)

@@ -56,3 +56,24 @@ pub(crate) fn thread_name(pid: u32, tid: u32) -> Option<String> {
     let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
     Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
 }
+
+/// The mappings in the text of `smaps` that hold transparent huge pages, with how many bytes.
+pub(crate) fn huge_pages(smaps: &[u8]) -> Vec<(std::ops::Range<Address>, u64)> {
+    let mut current = None;
+    let mut found = Vec::new();
+    for line in smaps.split(|&byte| byte == b'\n') {
+        if let Some(size) = line.strip_prefix(b"AnonHugePages:") {
+            let kibibytes = str::from_utf8(size)
+                .ok()
+                .and_then(|size| size.split_whitespace().next()?.parse::<u64>().ok());
+            found.extend(
+                current
+                    .take()
+                    .zip(kibibytes.filter(|size| *size > 0).map(|size| size * 1024)),
+            );
+        } else if !line.first().is_some_and(u8::is_ascii_uppercase) {
+            current = parse_mapping(line).map(|mapping| mapping.start..mapping.end);
+        }
+    }
+    found
+}

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_NULL, DT_STRSZ, DT_STRTAB, DT_SYMTAB};
-use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB, SectionHeader};
+use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 use goblin::elf::sym::{
     STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT, st_bind, st_type,
 };
@@ -37,17 +37,9 @@ pub struct Symbols {
 
 impl Symbols {
     /// Reads `.dynsym` and `.symtab`; `None` if the file has neither.
-    pub fn of_file(bytes: &[u8]) -> Option<Self> {
-        let header = elf::header(bytes)?;
-        let sections = SectionHeader::parse(
-            bytes,
-            header.e_shoff as usize,
-            header.e_shnum.into(),
-            elf::CONTEXT,
-        )
-        .ok()?;
-        let contents =
-            |section: &SectionHeader| elf::slice(bytes, section.sh_offset, section.sh_size);
+    pub(crate) fn of_file(bytes: &[u8]) -> Option<Self> {
+        let sections = elf::sections(bytes)?;
+        let contents = |section| elf::contents(bytes, section);
         let mut symbols = Self::default();
         for kind in [SHT_DYNSYM, SHT_SYMTAB] {
             if let Some(table) = sections.iter().find(|section| section.sh_type == kind) {

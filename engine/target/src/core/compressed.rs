@@ -84,7 +84,7 @@ impl Sparse {
             chunk.clear();
             let outcome = decoder.by_ref().take(CHUNK).read_to_end(&mut chunk);
             for page in chunk.chunks(PAGE as usize) {
-                if page != &[0; PAGE as usize][..page.len()] {
+                if !crate::elf::is_zero(page) {
                     self.file
                         .write_all_at(page, self.len)
                         .map_err(Failure::Output)?;

@@ -5,11 +5,13 @@ use goblin::elf::note::{NT_FILE, NT_PRSTATUS, NT_SIGINFO};
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE, ProgramHeader};
 use rustc_hash::FxHashMap;
 
-use super::{Contents, Segment};
+use super::{Contents, Segment, held};
 use crate::elf::{self, u32_at, u64_at};
 use crate::{Address, Arch, CoreWriter, Gap, GapCause, Mapping, OsThread, Registers, Signal};
 
 const NT_AUXV: u32 = 6;
+/// Points into the first thread's stack.
+const AT_RANDOM: u64 = 25;
 const AT_SYSINFO_EHDR: u64 = 33;
 /// In place of the number of segments, when that is in the first section header.
 const PN_XNUM: u16 = 0xffff;
@@ -56,7 +58,10 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
     }
     contents.mappings.sort_by_key(|mapping| mapping.start);
     if let Some(notes) = headers.iter().find(|header| header.p_type == PT_NOTE) {
-        read_notes(&mut contents, &bytes[held(notes, bytes.len())]);
+        read_notes(
+            &mut contents,
+            &bytes[held(notes.p_offset, notes.p_filesz, bytes.len())],
+        );
     }
     if contents.threads.is_empty() {
         return Err(match bytes.len() as u64 {
@@ -86,14 +91,11 @@ fn program_headers(bytes: &[u8], header: &Header) -> Option<Vec<ProgramHeader>> 
     ProgramHeader::parse(table, 0, count as usize, elf::CONTEXT).ok()
 }
 
-/// The part of a segment that a file of `size` bytes holds.
-fn held(header: &ProgramHeader, size: usize) -> std::ops::Range<usize> {
-    let clip = |offset: u64| offset.min(size as u64) as usize;
-    clip(header.p_offset)..clip(header.p_offset.saturating_add(header.p_filesz))
-}
-
 fn add_segment(contents: &mut Contents, load: &ProgramHeader, size: usize) {
-    let (start, bytes) = (Address(load.p_vaddr), held(load, size));
+    let (start, bytes) = (
+        Address(load.p_vaddr),
+        held(load.p_offset, load.p_filesz, size),
+    );
     let Some(end) = load
         .p_vaddr
         .checked_add(load.p_memsz)
@@ -126,7 +128,7 @@ fn add_segment(contents: &mut Contents, load: &ProgramHeader, size: usize) {
 }
 
 fn read_notes(contents: &mut Contents, bytes: &[u8]) {
-    let (mut files, mut vdso) = (None, None);
+    let (mut files, mut auxv) = (None, &[][..]);
     for note in elf::notes(bytes) {
         match (note.owner, note.kind) {
             (b"GDB", _) => contents.writer = CoreWriter::Gdb,
@@ -152,22 +154,20 @@ fn read_notes(contents: &mut Contents, bytes: &[u8]) {
                 }
             }
             (b"CORE", NT_FILE) => files = Some(note.data),
-            (b"CORE", NT_AUXV) => {
-                vdso = note
-                    .data
-                    .chunks(16)
-                    .find(|pair| u64_at(pair, 0) == Some(AT_SYSINFO_EHDR))
-                    .and_then(|pair| u64_at(pair, 8));
-            }
+            (b"CORE", NT_AUXV) => auxv = note.data,
             _ => {}
         }
     }
-    if let Some(mapping) = contents
-        .mappings
-        .iter_mut()
-        .find(|mapping| Some(mapping.start.0) == vdso)
-    {
-        mapping.set_name(b"[vdso]");
+    for (key, name) in [(AT_SYSINFO_EHDR, "[vdso]"), (AT_RANDOM, "[stack]")] {
+        let pair = auxv.chunks(16).find(|pair| u64_at(pair, 0) == Some(key));
+        let inside = Address(pair.and_then(|pair| u64_at(pair, 8)).unwrap_or_default());
+        if let Some(mapping) = contents
+            .mappings
+            .iter_mut()
+            .find(|mapping| mapping.contains(inside))
+        {
+            mapping.set_name(name.as_bytes());
+        }
     }
     if let Some(files) = files {
         name_mappings(&mut contents.mappings, files);

@@ -2,6 +2,7 @@
 
 mod compressed;
 mod linux;
+mod minidump;
 
 use std::ops::{Deref, Range};
 use std::path::Path;
@@ -52,11 +53,18 @@ impl Core {
                     .to_owned(),
             ),
             [0x7f, b'E', b'L', b'F', ..] => linux::parse(&bytes)?,
+            [b'M', b'D', b'M', b'P', ..] => minidump::parse(&bytes)?,
             other => return Err(not_a_core(other)),
         };
         contents.segments.sort_by_key(|segment| segment.start);
         Ok(Self { bytes, contents })
     }
+}
+
+/// The part of `size` bytes at `offset` that a file of `file_size` bytes holds.
+fn held(offset: u64, size: u64, file_size: usize) -> Range<usize> {
+    let clip = |offset: u64| offset.min(file_size as u64) as usize;
+    clip(offset)..clip(offset.saturating_add(size))
 }
 
 /// Names the files that are most often mistaken for a core.

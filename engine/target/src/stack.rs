@@ -1,0 +1,303 @@
+//! Where OS threads' stacks lie, and how much of each is in memory.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use crate::elf::{is_zero, u64_at};
+use crate::{Address, Fault, FaultKind, GapCause, Mapping, Origin, PAGE, Process, procfs};
+
+/// The C library's default guard is one page, of at most this size. A larger inaccessible neighbour is something else.
+const MAX_LIBC_GUARD: u64 = 64 * 1024;
+/// Room for a JVM's guard zones as well, below a thread that it has no record of.
+const MAX_GUARD: u64 = 1 << 20;
+/// The largest stack that is measured. A JVM refuses more than 1 GiB.
+const MAX_STACK: u64 = 16 << 30;
+/// How far above a stack pointer to look for the C library's record of the thread.
+const MAX_DESCRIPTOR_SEARCH: u64 = 64 << 20;
+
+const PRESENT: u64 = 1 << 63;
+const SWAPPED: u64 = 1 << 62;
+/// A guard made by `madvise`, which the page map also reports as swapped.
+const GUARD_REGION: u64 = 1 << 58;
+const EXCLUSIVE: u64 = 1 << 56;
+
+/// The extent of a stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StackBounds {
+    /// All of it, the guard included.
+    pub range: Range<Address>,
+    /// Inaccessible bytes at the low end.
+    pub guard: u64,
+    /// `false` if the top is only that of a mapping, which may hold more than this stack.
+    pub exact: bool,
+}
+
+/// How a target let us know which pages are touched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// The kernel's page map: exact.
+    Pagemap,
+    /// The pages of a core that are not all zeros: a lower bound.
+    CoreScan,
+    /// The stack pointer alone: a lower bound of what is committed, and nothing of what is resident.
+    StackPointer,
+}
+
+impl Evidence {
+    /// The word used in records.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pagemap => "pagemap",
+            Self::CoreScan => "core-scan",
+            Self::StackPointer => "stack-pointer",
+        }
+    }
+}
+
+/// The memory that a stack takes, in bytes. Guard pages are in none of the figures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackUse {
+    /// From the stack pointer to the top.
+    pub used: Option<u64>,
+    /// From the lowest touched page to the top.
+    pub committed: Option<u64>,
+    /// In RAM.
+    pub resident: Option<u64>,
+    /// In swap.
+    pub swapped: Option<u64>,
+    /// The part of `resident` that is in transparent huge pages.
+    pub huge: Option<u64>,
+    /// Where the figures come from.
+    pub evidence: Evidence,
+}
+
+#[derive(Default)]
+struct Touched {
+    lowest: Option<Address>,
+    resident: u64,
+    swapped: u64,
+}
+
+/// Measures stacks without faulting in any page.
+pub struct StackGauge<'a> {
+    process: &'a Process,
+    pagemap: Option<File>,
+    page: u64,
+    huge: OnceCell<Vec<(Range<Address>, u64)>>,
+}
+
+impl<'a> StackGauge<'a> {
+    /// A gauge that uses the best evidence that `process` offers.
+    pub fn new(process: &'a Process) -> Self {
+        let pagemap = match process.origin() {
+            Origin::Local { pid } => File::open(format!("/proc/{pid}/pagemap")).ok(),
+            Origin::Remote | Origin::Core(_) => None,
+        };
+        // SAFETY: `sysconf` has no preconditions.
+        let host_page = unsafe { nix::libc::sysconf(nix::libc::_SC_PAGESIZE) } as u64;
+        Self {
+            process,
+            page: if pagemap.is_some() { host_page } else { PAGE },
+            pagemap,
+            huge: OnceCell::new(),
+        }
+    }
+
+    /// Completes a VM's record of a stack with the C library's guard. Without `guard`, the mappings say.
+    pub fn bounds_of(&self, range: Range<Address>, guard: Option<u64>) -> StackBounds {
+        let size = range.end.0.saturating_sub(range.start.0);
+        let mapped_guard = || {
+            self.guard_at(range.start)
+                .map(|guard| guard.end - range.start)
+        };
+        let guard = guard
+            .filter(|guard| *guard > 0)
+            .or_else(mapped_guard)
+            .unwrap_or(0)
+            .min(size);
+        let below = self
+            .guard_at(range.start - 1)
+            .map(|it| range.start - it.start)
+            .filter(|size| *size <= MAX_LIBC_GUARD);
+        let below = below.unwrap_or(0);
+        StackBounds {
+            range: range.start - below..range.start + size,
+            guard: guard + below,
+            exact: true,
+        }
+    }
+
+    /// The stack around the stack pointer of a thread that no VM has a record of.
+    pub fn bounds_around(&self, sp: Address) -> Option<StackBounds> {
+        let mapping = self.process.mapping_at(sp)?;
+        if mapping.path.as_deref() == Some(Path::new("[stack]")) {
+            return Some(StackBounds {
+                range: mapping.start..mapping.end,
+                guard: 0,
+                exact: true,
+            });
+        }
+        let guard = self
+            .guard_at(mapping.start - 1)
+            .map(Mapping::size)
+            .filter(|size| *size <= MAX_GUARD)
+            .unwrap_or(0);
+        let low = mapping.start - guard;
+        let top = self.top_from_descriptor(low, sp..mapping.end);
+        Some(StackBounds {
+            range: low..top.unwrap_or(mapping.end),
+            guard,
+            exact: top.is_some(),
+        })
+    }
+
+    /// gdb's cores call every mapping readable, so a guard is known by being unwritable.
+    fn guard_at(&self, address: Address) -> Option<&Mapping> {
+        self.process
+            .mapping_at(address)
+            .filter(|it| !it.writable && !it.executable && it.path.is_none())
+    }
+
+    /// The kernel merges a stack with a like mapping above it. glibc and musl both keep their record of a thread at
+    /// the top of its stack, and in it the start and the size of the block, side by side.
+    fn top_from_descriptor(&self, low: Address, above: Range<Address>) -> Option<Address> {
+        let memory = self.process.memory();
+        let start = above.start.align_up(8);
+        (0..above
+            .end
+            .0
+            .saturating_sub(start.0)
+            .min(MAX_DESCRIPTOR_SEARCH))
+            .step_by(8)
+            .map(|offset| start + offset)
+            .map_while(|at| Some((at, memory.pointer(at).ok()?)))
+            .find_map(|(at, word)| {
+                let top = (word == low)
+                    .then(|| memory.u64(at + 8).ok())?
+                    .map(|size| low + size)?;
+                (top.0 % PAGE == 0 && top <= above.end && top - at <= MAX_LIBC_GUARD).then_some(top)
+            })
+    }
+
+    /// Measures a stack. `sp` is ignored if it lies elsewhere, as on a signal stack.
+    pub fn measure(&self, bounds: &StackBounds, sp: Option<Address>) -> Result<StackUse, Fault> {
+        self.process.memory().check_cancelled()?;
+        let top = bounds.range.end;
+        let usable = bounds.range.start + bounds.guard..top;
+        let sp = sp.filter(|sp| bounds.range.contains(sp));
+        let (evidence, touched) = match self.process.origin() {
+            _ if top - usable.start > MAX_STACK => (Evidence::StackPointer, None),
+            Origin::Core(_) => (Evidence::CoreScan, self.scan_core(&usable)?),
+            Origin::Local { .. } | Origin::Remote => {
+                (Evidence::Pagemap, self.read_pagemap(&usable))
+            }
+        };
+        let evidence = if touched.is_some() {
+            evidence
+        } else {
+            Evidence::StackPointer
+        };
+        let live = touched.as_ref().filter(|_| evidence == Evidence::Pagemap);
+        let lowest = [
+            touched.as_ref().map(|it| it.lowest.unwrap_or(top)),
+            sp.map(|sp| sp.align_down(self.page)),
+        ];
+        Ok(StackUse {
+            used: sp.map(|sp| top - sp),
+            committed: lowest
+                .into_iter()
+                .flatten()
+                .min()
+                .map(|lowest| top - lowest.max(usable.start)),
+            resident: touched.as_ref().map(|it| it.resident),
+            swapped: live.map(|it| it.swapped),
+            huge: live.map(|it| self.huge_bytes(&usable).min(it.resident)),
+            evidence,
+        })
+    }
+
+    fn read_pagemap(&self, range: &Range<Address>) -> Option<Touched> {
+        let first = range.start.0 / self.page;
+        let mut entries = vec![0; range.end.0.div_ceil(self.page).checked_sub(first)? as usize * 8];
+        self.pagemap
+            .as_ref()?
+            .read_exact_at(&mut entries, first * 8)
+            .ok()?;
+        let mut touched = Touched::default();
+        let mut contents = vec![0; self.page as usize];
+        for (number, entry) in (first..).zip(entries.chunks(8)) {
+            let (page, entry) = (Address(number * self.page), u64_at(entry, 0)?);
+            if entry & (SWAPPED | GUARD_REGION) == SWAPPED {
+                touched.swapped += self.page;
+            } else if entry & PRESENT == 0 {
+                continue;
+            } else if entry & EXCLUSIVE == 0
+                && self
+                    .process
+                    .memory()
+                    .space
+                    .target
+                    .read(page, &mut contents)
+                    .is_ok()
+                && is_zero(&contents)
+            {
+                // A read of an untouched page, as by `gcore`, maps the kernel's one page of zeros, which costs nothing.
+                continue;
+            } else {
+                touched.resident += self.page;
+            }
+            touched.lowest.get_or_insert(page);
+        }
+        Some(touched)
+    }
+
+    /// `None` if the core lacks some of the stack.
+    fn scan_core(&self, range: &Range<Address>) -> Result<Option<Touched>, Fault> {
+        let mut touched = Touched::default();
+        let mut scratch = Vec::new();
+        for page in (range.start.align_up(PAGE).0..range.end.0)
+            .step_by(PAGE as usize)
+            .map(Address)
+        {
+            match self
+                .process
+                .memory()
+                .view(page, PAGE as usize, &mut scratch)
+            {
+                Ok(bytes) if is_zero(bytes) => {}
+                Ok(_) => {
+                    touched.lowest.get_or_insert(page);
+                    touched.resident += PAGE;
+                }
+                Err(fault) => match (
+                    fault.kind,
+                    self.process.mapping_at(page).and_then(|it| it.gap),
+                ) {
+                    (FaultKind::Cancelled, _) => return Err(fault),
+                    (_, Some(gap)) if gap.cause != GapCause::Filtered => return Ok(None),
+                    // The first thread's stack is mapped only as far as it has grown.
+                    _ => {}
+                },
+            }
+        }
+        Ok(touched.lowest.is_some().then_some(touched))
+    }
+
+    fn huge_bytes(&self, range: &Range<Address>) -> u64 {
+        let huge = self.huge.get_or_init(|| match self.process.origin() {
+            Origin::Local { pid } => {
+                procfs::huge_pages(&fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default())
+            }
+            Origin::Remote | Origin::Core(_) => Vec::new(),
+        });
+        let first = huge.partition_point(|(mapping, _)| mapping.end <= range.start);
+        huge[first..]
+            .iter()
+            .take_while(|(mapping, _)| mapping.start < range.end)
+            .map(|(_, bytes)| bytes)
+            .sum()
+    }
+}
