@@ -65,7 +65,8 @@ impl Library {
                 .and_then(Value::object);
             origin.jdk_module = match boot {
                 Some(boot) => {
-                    self.follow(heap, module, &["layer"])? == Some(boot)
+                    // `java.base` is made before any layer.
+                    (name == "java.base" || self.follow(heap, module, &["layer"])? == Some(boot))
                         && cached(&self.hashed_modules, || self.hashed_modules(heap, boot))?
                             .contains(name)
                 }

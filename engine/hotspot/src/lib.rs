@@ -7,6 +7,8 @@ use std::rc::Rc;
 use jweft_model::{Error, Result, Vm};
 use jweft_target::Process;
 
+mod class;
+mod heap;
 mod stream;
 mod tables;
 

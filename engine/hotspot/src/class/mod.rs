@@ -1,0 +1,325 @@
+//! Symbols and classes: `Symbol`, `Klass` and the lists that hold them.
+
+mod fields;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use jweft_model::{
+    Class, ClassInfo, Context, Error, Kind, Result, java_name, limits, modified_utf8,
+};
+use jweft_target::{Address, Memory, Process};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::tables::{Field, Tables};
+use fields::FieldLayout;
+
+/// Entries in the cache of checked classes, which every object's header goes through.
+const SHAPES: usize = 4096;
+
+/// `Klass::_layout_helper`: an instance's size, or an array's header size and element size.
+#[derive(Clone, Copy)]
+pub struct Shape(i32);
+
+impl Shape {
+    /// The bytes of an instance; `None` for an array class.
+    #[inline]
+    pub fn instance_size(self) -> Option<u64> {
+        (self.0 >= 0).then_some(u64::from(self.0 as u32 & !7))
+    }
+
+    /// The offset of an array's element. At the length, that is the array's unaligned size.
+    #[inline]
+    pub fn element_offset(self, index: u32) -> u64 {
+        u64::from((self.0 >> 16) as u8) + (u64::from(index) << (self.0 & 3))
+    }
+
+    /// An array's element type, numbered as in the `newarray` bytecode.
+    pub fn element(self) -> Option<Kind> {
+        use Kind::*;
+        let kinds = [
+            Boolean, Char, Float, Double, Byte, Short, Int, Long, Reference,
+        ];
+        kinds
+            .get(usize::from((self.0 >> 8) as u8).wrapping_sub(4))
+            .copied()
+            .filter(|_| self.0 < 0)
+    }
+}
+
+/// The classes of the boot loader by name, and the first failure to read one's name.
+type BootClasses = (FxHashMap<Vec<u8>, Class>, Option<Error>);
+
+/// The classes of one VM.
+pub struct Classes {
+    process: Rc<Process>,
+    tables: Rc<Tables>,
+    symbol_length: Field,
+    symbol_body: Field,
+    layout_helper: Field,
+    name: Field,
+    superclass: Field,
+    primary_supers: Field,
+    fields: FieldLayout,
+    /// `java.lang.Object`.
+    root: Class,
+    shapes: Box<[Cell<(Option<Class>, Shape)>]>,
+    symbols: RefCell<FxHashMap<Address, Rc<str>>>,
+    names: RefCell<FxHashMap<Class, Rc<str>>>,
+    infos: RefCell<FxHashMap<Class, Rc<ClassInfo>>>,
+    boot: RefCell<Option<BootClasses>>,
+}
+
+/// One of the few classes, such as `Object` or `Class`, that the tables point at.
+pub fn well_known(memory: &Memory, tables: &Tables, name: &str) -> Result<Class> {
+    let old = format!("SystemDictionary::_well_known_klasses[SystemDictionary::{name}_klass_knum]");
+    let slot = match tables.find_global(&old) {
+        Some(slot) => slot,
+        None => tables.global(&format!(
+            "vmClasses::_klasses[static_cast<int>(vmClassID::{name}_klass_knum)]"
+        ))?,
+    };
+    Class::at(
+        memory
+            .pointer(slot)
+            .reading("the VM's basic classes", slot)?,
+    )
+    .ok_or_else(|| Error::unsupported("the JVM has not finished starting; try again in a moment"))
+}
+
+/// The VM joins a hidden class's name and its address with `+`, where Java shows `/`.
+fn external_name(internal: &str) -> Rc<str> {
+    match internal.rsplit_once("+0x") {
+        Some((name, suffix))
+            if suffix
+                .trim_end_matches(';')
+                .bytes()
+                .all(|byte| byte.is_ascii_hexdigit()) =>
+        {
+            format!("{}/0x{suffix}", java_name(name)).into()
+        }
+        _ => java_name(internal),
+    }
+}
+
+impl Classes {
+    /// Resolves the layouts.
+    pub fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
+        Ok(Self {
+            symbol_length: tables.field("Symbol::_length")?,
+            symbol_body: tables.field("Symbol::_body")?,
+            layout_helper: tables.field("Klass::_layout_helper")?,
+            name: tables.field("Klass::_name")?,
+            superclass: tables.field("Klass::_super")?,
+            primary_supers: tables.field("Klass::_primary_supers[0]")?,
+            fields: FieldLayout::new(process.memory(), &tables)?,
+            root: well_known(process.memory(), &tables, "Object")?,
+            shapes: vec![Cell::new((None, Shape(0))); SHAPES].into(),
+            symbols: RefCell::default(),
+            names: RefCell::default(),
+            infos: RefCell::default(),
+            boot: RefCell::default(),
+            process,
+            tables,
+        })
+    }
+
+    fn memory(&self) -> &Memory {
+        self.process.memory()
+    }
+
+    fn symbol_bytes(&self, symbol: Address) -> Result<Vec<u8>> {
+        let length = self
+            .memory()
+            .u16(self.symbol_length.at(symbol))
+            .reading("the name", symbol)?;
+        self.memory()
+            .bytes(self.symbol_body.at(symbol), length.into())
+            .reading("the name", symbol)
+    }
+
+    /// The text of a `Symbol`.
+    pub fn symbol(&self, symbol: Address) -> Result<Rc<str>> {
+        if let Some(text) = self.symbols.borrow().get(&symbol) {
+            return Ok(text.clone());
+        }
+        let text = modified_utf8(&self.symbol_bytes(symbol)?);
+        self.symbols.borrow_mut().insert(symbol, text.clone());
+        Ok(text)
+    }
+
+    /// The shape of a class's objects. Fails unless there is a class at that address.
+    #[inline]
+    pub fn shape(&self, class: Class) -> Result<Shape> {
+        let address = class.address().0;
+        let slot = &self.shapes[((address >> 3) ^ (address >> 15)) as usize % SHAPES];
+        match slot.get() {
+            (cached, shape) if cached == Some(class) => Ok(shape),
+            _ => self
+                .check(class)
+                .inspect(|&shape| slot.set((Some(class), shape))),
+        }
+    }
+
+    #[cold]
+    fn check(&self, class: Class) -> Result<Shape> {
+        let at = class.address();
+        let first_super = self
+            .primary_supers
+            .pointer(self.memory(), at)
+            .reading("the class", at)?;
+        let shape = Shape(
+            self.memory()
+                .i32(self.layout_helper.at(at))
+                .reading("the class", at)?,
+        );
+        let sound = shape.instance_size().map_or(
+            shape.element().is_some() && shape.element_offset(0) >= 12,
+            |size| size > 0,
+        );
+        if !at.0.is_multiple_of(8) || first_super != self.root.address() || !sound {
+            return Err(Error::corrupt("the class", at, "there is no class there"));
+        }
+        Ok(shape)
+    }
+
+    /// `Class.getName()`.
+    pub fn name(&self, class: Class) -> Result<Rc<str>> {
+        if let Some(name) = self.names.borrow().get(&class) {
+            return Ok(name.clone());
+        }
+        self.shape(class)?;
+        let symbol = self
+            .name
+            .pointer(self.memory(), class.address())
+            .reading("the class", class.address())?;
+        let name = external_name(&modified_utf8(&self.symbol_bytes(symbol)?));
+        self.names.borrow_mut().insert(class, name.clone());
+        Ok(name)
+    }
+
+    /// A class's name, superclass and fields.
+    pub fn info(&self, class: Class) -> Result<Rc<ClassInfo>> {
+        if let Some(info) = self.infos.borrow().get(&class) {
+            return Ok(info.clone());
+        }
+        let at = class.address();
+        let element = self.shape(class)?.element();
+        let info = Rc::new(match element {
+            // The VM links `String[]` below `Object[]`; Java doesn't.
+            Some(_) => ClassInfo {
+                name: self.name(class)?,
+                superclass: Some(self.root),
+                fields: Vec::new(),
+                element,
+            },
+            None => ClassInfo {
+                name: self.name(class)?,
+                superclass: Class::at(
+                    self.superclass
+                        .pointer(self.memory(), at)
+                        .reading("the class", at)?,
+                ),
+                fields: self
+                    .declared_fields(at)
+                    .reading("the fields of the class", at)?,
+                element,
+            },
+        });
+        self.infos.borrow_mut().insert(class, info.clone());
+        Ok(info)
+    }
+
+    /// Collects the classes that `links` lead to from `first`. A bad link ends its branch, and is returned too.
+    fn follow(&self, first: Address, links: &[Field]) -> Result<(Vec<Class>, Option<Error>)> {
+        let (mut found, mut seen, mut failure) = (Vec::new(), FxHashSet::default(), None);
+        let mut pending = Vec::from_iter(Class::at(first));
+        while let Some(class) = pending.pop() {
+            let step = self.shape(class).and_then(|_| {
+                if !seen.insert(class) || found.len() == limits::LIST_LENGTH {
+                    return Err(Error::corrupt(
+                        "the class",
+                        class.address(),
+                        "the list of classes has a cycle",
+                    ));
+                }
+                found.push(class);
+                for link in links {
+                    pending.extend(Class::at(link.pointer(self.memory(), class.address())?));
+                }
+                Ok(())
+            });
+            match step {
+                Err(error) if error.is_cancelled() => return Err(error),
+                step => failure = failure.or(step.err()),
+            }
+        }
+        Ok((found, failure))
+    }
+
+    /// Every loaded class, from the tree of subclasses, and the first damage in that tree.
+    pub fn all(&self) -> Result<(Vec<Class>, Option<Error>)> {
+        let links = [
+            self.tables.field("Klass::_next_sibling")?,
+            self.tables.field("Klass::_subklass")?,
+        ];
+        self.follow(self.root.address(), &links)
+    }
+
+    fn boot_classes(&self) -> Result<BootClasses> {
+        let (memory, tables) = (self.memory(), &self.tables);
+        let loader = tables.field("InstanceKlass::_class_loader_data")?;
+        let boot = loader.pointer(memory, self.root.address())?;
+        // The loader's own list spares reading an application's tens of thousands of classes.
+        let (classes, mut failure) = match tables.find_field("ClassLoaderData::_klasses") {
+            Some(first) => self.follow(
+                first.pointer(memory, boot)?,
+                &[tables.field("Klass::_next_link")?],
+            )?,
+            None => self.all()?,
+        };
+        let mut by_name = FxHashMap::default();
+        // Newest come first, so a class wins over the scratch copies that redefining it leaves.
+        for class in classes {
+            if loader.pointer(memory, class.address())? == boot {
+                match self.symbol_bytes(self.name.pointer(memory, class.address())?) {
+                    Ok(name) => drop(by_name.insert(name, class)),
+                    Err(error) if error.is_cancelled() => return Err(error),
+                    Err(error) => failure = failure.or(Some(error)),
+                }
+            }
+        }
+        Ok((by_name, failure))
+    }
+
+    /// The boot loader's class of that name. A class that isn't found in a damaged list is an error.
+    pub fn boot(&self, name: &str) -> Result<Option<Class>> {
+        let mut cache = self.boot.borrow_mut();
+        let (by_name, failure) = match &mut *cache {
+            Some(boot) => boot,
+            empty => empty.insert(
+                self.boot_classes()
+                    .reading("the boot loader's classes", self.root.address())?,
+            ),
+        };
+        match (by_name.get(name.replace('.', "/").as_bytes()), failure) {
+            (None, Some(failure)) => Err(failure.clone()),
+            (class, _) => Ok(class.copied()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hidden_class_is_named_as_java_names_it() {
+        assert_eq!(
+            &*external_name("a/B$$Lambda+0x000000007f0c1a08"),
+            "a.B$$Lambda/0x000000007f0c1a08"
+        );
+        assert_eq!(&*external_name("[La/B+0x800000010;"), "[La.B/0x800000010;");
+        assert_eq!(&*external_name("a/B+0xyz"), "a.B+0xyz");
+    }
+}

@@ -1,0 +1,497 @@
+//! [`Heap`] for HotSpot: references, object headers and sizes.
+
+mod collector;
+pub mod constants;
+mod pause;
+mod roots;
+mod walk;
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use jweft_model::{
+    Array, Class, ClassInfo, Context, Error, Field, Heap, Object, Result, Value, Warnings, limits,
+};
+use jweft_target::{Address, Memory, Process};
+
+use crate::class::{Classes, Shape, well_known};
+use crate::tables::{self, Tables};
+use collector::Collector;
+use constants::{LOCK_BITS, MARK_VALUES, MARKED};
+
+/// How a 32-bit pointer widens.
+#[derive(Clone, Copy)]
+struct Narrow {
+    base: u64,
+    shift: u32,
+}
+
+impl Narrow {
+    /// `prefixes` are the names that the base and the shift have had, without their last word.
+    fn read(memory: &Memory, tables: &Tables, prefixes: [&str; 3]) -> Result<Self> {
+        let prefix = prefixes
+            .into_iter()
+            .find(|prefix| tables.find_global(&format!("{prefix}base")).is_some());
+        let global = |name| tables.global(&format!("{}{name}", prefix.unwrap_or(prefixes[0])));
+        Ok(Self {
+            base: memory.u64(global("base")?)?,
+            shift: memory.u32(global("shift")?)? & 31,
+        })
+    }
+
+    #[inline]
+    fn widen(self, narrow: u64) -> u64 {
+        if narrow == 0 {
+            0
+        } else {
+            self.base.wrapping_add(narrow << self.shift)
+        }
+    }
+}
+
+/// Where an object keeps its class.
+#[derive(Clone, Copy)]
+enum Header {
+    /// In the second word.
+    Wide,
+    /// In half of the second word.
+    Narrow(Narrow),
+    /// In the mark word, from this bit up.
+    Compact(Narrow, u32),
+}
+
+/// What lies between a reference and its object at this stop.
+enum Motion {
+    /// Nothing.
+    Still,
+    /// An object may have been copied, and then its mark word says where to.
+    Copying,
+    /// Objects are being slid together. References and objects are out of step, and nothing records how far.
+    Compacting,
+}
+
+/// The Java heap and the classes of one HotSpot VM at one stop.
+pub struct JavaHeap {
+    process: Rc<Process>,
+    tables: Rc<Tables>,
+    warnings: Warnings,
+    classes: Classes,
+    collector: Collector,
+    /// The `CollectedHeap`.
+    address: Address,
+    narrow_oops: Option<Narrow>,
+    header: Header,
+    alignment: u64,
+    motion: Motion,
+    /// `java.lang.Class`, whose instances differ in size, and where they keep that size and their class.
+    mirror_class: Class,
+    mirror_size: u64,
+    mirror_target: u64,
+    mirror: tables::Field,
+    /// `jdk.internal.vm.StackChunk` and the offset of its `size`.
+    chunk: OnceCell<Option<(Class, u64)>>,
+}
+
+impl JavaHeap {
+    /// Reads how this VM lays out its objects, and what its collector is doing.
+    pub fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
+        let memory = process.memory();
+        let mark = |name| {
+            tables.any_constant(&[
+                &format!("markWord::{name}"),
+                &format!("markOopDesc::{name}"),
+            ])
+        };
+        for (name, expected) in MARK_VALUES {
+            if mark(name)? as u64 != expected {
+                return Err(Error::unsupported(
+                    "this JVM's object headers are of a kind that jweft doesn't know",
+                ));
+            }
+        }
+        let narrow = |new, middle, old| Narrow::read(memory, &tables, [new, middle, old]);
+        let oops = narrow(
+            "CompressedOops::_",
+            "CompressedOops::_narrow_oop._",
+            "Universe::_narrow_oop._",
+        )?;
+        let classes = narrow(
+            "CompressedKlassPointers::_",
+            "CompressedKlassPointers::_narrow_klass._",
+            "Universe::_narrow_klass._",
+        )?;
+        let header = if tables.is_on(memory, "UseCompactObjectHeaders")? {
+            Header::Compact(classes, mark("klass_shift")? as u32 & 63)
+        } else if tables.find_flag("UseCompressedClassPointers").is_none()
+            || tables.is_on(memory, "UseCompressedClassPointers")?
+        {
+            Header::Narrow(classes)
+        } else {
+            Header::Wide
+        };
+        let alignment = tables
+            .find_flag("ObjectAlignmentInBytes")
+            .map_or(Ok(8), |flag| memory.u32(flag))?;
+        let offset = |name| Ok::<_, Error>(u64::from(memory.u32(tables.global(name)?)?));
+        let mut heap = Self {
+            warnings: Warnings::default(),
+            classes: Classes::new(process.clone(), tables.clone())?,
+            collector: Collector::of(memory, &tables)?,
+            address: memory.pointer(tables.global("Universe::_collectedHeap")?)?,
+            narrow_oops: tables.is_on(memory, "UseCompressedOops")?.then_some(oops),
+            header,
+            alignment: u64::from(alignment).clamp(8, 256).next_power_of_two(),
+            motion: Motion::Still,
+            mirror_class: well_known(memory, &tables, "Class")?,
+            mirror_size: offset("java_lang_Class::_oop_size_offset")?,
+            mirror_target: offset("java_lang_Class::_klass_offset")?,
+            mirror: tables.field("Klass::_java_mirror")?,
+            chunk: OnceCell::new(),
+            tables: tables.clone(),
+            process: process.clone(),
+        };
+        heap.motion = heap
+            .find_motion()
+            .reading("the collector's state", heap.address)?;
+        Ok(heap)
+    }
+
+    /// The text of a `Symbol`. Cached.
+    pub fn symbol(&self, symbol: Address) -> Result<Rc<str>> {
+        self.classes.symbol(symbol)
+    }
+
+    /// `Class.getName()`. Fails unless there is a class at that address. Cached.
+    pub fn class_name(&self, class: Class) -> Result<Rc<str>> {
+        self.classes.name(class)
+    }
+
+    /// The bytes of an instance. A stack chunk's stack starts there.
+    pub fn instance_size(&self, class: Class) -> Result<u64> {
+        let size = self.classes.shape(class)?.instance_size();
+        size.ok_or_else(|| Error::corrupt("the class", class.address(), "it is an array class"))
+    }
+
+    /// Whether references in the heap have 32 bits.
+    pub fn compressed_oops(&self) -> bool {
+        self.narrow_oops.is_some()
+    }
+
+    /// The collector's usual name.
+    pub fn collector(&self) -> &'static str {
+        self.collector.name()
+    }
+
+    /// The `JavaThread`s on the VM's list.
+    pub fn java_threads(&self) -> Result<Vec<Address>> {
+        let (memory, tables) = (self.memory(), &self.tables);
+        let too_long =
+            |at| Error::corrupt("the list of threads", at, "it is longer than any real one");
+        if let Some(slot) = tables.find_global("ThreadsSMRSupport::_java_thread_list") {
+            let list = memory.pointer(slot)?;
+            let read = || {
+                let length = memory.u32(tables.field("ThreadsList::_length")?.at(list))?;
+                if length as usize > limits::PLATFORM_THREADS {
+                    return Err(too_long(list));
+                }
+                let array = tables
+                    .field("ThreadsList::_threads")?
+                    .pointer(memory, list)?;
+                (0..u64::from(length))
+                    .map(|index| Ok(memory.pointer(array + 8 * index)?))
+                    .collect()
+            };
+            return read().reading("the list of threads", list);
+        }
+        let link = tables.field("JavaThread::_next")?;
+        let (mut threads, mut next) = (
+            Vec::new(),
+            memory.pointer(tables.global("Threads::_thread_list")?)?,
+        );
+        while !next.is_null() {
+            if threads.len() == limits::PLATFORM_THREADS {
+                return Err(too_long(next));
+            }
+            threads.push(next);
+            next = link
+                .pointer(memory, next)
+                .reading("the list of threads", next)?;
+        }
+        threads.reverse();
+        Ok(threads)
+    }
+
+    /// The object in a full-width root outside the heap, such as an `OopHandle`'s slot or a JNI handle.
+    pub fn oop_handle(&self, slot: Address) -> Result<Option<Object>> {
+        if slot.is_null() {
+            return Ok(None);
+        }
+        self.resolve(self.memory().u64(slot).reading("the handle", slot)?)
+    }
+
+    /// The object that a compressed reference stands for.
+    #[inline]
+    pub fn decode_narrow(&self, narrow: u32) -> Result<Option<Object>> {
+        let oops = self
+            .narrow_oops
+            .ok_or_else(|| Error::unsupported("this JVM doesn't compress references"))?;
+        self.resolve(oops.widen(narrow.into()))
+    }
+
+    /// The object that a full-width reference stands for, wherever the collector has moved it.
+    #[inline]
+    pub fn resolve(&self, raw: u64) -> Result<Option<Object>> {
+        match self.motion {
+            Motion::Still => Ok(Object::at(Address(raw))),
+            _ => self.resolve_moving(raw),
+        }
+    }
+
+    #[inline(never)]
+    fn resolve_moving(&self, raw: u64) -> Result<Option<Object>> {
+        let Some(object) = Object::at(Address(raw)) else {
+            return Ok(None);
+        };
+        match &self.motion {
+            Motion::Still => Ok(Some(object)),
+            Motion::Copying => {
+                let mark = self.mark(object)?;
+                // Bit 2 with the lock bits says that the copy failed, and the object stays.
+                let copy =
+                    Object::at(Address(mark & !LOCK_BITS)).filter(|_| mark & 0b111 == MARKED);
+                Ok(copy.or(Some(object)))
+            }
+            Motion::Compacting => Err(pause::compacting()),
+        }
+    }
+
+    /// An object's mark word.
+    #[inline]
+    pub fn mark(&self, object: Object) -> Result<u64> {
+        self.memory()
+            .u64(object.address())
+            .reading("the object", object.address())
+    }
+
+    #[inline]
+    fn load(&self, slot: Address) -> Result<Option<Object>> {
+        self.resolve(match self.narrow_oops {
+            Some(oops) => oops.widen(self.memory().u32(slot)?.into()),
+            None => self.memory().u64(slot)?,
+        })
+    }
+
+    /// The class that the header at `at` names, unchecked.
+    #[inline]
+    fn class_pointer(&self, at: Address) -> Result<Option<Class>> {
+        let memory = self.memory();
+        Ok(Class::at(Address(match self.header {
+            Header::Wide => memory.u64(at + 8)?,
+            Header::Narrow(classes) => classes.widen(memory.u32(at + 8)?.into()),
+            Header::Compact(classes, shift) => classes.widen(memory.u64(at)? >> shift),
+        })))
+    }
+
+    #[inline]
+    fn header_of(&self, at: Address) -> Result<(Class, Shape)> {
+        let class = self.class_pointer(at).reading("the object", at)?;
+        match class.map(|class| self.classes.shape(class).map(|shape| (class, shape))) {
+            Some(Ok(header)) if at.0 & (self.alignment - 1) == 0 => Ok(header),
+            other => Err(no_object(at, other.and_then(Result::err))),
+        }
+    }
+
+    #[inline]
+    fn length(&self, array: Address) -> Result<u32> {
+        let offset = match self.header {
+            Header::Compact(..) => 8,
+            Header::Narrow(_) => 12,
+            Header::Wide => 16,
+        };
+        let length = self
+            .memory()
+            .i32(array + offset)
+            .reading("the array", array)?;
+        u32::try_from(length)
+            .map_err(|_| Error::corrupt("the array", array, "its length is negative"))
+    }
+
+    fn chunk_class(&self) -> Result<Option<(Class, u64)>> {
+        if let Some(&chunk) = self.chunk.get() {
+            return Ok(chunk);
+        }
+        let mut chunk = None;
+        if let Some(class) = self.classes.boot("jdk.internal.vm.StackChunk")? {
+            chunk = self
+                .field(class, "size")?
+                .map(|size| (class, u64::from(size.offset)));
+        }
+        Ok(*self.chunk.get_or_init(|| chunk))
+    }
+
+    /// The size of the object at `at`, given what [`JavaHeap::chunk_class`] returned.
+    #[inline]
+    fn size(
+        &self,
+        at: Address,
+        (class, shape): (Class, Shape),
+        chunk: Option<(Class, u64)>,
+    ) -> Result<u64> {
+        let words = |offset| {
+            self.memory()
+                .u32(at + offset)
+                .map(u64::from)
+                .reading("the object", at)
+        };
+        let size = match (shape.instance_size(), chunk) {
+            (None, _) => shape.element_offset(self.length(at)?),
+            (Some(fixed), _) if class == self.mirror_class => {
+                fixed.max(8 * words(self.mirror_size)?)
+            }
+            (Some(fixed), Some((chunk, size))) if class == chunk => {
+                // A bitmap follows the stack, with a bit wherever a reference could lie.
+                let stack = words(size)?;
+                fixed + 8 * (stack + (stack << u32::from(self.compressed_oops())).div_ceil(64))
+            }
+            (Some(fixed), _) => fixed,
+        };
+        Ok((size + self.alignment - 1) & !(self.alignment - 1))
+    }
+
+    fn element_address(&self, array: Object, index: u32) -> Result<Address> {
+        Ok(array.address() + self.header_of(array.address())?.1.element_offset(index))
+    }
+}
+
+/// `cause` is why the class that the header names was refused.
+#[cold]
+fn no_object(at: Address, cause: Option<Error>) -> Error {
+    use jweft_model::Cause::Fault;
+    use jweft_target::FaultKind::Unmapped;
+    // A class that the core leaves out is no sign of damage, and its message has the cure.
+    let telling =
+        cause.filter(|error| matches!(error.cause(), Fault(fault) if fault.kind != Unmapped));
+    telling.unwrap_or_else(|| Error::corrupt("the object", at, "no object starts there"))
+}
+
+impl Heap for JavaHeap {
+    #[inline]
+    fn memory(&self) -> &Memory {
+        self.process.memory()
+    }
+
+    fn warnings(&self) -> &Warnings {
+        &self.warnings
+    }
+
+    fn object_at(&self, address: Address) -> Result<Object> {
+        self.locate(address)
+    }
+
+    #[inline]
+    fn class_of(&self, object: Object) -> Result<Class> {
+        Ok(self.header_of(object.address())?.0)
+    }
+
+    fn size_of(&self, object: Object) -> Result<u64> {
+        self.size(
+            object.address(),
+            self.header_of(object.address())?,
+            self.chunk_class()?,
+        )
+    }
+
+    #[inline]
+    fn reference(&self, object: Object, offset: u32) -> Result<Option<Object>> {
+        self.load(object.address() + u64::from(offset))
+            .reading("the object", object.address())
+    }
+
+    fn array(&self, array: Object) -> Result<Array> {
+        let at = array.address();
+        let element = self
+            .header_of(at)?
+            .1
+            .element()
+            .ok_or_else(|| Error::corrupt("the array", at, "it is no array"))?;
+        Ok(Array {
+            element,
+            length: self.length(at)?,
+        })
+    }
+
+    fn element(&self, array: Object, index: u32) -> Result<Option<Object>> {
+        self.load(self.element_address(array, index)?)
+            .reading("the array", array.address())
+    }
+
+    fn elements(&self, array: Object, first: u32, bytes: &mut [u8]) -> Result<()> {
+        self.memory()
+            .read(self.element_address(array, first)?, bytes)
+            .reading("the array", array.address())
+    }
+
+    fn class(&self, class: Class) -> Result<Rc<ClassInfo>> {
+        self.classes.info(class)
+    }
+
+    fn classes(&self) -> Result<Vec<Class>> {
+        let (classes, failure) = self.classes.all()?;
+        self.warnings
+            .survive("some classes are missing", failure.map_or(Ok(()), Err))?;
+        Ok(classes)
+    }
+
+    fn boot_class(&self, name: &str) -> Result<Option<Class>> {
+        self.classes.boot(name)
+    }
+
+    fn static_value(&self, class: Class, field: &Field) -> Result<Value> {
+        // Until a class has its mirror, its statics have their default values.
+        match self.mirror(class)? {
+            Some(mirror) => self.value(mirror, field),
+            None => Ok(field
+                .kind
+                .size()
+                .map_or(Value::Reference(None), |_| field.kind.value(0))),
+        }
+    }
+
+    fn mirror(&self, class: Class) -> Result<Option<Object>> {
+        let mut slot = self.mirror.at(class.address());
+        if self.tables.type_of("Klass::_java_mirror") == Some("OopHandle") {
+            slot = self
+                .memory()
+                .pointer(slot)
+                .reading("the class", class.address())?;
+        }
+        self.oop_handle(slot)
+    }
+
+    fn mirrored(&self, mirror: Object) -> Result<Option<Class>> {
+        let at = mirror.address();
+        if self.class_of(mirror)? != self.mirror_class {
+            return Err(Error::corrupt("the object", at, "it is no java.lang.Class"));
+        }
+        Ok(Class::at(
+            self.memory()
+                .pointer(at + self.mirror_target)
+                .reading("the object", at)?,
+        ))
+    }
+
+    fn used_bytes(&self) -> Result<u64> {
+        Ok(self
+            .spans()?
+            .iter()
+            .fold(0, |sum, span| sum.saturating_add(span.end - span.start)))
+    }
+
+    fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        self.walk(visit)
+    }
+
+    fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
+        self.visit_roots(visit)
+    }
+}

@@ -1,0 +1,135 @@
+//! What a collector that stops the world was doing when the target was stopped.
+//!
+//! A young collection copies objects and leaves their new addresses behind, so every reference can be followed. A
+//! full one marks, then plans, then rewrites references and slides objects: from the plan on, nothing can be trusted.
+
+use jweft_model::{Error, Heap, Result};
+
+use super::collector::Collector;
+use super::constants::{
+    FULL_COLLECTIONS, HEAP_LOG, HEAP_LOG_RECORD, HEAP_LOG_WORDS, LOCK_BITS, MARKED,
+};
+use super::{Header, JavaHeap, Motion};
+
+pub(super) fn compacting() -> Error {
+    Error::unsupported(
+        "the JVM was stopped while a full collection was compacting the heap, so no object can be read; \
+         stop it again, or take another core",
+    )
+}
+
+/// The count of full collections at the end of the last collection, from the VM's log for crash reports.
+/// `None` if `records` is not that log.
+fn logged_full_collections(records: &[u8]) -> Option<u32> {
+    let text = String::from_utf8_lossy(records);
+    let counts = |rest: &str| {
+        let (all, rest) = rest.split_once(" (full ")?;
+        Some((
+            all.parse::<u32>().ok()?,
+            rest.split_once(')')?.0.parse().ok()?,
+        ))
+    };
+    let after = text
+        .split("after GC invocations=")
+        .skip(1)
+        .filter_map(counts)
+        .max();
+    after
+        .map(|(_, full)| full)
+        .or(text.contains("before GC invocations=").then_some(0))
+}
+
+impl JavaHeap {
+    pub(super) fn find_motion(&self) -> Result<Motion> {
+        let active = self.tables.any_field(&[
+            "CollectedHeap::_is_stw_gc_active",
+            "CollectedHeap::_is_gc_active",
+        ])?;
+        if self.memory().u8(active.at(self.address))? == 0 || self.collector == Collector::Epsilon {
+            return Ok(Motion::Still);
+        }
+        Ok(if !self.in_full_collection()? {
+            Motion::Copying
+        } else if self.nothing_is_planned()? {
+            Motion::Still
+        } else {
+            Motion::Compacting
+        })
+    }
+
+    /// The VM counts a full collection as it begins, and logs the count as it ends. Without the log, assume the worst.
+    fn in_full_collection(&self) -> Result<bool> {
+        let memory = self.memory();
+        let all = self
+            .tables
+            .field("CollectedHeap::_total_collections")?
+            .at(self.address);
+        let full = memory.u32(all + FULL_COLLECTIONS)?;
+        if full == 0 || full > memory.u32(all)? {
+            return Ok(full != 0);
+        }
+        let entries = self
+            .tables
+            .find_flag("LogEventsBufferEntries")
+            .map_or(Ok(10), |flag| memory.u32(flag))?;
+        let log = memory.pointer(self.address + HEAP_LOG)?;
+        for word in 1..HEAP_LOG_WORDS {
+            // The records' address follows the log's capacity, its next index and its count.
+            let at = log + 8 * word;
+            if memory.u32(at).ok() == Some(entries) || memory.u32(at + 4).ok() == Some(entries) {
+                let records = memory
+                    .pointer(at + 16)
+                    .and_then(|at| memory.bytes(at, entries.min(4096) as usize * HEAP_LOG_RECORD));
+                if let Some(logged) = records
+                    .ok()
+                    .and_then(|records| logged_full_collections(&records))
+                {
+                    return Ok(logged != full);
+                }
+            }
+        }
+        memory.check_cancelled()?;
+        Ok(true)
+    }
+
+    /// Whether a full collection is still marking, or is over: the heap parses, and no object has a destination.
+    fn nothing_is_planned(&self) -> Result<bool> {
+        // Before JDK 23 the parallel collector keeps its plan in tables of its own, and objects show no sign of it.
+        let plans_in_headers = match self.collector {
+            Collector::Parallel => self.tables.find_flag("UseCompactObjectHeaders").is_some(),
+            collector => collector != Collector::Cms,
+        };
+        if !plans_in_headers {
+            return Ok(false);
+        }
+        let destination = match self.header {
+            Header::Compact(_, shift) => (1 << shift) - 1,
+            _ => u64::MAX,
+        } & !0b111;
+        let walked = self.walk_strictly(&mut |object, _| match self.mark(object)? {
+            mark if mark & LOCK_BITS == MARKED && mark & destination != 0 => Err(compacting()),
+            _ => Ok(()),
+        });
+        match walked {
+            Err(error) if error.is_cancelled() => Err(error),
+            walked => Ok(walked.is_ok()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_finished_collection_gives_the_count_wherever_it_lies_in_the_ring() {
+        let ring = b"{Heap after GC invocations=12 (full 3):\0\xff{Heap before GC invocations=12 (full 4):\0\
+                     {Heap after GC invocations=9 (full 2):\0";
+        assert_eq!(logged_full_collections(ring), Some(3));
+        assert_eq!(
+            logged_full_collections(b"{Heap before GC invocations=0 (full 0):"),
+            Some(0)
+        );
+        assert_eq!(logged_full_collections(b"something else"), None);
+    }
+}

@@ -1,0 +1,142 @@
+//! The objects that the VM keeps alive outside any stack.
+
+use jweft_model::{Context, Error, Heap, Object, Result, limits};
+use jweft_target::Address;
+
+use super::JavaHeap;
+use super::constants::{ACTIVE_ARRAY, STORAGE_BLOCK, STORAGE_WORDS};
+
+type Visit<'a> = &'a mut dyn FnMut(Object) -> Result<()>;
+
+impl JavaHeap {
+    /// Visits the JNI global references, and each class's mirror and resolved constants.
+    pub(super) fn visit_roots(&self, visit: Visit) -> Result<()> {
+        let globals = self.jni_globals();
+        for slot in self
+            .warnings
+            .survive("the JNI global references are missing", globals)?
+            .unwrap_or_default()
+        {
+            self.oop_handle(slot)?.map_or(Ok(()), &mut *visit)?;
+        }
+        let (memory, tables) = (self.memory(), &self.tables);
+        let (pool, cache) = (
+            tables.field("InstanceKlass::_constants")?,
+            tables.field("ConstantPool::_cache")?,
+        );
+        let in_cache = tables.find_field("ConstantPoolCache::_resolved_references");
+        let resolved =
+            in_cache.map_or_else(|| tables.field("ConstantPool::_resolved_references"), Ok)?;
+        for class in self.classes()? {
+            let constants = || {
+                if self.classes.shape(class)?.instance_size().is_none() {
+                    return Ok(None);
+                }
+                let pool = pool.pointer(memory, class.address())?;
+                let holder = if in_cache.is_some() {
+                    cache.pointer(memory, pool)?
+                } else {
+                    pool
+                };
+                holder.non_null().map_or(Ok(None), |holder| {
+                    self.oop_handle(resolved.pointer(memory, holder)?)
+                })
+            };
+            for root in [self.mirror(class), constants()] {
+                let root = self
+                    .warnings
+                    .survive("some roots of classes are missing", root)?;
+                root.flatten().map_or(Ok(()), &mut *visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The slots of the JNI global references.
+    fn jni_globals(&self) -> Result<Vec<Address>> {
+        const NAME: &str = "JNIHandles::_global_handles";
+        let mut storage = self.tables.global(NAME)?;
+        if self
+            .tables
+            .type_of(NAME)
+            .is_some_and(|name| name.ends_with('*'))
+        {
+            storage = self.memory().pointer(storage)?;
+        }
+        let slots = match self.tables.find_global("JNIHandles::_deleted_handle") {
+            Some(deleted) => self.handle_blocks(storage, self.memory().u64(deleted)?),
+            None => self.storage_slots(storage),
+        };
+        slots.reading("the JNI global references", storage)
+    }
+
+    /// The slots in use in an `OopStorage`.
+    fn storage_slots(&self, storage: Address) -> Result<Vec<Address>> {
+        let memory = self.memory();
+        let owned = |block: Address| {
+            memory
+                .pointer(block + STORAGE_BLOCK.1)
+                .is_ok_and(|owner| owner == storage)
+        };
+        let mut candidates =
+            (0..STORAGE_WORDS).filter_map(|word| memory.pointer(storage + 8 * word).ok());
+        let Some(array) =
+            candidates.find(|&array| memory.pointer(array + ACTIVE_ARRAY.1).is_ok_and(owned))
+        else {
+            memory.check_cancelled()?;
+            return Err(Error::unsupported(
+                "this JVM keeps them in a way that jweft doesn't know",
+            ));
+        };
+        let mut slots = Vec::new();
+        for index in 0..memory
+            .u64(array + ACTIVE_ARRAY.0)?
+            .min(limits::LIST_LENGTH as u64 / 64)
+        {
+            let block = memory.pointer(array + ACTIVE_ARRAY.1 + 8 * index)?;
+            if !owned(block) {
+                return Err(Error::corrupt(
+                    "the block of handles",
+                    block,
+                    "it belongs to no storage",
+                ));
+            }
+            let used = memory.u64(block + STORAGE_BLOCK.0)?;
+            slots.extend(
+                (0..64)
+                    .filter(|bit| used >> bit & 1 != 0)
+                    .map(|bit| block + 8 * bit),
+            );
+        }
+        Ok(slots)
+    }
+
+    /// The slots in use in a chain of `JNIHandleBlock`s, as JDK 8 has for global references.
+    fn handle_blocks(&self, mut block: Address, deleted: u64) -> Result<Vec<Address>> {
+        let (memory, tables) = (self.memory(), &self.tables);
+        let field = |name| tables.field(&format!("JNIHandleBlock::{name}"));
+        let (handles, top, next) = (field("_handles")?, field("_top")?, field("_next")?);
+        let capacity = (tables.constant("JNIHandleBlock::block_size_in_oops")? as u64).min(64);
+        let mut slots = Vec::new();
+        for _ in 0..limits::LIST_LENGTH / 256 {
+            if block.is_null() {
+                return Ok(slots);
+            }
+            for slot in (0..top.unsigned(memory, block)?.min(capacity))
+                .map(|index| handles.at(block) + 8 * index)
+            {
+                // A free slot holds a marker, or links to another free slot.
+                let value = memory.pointer(slot)?;
+                if value.0 != deleted && self.header_of(value).is_ok() {
+                    slots.push(slot);
+                }
+            }
+            block = next.pointer(memory, block)?;
+        }
+        Err(Error::corrupt(
+            "the block of handles",
+            block,
+            "the blocks form a cycle",
+        ))
+    }
+}
