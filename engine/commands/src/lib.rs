@@ -17,6 +17,7 @@ mod session;
 mod stats;
 mod style;
 mod vthreads;
+mod weave;
 
 pub use console::Console;
 pub use failure::{Failure, Status};

@@ -1,12 +1,256 @@
 //! `nmt-stacks`: the memory that stacks take.
 
+mod text;
+
+use jweft_model::{OsStack, Reach, ThreadRole};
+use jweft_target::{Address, Evidence, Process, Registers, StackBounds, StackGauge};
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+
+use crate::Session;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {}
 
-pub fn run(_args: &Args, _cx: &mut Context) -> Result<()> {
-    Err(Failure::NoAnswer("not built yet".into()))
+/// One OS thread's stack.
+#[derive(Default, Serialize)]
+#[serde(tag = "type", rename = "stack")]
+struct Row {
+    os_tid: u32,
+    name: Option<String>,
+    role: &'static str,
+    low: Option<String>,
+    high: Option<String>,
+    #[serde(flatten)]
+    sizes: Sizes,
+    method: Option<&'static str>,
+    exact: bool,
+    #[serde(skip)]
+    evidence: Option<Evidence>,
+}
+
+/// The figures of one stack or of several, in bytes. A sum is of the figures that are known.
+#[derive(Clone, Copy, Default, Serialize)]
+struct Sizes {
+    reserved: Option<u64>,
+    guard: Option<u64>,
+    committed: Option<u64>,
+    resident: Option<u64>,
+    used: Option<u64>,
+    swapped: Option<u64>,
+    huge: Option<u64>,
+    nmt_committed: Option<u64>,
+    java_stack: Option<u64>,
+    java_stack_used: Option<u64>,
+}
+
+impl Sizes {
+    fn sum<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> Self {
+        let sum = |field: fn(&Self) -> Option<u64>| {
+            rows.clone()
+                .filter_map(|row| field(&row.sizes))
+                .reduce(u64::saturating_add)
+        };
+        Self {
+            reserved: sum(|it| it.reserved),
+            guard: sum(|it| it.guard),
+            committed: sum(|it| it.committed),
+            resident: sum(|it| it.resident),
+            used: sum(|it| it.used),
+            swapped: sum(|it| it.swapped),
+            huge: sum(|it| it.huge),
+            nmt_committed: sum(|it| it.nmt_committed),
+            java_stack: sum(|it| it.java_stack),
+            java_stack_used: sum(|it| it.java_stack_used),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "totals")]
+struct Totals {
+    threads: usize,
+    #[serde(flatten)]
+    sizes: Sizes,
+    exact: bool,
+    virtual_stacks: VirtualStacks,
+    pools: Vec<Pool>,
+    explanations: Vec<String>,
+}
+
+/// The memory that holds virtual threads' frames, apart from any OS stack.
+#[derive(Default, Serialize)]
+struct VirtualStacks {
+    count: usize,
+    bytes: u64,
+    in_heap: bool,
+}
+
+#[derive(Serialize)]
+struct Pool {
+    name: &'static str,
+    count: u64,
+    bytes: u64,
+}
+
+pub fn run(_args: &Args, cx: &mut Context) -> Result<()> {
+    let session = cx.session()?;
+    let mut rows = measure(&session)?;
+    let virtual_stacks = virtual_stacks(&session)?;
+    let pools = session
+        .warnings()
+        .survive("cached stacks are missing", session.vm().stack_pools())?;
+    cx.resume();
+
+    rows.sort_by_key(|row| {
+        (
+            std::cmp::Reverse((row.sizes.resident, row.sizes.committed)),
+            row.os_tid,
+        )
+    });
+    let sizes = Sizes::sum(rows.iter());
+    let totals = Totals {
+        threads: rows.len(),
+        sizes,
+        exact: rows.iter().all(|row| row.exact),
+        virtual_stacks,
+        pools: pools
+            .into_iter()
+            .flatten()
+            .map(|pool| Pool {
+                name: pool.name,
+                count: pool.count,
+                bytes: pool.bytes,
+            })
+            .collect(),
+        explanations: text::explanations(&rows, &sizes),
+    };
+    if !cx.out.json {
+        return Ok(text::write(&mut cx.out, &rows, &totals)?);
+    }
+    rows.iter().try_for_each(|row| cx.out.record(row))?;
+    cx.out.record(&totals)
+}
+
+/// A row for each thread that the VM or the OS lists.
+fn measure(session: &Session) -> jweft_model::Result<Vec<Row>> {
+    let process = session.process();
+    let known = session.warnings().survive(
+        "the VM's records of its threads are missing",
+        session.vm().os_stacks(),
+    )?;
+    let gauge = StackGauge::new(process);
+    let mut seen = FxHashSet::default();
+    let mut rows = Vec::new();
+    let mut add = |tid: u32, record: Option<OsStack>| -> jweft_model::Result<()> {
+        let range = record.as_ref().and_then(|record| record.range.clone());
+        let os_tid = range
+            .clone()
+            .and_then(|range| process.thread_on(tid, range))
+            .map_or(tid, |thread| thread.tid);
+        if !seen.insert(os_tid) {
+            return Ok(());
+        }
+        let sp = process.registers(os_tid).and_then(Registers::sp);
+        let bounds = match range {
+            Some(range) => {
+                Some(gauge.bounds_of(range, record.as_ref().and_then(|record| record.guard)))
+            }
+            None => sp.and_then(|sp| gauge.bounds_around(sp)),
+        };
+        let mut row = describe(process, os_tid, sp, record);
+        match bounds {
+            Some(bounds) => fill(&mut row, &gauge, &bounds, sp)?,
+            None => session.warnings().gap(format!("the stack of OS thread {os_tid} is missing: neither the VM nor the target says where it lies")),
+        }
+        rows.push(row);
+        Ok(())
+    };
+    // A thread that the VM has made but not yet started has no OS thread.
+    for record in known
+        .into_iter()
+        .flatten()
+        .filter(|record| record.os_tid != 0)
+    {
+        add(record.os_tid, Some(record))?;
+    }
+    for thread in process.threads() {
+        add(thread.tid, None)?;
+    }
+    Ok(rows)
+}
+
+fn describe(process: &Process, os_tid: u32, sp: Option<Address>, record: Option<OsStack>) -> Row {
+    let first_stack = sp
+        .and_then(|sp| process.mapping_at(sp)?.path.as_ref())
+        .is_some_and(|path| path.as_os_str() == "[stack]");
+    let java_stack = record
+        .as_ref()
+        .and_then(|record| record.java_stack.as_ref());
+    Row {
+        os_tid,
+        role: match record.as_ref().map(|record| record.role) {
+            Some(ThreadRole::Java) => "java",
+            Some(ThreadRole::Compiler) => "compiler",
+            Some(ThreadRole::Collector) => "collector",
+            Some(ThreadRole::Vm) => "vm",
+            None if first_stack => "primordial",
+            None => "other",
+        },
+        sizes: Sizes {
+            nmt_committed: record.as_ref().and_then(|record| record.tracked_committed),
+            java_stack: java_stack.map(|stack| stack.range.end - stack.range.start),
+            java_stack_used: java_stack.map(|stack| stack.used),
+            ..Sizes::default()
+        },
+        name: record
+            .and_then(|record| record.name)
+            .or_else(|| process.thread_name(os_tid)),
+        ..Row::default()
+    }
+}
+
+fn fill(
+    row: &mut Row,
+    gauge: &StackGauge,
+    bounds: &StackBounds,
+    sp: Option<Address>,
+) -> jweft_model::Result<()> {
+    let measured = gauge.measure(bounds, sp)?;
+    row.low = Some(bounds.range.start.to_string());
+    row.high = Some(bounds.range.end.to_string());
+    row.sizes = Sizes {
+        reserved: Some(bounds.range.end - bounds.range.start),
+        guard: Some(bounds.guard),
+        committed: measured.committed,
+        resident: measured.resident,
+        used: measured.used,
+        swapped: measured.swapped,
+        huge: measured.huge,
+        ..row.sizes
+    };
+    row.evidence = Some(measured.evidence);
+    row.method = Some(measured.evidence.name());
+    row.exact = bounds.exact && measured.evidence == Evidence::Pagemap;
+    Ok(())
+}
+
+fn virtual_stacks(session: &Session) -> jweft_model::Result<VirtualStacks> {
+    let threads = session.threads(Reach::Alive, &|thread| thread.is_virtual);
+    let threads = session
+        .warnings()
+        .survive("virtual threads' stacks are missing", threads)?
+        .unwrap_or_default();
+    let sizes = threads
+        .iter()
+        .filter(|thread| thread.is_virtual && thread.stack_bytes > 0)
+        .map(|thread| thread.stack_bytes);
+    Ok(VirtualStacks {
+        count: sizes.clone().count(),
+        bytes: sizes.fold(0, u64::saturating_add),
+        in_heap: session.vm().description().stacks_in_heap,
+    })
 }

@@ -2,7 +2,7 @@
 //!
 //! Threads are *seized*, not attached: no `SIGSTOP` is sent, so if jweft dies the kernel lets them all run on.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::IoSliceMut;
 use std::time::{Duration, Instant};
 use std::{fs, mem, ptr, thread};
@@ -10,6 +10,7 @@ use std::{fs, mem, ptr, thread};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::ptrace;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use rustc_hash::FxHashSet;
@@ -35,6 +36,8 @@ pub(crate) struct Live {
     pid: u32,
     since: Instant,
     tracees: RefCell<Vec<Tracee>>,
+    /// Our own signal mask from before the stop.
+    mask: Cell<Option<SigSet>>,
 }
 
 impl Live {
@@ -43,7 +46,11 @@ impl Live {
         let pid = procfs::status(id, id, "Tgid")
             .and_then(|pid| pid.parse().ok())
             .ok_or(NO_PROCESS)?;
+        // Ctrl-Z must wait: a suspended jweft would leave the process stopped.
+        let suspending = Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU;
+        let mask = Cell::new(suspending.thread_swap_mask(SigmaskHow::SIG_BLOCK).ok());
         let live = Self {
+            mask,
             pid,
             since: Instant::now(),
             tracees: RefCell::default(),
@@ -282,7 +289,12 @@ impl Target for Live {
         let mut tracees = self.tracees.take();
         tracees.retain_mut(|tracee| tracee.stopped || tracee.poll());
         tracees.iter().for_each(Tracee::detach);
-        (!tracees.is_empty()).then(|| self.since.elapsed())
+        let pause = (!tracees.is_empty()).then(|| self.since.elapsed());
+        if let Some(mask) = self.mask.take() {
+            // A mask that the kernel gave us is never refused.
+            let _ = mask.thread_set_mask();
+        }
+        pause
     }
 }
 

@@ -193,7 +193,12 @@ impl Signal {
 
     /// Whether an instruction of the thread itself raised the signal.
     pub fn is_fault(&self) -> bool {
-        use nix::libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
-        self.code > 0 && [SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV].contains(&self.number)
+        self.code > 0 && self.is_fatal()
+    }
+
+    /// Whether this is one of the signals by which a program crashes, whoever sent it.
+    pub fn is_fatal(&self) -> bool {
+        use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+        [SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV].contains(&self.number)
     }
 }

@@ -47,6 +47,15 @@ impl Frame {
         matches!(self.found, Found::Registers | Found::Signal)
     }
 
+    /// Accepts `caller` if it lies above this frame. Only a frame that was interrupted may take no stack.
+    pub fn checked_caller(&self, caller: Self) -> Result<Self, Stop> {
+        if caller.sp > self.sp || (caller.sp == self.sp && self.interrupted()) {
+            Ok(caller)
+        } else {
+            Err(Stop::Backwards(self.sp))
+        }
+    }
+
     /// An address within the instruction that the frame is at. A return address may lie past the function's end.
     pub fn instruction(&self) -> Address {
         self.pc - u64::from(!self.interrupted())

@@ -49,7 +49,7 @@ impl Unwinder {
     /// Finds what lies beneath `frame`. [`Stop::NotCode`] means that `frame` itself is not real.
     pub fn step(&self, frame: &Frame) -> Result<Step, Stop> {
         let (arch, memory) = (self.process.arch(), self.process.memory());
-        if signal::is_trampoline(arch, memory, frame.pc) {
+        if self.is_signal_frame(frame.pc) {
             return signal::interrupted(arch, memory, frame.sp);
         }
         let module = self.process.module_at(frame.instruction());
@@ -88,12 +88,14 @@ impl Unwinder {
         else {
             return Ok(Step::Bottom);
         };
-        let caller = Frame::new(caller, Found::Cfi)?;
-        // Only a leaf that keeps its return address in a register takes no stack.
-        if caller.sp < frame.sp || (caller.sp == frame.sp && !frame.interrupted()) {
-            return Err(Stop::Backwards(frame.sp));
-        }
-        Ok(Step::Caller(caller))
+        frame
+            .checked_caller(Frame::new(caller, Found::Cfi)?)
+            .map(Step::Caller)
+    }
+
+    /// Whether `pc` is in the code to which signal handlers return.
+    pub fn is_signal_frame(&self, pc: Address) -> bool {
+        signal::is_trampoline(self.process.arch(), self.process.memory(), pc)
     }
 
     /// The functions at a frame: those inlined there, innermost first, and last the one that holds them.

@@ -142,12 +142,17 @@ fn entries(list: Option<&[u8]>, header: usize, size: usize) -> impl Iterator<Ite
 
 /// lldb records why each thread stopped, but only the signal's number.
 fn fault(exception: &[u8]) -> Option<(u32, Signal)> {
+    let number = u32_at(exception, 8)? as i32;
     let signal = Signal {
-        number: u32_at(exception, 8)? as i32,
-        code: 1,
+        number,
+        code: if number == nix::libc::SIGABRT {
+            nix::libc::SI_TKILL
+        } else {
+            1
+        },
         address: None,
     };
-    (signal.is_fault() && signal.number != nix::libc::SIGTRAP)
+    (signal.is_fatal() && signal.number != nix::libc::SIGTRAP)
         .then_some((u32_at(exception, 0)?, signal))
 }
 

@@ -1,0 +1,208 @@
+//! One backtrace from two: an OS thread's native frames and a Java thread's activations, merged by stack address.
+
+mod crash;
+mod descent;
+
+use std::rc::Rc;
+
+use jweft_model::{Result, Thread, Vm, Walk};
+use jweft_target::{Address, Process, Signal};
+use jweft_unwind::{Found, Frame, Unwinder};
+
+pub use crash::Crash;
+use descent::{Descent, OsFrame};
+
+/// A thread's Java and native frames in their true order.
+pub struct Weave {
+    /// Innermost first. Every activation of the walk is here, whatever became of the native frames.
+    pub entries: Vec<Entry>,
+    /// Why native frames are missing, if any are.
+    pub end: Option<String>,
+}
+
+/// One line of a [`Weave`].
+pub enum Entry {
+    /// The activation at this index of the walk.
+    Java(usize),
+    /// A native function, or a stub of the VM.
+    Native(NativeFrame),
+    /// A signal handler was called here. The next entry is the frame that it interrupted.
+    Signal(Option<Signal>),
+    /// Native frames are missing from here on, or up to the next native entry. [`Weave::end`] says why.
+    Gap,
+}
+
+/// A frame of code that is not Java.
+#[derive(Clone, Debug)]
+pub struct NativeFrame {
+    pub pc: Address,
+    pub sp: Address,
+    /// Demangled. Without a module, the VM's name for code that it generated.
+    pub symbol: Option<String>,
+    /// From the symbol's start; without a symbol, from the module's base, as `addr2line` takes it.
+    pub offset: Option<u64>,
+    pub module: Option<Rc<str>>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// Whether the compiler inlined it into the next entry.
+    pub inlined: bool,
+    pub found: Found,
+}
+
+/// Weaves the stacks of one stop, and keeps the unwind tables and debug information that it has read.
+pub struct Weaver {
+    process: Rc<Process>,
+    unwinder: Unwinder,
+}
+
+impl Weaver {
+    pub fn new(process: Rc<Process>) -> Self {
+        Self {
+            unwinder: Unwinder::new(process.clone()),
+            process,
+        }
+    }
+
+    /// Weaves `walk`, the stack of `thread`. A mounted virtual thread and its carrier each get their own part of the
+    /// OS thread. The only error is an interruption.
+    pub fn weave(&self, vm: &dyn Vm, thread: &Thread, walk: &Walk) -> Result<Weave> {
+        let Some(os_tid) = thread.os_tid() else {
+            return Ok(Weave {
+                entries: (0..walk.activations.len()).map(Entry::Java).collect(),
+                end: None,
+            });
+        };
+        let position = walk
+            .activations
+            .iter()
+            .find_map(|activation| activation.os_position);
+        let mut frames = Descent::new(self, vm, os_tid).of_thread(position, &walk.activations)?;
+        let mut claims = claims(&frames, walk);
+        // How many activations lie above each frame, and in or above it.
+        let spans: Vec<_> = claims
+            .iter()
+            .scan(0, |above, &upto| Some(std::mem::replace(above, upto)..upto))
+            .collect();
+        let total = walk.activations.len();
+        let mut first = 0;
+        if total > 0 && thread.carrier().is_some() {
+            let end = spans
+                .iter()
+                .position(|span| span.start == total)
+                .unwrap_or(frames.len());
+            frames.truncate(end);
+            claims.truncate(end);
+        } else if thread.carries().is_some() {
+            // If no frame holds an activation, the last one is the gap that hides them.
+            first = spans
+                .iter()
+                .position(|span| span.end > 0)
+                .unwrap_or(frames.len().saturating_sub(1));
+        }
+
+        let mut weave = Weave {
+            entries: Vec::new(),
+            end: None,
+        };
+        for (frame, span) in frames.iter().zip(spans).skip(first) {
+            if let OsFrame::Gap(reason, _) = frame {
+                weave.entries.push(Entry::Gap);
+                weave.end.get_or_insert_with(|| reason.clone());
+            }
+            weave.entries.extend(span.clone().map(Entry::Java));
+            match frame {
+                OsFrame::Generated(..) if !span.is_empty() => {}
+                OsFrame::Signal(signal, _) => weave.entries.push(Entry::Signal(*signal)),
+                frame => weave
+                    .entries
+                    .extend(self.describe(frame).into_iter().map(Entry::Native)),
+            }
+        }
+        let placed = claims.last().copied().unwrap_or(0);
+        if placed < total {
+            weave.entries.extend((placed..total).map(Entry::Java));
+            weave.end.get_or_insert_with(|| {
+                "the native stack ends above some Java frames, so their place in it is unknown"
+                    .to_owned()
+            });
+        }
+        self.process.memory().check_cancelled()?;
+        Ok(weave)
+    }
+
+    /// The functions that run in one OS frame, innermost first.
+    fn describe(&self, os_frame: &OsFrame) -> Vec<NativeFrame> {
+        let bare = |frame: &Frame| NativeFrame {
+            pc: frame.pc,
+            sp: frame.sp,
+            symbol: None,
+            offset: None,
+            module: None,
+            file: None,
+            line: None,
+            inlined: false,
+            found: frame.found,
+        };
+        let (frame, module) = match os_frame {
+            OsFrame::Signal(..) | OsFrame::Gap(..) => return Vec::new(),
+            OsFrame::Native(frame) | OsFrame::Generated(frame, _) => {
+                (frame, self.process.module_at(frame.instruction()))
+            }
+        };
+        if let (OsFrame::Generated(_, name), None) = (os_frame, module) {
+            return vec![NativeFrame {
+                symbol: Some(name.to_string()),
+                ..bare(frame)
+            }];
+        }
+        let names = self.unwinder.names(frame);
+        let base = module.map(|module| Address(module.bias()));
+        let named = names.iter().enumerate().map(|(index, name)| NativeFrame {
+            symbol: name.function.clone(),
+            offset: if name.function.is_some() {
+                name.start
+            } else {
+                base
+            }
+            .map(|start| frame.pc - start),
+            module: module.map(|module| module.name().into()),
+            file: name.file.clone(),
+            line: name.line,
+            inlined: index + 1 < names.len(),
+            ..bare(frame)
+        });
+        named.collect()
+    }
+}
+
+/// For each OS frame, how many activations lie in it or above it.
+fn claims(frames: &[OsFrame], walk: &Walk) -> Vec<usize> {
+    /// More than a kernel's signal frame takes. A greater leap is from one stack to another.
+    const SIGNAL_FRAME_SIZE: u64 = 256 * 1024;
+    let leaves_signal_stack = |pair: &[OsFrame]| matches!(pair, [OsFrame::Signal(_, sp), next] if next.sp() - *sp > SIGNAL_FRAME_SIZE);
+    let own_stack = frames
+        .windows(2)
+        .rposition(leaves_signal_stack)
+        .map_or(0, |index| index + 1);
+    let mut placed = 0;
+    let claim = |index: usize| {
+        let limit = match (&frames[index], frames.get(index + 1)) {
+            _ if index < own_stack => Address::NULL,
+            (OsFrame::Signal(..), _) => Address::NULL,
+            (OsFrame::Gap(..), None) => Address(u64::MAX),
+            (_, Some(caller)) => caller.sp(),
+            (bottom, None) => bottom.sp(),
+        };
+        let lies_above = |position: Option<Address>| {
+            position.map_or(placed > 0 || limit.0 == u64::MAX, |position| {
+                position < limit
+            })
+        };
+        placed += walk.activations[placed..]
+            .iter()
+            .take_while(|activation| lies_above(activation.os_position))
+            .count();
+        placed
+    };
+    (0..frames.len()).map(claim).collect()
+}

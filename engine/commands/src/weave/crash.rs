@@ -1,0 +1,93 @@
+//! The signal and the frame that ended a process.
+
+use jweft_model::{Result, Vm};
+use jweft_target::{Origin, Signal};
+
+use super::descent::{Descent, OsFrame};
+use super::{NativeFrame, Weaver};
+
+/// `si_code` of a signal that `kill` sent.
+const SI_USER: i32 = 0;
+
+/// Why a core was written, when the process itself was the cause.
+pub struct Crash {
+    /// The first signal, not the abort by which the JVM's handler ends.
+    pub signal: Signal,
+    /// The thread that took it, as the VM knows it.
+    pub os_tid: u32,
+    /// Where it was raised.
+    pub frame: NativeFrame,
+}
+
+impl Weaver {
+    /// The crash that a core records; `None` for a live process, or a core that somebody asked for.
+    pub fn crash(&self, vm: &dyn Vm) -> Result<Option<Crash>> {
+        if !matches!(self.process.origin(), Origin::Core(_)) {
+            return Ok(None);
+        }
+        let threads = self.process.threads();
+        let Some((tid, last)) = threads
+            .iter()
+            .find_map(|thread| Some((thread.tid, thread.signal?)))
+        else {
+            return Ok(None);
+        };
+        // OpenJ9 dumps a forked child, which has one thread and signals itself whatever the occasion.
+        let forked = threads.len() == 1;
+        if last.code == SI_USER && !forked {
+            return Ok(None);
+        }
+        let sp = self
+            .process
+            .registers(tid)
+            .and_then(|registers| registers.sp());
+        let os_tid = self.vm_tid(vm, tid);
+        let frames = Descent::new(self, vm, os_tid).of_thread(sp, &[])?;
+        // The handler may fault too while it reports, so the outermost signal is the first.
+        let handled = frames
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(index, frame)| match frame {
+                OsFrame::Signal(Some(signal), _) if signal.is_fatal() => Some((*signal, index + 1)),
+                _ => None,
+            });
+        let (signal, start) = match handled {
+            Some(found) => found,
+            None if last.is_fault() || (last.is_fatal() && !forked) => (last, 0),
+            None => return Ok(None),
+        };
+        let mut beneath = frames[start..]
+            .iter()
+            .flat_map(|frame| self.describe(frame));
+        let top = beneath.next();
+        // A signal that a thread sends itself is raised inside the C library. The caller is the one to name.
+        let caller = top
+            .as_ref()
+            .filter(|_| !signal.is_fault())
+            .and_then(|top| beneath.find(|frame| frame.module != top.module));
+        Ok(caller.or(top).map(|frame| Crash {
+            signal,
+            os_tid,
+            frame,
+        }))
+    }
+
+    /// The id under which the VM knows a thread of the core. A fork or a container makes the two differ.
+    fn vm_tid(&self, vm: &dyn Vm, tid: u32) -> u32 {
+        let sp = self
+            .process
+            .registers(tid)
+            .and_then(|registers| registers.sp());
+        let mut stacks = vm.os_stacks().into_iter().flatten();
+        stacks
+            .find(|stack| {
+                stack
+                    .range
+                    .as_ref()
+                    .zip(sp)
+                    .is_some_and(|(range, sp)| range.contains(&sp))
+            })
+            .map_or(tid, |stack| stack.os_tid)
+    }
+}

@@ -1,0 +1,161 @@
+//! The frames of one OS thread: the VM steps over its own code, and the unwinder over the rest.
+
+use std::rc::Rc;
+
+use jweft_model::{Activation, Result, Vm, limits};
+use jweft_target::{Address, Registers, Signal};
+use jweft_unwind::{Found, Frame, Step, Stop};
+use rustc_hash::FxHashSet;
+
+use super::Weaver;
+
+/// How many activations beneath a gap are tried as a place to go on from.
+const RESUME_ATTEMPTS: usize = 64;
+
+/// One frame on an OS stack.
+pub(super) enum OsFrame {
+    Native(Frame),
+    /// Code that the VM stepped over, with its name for it.
+    Generated(Frame, Rc<str>),
+    /// The kernel's frame beneath a signal handler, with its stack pointer.
+    Signal(Option<Signal>, Address),
+    /// Why frames are missing, and from which address up.
+    Gap(String, Address),
+}
+
+impl OsFrame {
+    pub(super) fn sp(&self) -> Address {
+        match self {
+            Self::Native(frame) | Self::Generated(frame, _) => frame.sp,
+            Self::Signal(_, sp) | Self::Gap(_, sp) => *sp,
+        }
+    }
+}
+
+pub(super) struct Descent<'a> {
+    weaver: &'a Weaver,
+    vm: &'a dyn Vm,
+    /// As the VM knows the thread.
+    os_tid: u32,
+    frames: Vec<OsFrame>,
+    /// A signal frame may lead anywhere, so a damaged one may lead back to itself.
+    signal_frames: FxHashSet<Address>,
+}
+
+impl<'a> Descent<'a> {
+    pub(super) fn new(weaver: &'a Weaver, vm: &'a dyn Vm, os_tid: u32) -> Self {
+        Self {
+            weaver,
+            vm,
+            os_tid,
+            frames: Vec::new(),
+            signal_frames: FxHashSet::default(),
+        }
+    }
+
+    /// Every frame, innermost first. `position` is an address on the thread's stack. Beneath a gap the descent goes
+    /// on from one of `activations`, if it can.
+    pub(super) fn of_thread(
+        mut self,
+        position: Option<Address>,
+        activations: &[Activation],
+    ) -> Result<Vec<OsFrame>> {
+        let process = &self.weaver.process;
+        let stack = position
+            .and_then(|at| process.mapping_at(at))
+            .map(|mapping| mapping.start..mapping.end);
+        let tid = stack
+            .and_then(|stack| process.thread_on(self.os_tid, stack))
+            .map_or(self.os_tid, |thread| thread.tid);
+        let mut next = match self.weaver.unwinder.top(tid) {
+            Ok(frame) => Some(frame),
+            Err(stop) => self.gap(stop.to_string(), Address::NULL, activations),
+        };
+        while let Some(frame) = next {
+            process.memory().check_cancelled()?;
+            let sp = frame.sp;
+            if self.frames.len() >= limits::STACK_DEPTH {
+                self.gap(
+                    format!("the stack has more than {} frames", limits::STACK_DEPTH),
+                    sp,
+                    &[],
+                );
+                break;
+            }
+            next = self
+                .step(frame)
+                .unwrap_or_else(|reason| self.gap(reason, sp, activations));
+        }
+        process.memory().check_cancelled()?;
+        Ok(self.frames)
+    }
+
+    /// Records `frame`, unless it proves not to be one, and returns the frame beneath.
+    fn step(&mut self, frame: Frame) -> std::result::Result<Option<Frame>, String> {
+        match self
+            .vm
+            .step(self.os_tid, &frame.registers, frame.interrupted())
+        {
+            Ok(None) => {}
+            Ok(Some(step)) => {
+                let caller = Frame::new(step.caller, Found::Vm);
+                let caller = caller.and_then(|caller| frame.checked_caller(caller));
+                self.frames.push(OsFrame::Generated(frame, step.name));
+                return caller.map(Some).map_err(|stop| stop.to_string());
+            }
+            Err(error) => {
+                // An activation stands for it if the VM's own walk got further.
+                if frame.interrupted() {
+                    self.frames
+                        .push(OsFrame::Generated(frame, "generated code".into()));
+                }
+                return Err(error.to_string());
+            }
+        }
+        let step = self.weaver.unwinder.step(&frame);
+        match step {
+            Ok(Step::Signal(signal, interrupted)) if self.signal_frames.insert(frame.sp) => {
+                self.frames.push(OsFrame::Signal(signal, frame.sp));
+                Ok(Some(interrupted))
+            }
+            Ok(Step::Signal(..)) => Err(Stop::Backwards(frame.sp).to_string()),
+            Err(stop @ Stop::NotCode(_)) if !frame.interrupted() => Err(stop.to_string()),
+            step => {
+                self.frames.push(OsFrame::Native(frame));
+                match step {
+                    Ok(Step::Caller(caller)) => Ok(Some(caller)),
+                    Ok(_) => Ok(None),
+                    Err(stop) => Err(stop.to_string()),
+                }
+            }
+        }
+    }
+
+    /// Records a gap above `sp`, and returns the first frame beneath it that the VM can step over.
+    fn gap(&mut self, reason: String, sp: Address, activations: &[Activation]) -> Option<Frame> {
+        // Each gap lies above the last, so the descent ends.
+        let floor = self
+            .frames
+            .iter()
+            .rev()
+            .find(|frame| matches!(frame, OsFrame::Gap(..)))
+            .map_or(sp, |gap| sp.max(gap.sp() + 1));
+        self.frames.push(OsFrame::Gap(reason, floor));
+        let beneath = activations
+            .partition_point(|activation| activation.os_position.is_none_or(|at| at <= floor));
+        activations[beneath..]
+            .iter()
+            .take(RESUME_ATTEMPTS)
+            .find_map(|activation| {
+                let extent = activation.extent.as_ref().filter(|it| it.start > floor)?;
+                activation
+                    .os_position
+                    .filter(|position| extent.contains(position))?;
+                let mut registers = Registers::new(self.weaver.process.arch());
+                registers.set_pc(activation.pc?);
+                registers.set_sp(extent.start);
+                self.vm.step(self.os_tid, &registers, false).ok()??;
+                Frame::new(registers, Found::Vm).ok()
+            })
+    }
+}
