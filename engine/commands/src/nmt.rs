@@ -96,27 +96,41 @@ struct Pool {
     bytes: u64,
 }
 
-pub fn run(_args: &Args, cx: &mut Context) -> Result<()> {
-    let session = cx.session()?;
-    let mut rows = measure(&session)?;
-    let virtual_stacks = virtual_stacks(&session)?;
-    let pools = session
-        .warnings()
-        .survive("cached stacks are missing", session.vm().stack_pools())?;
-    cx.resume();
+/// The records of `nmt-stacks`, largest stack first.
+#[derive(Serialize)]
+pub struct Survey {
+    stacks: Vec<Row>,
+    totals: Totals,
+}
 
-    rows.sort_by_key(|row| {
+pub fn run(_args: &Args, cx: &mut Context) -> Result<()> {
+    let Survey { stacks, totals } = survey(&*cx.session()?)?;
+    cx.resume();
+    if !cx.out.json {
+        return Ok(text::write(&mut cx.out, &stacks, &totals)?);
+    }
+    stacks.iter().try_for_each(|row| cx.out.record(row))?;
+    cx.out.record(&totals)
+}
+
+/// Measures every stack. What can't be read becomes a warning of the session.
+pub fn survey(session: &Session) -> jweft_model::Result<Survey> {
+    let mut stacks = measure(session)?;
+    stacks.sort_by_key(|row| {
         (
             std::cmp::Reverse((row.sizes.resident, row.sizes.committed)),
             row.os_tid,
         )
     });
-    let sizes = Sizes::sum(rows.iter());
+    let sizes = Sizes::sum(stacks.iter());
+    let pools = session
+        .warnings()
+        .survive("cached stacks are missing", session.vm().stack_pools())?;
     let totals = Totals {
-        threads: rows.len(),
+        threads: stacks.len(),
         sizes,
-        exact: rows.iter().all(|row| row.exact),
-        virtual_stacks,
+        exact: stacks.iter().all(|row| row.exact),
+        virtual_stacks: virtual_stacks(session)?,
         pools: pools
             .into_iter()
             .flatten()
@@ -126,13 +140,9 @@ pub fn run(_args: &Args, cx: &mut Context) -> Result<()> {
                 bytes: pool.bytes,
             })
             .collect(),
-        explanations: text::explanations(&rows, &sizes),
+        explanations: text::explanations(&stacks, &sizes),
     };
-    if !cx.out.json {
-        return Ok(text::write(&mut cx.out, &rows, &totals)?);
-    }
-    rows.iter().try_for_each(|row| cx.out.record(row))?;
-    cx.out.record(&totals)
+    Ok(Survey { stacks, totals })
 }
 
 /// A row for each thread that the VM or the OS lists.

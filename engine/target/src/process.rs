@@ -76,6 +76,14 @@ impl Process {
         self.memory.space.target.origin()
     }
 
+    /// The process id, as the target itself sees it.
+    pub fn pid(&self) -> Option<u32> {
+        match self.origin() {
+            Origin::Local { pid } => Some(self.inner_tid(pid)),
+            Origin::Remote | Origin::Core(_) => self.memory.space.target.pid(),
+        }
+    }
+
     /// The mappings, by address. A remote target may list only some.
     pub fn mappings(&self) -> &[Mapping] {
         &self.memory.space.mappings

@@ -13,6 +13,11 @@ pub trait Target {
     /// Where the process is, which decides what else can be learnt about it.
     fn origin(&self) -> Origin;
 
+    /// The process id, if [`Target::origin`] doesn't give it.
+    fn pid(&self) -> Option<u32> {
+        None
+    }
+
     /// Fills the whole of `buffer`, or fails. The caller retries by page, so the fault's address may be the start.
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault>;
 

@@ -1,7 +1,7 @@
 //! ELF cores, as the kernel and gdb write them.
 
 use goblin::elf::header::{EM_AARCH64, EM_X86_64, ET_CORE, Header, machine_to_str};
-use goblin::elf::note::{NT_FILE, NT_PRSTATUS, NT_SIGINFO};
+use goblin::elf::note::{NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO};
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE, ProgramHeader};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +19,8 @@ const HEADER_SIZE: u64 = 56;
 /// Offsets in `elf_prstatus`.
 const PR_PID: usize = 32;
 const PR_REG: usize = 112;
+/// An offset in `elf_prpsinfo`.
+const PSINFO_PID: usize = 24;
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
     let header = elf::header(bytes).ok_or("it is cut short, or not from a 64-bit little-endian process. jweft reads x86-64 and AArch64 cores")?;
@@ -47,6 +49,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
     let mut contents = Contents {
         arch,
         writer: CoreWriter::Kernel,
+        pid: None,
         segments: Vec::new(),
         mappings: Vec::new(),
         threads: Vec::new(),
@@ -153,6 +156,7 @@ fn read_notes(contents: &mut Contents, bytes: &[u8]) {
                     thread.signal = signal;
                 }
             }
+            (b"CORE", NT_PRPSINFO) => contents.pid = u32_at(note.data, PSINFO_PID),
             (b"CORE", NT_FILE) => files = Some(note.data),
             (b"CORE", NT_AUXV) => auxv = note.data,
             _ => {}

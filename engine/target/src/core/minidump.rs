@@ -11,6 +11,7 @@ const MEMORY_LIST: u32 = 5;
 const EXCEPTION: u32 = 6;
 const SYSTEM_INFO: u32 = 7;
 const MEMORY64_LIST: u32 = 9;
+const MISC_INFO: u32 = 15;
 const LINUX_MAPS: u32 = 0x4767_0009;
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
@@ -36,6 +37,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
     let mut contents = Contents {
         arch,
         writer: CoreWriter::Lldb,
+        pid: stream(MISC_INFO).and_then(|info| u32_at(info, 8)),
         segments: Vec::new(),
         mappings: parse_maps(stream(LINUX_MAPS).ok_or_else(|| damaged("list of mappings"))?),
         threads: Vec::new(),

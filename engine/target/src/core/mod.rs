@@ -24,6 +24,7 @@ struct Segment {
 struct Contents {
     arch: Arch,
     writer: CoreWriter,
+    pid: Option<u32>,
     segments: Vec<Segment>,
     mappings: Vec<Mapping>,
     threads: Vec<OsThread>,
@@ -97,6 +98,10 @@ impl Target for Core {
 
     fn origin(&self) -> Origin {
         Origin::Core(self.contents.writer)
+    }
+
+    fn pid(&self) -> Option<u32> {
+        self.contents.pid
     }
 
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
