@@ -90,7 +90,13 @@ impl Library {
                 Ok(())
             };
 
-        let length = references(heap, table)?;
+        let mut length = references(heap, table)?;
+        // While G1 copies a long array, it counts its progress in the copy's length. The threshold is 3/4 of the true one.
+        if let Value::Int(threshold @ 1..) = self.get(heap, map, "sizeCtl")?
+            && !length.is_power_of_two()
+        {
+            length = length.max(threshold as u32 / 3 * 4);
+        }
         if !length.is_power_of_two() || length as usize > 4 * limits::LIST_LENGTH {
             return Err(Error::corrupt(
                 "the map",

@@ -104,9 +104,9 @@ impl Library {
     }
 }
 
-/// A failure is not kept, since it may be a cancellation.
+/// The value in `cell`, made on first use. A failure is not kept, since it may be a cancellation.
 #[inline]
-fn cached<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+pub fn cached<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
     if let Some(value) = cell.get() {
         return Ok(value);
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use jweft_model::{Context, Error, Heap, Result};
 use jweft_target::{Address, Memory};
 
-use super::JavaHeap;
+use super::{JavaHeap, Motion};
 use crate::tables::Tables;
 
 /// Regions in one heap: 16 TiB of the smallest.
@@ -73,9 +73,14 @@ impl JavaHeap {
             Collector::Epsilon => {
                 self.spaces("ContiguousSpace", &[(self.address, "EpsilonHeap::_space")])
             }
-            Collector::Cms | Collector::Z | Collector::Shenandoah => Err(Error::unsupported(
-                "jweft can't go through the whole heap of the CMS collector",
-            )),
+            Collector::Shenandoah => self.shenandoah_regions().map(|(spans, _)| spans),
+            Collector::Z => match &self.motion {
+                Motion::Lost(why) => Err(why.clone()),
+                _ => self
+                    .zgc()
+                    .map_or(Ok(Vec::new()), |zgc| zgc.spans(self.memory())),
+            },
+            Collector::Cms => self.cms_spans(),
         };
         let mut spans = spans.reading("the heap's layout", self.address)?;
         spans.retain(|span| span.start < span.end);
@@ -97,7 +102,8 @@ impl JavaHeap {
         pointers.iter().map(span).collect()
     }
 
-    fn serial_spans(&self) -> Result<Vec<Span>> {
+    /// The young generation's spaces, and the old generation.
+    fn generations(&self) -> Result<(Vec<Span>, Address)> {
         let (memory, tables) = (self.memory(), &self.tables);
         let (young, old) = match tables.find_field("GenCollectedHeap::_gens") {
             Some(both) => (both.at(self.address), both.at(self.address) + 8),
@@ -106,14 +112,62 @@ impl JavaHeap {
                 tables.field("SerialHeap::_old_gen")?.at(self.address),
             ),
         };
-        let (young, old) = (memory.pointer(young)?, memory.pointer(old)?);
+        let young = memory.pointer(young)?;
         let spaces = [
-            (young, "DefNewGeneration::_eden_space"),
-            (young, "DefNewGeneration::_from_space"),
-            (young, "DefNewGeneration::_to_space"),
-            (old, "TenuredGeneration::_the_space"),
+            "DefNewGeneration::_eden_space",
+            "DefNewGeneration::_from_space",
+            "DefNewGeneration::_to_space",
         ];
-        self.spaces("ContiguousSpace", &spaces)
+        Ok((
+            self.spaces("ContiguousSpace", &spaces.map(|space| (young, space)))?,
+            memory.pointer(old)?,
+        ))
+    }
+
+    fn serial_spans(&self) -> Result<Vec<Span>> {
+        let (mut spans, old) = self.generations()?;
+        spans.extend(self.spaces("ContiguousSpace", &[(old, "TenuredGeneration::_the_space")])?);
+        Ok(spans)
+    }
+
+    /// The old generation has free lists, so all of it counts as used.
+    fn cms_spans(&self) -> Result<Vec<Span>> {
+        let (mut spans, old) = self.generations()?;
+        let pointer = |name, base| self.tables.field(name)?.pointer(self.memory(), base);
+        let space = pointer("ConcurrentMarkSweepGeneration::_cmsSpace", old)?;
+        spans.push(pointer("Space::_bottom", space)?..pointer("Space::_end", space)?);
+        Ok(spans)
+    }
+
+    /// Shenandoah's spans, and whether it has chosen regions to evacuate.
+    pub(super) fn shenandoah_regions(&self) -> Result<(Vec<Span>, bool)> {
+        let (memory, tables) = (self.memory(), &self.tables);
+        let regions = tables
+            .field("ShenandoahHeap::_regions")?
+            .pointer(memory, self.address)?;
+        let count = tables
+            .field("ShenandoahHeap::_num_regions")?
+            .unsigned(memory, self.address)?;
+        let field = |name| tables.field(&format!("ShenandoahHeapRegion::{name}"));
+        let state = |name| tables.constant(&format!("ShenandoahHeapRegion::{name}"));
+        let (bottom, top, kind) = (field("_bottom")?, field("_top")?, field("_state")?);
+        let (continues, trash, chosen) = (
+            state("_humongous_cont")?,
+            state("_trash")?,
+            [state("_cset")?, state("_pinned_cset")?],
+        );
+        let (mut spans, mut evacuating) = (Vec::<Span>::new(), false);
+        for index in 0..count.min(MAX_REGIONS) {
+            let region = memory.pointer(regions + 8 * index)?;
+            let (state, top) = (kind.signed(memory, region)?, top.pointer(memory, region)?);
+            evacuating |= chosen.contains(&state);
+            match spans.last_mut() {
+                Some(last) if state == continues => last.end = top,
+                _ if state == trash => {}
+                _ => spans.push(bottom.pointer(memory, region)?..top),
+            }
+        }
+        Ok((spans, evacuating))
     }
 
     fn parallel_spans(&self) -> Result<Vec<Span>> {

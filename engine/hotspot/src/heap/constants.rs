@@ -40,3 +40,45 @@ pub const STORAGE_WORDS: u64 = 4;
 pub const ACTIVE_ARRAY: (u64, u64) = (8, 24);
 /// `OopStorage::Block`: its mask of the 64 slots in use, and its storage.
 pub const STORAGE_BLOCK: (u64, u64) = (512, 520);
+
+/// Generational ZGC. The low bits of a reference are its colour, and the globals' good mask is checked to fit them.
+pub mod z {
+    /// The four bits that say which relocations a reference has been through.
+    pub const REMAPPED_SHIFT: u32 = 12;
+    /// Both are set in a field of an old object that points to an old object.
+    pub const REMEMBERED: u64 = 0b11 << 4;
+    /// The bits of a colour.
+    pub const COLOUR_BITS: u32 = 16;
+    /// `ZGeneration`: its id (0 for the young), page allocator, page table and forwarding table. A generation is
+    /// found by its pointing at the heap's allocator and page table.
+    pub const GENERATION: [u64; 4] = [8, 16, 24, 32];
+    /// `ZForwardingEntry`, of both kinds of ZGC: above the bit that says it is in use lie the new offset, then the
+    /// old index from this bit up. Whatever it leads to is checked to be an object.
+    pub const ENTRY_INDEX_SHIFT: u32 = 46;
+}
+
+/// `StackWatermark`. It is found by its pointing back at its thread, and by its table of virtual functions.
+pub mod watermark {
+    /// The epoch, above one bit that says the stack is done.
+    pub const STATE: u64 = 8;
+    pub const MARK: u64 = 16;
+    pub const THREAD: u64 = 32;
+    pub const ITERATOR: u64 = 40;
+    /// In the iterator: the stack pointer of the last frame that was fixed.
+    pub const LAST_FIXED: u64 = 8;
+    /// `ZStackWatermark`: three pairs of a colour and a stack pointer, oldest first. Each colour is checked to be one.
+    pub const EARLIER: u64 = 176;
+    /// The index of the newest pair.
+    pub const NEWEST: u64 = 224;
+}
+
+/// `ObjectWaiter`: the handle of its virtual thread, which is checked, and its monitor.
+pub const WAITER: (u64, u64) = (24, 32);
+/// The words before `JavaThread::_lock_stack` among which `_class_to_be_initialized` lies. A word counts only if it
+/// is a class that another thread is initialising.
+pub const CLASS_WAIT_WORDS: u64 = 8;
+/// The entries of a `LockStack`. A longer one is an error.
+pub const LOCK_STACK_CAPACITY: u64 = 8;
+/// Before JDK 24, `ObjectMonitor::_owner` of a monitor whose owner locked it without one, and of one being deflated.
+/// Any other owner is checked to be a thread or to lie in a thread's stack.
+pub const OWNER_MARKERS: (u64, u64) = (1, 2);

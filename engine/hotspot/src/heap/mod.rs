@@ -2,22 +2,33 @@
 
 mod collector;
 pub mod constants;
+mod header;
+mod locate;
 mod pause;
 mod roots;
+mod trace;
 mod walk;
+mod watermark;
+mod zgc;
 
 use std::cell::OnceCell;
 use std::rc::Rc;
 
 use jweft_model::{
-    Array, Class, ClassInfo, Context, Error, Field, Heap, Object, Result, Value, Warnings, limits,
+    Array, Class, ClassInfo, Context, Error, Field, Heap, Object, Result, Value, Warnings,
 };
 use jweft_target::{Address, Memory, Process};
 
 use crate::class::{Classes, Shape, well_known};
 use crate::tables::{self, Tables};
 use collector::Collector;
-use constants::{LOCK_BITS, MARK_VALUES, MARKED};
+use constants::{LOCK_BITS, MARKED};
+use header::{MarkLayout, mark_constant};
+use trace::StackReferences;
+use zgc::Zgc;
+
+pub use header::Lock;
+pub use watermark::Place;
 
 /// How a 32-bit pointer widens.
 #[derive(Clone, Copy)]
@@ -66,8 +77,10 @@ enum Motion {
     Still,
     /// An object may have been copied, and then its mark word says where to.
     Copying,
-    /// Objects are being slid together. References and objects are out of step, and nothing records how far.
-    Compacting,
+    /// A reference's colour says whether to look its object up in a table.
+    Coloured(Box<Zgc>),
+    /// References can't be followed, for this reason.
+    Lost(Error),
 }
 
 /// The Java heap and the classes of one HotSpot VM at one stop.
@@ -81,6 +94,7 @@ pub struct JavaHeap {
     address: Address,
     narrow_oops: Option<Narrow>,
     header: Header,
+    marks: MarkLayout,
     alignment: u64,
     motion: Motion,
     /// `java.lang.Class`, whose instances differ in size, and where they keep that size and their class.
@@ -88,27 +102,18 @@ pub struct JavaHeap {
     mirror_size: u64,
     mirror_target: u64,
     mirror: tables::Field,
+    mirror_in_handle: bool,
     /// `jdk.internal.vm.StackChunk` and the offset of its `size`.
     chunk: OnceCell<Option<(Class, u64)>>,
+    /// Where a `JavaThread` points to its watermark.
+    watermark_offset: OnceCell<u64>,
+    stack_references: OnceCell<StackReferences>,
 }
 
 impl JavaHeap {
     /// Reads how this VM lays out its objects, and what its collector is doing.
     pub fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
         let memory = process.memory();
-        let mark = |name| {
-            tables.any_constant(&[
-                &format!("markWord::{name}"),
-                &format!("markOopDesc::{name}"),
-            ])
-        };
-        for (name, expected) in MARK_VALUES {
-            if mark(name)? as u64 != expected {
-                return Err(Error::unsupported(
-                    "this JVM's object headers are of a kind that jweft doesn't know",
-                ));
-            }
-        }
         let narrow = |new, middle, old| Narrow::read(memory, &tables, [new, middle, old]);
         let oops = narrow(
             "CompressedOops::_",
@@ -121,7 +126,7 @@ impl JavaHeap {
             "Universe::_narrow_klass._",
         )?;
         let header = if tables.is_on(memory, "UseCompactObjectHeaders")? {
-            Header::Compact(classes, mark("klass_shift")? as u32 & 63)
+            Header::Compact(classes, mark_constant(&tables, "klass_shift")? as u32 & 63)
         } else if tables.find_flag("UseCompressedClassPointers").is_none()
             || tables.is_on(memory, "UseCompressedClassPointers")?
         {
@@ -146,7 +151,11 @@ impl JavaHeap {
             mirror_size: offset("java_lang_Class::_oop_size_offset")?,
             mirror_target: offset("java_lang_Class::_klass_offset")?,
             mirror: tables.field("Klass::_java_mirror")?,
+            mirror_in_handle: tables.type_of("Klass::_java_mirror") == Some("OopHandle"),
             chunk: OnceCell::new(),
+            watermark_offset: OnceCell::new(),
+            stack_references: OnceCell::new(),
+            marks: MarkLayout::new(memory, &tables)?,
             tables: tables.clone(),
             process: process.clone(),
         };
@@ -180,45 +189,6 @@ impl JavaHeap {
     /// The collector's usual name.
     pub fn collector(&self) -> &'static str {
         self.collector.name()
-    }
-
-    /// The `JavaThread`s on the VM's list.
-    pub fn java_threads(&self) -> Result<Vec<Address>> {
-        let (memory, tables) = (self.memory(), &self.tables);
-        let too_long =
-            |at| Error::corrupt("the list of threads", at, "it is longer than any real one");
-        if let Some(slot) = tables.find_global("ThreadsSMRSupport::_java_thread_list") {
-            let list = memory.pointer(slot)?;
-            let read = || {
-                let length = memory.u32(tables.field("ThreadsList::_length")?.at(list))?;
-                if length as usize > limits::PLATFORM_THREADS {
-                    return Err(too_long(list));
-                }
-                let array = tables
-                    .field("ThreadsList::_threads")?
-                    .pointer(memory, list)?;
-                (0..u64::from(length))
-                    .map(|index| Ok(memory.pointer(array + 8 * index)?))
-                    .collect()
-            };
-            return read().reading("the list of threads", list);
-        }
-        let link = tables.field("JavaThread::_next")?;
-        let (mut threads, mut next) = (
-            Vec::new(),
-            memory.pointer(tables.global("Threads::_thread_list")?)?,
-        );
-        while !next.is_null() {
-            if threads.len() == limits::PLATFORM_THREADS {
-                return Err(too_long(next));
-            }
-            threads.push(next);
-            next = link
-                .pointer(memory, next)
-                .reading("the list of threads", next)?;
-        }
-        threads.reverse();
-        Ok(threads)
     }
 
     /// The object in a full-width root outside the heap, such as an `OopHandle`'s slot or a JNI handle.
@@ -261,16 +231,16 @@ impl JavaHeap {
                     Object::at(Address(mark & !LOCK_BITS)).filter(|_| mark & 0b111 == MARKED);
                 Ok(copy.or(Some(object)))
             }
-            Motion::Compacting => Err(pause::compacting()),
+            Motion::Coloured(zgc) => Ok(Object::at(zgc.resolve(self.memory(), raw, None)?)),
+            Motion::Lost(why) => Err(why.clone()),
         }
     }
 
-    /// An object's mark word.
-    #[inline]
-    pub fn mark(&self, object: Object) -> Result<u64> {
-        self.memory()
-            .u64(object.address())
-            .reading("the object", object.address())
+    fn zgc(&self) -> Option<&Zgc> {
+        match &self.motion {
+            Motion::Coloured(zgc) => Some(zgc),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -459,7 +429,7 @@ impl Heap for JavaHeap {
 
     fn mirror(&self, class: Class) -> Result<Option<Object>> {
         let mut slot = self.mirror.at(class.address());
-        if self.tables.type_of("Klass::_java_mirror") == Some("OopHandle") {
+        if self.mirror_in_handle {
             slot = self
                 .memory()
                 .pointer(slot)
@@ -488,7 +458,14 @@ impl Heap for JavaHeap {
     }
 
     fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
-        self.walk(visit)
+        match (&self.motion, self.collector) {
+            (Motion::Lost(why), _) => Err(why.clone()),
+            (
+                Motion::Still,
+                Collector::G1 | Collector::Serial | Collector::Parallel | Collector::Epsilon,
+            ) => self.walk(visit),
+            _ => self.trace(visit),
+        }
     }
 
     fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {

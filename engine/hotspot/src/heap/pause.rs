@@ -9,9 +9,10 @@ use super::collector::Collector;
 use super::constants::{
     FULL_COLLECTIONS, HEAP_LOG, HEAP_LOG_RECORD, HEAP_LOG_WORDS, LOCK_BITS, MARKED,
 };
+use super::zgc::Zgc;
 use super::{Header, JavaHeap, Motion};
 
-pub(super) fn compacting() -> Error {
+fn compacting() -> Error {
     Error::unsupported(
         "the JVM was stopped while a full collection was compacting the heap, so no object can be read; \
          stop it again, or take another core",
@@ -45,15 +46,25 @@ impl JavaHeap {
             "CollectedHeap::_is_stw_gc_active",
             "CollectedHeap::_is_gc_active",
         ])?;
-        if self.memory().u8(active.at(self.address))? == 0 || self.collector == Collector::Epsilon {
-            return Ok(Motion::Still);
-        }
-        Ok(if !self.in_full_collection()? {
+        let paused = self.memory().u8(active.at(self.address))? != 0;
+        let copying = match self.collector {
+            Collector::Z => {
+                return match Zgc::new(self.memory(), &self.tables, self.address) {
+                    Err(error) if error.is_cancelled() => Err(error),
+                    zgc => Ok(zgc.map_or_else(Motion::Lost, |zgc| Motion::Coloured(zgc.into()))),
+                };
+            }
+            // Its full collection starts by emptying the collection set.
+            Collector::Shenandoah => !paused || self.shenandoah_regions()?.1,
+            _ if !paused => return Ok(Motion::Still),
+            _ => !self.in_full_collection()?,
+        };
+        Ok(if copying {
             Motion::Copying
         } else if self.nothing_is_planned()? {
             Motion::Still
         } else {
-            Motion::Compacting
+            Motion::Lost(compacting())
         })
     }
 

@@ -9,6 +9,57 @@ use super::constants::{ACTIVE_ARRAY, STORAGE_BLOCK, STORAGE_WORDS};
 type Visit<'a> = &'a mut dyn FnMut(Object) -> Result<()>;
 
 impl JavaHeap {
+    /// The `JavaThread`s on the VM's list.
+    pub fn java_threads(&self) -> Result<Vec<Address>> {
+        let (memory, tables) = (self.memory(), &self.tables);
+        let too_long =
+            |at| Error::corrupt("the list of threads", at, "it is longer than any real one");
+        if let Some(slot) = tables.find_global("ThreadsSMRSupport::_java_thread_list") {
+            let list = memory.pointer(slot)?;
+            let read = || {
+                let length = memory.u32(tables.field("ThreadsList::_length")?.at(list))?;
+                if length as usize > limits::PLATFORM_THREADS {
+                    return Err(too_long(list));
+                }
+                let array = tables
+                    .field("ThreadsList::_threads")?
+                    .pointer(memory, list)?;
+                (0..u64::from(length))
+                    .map(|index| Ok(memory.pointer(array + 8 * index)?))
+                    .collect()
+            };
+            return read().reading("the list of threads", list);
+        }
+        let link = tables.field("JavaThread::_next")?;
+        let (mut threads, mut next) = (
+            Vec::new(),
+            memory.pointer(tables.global("Threads::_thread_list")?)?,
+        );
+        while !next.is_null() {
+            if threads.len() == limits::PLATFORM_THREADS {
+                return Err(too_long(next));
+            }
+            threads.push(next);
+            next = link
+                .pointer(memory, next)
+                .reading("the list of threads", next)?;
+        }
+        threads.reverse();
+        Ok(threads)
+    }
+
+    /// The object in a field of a `JavaThread`, such as `JavaThread::_vthread`; `None` too if this VM lacks the field.
+    pub fn thread_root(&self, thread: Address, name: &str) -> Result<Option<Object>> {
+        let Some(field) = self.tables.find_field(name) else {
+            return Ok(None);
+        };
+        let mut slot = field.at(thread);
+        if self.tables.type_of(name) == Some("OopHandle") {
+            slot = self.memory().pointer(slot).reading("the thread", thread)?;
+        }
+        self.oop_handle(slot)
+    }
+
     /// Visits the JNI global references, and each class's mirror and resolved constants.
     pub(super) fn visit_roots(&self, visit: Visit) -> Result<()> {
         let globals = self.jni_globals();

@@ -6,13 +6,11 @@ use jweft_model::{Class, Context, Error, Heap, Object, Result};
 use jweft_target::Address;
 
 use super::collector::Span;
-use super::constants::{LOCK_BITS, MARKED};
-use super::{JavaHeap, Motion, pause};
+
+use super::JavaHeap;
 
 /// Bytes between two looks at Ctrl-C.
-const STRIDE: u64 = 1 << 20;
-/// How far back the start of the object around an address is sought.
-const ENCLOSING: u64 = 64 << 20;
+pub(super) const STRIDE: u64 = 1 << 20;
 /// Objects that must follow one another before a walk that lost its way goes on.
 const RUN: usize = 4;
 /// Times that one walk may lose its way.
@@ -158,16 +156,6 @@ impl JavaHeap {
 
     /// Visits every object. What can't be walked is a gap.
     pub(super) fn walk(&self, visit: Visit) -> Result<()> {
-        match self.motion {
-            Motion::Still => {}
-            Motion::Compacting => return Err(pause::compacting()),
-            // Where the copies go, stale objects lie between the collector's threads' buffers.
-            Motion::Copying => {
-                return Err(Error::unsupported(
-                    "the JVM was stopped while its collector was copying objects; stop it again, or take another core",
-                ));
-            }
-        }
         let (mut skipped, mut breaks, mut first) = (0u64, 0, None);
         self.walk_with(visit, &mut |rest, is_buffer, error| {
             breaks += 1;
@@ -195,19 +183,13 @@ impl JavaHeap {
     }
 
     /// Like [`JavaHeap::parse`] for a place that is only suspected to hold an object.
-    fn probe(
+    pub(super) fn probe(
         &self,
         at: Address,
         limit: Address,
         chunk: Option<(Class, u64)>,
     ) -> Result<Option<(Class, Address)>> {
-        // The class is read only behind a plausible mark word, which spares a read at a wild address for most words.
-        let mark = self.memory().u64(at)?;
-        if mark == 0
-            || mark & LOCK_BITS == MARKED
-                && mark >> 47 != 0
-                && !matches!(self.header, super::Header::Compact(..))
-        {
+        if self.memory().u64(at)? == 0 {
             return Ok(None);
         }
         match self.parse(at, limit, chunk) {
@@ -241,68 +223,5 @@ impl JavaHeap {
             }
         }
         Ok(rest.end)
-    }
-
-    /// The object that starts at an address that a user gave.
-    pub(super) fn locate(&self, address: Address) -> Result<Object> {
-        let outside = || {
-            Error::not_found(format!(
-                "{address} is not in the used part of the Java heap"
-            ))
-        };
-        let span = match self.spans() {
-            Ok(spans) => spans
-                .into_iter()
-                .find(|span| span.contains(&address))
-                .ok_or_else(outside)?,
-            // Without the heap's layout, the header alone decides.
-            Err(error) if !error.is_cancelled() => address..Address(u64::MAX),
-            Err(error) => return Err(error),
-        };
-        let (chunk, aligned) = (
-            self.chunk_class()?,
-            Address(address.0 & !(self.alignment - 1)),
-        );
-        if aligned == address {
-            let object = self
-                .resolve(address.0)
-                .map_err(|error| (matches!(self.motion, Motion::Compacting), error));
-            match object {
-                Ok(Some(object))
-                    if self.class_of(object).is_ok()
-                        && (object.address() != address
-                            || self.probe(address, span.end, chunk)?.is_some()) =>
-                {
-                    return Ok(object);
-                }
-                Err((true, error)) => return Err(error),
-                _ => {}
-            }
-        }
-        let reach = if aligned < span.start {
-            0
-        } else {
-            (aligned - span.start).min(ENCLOSING)
-        };
-        for back in (0..=reach).step_by(self.alignment as usize) {
-            if back.is_multiple_of(STRIDE) {
-                self.memory().check_cancelled()?;
-            }
-            let start = aligned - back;
-            match self
-                .probe(start, span.end, chunk)
-                .reading("the object", address)?
-            {
-                Some((class, end)) if end > address => {
-                    let (inside, name) = (address - start, self.class_name(class)?);
-                    return Err(Error::not_found(format!(
-                        "{address} is {inside} bytes into the {name} at {start}"
-                    )));
-                }
-                Some(_) => break,
-                None => {}
-            }
-        }
-        Err(Error::not_found(format!("no object starts at {address}")))
     }
 }

@@ -1,0 +1,187 @@
+//! Going through the heap by following references from the roots.
+//!
+//! A concurrent collector's heap can't be walked from one object to the next: it has holes with stale objects in
+//! them, and dead objects whose references and classes are gone. Only what is reachable is sound. The same holds
+//! while a collector that stops the world is copying.
+
+use std::rc::Rc;
+
+use jweft_model::{Class, Error, Heap, Kind, Object, Result};
+use jweft_target::Address;
+use rustc_hash::FxHashMap;
+
+use super::collector::Collector;
+use super::{JavaHeap, Motion};
+
+/// Visits the references in one stack chunk's frames or, given none, in every OS stack.
+pub type StackReferences = Box<dyn Fn(Option<Object>, &mut dyn FnMut(Object)) -> Result<()>>;
+
+/// The objects found so far, and those of them whose references have yet to be followed.
+#[derive(Default)]
+struct Found {
+    /// One bit for each word of each 32 KiB.
+    seen: FxHashMap<u64, Box<[u64; 64]>>,
+    pending: Vec<Object>,
+    failures: u64,
+    first_failure: Option<Error>,
+}
+
+impl Found {
+    fn add(&mut self, object: Object) {
+        let word = object.address().0 >> 3;
+        let bits = &mut self
+            .seen
+            .entry(word >> 12)
+            .or_insert_with(|| Box::new([0; 64]))[(word >> 6) as usize % 64];
+        if *bits >> (word % 64) & 1 == 0 {
+            *bits |= 1 << (word % 64);
+            self.pending.push(object);
+        }
+    }
+
+    fn survive<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if !error.is_cancelled() => {
+                self.failures += 1;
+                self.first_failure.get_or_insert(error);
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    fn follow(&mut self, reference: Result<Option<Object>>) -> Result<()> {
+        if let Some(object) = self.survive(reference)?.flatten() {
+            self.add(object);
+        }
+        Ok(())
+    }
+}
+
+impl JavaHeap {
+    /// Lends the heap the frame walker, without which it can't see what only a stack refers to.
+    pub fn set_stack_references(&self, references: StackReferences) {
+        self.stack_references.get_or_init(|| references);
+    }
+
+    fn add_stacks(&self, chunk: Option<Object>, found: &mut Found) -> Result<()> {
+        let walked = match self.stack_references.get() {
+            Some(references) => references(chunk, &mut |object| found.add(object)),
+            None => Err(Error::unsupported("the stacks can't be read")),
+        };
+        found.survive(walked).map(drop)
+    }
+
+    /// The offsets of the references in a class's instances or, for `statics`, in its mirror.
+    fn reference_offsets(&self, class: Class, statics: bool) -> Result<Rc<[u32]>> {
+        let ancestry = self.ancestry(class)?;
+        let fields = ancestry
+            .iter()
+            .take(if statics { 1 } else { usize::MAX })
+            .flat_map(|(_, info)| &info.fields);
+        let references =
+            fields.filter(|field| field.kind == Kind::Reference && field.is_static == statics);
+        Ok(references.map(|field| field.offset).collect())
+    }
+
+    fn add_threads(&self, found: &mut Found) -> Result<()> {
+        let names = [
+            "JavaThread::_threadObj",
+            "JavaThread::_vthread",
+            "JavaThread::_scopedValueCache",
+        ];
+        for thread in self.java_threads()? {
+            names
+                .iter()
+                .try_for_each(|name| found.follow(self.thread_root(thread, name)))?;
+        }
+        self.add_stacks(None, found)
+    }
+
+    /// Visits every reachable object. What can't be followed is a gap.
+    pub(super) fn trace(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        let mut found = Found::default();
+        self.visit_roots(&mut |object| found.follow(Ok(Some(object))))?;
+        self.add_threads(&mut found)?;
+        let (chunk, total) = (self.chunk_class()?, self.used_bytes()?);
+        let mut layouts = FxHashMap::<Class, Result<Rc<[u32]>>>::default();
+        let (mut count, mut done) = (0u64, 0u64);
+        while let Some(object) = found.pending.pop() {
+            let at = object.address();
+            let header = self
+                .header_of(at)
+                .and_then(|header| Ok((header, self.size(at, header, chunk)?)));
+            let Some(((class, shape), size)) = found.survive(header)? else {
+                continue;
+            };
+            (count, done) = (count + 1, done.saturating_add(size));
+            if count % 4096 == 0 {
+                self.memory().check_cancelled()?;
+                self.memory()
+                    .progress("tracing the heap", done.min(total), total);
+            }
+            if size > total {
+                found.survive::<()>(Err(Error::corrupt(
+                    "the object",
+                    at,
+                    "it is larger than the heap",
+                )))?;
+                continue;
+            }
+            visit(object, class)?;
+            match shape.element() {
+                Some(Kind::Reference) => {
+                    for index in 0..self.length(at)? {
+                        found.follow(self.load(at + shape.element_offset(index)))?;
+                    }
+                }
+                Some(_) => {}
+                None => {
+                    let offsets = layouts
+                        .entry(class)
+                        .or_insert_with(|| self.reference_offsets(class, false))
+                        .clone();
+                    self.add_fields(at, offsets, &mut found)?;
+                    if class == self.mirror_class
+                        && let Some(Some(owner)) = found.survive(self.mirrored(object))?
+                    {
+                        self.add_fields(at, self.reference_offsets(owner, true), &mut found)?;
+                    } else if chunk.is_some_and(|(chunk, _)| chunk == class) {
+                        self.add_stacks(Some(object), &mut found)?;
+                    }
+                }
+            }
+        }
+        if matches!(
+            (&self.motion, self.collector),
+            (
+                Motion::Copying,
+                Collector::G1 | Collector::Parallel | Collector::Cms
+            )
+        ) {
+            // These keep their progress through a long array in its length.
+            self.warnings.gap("the collector was copying objects, so those that only a long array refers to may be missing");
+        }
+        if let Some(error) = found.first_failure {
+            self.warnings.gap(format!(
+                "{} references could not be followed; the first: {error}",
+                found.failures
+            ));
+        }
+        Ok(())
+    }
+
+    fn add_fields(
+        &self,
+        object: Address,
+        offsets: Result<Rc<[u32]>>,
+        found: &mut Found,
+    ) -> Result<()> {
+        let Some(offsets) = found.survive(offsets)? else {
+            return Ok(());
+        };
+        offsets
+            .iter()
+            .try_for_each(|&offset| found.follow(self.load(object + u64::from(offset))))
+    }
+}

@@ -1,0 +1,304 @@
+//! Who owns an object's monitor, in every locking mode.
+
+mod wait;
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use jweft_classlib::{Library, cached};
+use jweft_model::{Class, Context, Error, Heap, Monitor, Object, Owner, Result, Value, limits};
+use jweft_target::Address;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::constants::CHUNK_HAS_BITMAP;
+use crate::heap::constants::{LOCK_STACK_CAPACITY, OWNER_MARKERS};
+use crate::heap::{JavaHeap, Lock, Place};
+use crate::tables::{Field, Tables};
+
+/// A `JavaThread`, and the Java thread that it runs: the mounted one, if there is one.
+struct Runner {
+    address: Address,
+    stack: Range<Address>,
+    object: Option<Object>,
+    owner: Owner,
+}
+
+/// The indexes that [`Locks`] builds on first use. Keep one for each stop.
+#[derive(Default)]
+pub struct LockCache {
+    layout: OnceCell<Layout>,
+    runners: OnceCell<Vec<Runner>>,
+    on_lock_stacks: OnceCell<FxHashMap<Object, Owner>>,
+    in_chunks: OnceCell<FxHashMap<Object, Owner>>,
+    monitors: OnceCell<FxHashMap<Object, Address>>,
+    init_locks: OnceCell<FxHashMap<Object, Class>>,
+    waiter: OnceCell<Option<u32>>,
+}
+
+struct Layout {
+    owner: Field,
+    object: Field,
+    /// Monitors have held their objects through weak handles since JDK 15.
+    object_in_handle: bool,
+    /// Since JDK 24 the owner is a thread id, and a lock in a frame has a field of its own.
+    owner_is_id: bool,
+    stack_locker: Option<Field>,
+    markers: (u64, u64),
+}
+
+/// Answers `Vm::monitor` and `Vm::wait`.
+#[derive(Clone, Copy)]
+pub struct Locks<'a> {
+    /// The VM's heap.
+    pub heap: &'a JavaHeap,
+    /// Its tables.
+    pub tables: &'a Tables,
+    /// Its class library.
+    pub library: &'a Library,
+    /// What earlier calls found.
+    pub cache: &'a LockCache,
+}
+
+impl<'a> Locks<'a> {
+    fn layout(self) -> Result<&'a Layout> {
+        cached(&self.cache.layout, || {
+            let tables = self.tables;
+            let marker = |name| tables.find_constant(name).map(|value| value as u64);
+            let markers = marker("ObjectMonitor::ANONYMOUS_OWNER")
+                .zip(marker("ObjectMonitor::DEFLATER_MARKER"));
+            Ok(Layout {
+                owner: tables.field("ObjectMonitor::_owner")?,
+                object: tables.field("ObjectMonitor::_object")?,
+                object_in_handle: tables
+                    .find_global("ObjectSynchronizer::_in_use_list")
+                    .is_some(),
+                owner_is_id: tables.find_field("JavaThread::_monitor_owner_id").is_some(),
+                stack_locker: tables.find_field("ObjectMonitor::_stack_locker"),
+                markers: markers.unwrap_or(OWNER_MARKERS),
+            })
+        })
+    }
+
+    fn runners(self) -> Result<&'a [Runner]> {
+        let (heap, memory) = (self.heap, self.heap.memory());
+        let runners = cached(&self.cache.runners, || {
+            let (base, size) = (
+                self.tables.field("JavaThread::_stack_base")?,
+                self.tables.field("JavaThread::_stack_size")?,
+            );
+            let runner = |address| {
+                let mounted = heap.thread_root(address, "JavaThread::_vthread")?;
+                let object = mounted.or(heap.thread_root(address, "JavaThread::_threadObj")?);
+                let id = object
+                    .map(|object| self.library.thread_id(heap, object))
+                    .transpose()?;
+                let base = base.pointer(memory, address)?;
+                let stack = base - size.unsigned(memory, address)?..base;
+                Ok(Runner {
+                    address,
+                    stack,
+                    object,
+                    owner: id.map_or(Owner::Unknown, Owner::Thread),
+                })
+            };
+            let survive = |address| {
+                heap.warnings()
+                    .survive("a thread's locks are missing", runner(address))
+                    .transpose()
+            };
+            heap.java_threads()?
+                .into_iter()
+                .filter_map(survive)
+                .collect()
+        });
+        runners.map(Vec::as_slice)
+    }
+
+    /// The thread that `address` is, or whose stack it lies in.
+    fn runner_at(self, address: Address) -> Result<Owner> {
+        let runner = self
+            .runners()?
+            .iter()
+            .find(|runner| runner.address == address || runner.stack.contains(&address));
+        Ok(runner.map_or(Owner::Unknown, |runner| runner.owner))
+    }
+
+    /// The object that an `ObjectMonitor` belongs to; `None` once that is dead.
+    fn object_of(self, monitor: Address) -> Result<Option<Object>> {
+        let (layout, heap) = (self.layout()?, self.heap);
+        let mut slot = layout.object.at(monitor);
+        if layout.object_in_handle {
+            slot = heap
+                .memory()
+                .pointer(slot)
+                .reading("the monitor", monitor)?;
+        }
+        heap.oop_handle(slot)
+    }
+
+    /// An object's monitor.
+    pub fn monitor(self, object: Object) -> Result<Monitor> {
+        let owner = match self.heap.lock(object)? {
+            Lock::Free => Owner::Nobody,
+            Lock::Biased => Owner::Unknown,
+            Lock::InFrame(lock) => self.runner_at(lock)?,
+            Lock::OnLockStack => self.lock_stack_owner(object)?,
+            Lock::Inflated(Some(monitor)) => self
+                .owner_of(monitor, object)
+                .reading("the monitor", monitor)?,
+            Lock::Inflated(None) => match self.monitors()?.get(&object) {
+                Some(&monitor) => self
+                    .owner_of(monitor, object)
+                    .reading("the monitor", monitor)?,
+                // A monitor joins the list just after it is installed, while its first owner still has it.
+                None => self.lock_stack_owner(object)?,
+            },
+        };
+        Ok(Monitor { owner })
+    }
+
+    fn owner_of(self, monitor: Address, object: Object) -> Result<Owner> {
+        let (layout, memory) = (self.layout()?, self.heap.memory());
+        let (anonymous, deflating) = layout.markers;
+        match layout.owner.unsigned(memory, monitor)? {
+            owner if owner == 0 || owner == deflating => Ok(Owner::Nobody),
+            owner if owner == anonymous => {
+                let lock = layout
+                    .stack_locker
+                    .map(|locker| locker.pointer(memory, monitor))
+                    .transpose()?;
+                lock.and_then(Address::non_null).map_or_else(
+                    || self.lock_stack_owner(object),
+                    |lock| self.runner_at(lock),
+                )
+            }
+            owner if layout.owner_is_id => Ok(Owner::Thread(owner as i64)),
+            owner => self.runner_at(Address(owner)),
+        }
+    }
+
+    /// Every monitor in use, by its object.
+    fn monitors(self) -> Result<&'a FxHashMap<Object, Address>> {
+        cached(&self.cache.monitors, || {
+            let (memory, next) = (
+                self.heap.memory(),
+                self.tables.field("ObjectMonitor::_next_om")?,
+            );
+            let (mut monitors, mut seen) = (FxHashMap::default(), FxHashSet::default());
+            let mut monitor =
+                memory.pointer(self.tables.global("ObjectSynchronizer::_in_use_list")?)?;
+            while !monitor.is_null() {
+                if !seen.insert(monitor) || seen.len() > limits::LIST_LENGTH {
+                    return Err(Error::corrupt(
+                        "the monitor",
+                        monitor,
+                        "the list of monitors has a cycle",
+                    ));
+                }
+                // A deflated monitor stays on the list for a while, behind its object's newer one.
+                if let Some(object) = self.object_of(monitor)? {
+                    monitors.entry(object).or_insert(monitor);
+                }
+                monitor = next
+                    .pointer(memory, monitor)
+                    .reading("the monitor", monitor)?;
+            }
+            Ok(monitors)
+        })
+    }
+
+    /// Lightweight locking records a lock with its owner only: on the OS thread, or in the chunk of an unmounted one.
+    fn lock_stack_owner(self, object: Object) -> Result<Owner> {
+        let owner =
+            match cached(&self.cache.on_lock_stacks, || self.read_lock_stacks())?.get(&object) {
+                Some(owner) => Some(owner),
+                None => cached(&self.cache.in_chunks, || self.read_chunk_locks())?.get(&object),
+            };
+        Ok(owner.copied().unwrap_or(Owner::Unknown))
+    }
+
+    fn read_lock_stacks(self) -> Result<FxHashMap<Object, Owner>> {
+        let (heap, tables) = (self.heap, self.tables);
+        let stack = tables.field("JavaThread::_lock_stack")?.offset;
+        let (top, base) = (
+            tables.field("LockStack::_top")?,
+            stack + tables.field("LockStack::_base[0]")?.offset,
+        );
+        let mut owners = FxHashMap::default();
+        for runner in self.runners()? {
+            let mut read = || {
+                // The top is an offset from the thread.
+                let count = top
+                    .unsigned(heap.memory(), runner.address + stack)?
+                    .wrapping_sub(base)
+                    / 8;
+                if count > LOCK_STACK_CAPACITY {
+                    return Err(Error::corrupt(
+                        "the lock stack",
+                        runner.address + stack,
+                        "its top lies outside it",
+                    ));
+                }
+                for index in 0..count {
+                    let reference = heap.memory().u64(runner.address + base + 8 * index)?;
+                    let (object, _) =
+                        heap.stack_reference(reference, Place::Handles(runner.address))?;
+                    owners.extend(object.map(|object| (object, runner.owner)));
+                }
+                Ok(())
+            };
+            heap.warnings()
+                .survive("a thread's locks are missing", read())?;
+        }
+        Ok(owners)
+    }
+
+    /// The locks of the unmounted threads that containers track. Those of others are found through their frames.
+    fn read_chunk_locks(self) -> Result<FxHashMap<Object, Owner>> {
+        let (heap, library) = (self.heap, self.library);
+        let running: Vec<_> = self
+            .runners()?
+            .iter()
+            .filter_map(|runner| runner.object)
+            .collect();
+        let mut owners = FxHashMap::default();
+        for thread in library
+            .containers(heap, &running)?
+            .into_iter()
+            .flat_map(|container| container.threads)
+        {
+            let mut read = || {
+                let Some(continuation) = library
+                    .try_get(heap, thread, "cont")?
+                    .and_then(Value::object)
+                else {
+                    return Ok(());
+                };
+                let Some(chunk) = library.follow(heap, continuation, &["tail"])? else {
+                    return Ok(());
+                };
+                let Some(Value::Byte(count @ 1..)) =
+                    library.try_get(heap, chunk, "lockStackSize")?
+                else {
+                    return Ok(());
+                };
+                let rewritten = matches!(library.get(heap, chunk, "flags")?, Value::Byte(flags) if flags as u8 & CHUNK_HAS_BITMAP != 0);
+                let owner = Owner::Thread(library.thread_id(heap, thread)?);
+                // They lie at the low end of the chunk's stack, a word each.
+                let first = chunk.address() + heap.instance_size(heap.class_of(chunk)?)?;
+                for index in 0..count as u64 {
+                    let word = heap.memory().u64(first + 8 * index)?;
+                    let object = match rewritten && heap.compressed_oops() {
+                        true => heap.decode_narrow(word as u32)?,
+                        false => heap.stack_reference(word, Place::Chunk(chunk))?.0,
+                    };
+                    owners.extend(object.map(|object| (object, owner)));
+                }
+                Ok(())
+            };
+            heap.warnings()
+                .survive("a thread's locks are missing", read())?;
+        }
+        Ok(owners)
+    }
+}
