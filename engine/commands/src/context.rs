@@ -6,6 +6,7 @@ use jweft_model::{Severity, Warning, Warnings};
 use jweft_target::Address;
 
 use crate::failure::{Failure, Result};
+use crate::grammar::Options;
 use crate::output::Output;
 use crate::{Console, Session};
 
@@ -15,11 +16,10 @@ pub type Opener<'a> = &'a dyn Fn() -> Result<Rc<Session>>;
 pub struct Context<'a> {
     pub out: Output<'a>,
     pub console: &'a dyn Console,
+    pub options: &'a Options,
     /// Shown after the answer. A gap makes it partial.
     pub warnings: Warnings,
     open: Opener<'a>,
-    /// Whether opening the session stops a live process, which is then ours to resume.
-    stops_target: bool,
     session: Option<Rc<Session>>,
 }
 
@@ -28,7 +28,7 @@ impl<'a> Context<'a> {
         out: Output<'a>,
         console: &'a dyn Console,
         open: Opener<'a>,
-        stops_target: bool,
+        options: &'a Options,
     ) -> Self {
         let warnings = Warnings::default();
         Self {
@@ -36,7 +36,7 @@ impl<'a> Context<'a> {
             console,
             warnings,
             open,
-            stops_target,
+            options,
             session: None,
         }
     }
@@ -47,7 +47,7 @@ impl<'a> Context<'a> {
             return Ok(session.clone());
         }
         let session = (self.open)()?;
-        self.out.held = self.stops_target;
+        self.out.held = self.options.pid.is_some();
         Ok(self.session.insert(session).clone())
     }
 
@@ -58,7 +58,7 @@ impl<'a> Context<'a> {
 
     /// Lets a live process run on. Call it once all is read: afterwards only the interned stacks can be used.
     pub fn resume(&mut self) {
-        if let Some(session) = self.session.as_ref().filter(|_| self.stops_target) {
+        if let Some(session) = self.session.as_ref().filter(|_| self.options.pid.is_some()) {
             session.process().resume();
         }
         self.out.held = false;
@@ -81,18 +81,21 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The warnings of the target, the VM and the command, each once.
-    pub fn take_warnings(&self) -> Vec<Warning> {
-        let all = Warnings::default();
+    /// The warnings so far of the target, the VM and the command, each once, and the gaps last.
+    pub fn all_warnings(&self) -> Vec<Warning> {
         let of_session = self
             .session
             .iter()
             .flat_map(|session| session.take_warnings());
-        of_session
-            .chain(self.warnings.take())
-            .for_each(|warning| all.push(warning));
-        let mut all = all.take();
+        let mut all = Vec::new();
+        for warning in of_session.chain(self.warnings.take()) {
+            if !all.contains(&warning) {
+                all.push(warning);
+            }
+        }
         all.sort_by_key(|warning| warning.severity == Severity::Gap);
+        all.iter()
+            .for_each(|warning| self.warnings.push(warning.clone()));
         all
     }
 }

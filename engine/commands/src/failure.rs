@@ -67,6 +67,12 @@ impl From<Fault> for Failure {
     }
 }
 
+impl From<std::fmt::Error> for Failure {
+    fn from(error: std::fmt::Error) -> Self {
+        Self::Write(io::Error::other(error))
+    }
+}
+
 impl From<serde_json::Error> for Failure {
     fn from(error: serde_json::Error) -> Self {
         Self::Write(error.into())

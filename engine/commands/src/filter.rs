@@ -67,6 +67,8 @@ pub struct Filter<'a> {
     states: Vec<String>,
     patterns: Vec<FramePattern>,
     by_stack: RefCell<Vec<Option<bool>>>,
+    platform: bool,
+    unstarted: bool,
 }
 
 struct FramePattern {
@@ -101,7 +103,43 @@ impl<'a> Filter<'a> {
                 .collect(),
             patterns: patterns.collect::<Result<_>>()?,
             by_stack: RefCell::default(),
+            platform: args.platform,
+            unstarted: true,
         })
+    }
+
+    /// For a form that covers platform threads whether asked to or not.
+    pub fn with_platform(self) -> Self {
+        Self {
+            platform: true,
+            ..self
+        }
+    }
+
+    /// For a form that leaves out threads not yet started, unless they were asked for.
+    pub fn without_unstarted(self) -> Self {
+        Self {
+            unstarted: self.reach() == Reach::Heap,
+            ..self
+        }
+    }
+
+    pub fn lists_platform(&self) -> bool {
+        self.platform
+    }
+
+    /// Whether hidden frames are shown and matched.
+    pub fn hidden(&self) -> bool {
+        self.args.hidden
+    }
+
+    pub fn wants_pinned(&self) -> bool {
+        self.args.pinned
+    }
+
+    /// Whether a filter asks about states or carriers.
+    pub fn needs_states(&self) -> bool {
+        self.args.mounted || !self.states.is_empty()
     }
 
     /// How hard to look for the threads that were asked for.
@@ -127,7 +165,8 @@ impl<'a> Filter<'a> {
 
     /// Whether the thread is of a kind that a listing shows, filters apart.
     pub fn in_scope(&self, thread: &Thread) -> bool {
-        (thread.is_virtual || self.args.platform)
+        (thread.is_virtual || self.platform)
+            && (thread.state != Some(State::New) || self.unstarted)
             && (thread.state != Some(State::Terminated) || self.wants_ended())
     }
 
@@ -180,9 +219,12 @@ impl<'a> Filter<'a> {
                 let mut by_frame = pattern.by_frame.borrow_mut();
                 let found = frames::shown(stacks, stack, self.args.hidden).any(|frame| {
                     *memo(&mut by_frame, frame.index(), || {
-                        pattern
-                            .regex
-                            .is_match(&frames::Text(stacks, frame).to_string())
+                        // Both forms, so that `take$` finds a method and `Pool.java:12` a line.
+                        let forms = [
+                            frames::Element(stacks, frame).to_string(),
+                            frames::method_name(stacks, frame),
+                        ];
+                        forms.iter().any(|text| pattern.regex.is_match(text))
                     })
                 });
                 found == pattern.wanted

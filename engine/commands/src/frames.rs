@@ -6,13 +6,24 @@ use std::rc::Rc;
 use jweft_model::{Frame, FrameId, FrameKind, StackId, Stacks};
 use serde::Serialize;
 
-use crate::style::Safe;
+use crate::style::{Palette, Safe, Style};
 
 /// The frames of a stack that a trace shows, innermost first.
 pub fn shown(stacks: &Stacks, stack: StackId, hidden: bool) -> impl Iterator<Item = FrameId> + '_ {
     stacks
         .frames(stack)
         .filter(move |&frame| hidden || !stacks.frame(frame).hidden)
+}
+
+/// [`shown`] for a thread or a group that may have no stack.
+pub fn shown_of(
+    stacks: &Stacks,
+    stack: Option<StackId>,
+    hidden: bool,
+) -> impl Iterator<Item = FrameId> + '_ {
+    stack
+        .into_iter()
+        .flat_map(move |stack| shown(stacks, stack, hidden))
 }
 
 /// Whether a class belongs to the JDK, so that its frames seldom explain anything.
@@ -37,24 +48,54 @@ pub fn top_of_application(stacks: &Stacks, stack: StackId) -> Option<FrameId> {
         .or_else(|| shown(stacks, stack, false).next())
 }
 
-/// A frame as Java prints it, safe for a terminal: `java.lang.Thread.sleep(Thread.java:509)`.
+/// A frame's class and method: `java.lang.Thread.sleep`. Untrusted text.
+pub fn method_name(stacks: &Stacks, frame: FrameId) -> String {
+    let frame = stacks.frame(frame);
+    let method = stacks.method(frame.method);
+    match frame.kind {
+        FrameKind::Stub => format!("<{}>", method.name),
+        _ => format!("{}.{}", method.class, method.name),
+    }
+}
+
+/// A frame as Java prints it: `java.lang.Thread.sleep(Thread.java:509)`. Untrusted text.
+pub struct Element<'a>(pub &'a Stacks, pub FrameId);
+
+impl Display for Element<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let frame = self.0.frame(self.1);
+        f.write_str(&method_name(self.0, self.1))?;
+        match (frame.line, &self.0.method(frame.method).file) {
+            _ if frame.kind == FrameKind::Stub => Ok(()),
+            (Frame::NATIVE_LINE, _) => f.write_str("(Native Method)"),
+            (_, None) => f.write_str("(Unknown Source)"),
+            (..0, Some(file)) => write!(f, "({file})"),
+            (line, Some(file)) => write!(f, "({file}:{line})"),
+        }
+    }
+}
+
+/// An [`Element`] that is safe for a terminal.
 pub struct Text<'a>(pub &'a Stacks, pub FrameId);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let frame = self.0.frame(self.1);
-        let method = self.0.method(frame.method);
-        if frame.kind == FrameKind::Stub {
-            return write!(f, "<{}>", Safe(&method.name));
-        }
-        write!(f, "{}.{}(", Safe(&method.class), Safe(&method.name))?;
-        match (frame.line, &method.file) {
-            (Frame::NATIVE_LINE, _) => f.write_str("Native Method)"),
-            (_, None) => f.write_str("Unknown Source)"),
-            (..0, Some(file)) => write!(f, "{})", Safe(file)),
-            (line, Some(file)) => write!(f, "{}:{line})", Safe(file)),
-        }
+        Safe(&Element(self.0, self.1).to_string()).fmt(f)
     }
+}
+
+/// A frame's line in a stack: faint if it is the JDK's, and marked if it may be a little off.
+pub fn painted(stacks: &Stacks, id: FrameId, palette: Palette) -> String {
+    let (frame, text) = (stacks.frame(id), Text(stacks, id));
+    let mut line = if is_library(&stacks.method(frame.method).class) {
+        palette.paint(Style::Faint, text).to_string()
+    } else {
+        text.to_string()
+    };
+    if frame.approximate {
+        line += &palette.paint(Style::Notice, " [approximate]").to_string();
+    }
+    line
 }
 
 /// The `frame` record, without slots.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use jweft_target::Search;
 
-use crate::{nmt, vthreads};
+use crate::{cstack, jobject, nmt, vthreads};
 
 /// A command, parsed.
 #[derive(Subcommand)]
@@ -13,15 +13,21 @@ use crate::{nmt, vthreads};
 pub enum Command {
     /// List, group, explain and export the virtual threads
     Vthreads(Words<vthreads::Args>),
+    /// Show one thread's stack
+    Cstack(Words<cstack::Args>),
     /// Show the memory that each thread's stack reserves, commits and uses
     NmtStacks(Words<nmt::Args>),
+    /// Show an object's class and fields
+    Jobject(Words<jobject::Args>),
 }
 
 impl Command {
     pub(crate) fn options(&self) -> &Options {
         match self {
             Self::Vthreads(words) => &words.options,
+            Self::Cstack(words) => &words.options,
             Self::NmtStacks(words) => &words.options,
+            Self::Jobject(words) => &words.options,
         }
     }
 }
@@ -86,4 +92,12 @@ pub fn debugger_grammar() -> clap::Command {
             .mut_arg("core", |arg| arg.hide(true))
             .mut_arg("pid", |arg| arg.hide(true))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_options_clash() {
+        super::debugger_grammar().debug_assert();
+    }
 }

@@ -5,21 +5,34 @@
 
 mod console;
 mod context;
+mod crash;
+mod cstack;
+mod dump;
+mod export;
 mod failure;
 mod filter;
 mod frames;
 mod grammar;
+mod groups;
 mod hang;
+mod jobject;
+mod native;
 mod nmt;
 mod output;
+mod records;
+mod rendered;
+mod roster;
 mod run;
+mod selection;
 mod session;
 mod stats;
 mod style;
+mod values;
 mod vthreads;
 mod weave;
 
 pub use console::Console;
+pub use cstack::thread_record;
 pub use failure::{Failure, Status};
 pub use grammar::{Command, debugger_grammar};
 pub use run::{run_in_debugger, run_in_shell};

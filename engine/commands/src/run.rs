@@ -15,7 +15,9 @@ use crate::context::{Context, Opener};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::style::Safe;
-use crate::{Command, Console, Session, Status, debugger_grammar, nmt, stats, vthreads};
+use crate::{
+    Command, Console, Session, Status, cstack, debugger_grammar, jobject, nmt, stats, vthreads,
+};
 
 /// Runs a command on the target that its words name.
 pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Status> {
@@ -102,28 +104,41 @@ struct WarningRecord<'a> {
 fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status> {
     let started = Instant::now();
     let options = command.options();
+    let dump = match command {
+        Command::Vthreads(words) => words.args.dump.as_ref(),
+        _ => None,
+    };
+    if dump.is_some() && (options.core.is_some() || options.pid.is_some()) {
+        return Err(Failure::Usage(
+            "--dump takes the place of --core and --pid; name one target".into(),
+        ));
+    }
+    let exports = matches!(command, Command::Vthreads(words) if words.args.exports());
     let out = match &options.output {
         Some(path)
             if options
                 .core
-                .as_deref()
-                .is_some_and(|input| same_file(input, path)) =>
+                .iter()
+                .chain(dump)
+                .any(|input| same_file(input, path)) =>
         {
             return Err(Failure::Usage(
                 "--output names the file that is being read; give it another".into(),
             ));
         }
-        Some(path) => Output::to_file(path, 0o666, options.json)?,
-        None => Output::to_console(console, options.json),
+        Some(path) if !exports => Output::to_file(path, 0o666, options.json)?,
+        _ => Output::to_console(console, options.json),
     };
-    let mut cx = Context::new(out, console, open, options.pid.is_some());
+    let mut cx = Context::new(out, console, open, options);
     let answered = match command {
         Command::Vthreads(words) => vthreads::run(&words.args, &mut cx),
+        Command::Cstack(words) => cstack::run(&words.args, &mut cx),
         Command::NmtStacks(words) => nmt::run(&words.args, &mut cx),
+        Command::Jobject(words) => jobject::run(&words.args, &mut cx),
     };
     cx.resume();
 
-    let warnings = cx.take_warnings();
+    let warnings = cx.all_warnings();
     let session = cx.opened().cloned();
     let mut out = cx.out;
     let ended = forgive_closed(answered.and_then(|()| {

@@ -3,13 +3,18 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use jweft_model::{Error, Reach, Result, Severity, Thread, Vm, Warning, Warnings};
+use jweft_classlib::Library;
+use jweft_model::{Error, OsStack, Reach, Result, Severity, Thread, Vm, Warning, Warnings};
 use jweft_target::Process;
+
+use crate::weave::Weaver;
 
 /// One JVM at one stop. A debugger keeps it between commands, and drops it when the target runs or changes.
 pub struct Session {
     process: Rc<Process>,
     vm: Box<dyn Vm>,
+    library: Library,
+    weaver: Weaver,
     /// What opening the VM found. It holds for every command.
     standing: Vec<Warning>,
     listing: RefCell<Option<Listing>>,
@@ -28,6 +33,8 @@ impl Session {
             if let Some(vm) = open(process.clone())? {
                 let standing = vm.heap().warnings().take();
                 return Ok(Self {
+                    library: Library::default(),
+                    weaver: Weaver::new(process.clone()),
                     process,
                     vm,
                     standing,
@@ -48,6 +55,14 @@ impl Session {
     /// The JVM.
     pub fn vm(&self) -> &dyn Vm {
         &*self.vm
+    }
+
+    pub(crate) fn library(&self) -> &Library {
+        &self.library
+    }
+
+    pub(crate) fn weaver(&self) -> &Weaver {
+        &self.weaver
     }
 
     /// Where to report what an answer lacks.
@@ -140,6 +155,33 @@ impl Session {
         Err(Error::not_found(format!(
             "no thread has the Java id {id}; `vthreads --all --platform` lists the ids"
         )))
+    }
+
+    /// The thread that an OS thread runs, without its stack: the virtual one if one is mounted.
+    pub fn thread_on(&self, os_tid: u32) -> Result<Option<Thread>> {
+        // A container's core may number its threads otherwise than the VM does, and then the stack decides.
+        let is_on = |stack: &&OsStack| {
+            let thread = stack
+                .range
+                .clone()
+                .and_then(|range| self.process.thread_on(stack.os_tid, range));
+            thread.is_some_and(|thread| thread.tid == os_tid)
+        };
+        let platform = self.vm.platform_threads()?;
+        let find = |tid| platform.iter().find(|thread| thread.os_tid() == Some(tid));
+        let found = match find(os_tid) {
+            None => self
+                .vm
+                .os_stacks()?
+                .iter()
+                .find(is_on)
+                .and_then(|stack| find(stack.os_tid)),
+            found => found,
+        };
+        match found.and_then(Thread::carries) {
+            Some(mounted) => self.vm.thread_at(mounted.object.address()).map(Some),
+            None => Ok(found.cloned()),
+        }
     }
 
     fn list(&self, reach: Reach, needs_stack: &dyn Fn(&Thread) -> bool) -> Result<Listing> {

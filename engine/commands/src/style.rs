@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use jweft_model::Thread;
+use jweft_model::{Description, State, Thread};
 
 /// Whether a terminal would act on this character, or let it hide or reorder its neighbours.
 pub fn is_unsafe(c: char) -> bool {
@@ -71,6 +71,15 @@ impl Display for Label<'_> {
             write!(f, " {}", Quoted(self.1))
         }
     }
+}
+
+/// Which JVM an answer is about. Untrusted text.
+pub fn source(vm: &Description) -> String {
+    let collector = vm
+        .collector
+        .map(|name| format!(", {name}"))
+        .unwrap_or_default();
+    format!("{} {}{collector}", vm.name, vm.version)
 }
 
 /// A number with its thousands set apart: `15,625`.
@@ -145,6 +154,25 @@ impl Palette {
     /// `text` in a style. A width given to the result applies to the text.
     pub fn paint<T: Display>(self, style: Style, text: T) -> impl Display + use<T> {
         Painted(self.colour.then_some(style), text)
+    }
+
+    /// A state's name, in a colour if it stands out.
+    pub fn state(self, state: Option<State>) -> impl Display + use<> {
+        let style = match state {
+            Some(State::Runnable) => Some(Style::Good),
+            Some(State::Blocked) => Some(Style::Bad),
+            Some(State::Waiting | State::TimedWaiting) => None,
+            _ => Some(Style::Faint),
+        };
+        Painted(
+            style.filter(|_| self.colour),
+            state.map_or("UNKNOWN", State::name),
+        )
+    }
+
+    /// The line that ends a stack with frames missing.
+    pub fn incomplete(self, error: &str) -> impl Display + use<> {
+        self.paint(Style::Bad, format!("incomplete: {}", Safe(error)))
     }
 }
 

@@ -1,0 +1,54 @@
+//! Collapsed stacks: one line for each, outermost frame first, then its weight.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use super::Weight;
+use crate::failure::Result;
+use crate::frames;
+use crate::groups::{self, Group};
+use crate::output::Output;
+use crate::selection::Selection;
+use crate::style::Safe;
+
+pub fn write(selection: &Selection, weight: Weight, out: &mut Output) -> Result<()> {
+    let stacks = &*selection.stacks;
+    // Groups that differ only in state or in lines make one line here.
+    let mut lines = BTreeMap::<String, u64>::new();
+    for group in groups::of(selection)
+        .iter()
+        .filter(|group| weight.of(group) > 0)
+    {
+        let shown = frames::shown_of(stacks, group.stack, selection.hidden);
+        let mut names: Vec<_> = shown
+            .map(|frame| {
+                Safe(&frames::method_name(stacks, frame))
+                    .to_string()
+                    .replace(';', "\\u003b")
+            })
+            .collect();
+        names.extend(missing_root(selection, group).map(String::from));
+        names.reverse();
+        let total = lines.entry(names.join(";")).or_default();
+        *total = total.saturating_add(weight.of(group));
+    }
+    Ok(lines
+        .iter()
+        .try_for_each(|(line, total)| writeln!(out, "{line} {total}"))?)
+}
+
+/// What a profile puts in place of outermost frames that a stack lacks.
+pub fn missing_root(selection: &Selection, group: &Group) -> Option<&'static str> {
+    let stacks = &*selection.stacks;
+    match group.stack {
+        Some(stack) if stacks.end(stack).error().is_some() => Some("[incomplete]"),
+        Some(stack)
+            if frames::shown(stacks, stack, selection.hidden)
+                .next()
+                .is_some() =>
+        {
+            None
+        }
+        _ => Some("[no frames]"),
+    }
+}

@@ -1,0 +1,83 @@
+//! Threads with the same state and the same frames.
+
+use std::cmp::Reverse;
+
+use jweft_model::{End, FrameId, StackId, Stacks, State};
+use rustc_hash::FxHashMap;
+
+use crate::filter::memo;
+use crate::frames;
+use crate::selection::Selection;
+
+/// How many of a group's threads are named.
+const SAMPLES: usize = 5;
+
+pub struct Group {
+    pub count: usize,
+    pub state: Option<State>,
+    /// Equal for groups with equal frames.
+    pub stack_id: usize,
+    pub stack_bytes: u64,
+    /// The first thread's. The others may run the same lines interpreted or compiled.
+    pub stack: Option<StackId>,
+    /// Positions in the selection.
+    pub samples: Vec<usize>,
+}
+
+/// The groups of a selection, largest first.
+pub fn of(selection: &Selection) -> Vec<Group> {
+    let mut shapes = Shapes::default();
+    let mut by_stack = Vec::new();
+    let mut positions = FxHashMap::default();
+    let mut groups = Vec::new();
+    for (position, thread) in selection.iter().enumerate() {
+        let shape = thread
+            .stack
+            .map(|stack| *memo(&mut by_stack, stack.index(), || shapes.of(selection, stack)));
+        let at = *positions.entry((thread.state, shape)).or_insert_with(|| {
+            groups.push(Group {
+                count: 0,
+                state: thread.state,
+                stack_id: shape.map_or(0, |shape| shape.index() + 1),
+                stack_bytes: 0,
+                stack: thread.stack,
+                samples: Vec::new(),
+            });
+            groups.len() - 1
+        });
+        let group = &mut groups[at];
+        group.count += 1;
+        group.stack_bytes = group.stack_bytes.saturating_add(thread.stack_bytes);
+        if group.samples.len() < SAMPLES {
+            group.samples.push(position);
+        }
+    }
+    groups.sort_by_key(|group| Reverse(group.count));
+    groups
+}
+
+/// Stacks as they read: without how each frame is run, which overload it is, or why frames are missing.
+#[derive(Default)]
+struct Shapes {
+    interned: Stacks,
+    by_frame: Vec<Option<FrameId>>,
+}
+
+impl Shapes {
+    fn of(&mut self, selection: &Selection, stack: StackId) -> StackId {
+        let stacks = &selection.stacks;
+        let lines: Vec<_> = frames::shown(stacks, stack, selection.hidden)
+            .map(|frame| {
+                *memo(&mut self.by_frame, frame.index(), || {
+                    self.interned
+                        .intern_stub(&frames::Text(stacks, frame).to_string())
+                })
+            })
+            .collect();
+        let end = stacks
+            .end(stack)
+            .error()
+            .map_or(End::Bottom, |_| End::Broken("".into()));
+        self.interned.intern(&lines, end)
+    }
+}

@@ -1,0 +1,199 @@
+//! The threads that pass the filters, in the order that listings show them.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use jweft_model::{End, Stacks, State, Thread, Warnings};
+
+use crate::Session;
+use crate::failure::Result;
+use crate::filter::{Filter, is_mounted};
+use crate::style::{Label, Plural};
+
+/// The threads that pass the filters. It needs no target, so a live process can run on while it is shown.
+pub struct Selection {
+    pub stacks: Rc<Stacks>,
+    /// Whether hidden frames are shown.
+    pub hidden: bool,
+    pub census: Census,
+    threads: Rc<Vec<Thread>>,
+    /// Indexes into `threads`: the mounted first, then by id.
+    chosen: Vec<u32>,
+}
+
+/// Counts over all the threads that pass, however few of them are shown.
+#[derive(Default)]
+pub struct Census {
+    /// How many the filters were put to.
+    pub candidates: usize,
+    pub virtual_threads: usize,
+    pub platform_threads: usize,
+    pub mounted: usize,
+    pub pinned: usize,
+    pub states: BTreeMap<Option<State>, usize>,
+}
+
+impl Census {
+    pub fn total(&self) -> usize {
+        self.virtual_threads + self.platform_threads
+    }
+}
+
+impl Selection {
+    /// Reads the first `limit` threads that pass, with their stacks. No other stack is walked unless a filter needs it.
+    pub fn read(session: &Session, filter: &Filter, limit: Option<usize>) -> Result<Self> {
+        let traces_all = limit.is_none() || filter.reads_stacks();
+        let needs_stack = |thread: &Thread| {
+            filter.in_scope(thread)
+                && (traces_all || is_mounted(thread))
+                && filter.may_match(thread)
+        };
+        let threads = session.threads(filter.reach(), &needs_stack)?;
+        let mut selection = Self::new(
+            session.vm().stacks().clone(),
+            threads.clone(),
+            filter,
+            limit,
+        )?;
+        let stacks = selection.stacks.clone();
+        if traces_all {
+            // A thread that the filters left out for want of frames may have belonged in the answer.
+            let asked = threads.iter().filter(|thread| {
+                filter.in_scope(thread) && (thread.error.is_some() || filter.may_match(thread))
+            });
+            report_gaps(asked, &stacks, session.warnings());
+        } else {
+            let mut shown: Vec<_> = selection.iter().cloned().collect();
+            shown
+                .iter_mut()
+                .try_for_each(|thread| session.trace(thread))?;
+            let unreadable = threads
+                .iter()
+                .filter(|thread| thread.error.is_some() && filter.in_scope(thread));
+            report_gaps(
+                shown
+                    .iter()
+                    .filter(|thread| thread.error.is_none())
+                    .chain(unreadable),
+                &stacks,
+                session.warnings(),
+            );
+            selection.chosen = (0..shown.len() as u32).collect();
+            selection.threads = Rc::new(shown);
+        }
+        Ok(selection)
+    }
+
+    /// Chooses among threads that have the stacks that the filter needs.
+    pub fn new(
+        stacks: Rc<Stacks>,
+        threads: Rc<Vec<Thread>>,
+        filter: &Filter,
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        filter.check_states(&threads)?;
+        let mut census = Census::default();
+        let mut keys = Vec::new();
+        for (index, thread) in (0_u32..)
+            .zip(threads.iter())
+            .filter(|(_, thread)| filter.in_scope(thread))
+        {
+            census.candidates += 1;
+            if filter.matches(thread, &stacks) {
+                census.virtual_threads += usize::from(thread.is_virtual);
+                census.platform_threads += usize::from(!thread.is_virtual);
+                census.mounted += usize::from(is_mounted(thread));
+                census.pinned += usize::from(thread.pin().is_some());
+                *census.states.entry(thread.state).or_default() += 1;
+                let id = thread.id.map_or(u64::MAX, |id| id as u64) & (u64::MAX >> 1);
+                keys.push((u64::from(!is_mounted(thread)) << 63 | id, index));
+            }
+        }
+        if let Some(limit) = limit.filter(|&limit| limit < keys.len()) {
+            keys.select_nth_unstable(limit);
+            keys.truncate(limit);
+        }
+        keys.sort_unstable();
+        let chosen = keys.iter().map(|&(_, index)| index).collect();
+        Ok(Self {
+            stacks,
+            hidden: filter.hidden(),
+            census,
+            threads,
+            chosen,
+        })
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Thread> + Clone {
+        self.chosen
+            .iter()
+            .map(|&index| &self.threads[index as usize])
+    }
+
+    /// Where each thread is in the list that it was chosen from.
+    pub fn indexes(&self) -> impl Iterator<Item = usize> {
+        self.chosen.iter().map(|&index| index as usize)
+    }
+
+    /// The thread at a position of [`Selection::iter`].
+    pub fn get(&self, position: usize) -> &Thread {
+        &self.threads[self.chosen[position] as usize]
+    }
+
+    pub fn len(&self) -> usize {
+        self.chosen.len()
+    }
+
+    /// Visits each thread with its position, showing progress and stopping for Ctrl-C.
+    pub fn each(
+        &self,
+        session: &Session,
+        what: &'static str,
+        mut visit: impl FnMut(usize, &Thread) -> Result<()>,
+    ) -> Result<()> {
+        let memory = session.process().memory();
+        for (position, thread) in self.iter().enumerate() {
+            if position % 64 == 0 {
+                memory.progress(what, position as u64, self.len() as u64);
+                memory.check_cancelled()?;
+            }
+            visit(position, thread)?;
+        }
+        Ok(memory.check_cancelled()?)
+    }
+}
+
+/// What could not be read of a thread or of its stack.
+pub fn error_of(thread: &Thread, stacks: &Stacks) -> Option<String> {
+    join_errors(
+        thread,
+        &thread.stack.map_or(End::Bottom, |stack| stacks.end(stack)),
+    )
+}
+
+/// A thread's own error and that of a walk of its stack, as one.
+pub fn join_errors(thread: &Thread, end: &End) -> Option<String> {
+    match (thread.error.as_deref(), end.error()) {
+        (Some(own), Some(walk)) if own != walk => Some(format!("{own}; {walk}")),
+        (own, walk) => own.or(walk).map(String::from),
+    }
+}
+
+/// One warning for all the threads with errors, each of which also carries its own.
+pub fn report_gaps<'a>(
+    threads: impl Iterator<Item = &'a Thread>,
+    stacks: &Stacks,
+    warnings: &Warnings,
+) {
+    let mut broken = threads.filter_map(|thread| Some((thread, error_of(thread, stacks)?)));
+    if let Some((first, error)) = broken.next() {
+        let label = Label::of(first);
+        warnings.gap(match broken.count() {
+            0 => format!("thread {label} is incomplete: {error}"),
+            more => format!(
+                "{} are incomplete, among them {label}: {error}",
+                Plural(more + 1, "thread")
+            ),
+        });
+    }
+}

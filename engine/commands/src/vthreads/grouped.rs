@@ -1,0 +1,116 @@
+//! `vthreads --group`.
+
+use std::io::Write;
+
+use jweft_model::State;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{list, summary};
+use crate::context::Context;
+use crate::failure::Result;
+use crate::groups::{self, Group};
+use crate::output::Output;
+use crate::records::{address_of, frames_json};
+use crate::selection::{Selection, error_of};
+use crate::style::{Bytes, Label, Plural, Style};
+
+/// How many of a group's threads its text names.
+const NAMED: usize = 3;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "group")]
+struct Record {
+    count: usize,
+    state: Option<&'static str>,
+    stack_id: usize,
+    stack_bytes: Option<u64>,
+    sample_ids: Vec<i64>,
+    frames: Box<RawValue>,
+    error: Option<String>,
+}
+
+/// Prints the first `limit` groups, and returns how many threads they hold.
+pub fn print(selection: &Selection, limit: Option<usize>, cx: &mut Context) -> Result<usize> {
+    let groups = groups::of(selection);
+    let (shown, rest) = groups.split_at(limit.unwrap_or(usize::MAX).min(groups.len()));
+    for group in shown {
+        if cx.out.json {
+            cx.out.record(&record(group, selection)?)?
+        } else {
+            text(group, selection, &mut cx.out)?
+        }
+    }
+    let left_out = rest.iter().map(|group| group.count).sum();
+    if !rest.is_empty() && !cx.out.json {
+        summary::left_out(
+            format_args!(
+                "{} with {}",
+                Plural(rest.len(), "more group"),
+                Plural(left_out, "thread")
+            ),
+            "",
+            &mut cx.out,
+        )?;
+    }
+    Ok(selection.len() - left_out)
+}
+
+fn record(group: &Group, selection: &Selection) -> Result<Record> {
+    let first = selection.get(group.samples[0]);
+    Ok(Record {
+        count: group.count,
+        state: group.state.map(State::name),
+        stack_id: group.stack_id,
+        stack_bytes: address_of(first).map(|_| group.stack_bytes),
+        sample_ids: group
+            .samples
+            .iter()
+            .filter_map(|&position| selection.get(position).id)
+            .collect(),
+        frames: frames_json(&selection.stacks, group.stack, selection.hidden)?,
+        error: error_of(first, &selection.stacks),
+    })
+}
+
+fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
+    let (palette, first) = (out.palette, selection.get(group.samples[0]));
+    write!(
+        out,
+        "\n{} {}",
+        palette.paint(Style::Heading, Plural(group.count, "thread")),
+        palette.state(group.state)
+    )?;
+    if group.stack_bytes > 0 {
+        write!(out, ", {} of stack", Bytes(group.stack_bytes))?;
+    }
+    let named: Vec<_> = group
+        .samples
+        .iter()
+        .take(NAMED)
+        .map(|&position| Label::of(selection.get(position)).to_string())
+        .collect();
+    write!(
+        out,
+        ": {}{}",
+        named.join(", "),
+        if group.count > NAMED { ", ..." } else { "" }
+    )?;
+    if let Some(address) = address_of(first) {
+        write!(
+            out,
+            "  {}",
+            palette.paint(Style::Address, format_args!("cstack {address}"))
+        )?;
+    }
+    writeln!(out)?;
+    if let Some(stack) = group.stack {
+        out.write_all(
+            list::stack_text(&selection.stacks, stack, selection.hidden, palette)?.as_bytes(),
+        )?;
+    }
+    if let Some(error) = error_of(first, &selection.stacks) {
+        writeln!(out, "    {}", palette.incomplete(&error))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,251 @@
+//! The plain listing: a line or a record for each thread.
+
+use std::fmt::Write as _;
+use std::io::Write;
+
+use jweft_model::{Object, StackId, Stacks, Thread};
+
+use super::summary;
+use crate::context::Context;
+use crate::failure::Result;
+use crate::records::{ThreadRecord, address_of, frames_json, pinning_frame};
+use crate::rendered::Rendered;
+use crate::selection::{Selection, error_of};
+use crate::style::{Bytes, Label, Palette, Plural, Safe, Style};
+use crate::{Session, frames};
+
+/// The columns are as wide as the first rows need, so that the rest can stream.
+const MEASURED_ROWS: usize = 1000;
+const WIDEST_LABEL: usize = 36;
+/// Longer runs of one frame are shown as a count.
+const LONGEST_RUN: usize = 3;
+
+type Details = Vec<(&'static str, String)>;
+
+/// What `--verbose` shows of each thread.
+pub fn details(session: &Session, selection: &Selection) -> Result<Vec<Details>> {
+    let mut all = Vec::new();
+    selection.each(session, "reading threads", |_, thread| {
+        let mut details: Details = thread
+            .structure
+            .iter()
+            .map(|address| ("structure", address.to_string()))
+            .collect();
+        let particulars = session.vm().particulars(thread);
+        details.extend(
+            session
+                .warnings()
+                .survive("details of a thread are missing", particulars)?
+                .into_iter()
+                .flatten(),
+        );
+        all.push(details);
+        Ok(())
+    })?;
+    Ok(all)
+}
+
+/// Prints a record for each thread, and returns how many.
+pub fn records(selection: &Selection, details: &[Details], cx: &mut Context) -> Result<usize> {
+    let (stacks, hidden) = (&*selection.stacks, selection.hidden);
+    let mut rendered = Rendered::new();
+    for (position, thread) in selection.iter().enumerate() {
+        let frames = rendered.get(thread.stack, || frames_json(stacks, thread.stack, hidden))?;
+        let mut record = ThreadRecord::new(thread, frames, error_of(thread, stacks));
+        record.pinned_frame = pinning_frame(thread, stacks, hidden).map(|(place, _)| place);
+        record.details = details.get(position).map_or(&[], Vec::as_slice);
+        cx.out.record(&record)?;
+    }
+    Ok(selection.len())
+}
+
+/// Prints a line for each thread, or with `whole` its stack, and returns how many.
+pub fn text(
+    selection: &Selection,
+    details: &[Details],
+    whole: bool,
+    cx: &mut Context,
+) -> Result<usize> {
+    let (stacks, out) = (&*selection.stacks, &mut cx.out);
+    let palette = out.palette;
+    let widest = |cell: &dyn Fn(&Thread) -> String| {
+        selection
+            .iter()
+            .take(MEASURED_ROWS)
+            .map(|thread| cell(thread).chars().count())
+            .max()
+            .filter(|_| !whole)
+            .unwrap_or(0)
+    };
+    let address_width = widest(&|thread| {
+        address_of(thread)
+            .map(|address| address.to_string())
+            .unwrap_or_default()
+    });
+    let state_width = widest(&|thread| Palette { colour: false }.state(thread.state).to_string());
+    let label_width = widest(&|thread| Label::of(thread).to_string()).min(WIDEST_LABEL);
+
+    let mut rendered = Rendered::<str>::new();
+    let mut line = String::new();
+    for (position, thread) in selection.iter().enumerate() {
+        line.clear();
+        if let Some(address) = address_of(thread) {
+            write!(
+                line,
+                "{}  ",
+                palette.paint(
+                    Style::Address,
+                    format_args!("cstack {:address_width$}", address.to_string())
+                )
+            )?;
+        }
+        let label = palette.paint(Style::Heading, Label::of(thread).to_string());
+        write!(
+            line,
+            "{:state_width$}  {label:label_width$}",
+            palette.state(thread.state)
+        )?;
+        let frames = rendered.get(thread.stack, || {
+            Ok(match thread.stack {
+                Some(stack) if whole => stack_text(stacks, stack, selection.hidden, palette)?,
+                stack => stack
+                    .and_then(|stack| frames::top_of_application(stacks, stack))
+                    .map_or(String::new(), |frame| {
+                        format!("  {}", frames::Text(stacks, frame))
+                    }),
+            }
+            .into())
+        })?;
+        if !whole {
+            line += frames;
+        }
+        if let Some(place) = place(thread, stacks, palette) {
+            write!(line, "  [{place}]")?;
+        }
+        writeln!(
+            out,
+            "{}{}",
+            if whole || position == 0 { "\n" } else { "" },
+            line.trim_end()
+        )?;
+        if let Some(details) = details.get(position) {
+            for (name, value) in common_details(thread).iter().chain(details) {
+                writeln!(
+                    out,
+                    "    {} {}",
+                    palette.paint(Style::Faint, format_args!("{name}:")),
+                    Safe(value)
+                )?;
+            }
+        }
+        if whole {
+            out.write_all(frames.as_bytes())?;
+        }
+        if let Some(error) = error_of(thread, stacks) {
+            writeln!(out, "    {}", palette.incomplete(&error))?;
+        }
+    }
+    let more = selection.census.total() - selection.len();
+    if more > 0 {
+        summary::left_out(
+            Plural(more, "more thread"),
+            ", and --group sums them up",
+            out,
+        )?;
+    }
+    Ok(selection.len())
+}
+
+/// How a thread stands to its OS thread, where that is worth saying.
+pub fn place(thread: &Thread, stacks: &Stacks, palette: Palette) -> Option<String> {
+    let mut text = match (thread.carrier(), thread.carries()) {
+        (Some(carrier), _) => format!("on {}", Label(carrier.id, &carrier.name)),
+        (_, Some(mounted)) => format!("platform, carries {}", Label(mounted.id, &mounted.name)),
+        _ if !thread.is_virtual => "platform".to_owned(),
+        _ => format!("on OS thread {}", thread.os_tid()?),
+    };
+    if let Some(pin) = thread.pin() {
+        text += &format!(
+            ", {}",
+            palette.paint(Style::Notice, format_args!("pinned: {}", pin.reason))
+        );
+        text.extend(
+            pinning_frame(thread, stacks, false)
+                .map(|(_, frame)| format!(" in {}", frames::Text(stacks, frame))),
+        );
+    }
+    Some(text)
+}
+
+/// What a record always has, and text shows only when verbose.
+fn common_details(thread: &Thread) -> Details {
+    let facts = [
+        ("VM state", thread.vm_state.map(String::from)),
+        ("OS thread", thread.os_tid().map(|tid| tid.to_string())),
+        (
+            "continuation",
+            thread.continuation.map(|object| object.to_string()),
+        ),
+        (
+            "stack size",
+            thread
+                .is_virtual
+                .then(|| Bytes(thread.stack_bytes).to_string()),
+        ),
+    ];
+    facts
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
+}
+
+/// A stack as indented lines, with the JDK's frames faint and a recursion counted.
+pub fn stack_text(
+    stacks: &Stacks,
+    stack: StackId,
+    hidden: bool,
+    palette: Palette,
+) -> Result<String> {
+    let lines: Vec<_> = frames::shown(stacks, stack, hidden)
+        .map(|frame| frames::painted(stacks, frame, palette))
+        .collect();
+    let mut text = String::new();
+    for run in lines.chunk_by(PartialEq::eq) {
+        for line in run.iter().take(if run.len() > LONGEST_RUN {
+            1
+        } else {
+            LONGEST_RUN
+        }) {
+            writeln!(text, "    at {line}")?;
+        }
+        if run.len() > LONGEST_RUN {
+            writeln!(
+                text,
+                "       ... and {} in the same place",
+                Plural(run.len() - 1, "more frame")
+            )?;
+        }
+    }
+    Ok(text)
+}
+
+/// Prints each virtual thread as DDR's `!vthreads` does. A VM without a structure for continuations has 0 there.
+pub fn ddr(selection: &Selection, cx: &mut Context) -> Result<()> {
+    let number = |object: Option<Object>| object.map_or(0, |object| object.address().0);
+    for thread in selection.iter().filter(|thread| thread.is_virtual) {
+        let structure = thread.structure.unwrap_or_default().0;
+        writeln!(
+            cx.out,
+            "!continuationstack {structure:#018x} !j9vmcontinuation {structure:#018x} \
+             !j9object {:#018X} (Continuation) !j9object {:#018X} (VThread) - {}",
+            number(thread.continuation),
+            number(thread.object),
+            Safe(if thread.object.is_some() {
+                &thread.name
+            } else {
+                "<N/A>"
+            }),
+        )?;
+    }
+    Ok(())
+}
