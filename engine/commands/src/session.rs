@@ -29,7 +29,7 @@ struct Listing {
 impl Session {
     /// Finds the JVM in a process.
     pub fn open(process: Rc<Process>) -> Result<Self> {
-        for open in [jweft_hotspot::open] {
+        for open in [jweft_hotspot::open, jweft_openj9::open] {
             if let Some(vm) = open(process.clone())? {
                 let standing = vm.heap().warnings().take();
                 return Ok(Self {

@@ -1,1 +1,47 @@
-//! The openj9 crate.
+//! The [`Vm`] for Eclipse OpenJ9 and IBM Semeru. Every layout comes from the VM's DDR blob, and the few facts that
+//! the blob lacks are in `linkage`.
+//!
+//! This crate depends on `jweft-model`, `jweft-classlib` and `jweft-target`, and knows no other JVM.
+
+mod blob;
+mod bytecode;
+mod classes;
+mod compiled_slots;
+mod continuations;
+mod debug_info;
+mod fields;
+mod frame;
+mod heap;
+mod image;
+mod jit;
+mod layout;
+mod linkage;
+mod locate;
+mod methods;
+mod monitors;
+mod native;
+mod regions;
+mod running;
+mod slots;
+mod stack_memory;
+mod threads;
+mod vm;
+mod walker;
+
+use std::rc::Rc;
+
+use jweft_model::{Result, Vm};
+use jweft_target::Process;
+
+/// Opens the OpenJ9 VM in `process`, or returns `None` if it has none.
+pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
+    let Some(image) = locate::find(process)? else {
+        return Ok(None);
+    };
+    Ok(Some(Box::new(vm::OpenJ9::new(image)?)))
+}
+
+/// Parses `bytes` as a DDR blob and resolves every layout from it. This is the fuzzer's entry point.
+pub fn check_blob(bytes: &[u8]) -> Result<()> {
+    layout::Layout::resolve(&blob::Blob::parse(bytes)?).map(drop)
+}

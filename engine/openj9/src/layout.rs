@@ -1,0 +1,291 @@
+//! The offsets and constants that the back end uses, resolved once from the blob.
+//!
+//! Each member is named for the VM's own. One of type `Option` is missing from some releases or builds.
+
+use jweft_model::{Error, Result};
+
+use crate::blob::Catalogue;
+
+/// A number that the blob must, or may, give.
+trait Entry: Sized {
+    fn entry(found: Option<u64>, name: &str) -> Result<Self>;
+}
+
+impl Entry for u64 {
+    fn entry(found: Option<u64>, name: &str) -> Result<Self> {
+        found.ok_or_else(|| {
+            Error::unsupported(format!(
+                "it lacks {name}, so jweft doesn't know this release"
+            ))
+        })
+    }
+}
+
+impl Entry for Option<u64> {
+    fn entry(found: Option<u64>, _: &str) -> Result<Self> {
+        Ok(found)
+    }
+}
+
+macro_rules! entry_type {
+    () => { u64 };
+    (optional) => { Option<u64> };
+}
+
+macro_rules! layout {
+    (
+        structures { $($member:ident: $type:ident $(($size:ident))? {
+            $($field:ident: $name:literal $($optional:ident)?),* $(,)?
+        })* }
+        constants { $($group:ident: $group_type:ident {
+            $($constant:ident: $constant_name:literal $($constant_optional:ident)?),* $(,)?
+        })* }
+    ) => {
+        $(#[allow(non_camel_case_types, reason = "the VM's own name")]
+        pub struct $type { $(pub $size: u64,)? $(pub $field: entry_type!($($optional)?),)* })*
+        $(pub struct $group_type { $(pub $constant: entry_type!($($constant_optional)?),)* })*
+
+        /// Every layout of one VM.
+        pub struct Layout { $(pub $member: $type,)* $(pub $group: $group_type,)* }
+
+        impl Layout {
+            /// Looks up every member.
+            pub fn resolve(blob: &dyn Catalogue) -> Result<Self> {
+                Ok(Self {
+                    $($member: $type {
+                        $($size: Entry::entry(blob.size(stringify!($type)), stringify!($type))?,)?
+                        $($field: Entry::entry(
+                            blob.offset(stringify!($type), $name),
+                            concat!(stringify!($type), ".", $name),
+                        )?,)*
+                    },)*
+                    $($group: $group_type {
+                        $($constant: Entry::entry(blob.constant($constant_name), $constant_name)?,)*
+                    },)*
+                })
+            }
+        }
+    };
+}
+
+layout! {
+    structures {
+        ras: J9RAS (size) {
+            length: "length", vm: "vm", service_level: "serviceLevel", main_thread_offset: "mainThreadOffset",
+            next_thread_offset: "omrthreadNextOffset", os_thread_offset: "osthreadOffset", id_offset: "idOffset",
+        }
+        vm: J9JavaVM {
+            ras: "j9ras", main_thread: "mainThread", gc_policy: "gcPolicy", jit_config: "jitConfig",
+            call_in_return: "callInReturnPC", runtime_flags: "runtimeFlags", runtime_flags2: "extendedRuntimeFlags2",
+            reference_shift: "compressedPointersShift", class_segments: "classMemorySegments",
+            boot_loader: "systemClassLoader", hidden_fields: "hiddenInstanceFields", cache_line: "dCacheLineSize",
+            gc: "gcExtensions", alignment: "objectAlignmentInBytes", leaf_size: "arrayletLeafSize",
+            array_header: "contiguousIndexableHeaderSize", spine_header: "discontiguousIndexableHeaderSize",
+            array_layout: "indexableObjectLayout" optional, global_references: "jniGlobalReferences",
+            monitor_tables: "monitorTables", monitor_table_count: "monitorTableCount",
+            shared_classes: "sharedClassConfig", thread_cache_size: "continuationT1Size" optional,
+            cache: "continuationT2Cache" optional, cache_size: "continuationT2Size" optional,
+        }
+        shared_classes: J9SharedClassConfig { caches: "cacheDescriptorList" }
+        shared_cache: J9SharedClassCacheDescriptor { start: "cacheStartAddress", next: "next" }
+
+        thread: J9VMThread {
+            sp: "sp", pc: "pc", literals: "literals", arg0: "arg0EA", j2i_frame: "j2iFrame", stack: "stackObject",
+            decompilations: "decompilationStack", entry: "entryLocalStorage", monitors: "monitorEnterRecords",
+            next: "linkNext", os_thread: "osThread", omr: "omrVMThread",
+            object: "threadObject", public_flags: "publicFlags", private_flags: "privateFlags", in_native: "inNative",
+            blocker: "blockingEnterObject", jit_return: "jitReturnAddress", gc: "gcExtensions",
+            event_data: "debugEventData1", local_references: "jniLocalReferences", exception: "currentException",
+            alloc: "heapAlloc", top: "heapTop", dirty_alloc: "nonZeroHeapAlloc", dirty_top: "nonZeroHeapTop",
+            buffer: "allocateThreadLocalHeap", dirty_buffer: "nonZeroAllocateThreadLocalHeap",
+            carrier: "carrierThreadObject" optional, continuation: "currentContinuation" optional,
+            pin_count: "continuationPinCount" optional, monitor_count: "ownedMonitorCount" optional,
+            call_out_count: "callOutCount" optional, cache: "continuationT1Cache" optional,
+        }
+        omr_thread: OMR_VMThread { name: "threadName", state: "vmState" }
+        os_thread: J9Thread { tid: "tid", flags: "flags", category: "category", handle: "handle" }
+        continuation: J9VMContinuation {
+            sp: "sp" optional, pc: "pc" optional, literals: "literals" optional, arg0: "arg0EA" optional,
+            j2i_frame: "j2iFrame" optional, stack: "stackObject" optional,
+            decompilations: "decompilationStack" optional, registers: "jitGPRs" optional, i2j: "i2jState" optional,
+            older_entry: "oldEntryLocalStorage" optional, monitors: "monitorEnterRecords" optional,
+            thread: "vthread" optional, wait_monitor: "objectWaitMonitor" optional,
+        }
+        stack: J9JavaStack (size) { end: "end", is_virtual: "isVirtual" optional }
+        entry: J9VMEntryLocalStorage {
+            older: "oldEntryLocalStorage", registers: "jitGlobalStorageBase", i2j: "i2jState",
+        }
+        i2j: J9I2JState { sp: "returnSP", arg0: "a0", literals: "literals", pc: "pc" }
+        decompilation: J9JITDecompilationInfo { next: "next", pc: "pc", pc_address: "pcAddress" }
+
+        frame: J9SFStackFrame (size) { literals: "savedCP", pc: "savedPC", arg0: "savedA0" }
+        special_frame: J9SFSpecialFrame (size) { flags: "specialFrameFlags" }
+        method_frame: J9SFMethodFrame (size) { method: "method", flags: "specialFrameFlags" }
+        call_in_frame: J9SFJNICallInFrame (size) { flags: "specialFrameFlags" }
+        resolve_frame: J9SFJITResolveFrame (size) { flags: "specialFrameFlags", pc: "returnAddress" }
+        j2i_frame: J9SFJ2IFrame (size) {
+            i2j: "i2jState", previous: "previousJ2iFrame", registers: "jit_rbx", pc: "returnAddress",
+        }
+
+        jit: J9JITConfig { code_caches: "translationArtifacts", i2j_returns: "i2jReturnTable" }
+        tree: J9AVLTree { root: "rootNode" }
+        tree_node: J9AVLTreeNode { left: "leftChild", right: "rightChild" }
+        code_cache: J9JITHashTable { buckets: "buckets", start: "start", end: "end" }
+        body: J9JITExceptionTable {
+            method: "ramMethod", start: "startPC", warm_end: "endWarmPC", cold_start: "startColdPC", end: "endPC",
+            frame_size: "totalFrameSize", arguments: "slots", scalar_temps: "scalarTempSlots",
+            object_temps: "objectTempSlots", pushes: "prologuePushes", saved: "registerSaveDescription",
+            flags: "flags", atlas: "gcStackAtlas", call_sites: "inlinedCalls",
+        }
+        atlas: J9JITStackAtlas (size) {
+            allocations: "stackAllocMap", internal_pointers: "internalPointerMap", maps: "numberOfMaps",
+            map_bytes: "numberOfMapBytes", parameter_base: "parmBaseOffset", parameters: "numberOfParmSlots",
+            local_base: "localBaseOffset",
+        }
+        call_site: TR_InlinedCallSite (size) { method: "_methodInfo", position: "_byteCodeInfo" }
+
+        class: J9Class {
+            eyecatcher: "eyecatcher", rom: "romClass", superclasses: "superclasses", depth: "classDepthAndFlags",
+            loader: "classLoader", mirror: "classObject", status: "initializeStatus", methods: "ramMethods",
+            statics: "ramStatics", instance_size: "totalInstanceSize", lock: "lockOffset", hole: "backfillOffset",
+            finalize_link: "finalizeLinkOffset", next: "nextClassInSegment",
+        }
+        array_class: J9ArrayClass { leaf: "leafComponentType", arity: "arity" }
+        rom_class: J9ROMClass {
+            size: "romSize", name: "className", modifiers: "modifiers", extra_modifiers: "extraModifiers",
+            methods: "romMethods", method_count: "romMethodCount", fields: "romFields", field_count: "romFieldCount",
+            optional_flags: "optionalFlags", optional: "optionalInfo", call_sites: "callSiteData",
+            static_splits: "staticSplitMethodRefIndexes", special_splits: "specialSplitMethodRefIndexes",
+        }
+        rom_field: J9ROMFieldShape (size) { modifiers: "modifiers" }
+        hidden_field: J9HiddenInstanceField { class: "className", shape: "shape", offset: "fieldOffset", next: "next" }
+        names: J9ROMNameAndSignature { name: "name", signature: "signature" }
+        method: J9Method (size) { bytecodes: "bytecodes", pool: "constantPool" }
+        pool: J9ConstantPool { class: "ramClass", rom: "romConstantPool" }
+        pool_member: J9ROMMethodRef (size) { names: "nameAndSignature" }
+        pool_constant: J9ROMSingleSlotConstantRef { data: "data", tag: "cpType" }
+        rom_method: J9ROMMethod (size) {
+            modifiers: "modifiers", size_low: "bytecodeSizeLow", size_high: "bytecodeSizeHigh",
+            arguments: "argCount", temps: "tempCount",
+        }
+        exceptions: J9ExceptionInfo (size) { catches: "catchCount", throws: "throwCount" }
+        handler: J9ExceptionHandler (size) { start: "startPC", end: "endPC", target: "handlerPC" }
+        parameter: J9MethodParameter (size) {}
+        debug_info: J9MethodDebugInfo (size) { lines: "lineNumberCount", variables: "varInfoCount" }
+        segments: J9MemorySegmentList { first: "nextSegment" }
+        segment: J9MemorySegment { kind: "type", base: "heapBase", next: "nextSegment" }
+
+        monitor: J9ObjectMonitor {
+            raw: "monitor", lock_word: "alternateLockword", owner: "ownerContinuation" optional,
+        }
+        raw_monitor: J9ThreadMonitor { owner: "owner", object: "userData" }
+        monitor_record: J9MonitorEnterRecord { object: "object", frame: "arg0EA", next: "next" }
+        table: J9HashTable { buckets: "nodes", length: "tableSize", node_size: "listNodeSize" }
+        slab: J9Pool { element_size: "elementSize", capacity: "elementsPerPuddle", puddles: "puddleList" }
+        puddles: J9PoolPuddleList { first: "nextPuddle" }
+        puddle: J9PoolPuddle (size) { elements: "firstElementAddress", next: "nextPuddle" }
+        local_references: J9JNIReferenceFrame { kind: "type", previous: "previous", references: "references" }
+
+        gc: MM_GCExtensions {
+            regions: "heapRegionManager", continuations: "continuationObjectLists" optional,
+            list_option: "continuationListOption" optional,
+        }
+        gc_thread: MM_EnvironmentBase { delegate: "_delegate" }
+        gc_delegate: MM_EnvironmentDelegate { buffers: "_gcEnv" }
+        gc_buffers: GC_Environment { continuations: "_continuationObjectBuffer" optional }
+        list: MM_ContinuationObjectList { head: "_head" optional, prior: "_priorHead" optional, next: "_nextList" optional }
+        list_buffer: MM_ContinuationObjectBuffer { head: "_head" optional }
+        regions: MM_HeapRegionManager {
+            table: "_regionTable", count: "_tableRegionCount", stride: "_tableDescriptorSize",
+            others: "_auxRegionDescriptorList",
+        }
+        region: MM_HeapRegionDescriptor {
+            low: "_lowAddress", high: "_highAddress", kind: "_regionType", span: "_regionsInSpan", next: "_nextRegion",
+        }
+        hole: MM_HeapLinkedFreeHeader { size: "_size" }
+        buffer: J9ModronThreadLocalHeap { top: "realHeapTop" }
+    }
+
+    constants {
+        frames: FrameTypes {
+            end: "J9SF_FRAME_TYPE_END_OF_STACK", special: "J9SF_FRAME_TYPE_GENERIC_SPECIAL",
+            method: "J9SF_FRAME_TYPE_METHOD", internal: "J9SF_FRAME_TYPE_NATIVE_METHOD",
+            jni: "J9SF_FRAME_TYPE_JNI_NATIVE_METHOD", call_out: "J9SF_FRAME_TYPE_JIT_JNI_CALLOUT",
+            resolve: "J9SF_FRAME_TYPE_JIT_RESOLVE", highest: "J9SF_MAX_SPECIAL_FRAME_TYPE",
+            invisible: "J9SF_A0_INVISIBLE_TAG",
+        }
+        frame_flags: FrameFlags {
+            from_jit: "J9_STACK_FLAGS_JIT_TRANSITION_TO_INTERPRETER_MASK", redirected: "J9_SSF_JNI_REFS_REDIRECTED",
+            jni_references: "J9_SSF_JNI_PUSHED_REF_COUNT_MASK", allocated: "J9_SSF_CALL_OUT_FRAME_ALLOC",
+            resolving: "J9_STACK_FLAGS_JIT_FRAME_SUB_TYPE_MASK",
+        }
+        resolve: Resolves {
+            data: "J9_STACK_FLAGS_JIT_DATA_RESOLVE", static_method: "J9_STACK_FLAGS_JIT_STATIC_METHOD_RESOLVE",
+            special_method: "J9_STACK_FLAGS_JIT_SPECIAL_METHOD_RESOLVE",
+            virtual_method: "J9_STACK_FLAGS_JIT_VIRTUAL_METHOD_RESOLVE",
+            interface_method: "J9_STACK_FLAGS_JIT_INTERFACE_METHOD_RESOLVE",
+            lookup: "J9_STACK_FLAGS_JIT_LOOKUP_RESOLVE", recompilation: "J9_STACK_FLAGS_JIT_RECOMPILATION_RESOLVE",
+            overflow: "J9_STACK_FLAGS_JIT_STACK_OVERFLOW_RESOLVE_FRAME",
+            failed_enter: "J9_STACK_FLAGS_JIT_FAILED_METHOD_MONITOR_ENTER_RESOLVE",
+            catch: "J9_STACK_FLAGS_JIT_EXCEPTION_CATCH_RESOLVE",
+        }
+        code: CodeConstants {
+            wide_offsets: "JIT_METADATA_GC_MAP_32_BIT_OFFSETS", internal_pointers: "INTERNAL_PTR_REG_MASK",
+            i2j_returns: "J9SW_JIT_RETURN_TABLE_SIZE", pool_tags: "J9_STARTPC_STATUS",
+            constant_mask: "J9DescriptionCpTypeMask", scalar: "J9DescriptionCpTypeScalar",
+            dynamic: "J9DescriptionCpTypeConstantDynamic", source_file: "J9_ROMCLASS_OPTINFO_SOURCE_FILE_NAME",
+            generic_variable: "J9_ROMCLASS_OPTINFO_VARIABLE_TABLE_HAS_GENERIC",
+        }
+        methods: MethodFlags {
+            is_static: "J9AccStatic", native: "J9AccNative", synchronized: "J9AccSynchronized",
+            hidden: "J9AccMethodFrameIteratorSkip", object_constructor: "J9AccMethodObjectConstructor",
+            empty: "J9AccEmptyMethod", extended: "J9AccMethodHasExtendedModifiers",
+            generic: "J9AccMethodHasGenericSignature", exceptions: "J9AccMethodHasExceptionInfo",
+            annotations: "J9AccMethodHasMethodAnnotations",
+            parameter_annotations: "J9AccMethodHasParameterAnnotations",
+            default_annotation: "J9AccMethodHasDefaultAnnotation",
+            type_annotations: "CFR_METHOD_EXT_HAS_METHOD_TYPE_ANNOTATIONS",
+            code_annotations: "CFR_METHOD_EXT_HAS_CODE_TYPE_ANNOTATIONS", debug_info: "J9AccMethodHasDebugInfo",
+            stack_map: "J9AccMethodHasStackMap", parameters: "J9AccMethodHasMethodParameters",
+        }
+        fields: FieldFlags {
+            constant: "J9FieldFlagConstant", wide: "J9FieldSizeDouble", generic: "J9FieldFlagHasGenericSignature",
+            annotations: "J9FieldFlagHasFieldAnnotations", type_annotations: "J9FieldFlagHasTypeAnnotations",
+        }
+        classes: ClassFlags {
+            array: "J9AccClassArray", primitive: "J9AccClassInternalPrimitiveType", anonymous: "J9AccClassAnonClass",
+            hidden: "J9AccClassHidden", contended: "J9AccClassIsContended", depth: "J9AccClassDepthMask",
+            dying: "J9AccClassDying", replaced: "J9AccClassHotSwappedOut", segment: "MEMORY_TYPE_RAM_CLASS",
+            alignment: "J9_REQUIRED_CLASS_ALIGNMENT", status: "J9ClassInitStatusMask",
+        }
+        objects: ObjectConstants {
+            compressed: "J9_EXTENDED_RUNTIME2_COMPRESS_OBJECT_REFERENCES",
+            moved: "OBJECT_HEADER_HAS_BEEN_MOVED_IN_CLASS", hole: "J9_GC_OBJ_HEAP_HOLE",
+            hole_mask: "J9_GC_OBJ_HEAP_HOLE_MASK", short_hole: "J9_GC_SINGLE_SLOT_HOLE",
+            smallest: "J9_GC_MINIMUM_OBJECT_SIZE", forwarded: "OMR_FORWARDED_TAG", off_heap: "J9IndexableObjectLayout_DataAddr_NoArraylet" optional,
+            ordered: "MM_HeapRegionDescriptor__RegionType.ADDRESS_ORDERED",
+            marked: "MM_HeapRegionDescriptor__RegionType.ADDRESS_ORDERED_MARKED",
+            internal_references: "JNIFRAME_TYPE_INTERNAL",
+        }
+        policies: Policies {
+            gencon: "J9_GC_POLICY_GENCON", balanced: "J9_GC_POLICY_BALANCED",
+            optthruput: "J9_GC_POLICY_OPTTHRUPUT", optavgpause: "J9_GC_POLICY_OPTAVGPAUSE",
+            metronome: "J9_GC_POLICY_METRONOME", nogc: "J9_GC_POLICY_NOGC",
+        }
+        locks: LockBits {
+            inflated: "OBJECT_HEADER_LOCK_INFLATED", reserved: "OBJECT_HEADER_LOCK_RESERVED",
+            learning: "OBJECT_HEADER_LOCK_LEARNING", count: "OBJECT_HEADER_LOCK_RECURSION_MASK",
+            learning_count: "OBJECT_HEADER_LOCK_LEARNING_RECURSION_MASK", all: "OBJECT_HEADER_LOCK_BITS_MASK",
+            detached: "J9_OBJECT_MONITOR_OWNER_DETACHED" optional,
+        }
+        threads: ThreadFlags {
+            vm_access: "J9_PUBLIC_FLAGS_VM_ACCESS", blocked: "J9_PUBLIC_FLAGS_THREAD_BLOCKED",
+            waiting: "J9_PUBLIC_FLAGS_THREAD_WAITING", parked: "J9_PUBLIC_FLAGS_THREAD_PARKED",
+            sleeping: "J9_PUBLIC_FLAGS_THREAD_SLEEPING", timed: "J9_PUBLIC_FLAGS_THREAD_TIMED",
+            os_blocked: "J9THREAD_FLAG_BLOCKED", os_notified: "J9THREAD_FLAG_NOTIFIED",
+            system: "J9THREAD_CATEGORY_SYSTEM_THREAD", collector: "J9THREAD_CATEGORY_SYSTEM_GC_THREAD",
+            compiler: "J9THREAD_CATEGORY_SYSTEM_JIT_THREAD", activity: "J9VMSTATE_MAJOR", collecting: "J9VMSTATE_GC",
+            show_hidden: "J9_RUNTIME_SHOW_HIDDEN_FRAMES", carrier: "J9_GC_CONTINUATION_STATE_CARRIERID_MASK" optional,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The heap walk. A region is a run of objects and holes, apart from the unused ends of allocation buffers.
+
+use std::ops::Range;
+
+use jweft_model::{Class, Context, Error, Heap, Object, Result};
+use jweft_target::Address;
+
+use crate::heap::J9Heap;
+
+/// Objects between two reports of progress.
+const BATCH: u64 = 16384;
+
+impl J9Heap {
+    /// The regions that hold objects, by address.
+    pub fn regions(&self) -> Result<Vec<Range<Address>>> {
+        let (image, layout) = (&self.image, &self.image.layout);
+        if image.collector()? == Some("metronome") {
+            return Err(Error::unsupported(
+                "jweft can't walk the heap of the metronome collector",
+            ));
+        }
+        let manager = image.pointer(image.pointer(image.vm + layout.vm.gc)? + layout.gc.regions)?;
+        let others = image.pointer(manager + layout.regions.others)?;
+        let table = image.pointer(manager + layout.regions.table)?;
+        let stride = image.u32(manager + layout.regions.stride)?;
+        let count = image.count("the table of regions", manager + layout.regions.count)?;
+        let listed = image.list("the list of regions", others, layout.region.next)?;
+        let mut regions = Vec::new();
+        for descriptor in listed
+            .into_iter()
+            .chain((0..count).map(|index| table + index * stride))
+        {
+            let kind = image
+                .u32(descriptor + layout.region.kind)
+                .reading("the region", descriptor)?;
+            if kind == layout.objects.ordered || kind == layout.objects.marked {
+                let low = image.pointer(descriptor + layout.region.low)?;
+                let size = image.pointer(descriptor + layout.region.high)? - low;
+                regions.push(
+                    low..low
+                        + size.wrapping_mul(image.word(descriptor + layout.region.span)?.max(1)),
+                );
+            }
+        }
+        regions.retain(|region| region.start < region.end);
+        regions.sort_by_key(|region| region.start);
+        Ok(regions)
+    }
+
+    /// What is left of each thread's allocation buffers, by address.
+    fn unused_buffers(&self) -> Result<Vec<Range<Address>>> {
+        let (image, fields) = (&self.image, &self.image.layout.thread);
+        let mut unused = Vec::new();
+        for thread in image.threads()? {
+            for (alloc, top, buffer) in [
+                (fields.alloc, fields.top, fields.buffer),
+                (fields.dirty_alloc, fields.dirty_top, fields.dirty_buffer),
+            ] {
+                // To sample allocations the VM shows compiled code a lower top than the real one.
+                let real_top = image.pointer(thread + buffer + image.layout.buffer.top)?;
+                unused.push(
+                    image.pointer(thread + alloc)?..image.pointer(thread + top)?.max(real_top),
+                );
+            }
+        }
+        unused.retain(|range| !range.start.is_null() && range.start < range.end);
+        unused.sort_by_key(|range| range.start);
+        Ok(unused)
+    }
+
+    /// The object or hole at `address`, and its size.
+    #[inline]
+    fn entry(&self, address: Address, end: Address) -> Result<(Option<(Object, Class)>, u64)> {
+        let (layout, tags) = (&self.image.layout, &self.image.layout.objects);
+        let header = self.narrow_word(address)?;
+        let (found, size) = match Object::at(address).filter(|_| header & tags.hole == 0) {
+            Some(object) => {
+                // The copy of a forwarded object is met in its own place, and has the header that gives the size.
+                let copy = self.current(address).unwrap_or(object);
+                let class = self.class_of(copy)?;
+                (
+                    (copy == object).then_some((object, class)),
+                    self.footprint(copy, class)?,
+                )
+            }
+            None if header & tags.hole_mask == tags.short_hole => (None, self.reference_size),
+            None => (None, self.image.word(address + layout.hole.size)?),
+        };
+        if size == 0 || size % self.reference_size != 0 || size > end - address {
+            return Err(Error::corrupt(
+                "the object",
+                address,
+                format!("it claims to take {size} bytes"),
+            ));
+        }
+        Ok((found, size))
+    }
+
+    /// Visits each object of a region, with its size. Where the run breaks, it is taken up at the next address from
+    /// which two objects follow one another.
+    fn scan_region(
+        &self,
+        region: &Range<Address>,
+        unused: &[Range<Address>],
+        visit: &mut dyn FnMut(Object, Class, u64) -> Result<()>,
+    ) -> Result<()> {
+        let mut unused = unused[unused.partition_point(|range| range.end <= region.start)..]
+            .iter()
+            .peekable();
+        let mut at = region.start;
+        while at < region.end {
+            if let Some(buffer) = unused.next_if(|buffer| buffer.start <= at) {
+                at = at.max(buffer.end);
+                continue;
+            }
+            match self.entry(at, region.end) {
+                Ok((found, size)) => {
+                    found.map_or(Ok(()), |(object, class)| visit(object, class, size))?;
+                    at = at + size;
+                }
+                Err(error) => {
+                    let limit = unused
+                        .peek()
+                        .map_or(region.end, |buffer| buffer.start.min(region.end));
+                    let next = self.next_run(at, limit)?;
+                    self.warnings()
+                        .survive::<()>(&format!("the objects from {at} to {next}"), Err(error))?;
+                    at = next;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn next_run(&self, broken: Address, limit: Address) -> Result<Address> {
+        for candidate in ((broken.0 | 7).saturating_add(1)..limit.0)
+            .step_by(8)
+            .map(Address)
+        {
+            if candidate.0 % 65536 == 0 {
+                self.memory().check_cancelled()?;
+            }
+            match self.image.word(candidate) {
+                Ok(0) => {}
+                Ok(_) => {
+                    if let Ok((Some(_), size)) = self.entry(candidate, limit)
+                        && self.entry(candidate + size, limit).is_ok()
+                    {
+                        return Ok(candidate);
+                    }
+                }
+                Err(_) => break,
+            }
+        }
+        Ok(limit)
+    }
+
+    /// Visits every object.
+    pub fn scan(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        let (unused, total) = (self.unused_buffers()?, self.used_bytes()?);
+        let (mut done, mut count) = (0, 0);
+        for region in self.regions()? {
+            self.scan_region(&region, &unused, &mut |object, class, _| {
+                count += 1;
+                if count % BATCH == 0 {
+                    self.memory().progress(
+                        "scanning the heap",
+                        done + (object.address() - region.start),
+                        total,
+                    );
+                    self.memory().check_cancelled()?;
+                }
+                visit(object, class)
+            })?;
+            done += region.end - region.start;
+        }
+        Ok(())
+    }
+
+    /// See [`Heap::object_at`].
+    pub fn find_object(&self, address: Address) -> Result<Object> {
+        let object = self
+            .current(address)
+            .filter(|&object| address.0 % 8 == 0 && self.class_of(object).is_ok());
+        let region = match self.regions() {
+            Ok(regions) => regions.into_iter().find(|region| region.contains(&address)),
+            Err(error) => return object.ok_or(error),
+        };
+        let Some(region) = region else {
+            return Err(Error::not_found(format!(
+                "{address} is not in the Java heap"
+            )));
+        };
+        if let Some(object) = object {
+            return Ok(object);
+        }
+        let mut enclosing = None;
+        self.scan_region(
+            &region,
+            &self.unused_buffers()?,
+            &mut |object, class, size| {
+                if address - object.address() < size {
+                    enclosing = Some((object, class));
+                }
+                Ok(())
+            },
+        )?;
+        Err(Error::not_found(match enclosing {
+            Some((object, class)) => {
+                let (name, offset) = (&self.class(class)?.name, address - object.address());
+                format!("{address} is {offset} bytes into the {name} at {object}")
+            }
+            None => format!("{address} is in a free part of the Java heap"),
+        }))
+    }
+}

@@ -1,0 +1,460 @@
+//! A stack in detail: each frame with the values that it holds.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use jweft_model::{
+    Activation, Detail, End, Kind, Location, Object, Result, Slot, SlotKind, Value, Walk,
+};
+use jweft_target::Address;
+use rustc_hash::FxHashMap;
+
+use crate::bytecode::{self, Operand, Types};
+use crate::debug_info::Variable;
+use crate::frame::{Body, Frame, Role, Start};
+use crate::image::Image;
+use crate::linkage::{REGISTERS, SLOT};
+use crate::methods::J9Method;
+use crate::vm::{OpenJ9, end};
+
+const DEAD: &str = "no longer in use";
+pub const RUNNING: &str = "the thread was running, so the frame's values can't be told apart";
+
+/// What is known of the slots at one bytecode.
+struct Scope {
+    types: Option<Types>,
+    variables: Vec<Variable>,
+}
+
+/// The scopes met so far, by method and bytecode.
+#[derive(Default)]
+pub struct Scopes(RefCell<FxHashMap<(Address, Option<u32>), Rc<Scope>>>);
+
+/// The state of one detailed walk.
+pub struct Reader<'a> {
+    pub vm: &'a OpenJ9,
+    pub image: &'a Image,
+    pub detail: Detail,
+    start: &'a Start,
+    /// Where each register of the compiled frame at hand is saved.
+    pub registers: [Option<Address>; REGISTERS.len()],
+    /// The objects that `monitorenter` locked, each with its frame's distance from the top of the stack.
+    locked: Vec<(u64, Address)>,
+    /// The monitor that the thread has yet to get, until the frame that asks for it has been passed.
+    pub contended: Option<Object>,
+    /// The next of the thread's tables of JNI local references.
+    local_references: Address,
+}
+
+/// A local variable's place and name, as a method's descriptor gives them.
+pub fn parameters(vm: &OpenJ9, method: &J9Method) -> Vec<Variable> {
+    let named = vm.walker.methods.stacks.method(method.id);
+    let is_static = method.rom.modifiers & vm.image.layout.methods.is_static != 0;
+    let receiver = (!is_static).then(|| ("this", format!("L{};", named.class)));
+    let declared =
+        Kind::parameters(&named.descriptor).map(|descriptor| ("", descriptor.to_owned()));
+    let mut next = 0;
+    let all = receiver
+        .into_iter()
+        .chain(declared)
+        .map(|(name, descriptor)| {
+            let slot = next;
+            next += Kind::of(&descriptor).map_or(1, Kind::slots) as u32;
+            Variable {
+                slot,
+                scope: 0..u32::MAX,
+                name: name.into(),
+                descriptor: descriptor.into(),
+            }
+        });
+    all.collect()
+}
+
+/// The variables in scope at `bci`: those that the class file names, and else the parameters.
+pub fn variables(vm: &OpenJ9, method: &J9Method, bci: Option<u32>) -> Result<Vec<Variable>> {
+    let mut variables = method
+        .rom
+        .debug_info
+        .map_or(Ok(Vec::new()), |info| info.variables(&vm.image))?;
+    if variables.is_empty() {
+        return Ok(parameters(vm, method));
+    }
+    variables.retain(|variable| variable.scope.contains(&bci.unwrap_or(0)));
+    variables.sort_by_key(|variable| variable.slot);
+    Ok(variables)
+}
+
+/// Gives `slot` a variable's name and type.
+pub fn named(slot: Slot, variable: Option<&Variable>) -> Slot {
+    Slot {
+        name: variable
+            .map(|variable| variable.name.clone())
+            .filter(|name| !name.is_empty()),
+        type_name: variable.map(|variable| Kind::spell(&variable.descriptor).into()),
+        ..slot
+    }
+}
+
+pub fn unavailable(kind: SlotKind, index: u32, reason: &'static str) -> Slot {
+    Slot::new(kind, index, Err(reason.into()), Location::Nowhere)
+}
+
+impl OpenJ9 {
+    /// Walks from `start`, and reads as much of each frame as `detail` asks.
+    pub fn activations(&self, start: &Start, detail: Detail) -> Walk {
+        let mut activations = Vec::new();
+        let mut unread = None;
+        let walked = Reader::new(self, start, detail).and_then(|mut reader| {
+            self.walker.walk(start, |frame| {
+                let first = activations.len();
+                activations.extend(
+                    frame
+                        .ids
+                        .iter()
+                        .enumerate()
+                        .map(|(depth, _)| activation(frame, depth)),
+                );
+                match reader.fill(frame, &mut activations[first..]) {
+                    Err(error) if !error.is_cancelled() => unread = unread.take().or(Some(error)),
+                    filled => filled?,
+                }
+                Ok(())
+            })
+        });
+        if let Some(error) = unread {
+            self.image.warnings.gap(format!("some slots: {error}"));
+        }
+        Walk {
+            activations,
+            end: walked.map_or_else(|error| end(&error), |()| End::Bottom),
+        }
+    }
+
+    fn scope(&self, address: Address, method: &J9Method, bci: Option<u32>) -> Result<Rc<Scope>> {
+        if let Some(scope) = self.scopes.0.borrow().get(&(address, bci)) {
+            return Ok(scope.clone());
+        }
+        let types = bci
+            .map(|bci| bytecode::types(&self.image, method, bci))
+            .transpose()?;
+        let scope = Rc::new(Scope {
+            types,
+            variables: variables(self, method, bci)?,
+        });
+        self.scopes
+            .0
+            .borrow_mut()
+            .insert((address, bci), scope.clone());
+        Ok(scope)
+    }
+}
+
+fn activation(frame: &Frame, depth: usize) -> Activation {
+    let (bci, pc, top) = match frame.body {
+        Body::Bytecode { bci, .. } => (bci, None, frame.arg0),
+        Body::Special { .. } => (None, None, frame.arg0.max(frame.bp)),
+        Body::Compiled { site, pc, .. } => (site.scopes[depth].bci, Some(pc), frame.bp),
+    };
+    let extent = Some(frame.sp..top + SLOT);
+    Activation {
+        frame: frame.ids[depth],
+        bci,
+        pc,
+        extent,
+        os_position: frame.os_position,
+        slots: Vec::new(),
+    }
+}
+
+impl<'a> Reader<'a> {
+    fn new(vm: &'a OpenJ9, start: &'a Start, detail: Detail) -> Result<Self> {
+        let (image, fields) = (&*vm.image, &vm.image.layout.monitor_record);
+        let mut reader = Self {
+            vm,
+            image,
+            detail,
+            start,
+            registers: Default::default(),
+            locked: Vec::new(),
+            contended: None,
+            local_references: Address::NULL,
+        };
+        if detail > Detail::Frames {
+            for record in image.list("the list of held monitors", start.monitors, fields.next)? {
+                reader
+                    .locked
+                    .push((image.word(record + fields.frame)?, record + fields.object));
+            }
+            if let Some(thread) = start.thread {
+                reader.contended = vm.contended(thread)?;
+                reader.local_references =
+                    image.pointer(thread + image.layout.thread.local_references)?;
+            }
+        }
+        Ok(reader)
+    }
+
+    fn fill(&mut self, frame: &Frame, activations: &mut [Activation]) -> Result<()> {
+        match &frame.body {
+            _ if self.detail == Detail::Frames => Ok(()),
+            &Body::Compiled {
+                site, spill, stage, ..
+            } => self.compiled(frame, site, spill, stage, activations),
+            &Body::Bytecode {
+                method,
+                bci,
+                header,
+                entering,
+            } => self.interpreted(
+                frame,
+                method,
+                bci,
+                header,
+                entering,
+                &mut activations[0].slots,
+            ),
+            Body::Special {
+                role,
+                method,
+                flags,
+                pushed,
+            } => self.special(
+                frame,
+                *role,
+                *method,
+                *flags,
+                pushed,
+                &mut activations[0].slots,
+            ),
+        }
+    }
+
+    /// The value of type `of` in the word at `address`; a bare word if that is `None`.
+    pub fn read(
+        &self,
+        kind: SlotKind,
+        index: u32,
+        of: Option<Kind>,
+        address: Address,
+    ) -> Result<Slot> {
+        let word = self.image.word(address)?;
+        let value = match of {
+            Some(Kind::Reference) => Value::Reference(self.vm.heap.current(Address(word))),
+            Some(primitive) => primitive.value(word),
+            None => Value::Raw(word),
+        };
+        let stale = value
+            .object()
+            .is_some_and(|object| object.address().0 != word);
+        Ok(Slot {
+            stale,
+            ..Slot::new(kind, index, Ok(value), Location::Memory(address))
+        })
+    }
+
+    /// Adds the reference at `address` as the next slot of its kind.
+    pub fn append(&self, slots: &mut Vec<Slot>, kind: SlotKind, address: Address) -> Result<()> {
+        let index = slots
+            .iter()
+            .rev()
+            .find(|slot| slot.kind == kind)
+            .map_or(0, |slot| slot.index + 1);
+        slots.push(self.read(kind, index, Some(Kind::Reference), address)?);
+        Ok(())
+    }
+
+    /// Locals grow down from the first, and a wide one has its bits in the second of its slots.
+    fn local(&self, frame: &Frame, index: u32, kind: Kind) -> Result<Slot> {
+        self.read(
+            SlotKind::Local,
+            index,
+            Some(kind),
+            frame.arg0 - (u64::from(index) + kind.slots() as u64 - 1) * SLOT,
+        )
+    }
+
+    fn interpreted(
+        &mut self,
+        frame: &Frame,
+        address: Address,
+        bci: Option<u32>,
+        header: Address,
+        entering: bool,
+        slots: &mut Vec<Slot>,
+    ) -> Result<()> {
+        let method = self.vm.walker.methods.get(address)?;
+        let running = self
+            .vm
+            .walker
+            .methods
+            .stacks
+            .frame(frame.ids[0])
+            .approximate;
+        if self.detail == Detail::Slots {
+            let scope = self
+                .vm
+                .scope(address, &method, bci.filter(|_| !entering && !running))?;
+            match &scope.types {
+                Some(types) => self.typed(frame, header, types, &scope.variables, slots)?,
+                None if running => slots.push(unavailable(SlotKind::Local, 0, RUNNING)),
+                None => self.arguments(frame, &scope.variables, false, slots)?,
+            }
+        }
+        let contended = self.contended.take();
+        let synchronized = method.rom.modifiers & self.image.layout.methods.synchronized != 0;
+        if synchronized && !(entering && contended.is_some()) {
+            self.append(slots, SlotKind::Monitor, frame.bp + SLOT)?;
+        }
+        let depth = self.start.stack.end - frame.arg0;
+        for &(_, object) in self
+            .locked
+            .iter()
+            .rev()
+            .filter(|&&(owner, _)| owner == depth)
+        {
+            self.append(slots, SlotKind::Monitor, object)?;
+        }
+        Ok(())
+    }
+
+    fn typed(
+        &self,
+        frame: &Frame,
+        header: Address,
+        types: &Types,
+        variables: &[Variable],
+        slots: &mut Vec<Slot>,
+    ) -> Result<()> {
+        let mut index = 0;
+        while let Some(&used) = types.locals.get(index as usize) {
+            let variable = variables.iter().find(|variable| variable.slot == index);
+            let declared = variable.and_then(|variable| Kind::of(&variable.descriptor));
+            // The bytecodes know nothing narrower than an int. Nothing moves a primitive, so a dead one is still true.
+            let kind = match (used, declared) {
+                (Some(Kind::Int), Some(narrow)) if narrow.size().is_some_and(|size| size < 4) => {
+                    Some(narrow)
+                }
+                (None, Some(Kind::Reference)) => None,
+                _ => used.or(declared),
+            };
+            let slot = match kind {
+                Some(kind) => self.local(frame, index, kind)?,
+                None => unavailable(SlotKind::Local, index, DEAD),
+            };
+            slots.push(named(slot, variable));
+            index += kind.map_or(1, Kind::slots) as u32;
+        }
+        // The arguments of the call in progress have become the callee's.
+        for (index, operand) in (0..(header - frame.sp) / SLOT).zip(&types.operands) {
+            let kind = match *operand {
+                Operand::Padding => continue,
+                Operand::Untyped => None,
+                Operand::Value(kind) => Some(kind),
+            };
+            slots.push(self.read(
+                SlotKind::Operand,
+                index as u32,
+                kind,
+                header - (index + 1) * SLOT,
+            )?);
+        }
+        Ok(())
+    }
+
+    /// Native code has the addresses of its arguments. So when a stack grows into a new block, the references stay
+    /// in the old one, and their slots in the new one are `redirected` there.
+    fn arguments(
+        &self,
+        frame: &Frame,
+        variables: &[Variable],
+        redirected: bool,
+        slots: &mut Vec<Slot>,
+    ) -> Result<()> {
+        for variable in variables {
+            let slot = match Kind::of(&variable.descriptor) {
+                Some(Kind::Reference) if redirected => {
+                    let old = self
+                        .image
+                        .stack_address(frame.arg0 - u64::from(variable.slot) * SLOT)?;
+                    self.read(SlotKind::Local, variable.slot, Some(Kind::Reference), old)?
+                }
+                Some(kind) => self.local(frame, variable.slot, kind)?,
+                None => continue,
+            };
+            slots.push(named(slot, Some(variable)));
+        }
+        Ok(())
+    }
+
+    fn special(
+        &mut self,
+        frame: &Frame,
+        role: Role,
+        method: Option<Address>,
+        flags: u64,
+        pushed: &Range<Address>,
+        slots: &mut Vec<Slot>,
+    ) -> Result<()> {
+        let (image, layout) = (self.image, &self.image.layout);
+        if self.detail < Detail::Slots {
+            return Ok(());
+        }
+        if let Some(method) = method {
+            let parameters = parameters(self.vm, &*self.vm.walker.methods.get(method)?);
+            self.arguments(
+                frame,
+                &parameters,
+                flags & layout.frame_flags.redirected != 0,
+                slots,
+            )?;
+        }
+        // The first few JNI local references are pushed on the frame, before anything else.
+        let count = if role == Role::Jni {
+            flags & layout.frame_flags.jni_references
+        } else {
+            0
+        };
+        for index in 0..(pushed.end - pushed.start) / SLOT {
+            let slot = pushed.end - (index + 1) * SLOT;
+            let word = image.word(slot)?;
+            let slot = if index < count && word & 1 != 0 {
+                Address(word - 1)
+            } else {
+                slot
+            };
+            self.append(
+                slots,
+                if index < count {
+                    SlotKind::JniLocal
+                } else {
+                    SlotKind::Operand
+                },
+                slot,
+            )?;
+        }
+        if role == Role::Jni && flags & layout.frame_flags.allocated != 0 {
+            self.further_references(slots)?;
+        }
+        Ok(())
+    }
+
+    /// A native frame owns the newest tables: those that it pushed itself, down to the one that the VM made for it.
+    fn further_references(&mut self, slots: &mut Vec<Slot>) -> Result<()> {
+        let (image, fields) = (self.image, &self.image.layout.local_references);
+        for table in image.list(
+            "the list of local references",
+            self.local_references,
+            fields.previous,
+        )? {
+            for slot in image.pool(image.pointer(table + fields.references)?)? {
+                self.append(slots, SlotKind::JniLocal, slot)?;
+            }
+            self.local_references = image.pointer(table + fields.previous)?;
+            if image.word(table + fields.kind)? == image.layout.objects.internal_references {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,405 @@
+//! Threads, and whose frames are where.
+//!
+//! Mounting swaps the stacks of a `J9VMThread` and a `J9VMContinuation`, some time after the class library has paired
+//! the two threads. So the pairing says who carries whom, and only the mark on a stack says whose frames it holds.
+
+use jweft_model::{Context, Error, Heap, Object, OnOs, Peer, Reach, Result, State, Thread, Value};
+use jweft_target::Address;
+use rustc_hash::FxHashMap;
+
+use crate::frame::{Interpreter, Start, Top};
+use crate::vm::OpenJ9;
+
+/// `Thread.holder.threadStatus`, which is not JVMTI's here.
+const STATUSES: [(i32, State); 8] = [
+    (0x1, State::Runnable),
+    (0x2, State::Blocked),
+    (0x4, State::Waiting),
+    (0x8, State::TimedWaiting),
+    (0x20, State::Terminated),
+    (0x40, State::TimedWaiting),
+    (0x80, State::Waiting),
+    (0x100, State::TimedWaiting),
+];
+
+/// The VM's threads.
+pub struct Roster {
+    /// Each `J9VMThread`, with its platform thread.
+    pub all: Vec<(Address, Option<Object>)>,
+    pub by_object: FxHashMap<Object, Address>,
+}
+
+impl OpenJ9 {
+    pub fn roster(&self) -> Result<&Roster> {
+        if let Some(roster) = self.roster.get() {
+            return Ok(roster);
+        }
+        let fields = &self.image.layout.thread;
+        let mut all = Vec::new();
+        for thread in self.image.threads()? {
+            let carrier = fields
+                .carrier
+                .map(|member| self.heap.root(thread + member))
+                .transpose()?
+                .flatten();
+            all.push((thread, carrier.or(self.heap.root(thread + fields.object)?)));
+        }
+        let by_object = all
+            .iter()
+            .filter_map(|&(thread, object)| Some((object?, thread)))
+            .collect();
+        Ok(self.roster.get_or_init(|| Roster { all, by_object }))
+    }
+
+    /// What a `J9VMThread` is doing, by its flags.
+    fn activity(&self, thread: Address) -> Result<(State, &'static str)> {
+        let (image, fields, bits) = (
+            &self.image,
+            &self.image.layout.thread,
+            &self.image.layout.threads,
+        );
+        let flags = image.word(thread + fields.public_flags)?;
+        let has = |bit| flags & bit != 0;
+        Ok(match has(bits.timed) {
+            _ if has(bits.blocked) => (State::Blocked, "BLOCKED"),
+            _ if has(bits.sleeping) => (State::TimedWaiting, "SLEEPING"),
+            true if has(bits.waiting) => (State::TimedWaiting, "TIMED_WAIT"),
+            false if has(bits.waiting) => (State::Waiting, "WAIT"),
+            true if has(bits.parked) => (State::TimedWaiting, "TIMED_PARKED"),
+            false if has(bits.parked) => (State::Waiting, "PARKED"),
+            _ if image.word(thread + fields.in_native)? != 0 => (State::Runnable, "IN_NATIVE"),
+            _ if has(bits.vm_access) => (State::Runnable, "IN_JAVA"),
+            _ => (State::Runnable, "IN_VM"),
+        })
+    }
+
+    /// `getState()` of a platform thread, which asks the VM only when the thread's own field says nothing.
+    fn platform_state(&self, object: Object) -> Result<State> {
+        let (heap, library) = (&self.heap, &self.library);
+        let Some(&thread) = self.roster()?.by_object.get(&object) else {
+            let started = library.try_get(heap, object, "started")? == Some(Value::Boolean(true));
+            return Ok(if started {
+                State::Terminated
+            } else {
+                State::New
+            });
+        };
+        let holder = library
+            .try_get(heap, object, "holder")?
+            .and_then(Value::object);
+        let status = holder
+            .map(|holder| library.get(heap, holder, "threadStatus"))
+            .transpose()?;
+        match STATUSES
+            .iter()
+            .find(|&&(code, _)| status == Some(Value::Int(code)))
+        {
+            Some(&(_, state)) => Ok(state),
+            None => Ok(self.activity(thread)?.0),
+        }
+    }
+
+    fn bare_thread(&self, object: Object) -> Result<Thread> {
+        self.library.thread_with(&self.heap, object, &|platform| {
+            self.platform_state(platform)
+        })
+    }
+
+    /// The thread that `object` is. What can't be read of it is its `error`.
+    pub fn thread(&self, object: Object) -> Result<Thread> {
+        let mut thread = self.bare_thread(object)?;
+        let linked = if thread.continuation.is_some() {
+            self.link_virtual(&mut thread, object)
+        } else {
+            self.link_platform(&mut thread, object)
+        };
+        match linked {
+            Err(error) if error.is_cancelled() => return Err(error),
+            Err(error) => thread.error = thread.error.or(Some(error.to_string().into())),
+            Ok(()) => {}
+        }
+        Ok(thread)
+    }
+
+    fn link_platform(&self, thread: &mut Thread, object: Object) -> Result<()> {
+        let Some(&structure) = self.roster()?.by_object.get(&object) else {
+            return Ok(());
+        };
+        thread.structure = Some(structure);
+        thread.vm_state = Some(self.activity(structure)?.1);
+        let on_os = thread.on_os.insert(Box::new(OnOs {
+            os_tid: Some(self.os_tid(structure)?),
+            ..OnOs::default()
+        }));
+        let current = self
+            .heap
+            .root(structure + self.image.layout.thread.object)?
+            .filter(|&current| current != object);
+        let mounted = match (current, self.mounted_on(object)?) {
+            (None, Some(continuation)) => self.continuations.read(&self.heap, continuation)?.thread,
+            _ => current,
+        };
+        on_os.carries = mounted
+            .map(|mounted| self.bare_thread(mounted))
+            .transpose()?
+            .as_ref()
+            .and_then(Peer::of);
+        Ok(())
+    }
+
+    /// The `Continuation` that a platform thread is running.
+    fn mounted_on(&self, platform: Object) -> Result<Option<Object>> {
+        if self.image.layout.thread.continuation.is_none() {
+            return Ok(None);
+        }
+        self.library.follow(&self.heap, platform, &["cont"])
+    }
+
+    fn link_virtual(&self, thread: &mut Thread, object: Object) -> Result<()> {
+        if let Some(continuation) = thread.continuation {
+            thread.structure = self.continuations.read(&self.heap, continuation)?.structure;
+        }
+        if let Some(carrier) = self.library.carrier(&self.heap, object)? {
+            let structure = self.roster()?.by_object.get(&carrier);
+            thread.on_os = Some(Box::new(OnOs {
+                os_tid: structure
+                    .map(|&structure| self.os_tid(structure))
+                    .transpose()?,
+                carrier: Peer::of(&self.bare_thread(carrier)?),
+                ..OnOs::default()
+            }));
+        }
+        Ok(())
+    }
+
+    /// See [`Vm::virtual_threads`](jweft_model::Vm::virtual_threads).
+    pub fn each_virtual(
+        &self,
+        reach: Reach,
+        visit: &mut dyn FnMut(Thread) -> Result<()>,
+    ) -> Result<()> {
+        let mut objects = Vec::new();
+        let mut unreadable = Vec::new();
+        for continuation in self.continuations.all(&self.heap)? {
+            match self.continuations.read(&self.heap, continuation) {
+                Ok(read) => objects.extend(read.thread),
+                Err(error) if error.is_cancelled() => return Err(error),
+                Err(error) => unreadable.push((continuation, error)),
+            }
+        }
+        // A finished continuation forgets its thread, so only the heap has those that have ended.
+        if let Some(wanted) = self
+            .heap
+            .boot_class("java.lang.VirtualThread")?
+            .filter(|_| reach == Reach::Heap)
+        {
+            self.heap.objects(&mut |object, class| {
+                objects.extend((class == wanted).then_some(object));
+                Ok(())
+            })?;
+        }
+        objects.sort_unstable();
+        objects.dedup();
+        for (done, &object) in objects.iter().enumerate() {
+            if done % 1024 == 0 {
+                self.image.memory().progress(
+                    "reading virtual threads",
+                    done as u64,
+                    objects.len() as u64,
+                );
+                self.image.memory().check_cancelled()?;
+            }
+            visit(Thread {
+                is_virtual: true,
+                ..self.thread(object)?
+            })?;
+        }
+        unreadable
+            .into_iter()
+            .try_for_each(|(continuation, error)| {
+                let error = Some(error.to_string().into());
+                visit(Thread {
+                    is_virtual: true,
+                    continuation: Some(continuation),
+                    error,
+                    ..Thread::default()
+                })
+            })
+    }
+
+    fn thread_of(&self, continuation: Object) -> Result<Thread> {
+        let read = self.continuations.read(&self.heap, continuation)?;
+        match read.thread.map_or_else(
+            || {
+                self.library
+                    .thread_of_continuation(&self.heap, continuation)
+            },
+            |thread| Ok(Some(thread)),
+        )? {
+            Some(thread) => self.thread(thread),
+            None => Ok(Thread {
+                is_virtual: true,
+                continuation: Some(continuation),
+                structure: read.structure,
+                ..Thread::default()
+            }),
+        }
+    }
+
+    /// See [`Vm::thread_at`](jweft_model::Vm::thread_at).
+    pub fn find_thread(&self, address: Address) -> Result<Thread> {
+        if let Some(&(_, object)) = self
+            .roster()?
+            .all
+            .iter()
+            .find(|&&(thread, _)| thread == address)
+        {
+            return self.thread(object.ok_or_else(|| {
+                Error::not_found(format!("the J9VMThread at {address} has no Java thread"))
+            })?);
+        }
+        let outside = match self.heap.object_at(address) {
+            Err(error) => error,
+            Ok(object) => {
+                let class = self.heap.class_of(object)?;
+                return match () {
+                    () if self.library.is_thread(&self.heap, class)? => self.thread(object),
+                    () if self.continuations.is_continuation(&self.heap, class)? => {
+                        self.thread_of(object)
+                    }
+                    () => Err(Error::not_found(format!(
+                        "{address} is a {}, not a thread or a continuation; `vthreads` lists their addresses",
+                        self.heap.class(class)?.name
+                    ))),
+                };
+            }
+        };
+        let holds = |&object: &Object| {
+            self.continuations
+                .read(&self.heap, object)
+                .is_ok_and(|read| read.structure == Some(address))
+        };
+        match self.continuations.all(&self.heap)?.into_iter().find(holds) {
+            Some(continuation) => self.thread_of(continuation),
+            None => Err(Error::not_found(format!(
+                "{outside}, and is no J9VMThread or J9VMContinuation; `vthreads` lists the addresses of threads"
+            ))),
+        }
+    }
+
+    fn holds_virtual_stack(&self, thread: Address) -> Result<bool> {
+        self.image.is_virtual(
+            self.image
+                .pointer(thread + self.image.layout.thread.stack)?,
+        )
+    }
+
+    /// The `J9VMThread` that holds a thread's frames, or else the `J9VMContinuation`; neither if it has none.
+    #[inline]
+    pub fn holder(&self, thread: &Thread) -> Result<Option<Holder>> {
+        if let Some(continuation) = thread.continuation {
+            let read = self.continuations.read(&self.heap, continuation)?;
+            return Ok(match read.carrier {
+                Some(carrier) if self.holds_virtual_stack(carrier)? => {
+                    Some(Holder::Thread(carrier))
+                }
+                _ => read.structure.map(Holder::Continuation),
+            });
+        }
+        thread
+            .structure
+            .zip(thread.object)
+            .map(|(structure, object)| self.platform_holder(structure, Some(object)))
+            .transpose()
+    }
+
+    /// What holds the frames of the platform thread `object`, whose `J9VMThread` is `thread`.
+    pub fn platform_holder(&self, thread: Address, object: Option<Object>) -> Result<Holder> {
+        if !self.holds_virtual_stack(thread)? {
+            return Ok(Holder::Thread(thread));
+        }
+        let mut structure = self
+            .image
+            .optional(thread, self.image.layout.thread.continuation)?
+            .non_null();
+        // The VM sets that field just after the swap, and clears it just before the swap back.
+        if let (None, Some(object)) = (structure, object)
+            && let Some(continuation) = self.mounted_on(object)?
+        {
+            structure = self.continuations.read(&self.heap, continuation)?.structure;
+        }
+        let lost = || {
+            Error::corrupt(
+                "the thread",
+                thread,
+                "it has a continuation's stack and no continuation",
+            )
+        };
+        structure.map(Holder::Continuation).ok_or_else(lost)
+    }
+
+    /// Where the walk of a thread starts. `None` if it hasn't started or has ended.
+    #[inline]
+    pub fn start(&self, thread: &Thread) -> Result<Option<Start>> {
+        let structure = match self.holder(thread)? {
+            None => return Ok(None),
+            Some(Holder::Thread(structure)) => return self.current_start(structure).map(Some),
+            Some(Holder::Continuation(structure)) => structure,
+        };
+        if self.image.is_virtual(self.image.stack_in(structure)?)? != thread.continuation.is_some()
+        {
+            return Err(Error::corrupt(
+                "the continuation",
+                structure,
+                "its stack is being swapped with its carrier's",
+            ));
+        }
+        let mut start = self.image.continuation_start(structure)?;
+        if let Some(carrier) = thread.structure.filter(|_| thread.continuation.is_none()) {
+            start.entry.os_position = self.recorded_start(carrier)?.entry.os_position;
+        }
+        Ok(Some(start))
+    }
+
+    /// The frames that a `J9VMThread` holds, as it last recorded them.
+    pub fn recorded_start(&self, thread: Address) -> Result<Start> {
+        let (image, fields) = (&self.image, &self.image.layout.thread);
+        let read = |member| image.pointer(thread + member).reading("the thread", thread);
+        let (sp, pc) = (read(fields.sp)?, read(fields.pc)?);
+        Ok(Start {
+            top: Top::Recorded(Interpreter {
+                sp,
+                pc,
+                literals: read(fields.literals)?,
+                arg0: read(fields.arg0)?,
+            }),
+            j2i_frame: read(fields.j2i_frame)?,
+            decompilations: read(fields.decompilations)?,
+            entry: image.entry(read(fields.entry)?)?,
+            stack: image.stack(read(fields.stack)?)?,
+            approximate: false,
+            monitors: read(fields.monitors)?,
+            thread: Some(thread),
+        })
+    }
+
+    fn current_start(&self, thread: Address) -> Result<Start> {
+        let start = self.recorded_start(thread)?;
+        // A thread outside any entry is one of the VM's own, at work in C.
+        if self.activity(thread)?.1 != "IN_JAVA" || start.entry.os_position.is_none() {
+            return Ok(start);
+        }
+        self.walker.catch_up(
+            start,
+            thread,
+            self.image.process.registers(self.os_tid(thread)?),
+        )
+    }
+}
+
+/// Where a thread's frames are.
+#[derive(Clone, Copy)]
+pub enum Holder {
+    Thread(Address),
+    Continuation(Address),
+}
