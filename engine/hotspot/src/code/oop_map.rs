@@ -1,0 +1,95 @@
+//! Oop maps: which of a frame's slots hold references, and where a stub saved its caller's registers.
+
+use jweft_model::Result;
+use jweft_target::{Address, Memory};
+
+use super::Blob;
+use crate::stream::{Encoding, Stream};
+use crate::tables::{Field, Tables};
+
+/// Maps in one blob, or entries in one map.
+const MAX_ENTRIES: u64 = 1 << 16;
+/// The unit in which the VM numbers stack slots.
+const SLOT_BYTES: u64 = 4;
+
+/// An entry of an oop map that is about a stack slot, given in bytes from the frame's stack pointer.
+pub enum OopMapEntry {
+    /// It holds a full-width reference.
+    Oop { offset: u64 },
+    /// It holds the caller's value of the register with this VM number.
+    Saved { offset: u64, register: u32 },
+}
+
+pub struct OopMaps {
+    encoding: Encoding,
+    set_count: Field,
+    set_bytes: Field,
+    set_size: u64,
+    pair_pc: Field,
+    pair_map: Field,
+    pair_size: u64,
+    map_count: Field,
+    map_size: u64,
+    type_bits: u32,
+    oop: u32,
+    saved: u32,
+    derived: u32,
+    /// The VM numbers registers first, then stack slots.
+    first_slot: u32,
+}
+
+impl OopMaps {
+    /// `None` for JDK 8, whose maps are of another kind.
+    pub fn new(tables: &Tables, encoding: Encoding) -> Option<Self> {
+        let constant = |name| tables.find_constant(name).map(|value| value as u32);
+        Some(Self {
+            encoding,
+            set_count: tables.find_field("ImmutableOopMapSet::_count")?,
+            set_bytes: tables.find_field("ImmutableOopMapSet::_size")?,
+            set_size: tables.find_size("ImmutableOopMapSet")?,
+            pair_pc: tables.find_field("ImmutableOopMapPair::_pc_offset")?,
+            pair_map: tables.find_field("ImmutableOopMapPair::_oopmap_offset")?,
+            pair_size: tables.find_size("ImmutableOopMapPair")?,
+            map_count: tables.find_field("ImmutableOopMap::_count")?,
+            map_size: tables.find_size("ImmutableOopMap")?,
+            type_bits: constant("OopMapValue::type_bits")? % 16,
+            oop: constant("OopMapValue::oop_value")?,
+            saved: constant("OopMapValue::callee_saved_value")?,
+            derived: constant("OopMapValue::derived_oop_value")?,
+            first_slot: constant("ConcreteRegisterImpl::number_of_registers")?.checked_next_multiple_of(8)?,
+        })
+    }
+
+    /// The map of `blob` at `pc`; empty if it has none there.
+    pub fn at(&self, memory: &Memory, blob: &Blob, pc: Address) -> Result<Vec<OopMapEntry>> {
+        let Some(set) = blob.oop_maps.non_null() else { return Ok(Vec::new()) };
+        let count = self.set_count.unsigned(memory, set)?.min(MAX_ENTRIES);
+        let pair = |index: u64| set + self.set_size + index.wrapping_mul(self.pair_size);
+        for index in 0..count {
+            if self.pair_pc.unsigned(memory, pair(index))? == pc - blob.code.start {
+                let maps = pair(count);
+                let map = maps + self.pair_map.unsigned(memory, pair(index))?;
+                return self.entries(memory, map, maps + self.set_bytes.unsigned(memory, set)?);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn entries(&self, memory: &Memory, map: Address, end: Address) -> Result<Vec<OopMapEntry>> {
+        let mut stream = Stream::new(memory, self.encoding, map + self.map_size, end);
+        let mut entries = Vec::new();
+        for _ in 0..self.map_count.unsigned(memory, map)?.min(MAX_ENTRIES) {
+            let value = stream.unsigned()?;
+            let kind = value & ((1 << self.type_bits) - 1);
+            let register = if kind == self.saved || kind == self.derived { stream.unsigned()? } else { 0 };
+            let Some(slot) = (value >> self.type_bits).checked_sub(self.first_slot) else { continue };
+            let offset = u64::from(slot) * SLOT_BYTES;
+            if kind == self.oop {
+                entries.push(OopMapEntry::Oop { offset });
+            } else if kind == self.saved {
+                entries.push(OopMapEntry::Saved { offset, register });
+            }
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,66 @@
+//! Facts about HotSpot's frames and code that no table gives. Each says how it is checked against the target.
+
+use crate::tables::Field;
+
+/// Bytes in a stack slot or a pointer.
+pub const WORD: u64 = 8;
+
+/// The saved frame pointer and the return address, which lie at the high end of every frame.
+pub const LINKAGE: u64 = 2 * WORD;
+
+/// In a code heap's segment map, a segment that no block uses. A block found through the map must cover the pc.
+pub const FREE_SEGMENT: u8 = 0xff;
+
+/// `ConstMethodFlags::_misc_is_hidden`. Checked on `Continuation.enter` and `Continuation.run`.
+pub const METHOD_IS_HIDDEN: u64 = 1 << 12;
+
+/// The class file's `ACC_STATIC`.
+pub const ACC_STATIC: u64 = 0x8;
+/// The class file's `ACC_NATIVE`.
+pub const ACC_NATIVE: u64 = 0x100;
+
+/// A `ContinuationEntry`, which fills the frame of `Continuation.enterSpecial`. Checked by that frame's size, and by
+/// each entry's lying in its thread's stack, above the one before.
+pub mod continuation_entry {
+    use super::Field;
+
+    pub const PARENT: Field = Field::unlisted(0, 8);
+    pub const CONTINUATION: Field = Field::unlisted(8, 8);
+    /// 1 for a virtual thread's continuation.
+    pub const FLAGS: Field = Field::unlisted(24, 4);
+    pub const PIN_COUNT: Field = Field::unlisted(48, 4);
+    /// The sizes of `enterSpecial`'s frame that go with this layout.
+    pub const FRAME_BYTES: [u64; 1] = [80];
+    /// The most that stack arguments and alignment put between an entry and the frame that it called.
+    pub const MAX_GAP: u64 = 260 * super::WORD;
+}
+
+/// In `StackChunk.flags`: the collector has noted the chunk's references in a bitmap, and compressed them if the
+/// heap's are. Every reference read that way is checked to be an object.
+pub const CHUNK_HAS_BITMAP: u8 = 1 << 4;
+
+/// `JavaCallWrapper::_handles`: the JNI handles of the frame beneath a call into Java. Its neighbour `_thread` is
+/// checked to be the thread.
+pub const CALL_WRAPPER_THREAD: Field = Field::unlisted(0, 8);
+/// See [`CALL_WRAPPER_THREAD`].
+pub const CALL_WRAPPER_HANDLES: Field = Field::unlisted(8, 8);
+
+/// The unit of the `Stack…Pages` flags, whatever the OS's page size.
+pub const GUARD_UNIT: u64 = 4096;
+
+/// The newest Java release whose layouts were tested.
+pub const NEWEST_TESTED: u32 = 25;
+
+/// The tags of the values in compiled code's debug information. Any other tag is an error.
+pub mod value_tag {
+    pub const LOCATION: u32 = 0;
+    pub const INT: u32 = 1;
+    pub const OOP: u32 = 2;
+    pub const LONG: u32 = 3;
+    pub const DOUBLE: u32 = 4;
+    pub const OBJECT: u32 = 5;
+    pub const OBJECT_ID: u32 = 6;
+    pub const BOX: u32 = 7;
+    pub const MARKER: u32 = 8;
+    pub const MERGE: u32 = 9;
+}
