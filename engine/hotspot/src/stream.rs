@@ -17,16 +17,7 @@ pub enum Encoding {
 impl Encoding {
     /// This VM's encoding. No table names it; `ZeroFree` came with JDK 20.
     pub fn of(memory: &Memory, tables: &Tables) -> Result<Self> {
-        let major = memory.i32(tables.global("Abstract_VM_Version::_vm_major_version")?)?;
-        // JDK 8 calls itself HotSpot 25, and has no security version.
-        let modern = tables
-            .find_global("Abstract_VM_Version::_vm_security_version")
-            .is_some();
-        Ok(if modern && major >= 20 {
-            Self::ZeroFree
-        } else {
-            Self::Pack200
-        })
+        Ok(if tables.release(memory)? >= 20 { Self::ZeroFree } else { Self::Pack200 })
     }
 }
 
@@ -84,6 +75,17 @@ impl<'a> Stream<'a> {
             }
         }
         Ok(value)
+    }
+
+    /// The length of a list, which is at most `max`.
+    pub fn count(&mut self, max: u32) -> Result<u32> {
+        let count = self.unsigned()?;
+        if count <= max { Ok(count) } else { Err(self.corrupt("it holds an impossibly long list")) }
+    }
+
+    /// An error about the stream at this place.
+    pub fn corrupt(&self, detail: &str) -> Error {
+        Error::corrupt("the compressed stream", self.position, detail)
     }
 
     /// A signed integer, stored with its sign in the lowest bit.

@@ -305,6 +305,15 @@ impl Tables {
             .ok_or_else(|| missing(&names.join(" or ")))
     }
 
+    /// The Java release, for the few facts that nothing else betrays.
+    pub fn release(&self, memory: &Memory) -> Result<u32> {
+        // JDK 8 calls itself HotSpot 25, and has no security version.
+        if self.find_global("Abstract_VM_Version::_vm_security_version").is_none() {
+            return Ok(8);
+        }
+        Ok(memory.u32(self.global("Abstract_VM_Version::_vm_major_version")?)?)
+    }
+
     /// Where the value of a `-XX` flag lies, if this version has the flag.
     pub fn find_flag(&self, name: &str) -> Option<Address> {
         self.flags.get(name)?.non_null()

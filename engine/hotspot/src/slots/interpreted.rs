@@ -1,0 +1,82 @@
+//! The slots of an interpreted frame.
+
+use jweft_model::{Error, Heap, Location, Result, Slot, SlotKind, Value};
+use jweft_target::Address;
+
+use super::{Declared, Reader};
+use crate::code::SiteKind;
+use crate::constants::WORD;
+use crate::frames::slot;
+
+/// A class file allows no deeper operand stack, and no method holds as many monitors.
+const MAX_SLOTS: u64 = 1 << 16;
+
+impl Reader<'_> {
+    fn fixed_pointer(&self, words: i64) -> Result<Address> {
+        self.vm.walker.frame_pointer_slot(self.frame.at.fp, words)
+    }
+
+    pub(super) fn interpreted_locals(&self, declared: &[Declared]) -> Result<Vec<Slot>> {
+        let first = self.fixed_pointer(self.vm.walker.cpu.interpreter.locals)?;
+        let local = |(index, declared): (usize, &Declared)| {
+            // Locals run downwards, and a long or a double is in the lower of its two slots.
+            let kind = declared.kind?;
+            Some(self.typed(SlotKind::Local, index as u32, first - (index + kind.slots() - 1) as u64 * WORD, kind))
+        };
+        Ok(declared.iter().enumerate().filter_map(local).collect())
+    }
+
+    /// The innermost monitor, beneath which the operands begin, and how many monitors there are.
+    fn monitor_block(&self) -> Result<(Address, u64)> {
+        let slots = &self.vm.walker.cpu.interpreter;
+        let innermost = self.fixed_pointer(slots.monitors)?;
+        let count = (slot(self.frame.at.fp, slots.monitors) - innermost) / self.vm.slot_layout.monitor_size;
+        if count > MAX_SLOTS {
+            return Err(Error::corrupt("the interpreted frame", self.frame.at.fp, "its monitors lie outside it"));
+        }
+        Ok((innermost, count))
+    }
+
+    pub(super) fn interpreted_monitors(&self) -> Result<Vec<Slot>> {
+        let layout = &self.vm.slot_layout;
+        let (innermost, count) = self.monitor_block()?;
+        let places = (0..count).rev().map(|index| layout.monitor_object.at(innermost + index * layout.monitor_size));
+        let monitors = places.zip(0..).map(|(place, index)| self.reference(SlotKind::Monitor, index, place, false));
+        Ok(monitors.filter(|slot| slot.value != Ok(Value::Reference(None))).collect())
+    }
+
+    /// The operands that wait for a call to return. The call's own arguments are the callee's locals.
+    pub(super) fn interpreted_operands(&self) -> Result<Vec<Slot>> {
+        let last_sp = self.fixed_pointer(self.vm.walker.cpu.interpreter.last_sp)?;
+        // A running frame keeps its top operand in a register, and nothing says whether it has one.
+        if self.scope.method.is_native || !self.frame.site.exact {
+            return Ok(Vec::new());
+        }
+        let callee = self.callees.last().filter(|callee| matches!(callee.site.kind, SiteKind::Interpreted | SiteKind::Compiled));
+        let top = match (last_sp.non_null(), callee.and_then(|callee| callee.site.scopes.last())) {
+            (Some(last_sp), Some(callee)) => last_sp + u64::from(callee.method.parameter_slots) * WORD,
+            (Some(last_sp), None) => last_sp,
+            (None, _) => self.frame.at.sp,
+        };
+        let (base, _) = self.monitor_block()?;
+        let count = (base.0.saturating_sub(top.0) / WORD).min(MAX_SLOTS);
+        (0..count).map(|index| self.untyped_operand(index as u32, base - (index + 1) * WORD)).collect()
+    }
+
+    /// Nothing records an operand's type, unless the collector has made a bitmap. Else it is taken for a reference
+    /// if it is the address of an object, which among primitives only a long can be.
+    fn untyped_operand(&self, index: u32, address: Address) -> Result<Slot> {
+        let (walker, heap) = (&self.vm.walker, &self.vm.heap);
+        let raw = heap.memory().u64(address)?;
+        let as_reference = self.reference(SlotKind::Operand, index, address, false);
+        let is_reference = match self.frame.chunk {
+            Some(chunk) if walker.has_bitmap(chunk)? => {
+                let stack = walker.chunk(chunk)?.stack;
+                let bit = (address - stack.start) / if heap.compressed_oops() { 4 } else { WORD };
+                heap.memory().u8(stack.end + bit / 8)? >> (bit % 8) & 1 != 0
+            }
+            _ => as_reference.value.as_ref().is_ok_and(|value| value.object().is_some()),
+        };
+        Ok(if is_reference { as_reference } else { Slot::new(SlotKind::Operand, index, Ok(Value::Raw(raw)), Location::Memory(address)) })
+    }
+}

@@ -1,0 +1,189 @@
+//! The values in a frame: locals, operands, monitors and JNI references.
+
+mod compiled;
+mod flow;
+mod interpreted;
+mod jni;
+
+use std::borrow::Cow;
+
+use jweft_model::{Detail, Error, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value};
+use jweft_target::Address;
+
+use crate::code::{Scope, SiteKind};
+use crate::frames::Frame;
+use crate::tables::{Field, Tables};
+use crate::threads::JavaThread;
+use crate::vm::HotSpot;
+
+pub struct SlotLayout {
+    monitor_size: u64,
+    monitor_object: Field,
+    compiled: compiled::Layout,
+    jni: jni::Layout,
+}
+
+impl SlotLayout {
+    pub fn new(tables: &Tables) -> Result<Self> {
+        Ok(Self {
+            monitor_size: tables.size("BasicObjectLock")?.max(1),
+            monitor_object: tables.field("BasicObjectLock::_obj")?,
+            compiled: compiled::Layout::new(tables)?,
+            jni: jni::Layout::new(tables)?,
+        })
+    }
+}
+
+/// Reads the slots of one method's activation.
+struct Reader<'a> {
+    vm: &'a HotSpot,
+    host: Option<&'a JavaThread>,
+    /// The physical frames above this one, innermost first.
+    callees: &'a [Frame<'a>],
+    frame: &'a Frame<'a>,
+    scope: &'a Scope,
+    /// Whether no method is inlined into this one here.
+    is_innermost: bool,
+}
+
+/// A local variable's declaration, as far as it is known.
+#[derive(Clone, Default)]
+struct Declared {
+    name: Option<std::rc::Rc<str>>,
+    type_name: Option<std::rc::Rc<str>>,
+    kind: Option<Kind>,
+}
+
+fn unavailable(kind: SlotKind, index: u32, reason: impl Into<Cow<'static, str>>) -> Slot {
+    Slot::new(kind, index, Err(reason.into()), Location::Nowhere)
+}
+
+/// A failure to read one kind of slot is one slot that says so.
+fn or_unavailable(kind: SlotKind, slots: Result<Vec<Slot>>) -> Vec<Slot> {
+    slots.unwrap_or_else(|error| vec![unavailable(kind, 0, error.to_string())])
+}
+
+impl HotSpot {
+    fn reader<'a>(&'a self, host: Option<&'a JavaThread>, frames: &'a [Frame<'a>], index: usize, depth: usize) -> Option<Reader<'a>> {
+        let frame = &frames[index];
+        Some(Reader { vm: self, host, callees: &frames[..index], frame, scope: frame.site.scopes.get(depth)?, is_innermost: depth == 0 })
+    }
+
+    /// The slots of the method `depth` levels out in `frames[index]`, without any monitor slot for `awaited`.
+    pub(crate) fn slots(&self, host: Option<&JavaThread>, frames: &[Frame<'_>], index: usize, depth: usize, detail: Detail, awaited: Option<Object>) -> Vec<Slot> {
+        let Some(reader) = self.reader(host, frames, index, depth).filter(|_| detail > Detail::Frames) else {
+            return Vec::new();
+        };
+        let mut slots = Vec::new();
+        if detail == Detail::Slots {
+            slots.extend(or_unavailable(SlotKind::Local, reader.locals()));
+            slots.extend(or_unavailable(SlotKind::Operand, reader.operands()));
+        }
+        let is_held = |slot: &Slot| awaited.is_none() || slot.value != Ok(Value::Reference(awaited));
+        slots.extend(or_unavailable(SlotKind::Monitor, reader.monitors()).into_iter().filter(is_held));
+        if detail == Detail::Slots && reader.scope.method.is_native {
+            slots.extend(or_unavailable(SlotKind::JniLocal, reader.jni_locals()));
+        }
+        slots
+    }
+
+    /// Whether that method holds or enters a monitor that the compiler has not done away with.
+    pub(crate) fn has_real_monitor(&self, host: &JavaThread, frames: &[Frame<'_>], index: usize, depth: usize) -> bool {
+        let monitors = self.reader(Some(host), frames, index, depth).and_then(|reader| reader.monitors().ok());
+        monitors.is_some_and(|monitors| monitors.iter().any(|slot| slot.value.is_ok()))
+    }
+}
+
+impl Reader<'_> {
+    fn is_interpreted(&self) -> bool {
+        self.frame.site.kind == SiteKind::Interpreted
+    }
+
+    fn locals(&self) -> Result<Vec<Slot>> {
+        let declared = self.declarations()?;
+        let mut slots = if self.is_interpreted() { self.interpreted_locals(&declared)? } else { self.compiled_locals(&declared)? };
+        for slot in &mut slots {
+            if let Some(declared) = declared.get(slot.index as usize) {
+                (slot.name, slot.type_name) = (declared.name.clone(), declared.type_name.clone());
+            }
+        }
+        Ok(slots)
+    }
+
+    fn operands(&self) -> Result<Vec<Slot>> {
+        if self.is_interpreted() { self.interpreted_operands() } else { self.compiled_operands() }
+    }
+
+    fn monitors(&self) -> Result<Vec<Slot>> {
+        if self.is_interpreted() { self.interpreted_monitors() } else { self.compiled_monitors() }
+    }
+
+    /// What each local holds at this bytecode: its type from the flow of stores, refined and named by the class's
+    /// local variable table if it has one.
+    fn declarations(&self) -> Result<Vec<Declared>> {
+        let (methods, method) = (&self.vm.walker.code.methods, &self.scope.method);
+        let names = methods.stacks.method(method.id);
+        let mut declared = vec![Declared::default(); method.max_locals.max(method.parameter_slots) as usize];
+        let mut on_entry = Vec::new();
+        if !method.is_static {
+            on_entry.push(Declared { name: Some("this".into()), type_name: Some(names.class.clone()), kind: Some(Kind::Reference) });
+        }
+        for parameter in Kind::parameters(&names.descriptor) {
+            let kind = Kind::of(parameter);
+            on_entry.push(Declared { name: None, type_name: Some(Kind::spell(parameter).into()), kind });
+            on_entry.extend((1..kind.map_or(1, Kind::slots)).map(|_| Declared::default()));
+        }
+        let code = self.vm.heap.memory().bytes(method.bytecodes.start, (method.bytecodes.end - method.bytecodes.start) as usize)?;
+        let mut entry = vec![flow::Local::Unset; declared.len()];
+        for (local, parameter) in entry.iter_mut().zip(&on_entry) {
+            *local = parameter.kind.map_or(flow::Local::Unset, flow::Local::Argument);
+        }
+        let locals = if method.is_native { Some(entry) } else { flow::locals_at(&code, &methods.handlers(method)?, entry, self.scope.bci) };
+        let locals = locals.ok_or_else(|| Error::corrupt("the bytecodes", method.bytecodes.start, "they can't be followed, as when a debugger has set a breakpoint in them"))?;
+        for (index, local) in locals.into_iter().enumerate() {
+            declared[index] = match local {
+                flow::Local::Unset => continue,
+                flow::Local::Argument(_) => on_entry[index].clone(),
+                flow::Local::Stored(kind) => Declared { name: None, type_name: Some(kind.name().into()), kind: Some(kind) },
+            };
+        }
+        for variable in methods.variables(method, self.scope.bci)? {
+            if let Some(local) = declared.get_mut(variable.slot as usize).filter(|local| local.kind.is_some()) {
+                *local = Declared { name: Some(variable.name), type_name: Some(Kind::spell(&variable.descriptor).into()), kind: Kind::of(&variable.descriptor) };
+            }
+        }
+        Ok(declared)
+    }
+
+    /// The reference at `address` in this frame. `narrow` says that the code keeps it compressed.
+    fn reference(&self, kind: SlotKind, index: u32, address: Address, narrow: bool) -> Slot {
+        let (heap, walker) = (&self.vm.heap, &self.vm.walker);
+        let mut stale = false;
+        let mut read = || {
+            let rewritten = self.frame.chunk.map_or(Ok(false), |chunk| walker.has_bitmap(chunk))?;
+            let object = if narrow || (rewritten && heap.compressed_oops()) {
+                heap.decode_narrow(heap.memory().u32(address)?)?
+            } else {
+                let raw = heap.memory().u64(address)?;
+                let object = heap.resolve(raw)?;
+                stale = object.is_some_and(|object| object.address().0 != raw);
+                object
+            };
+            object.map(|object| heap.class_of(object)).transpose()?;
+            Ok::<_, Error>(Value::Reference(object))
+        };
+        let value = read().map_err(|error| error.to_string().into());
+        Slot { stale, ..Slot::new(kind, index, value, Location::Memory(address)) }
+    }
+
+    /// The value of a known type at `address` in this frame.
+    fn typed(&self, kind: SlotKind, index: u32, address: Address, value_kind: Kind) -> Slot {
+        let memory = self.vm.heap.memory();
+        let bits = match value_kind.size() {
+            None => return self.reference(kind, index, address, false),
+            Some(8) => memory.u64(address),
+            Some(_) => memory.u32(address).map(u64::from),
+        };
+        Slot::new(kind, index, bits.map(|bits| value_kind.value(bits)).map_err(|fault| fault.to_string().into()), Location::Memory(address))
+    }
+}

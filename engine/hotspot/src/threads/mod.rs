@@ -1,0 +1,219 @@
+//! The VM's `JavaThread`s, and which virtual thread each of them carries.
+
+pub mod os_stacks;
+
+use jweft_classlib::Library;
+use jweft_model::{Context, Error, Heap, Object, Result, limits};
+use jweft_target::Address;
+use rustc_hash::FxHashMap;
+
+use crate::constants::continuation_entry;
+use crate::frames::{Entry, OsThreadView, Walker};
+use crate::method::{CONTINUATION, Role};
+use crate::tables::{Field, Tables};
+
+/// The longest that `Continuation.doYield` can be.
+const MAX_YIELD_CODE: u64 = 4096;
+
+/// `JavaThreadState`, by the names of its constants.
+const STATES: [(&str, &str); 11] = [
+    ("_thread_uninitialized", "UNINITIALIZED"),
+    ("_thread_new", "NEW"),
+    ("_thread_new_trans", "NEW_TRANS"),
+    ("_thread_in_native", "IN_NATIVE"),
+    ("_thread_in_native_trans", "IN_NATIVE_TRANS"),
+    ("_thread_in_vm", "IN_VM"),
+    ("_thread_in_vm_trans", "IN_VM_TRANS"),
+    ("_thread_in_Java", "IN_JAVA"),
+    ("_thread_in_Java_trans", "IN_JAVA_TRANS"),
+    ("_thread_blocked", "BLOCKED"),
+    ("_thread_blocked_trans", "BLOCKED_TRANS"),
+];
+
+/// One `JavaThread`.
+pub struct JavaThread {
+    pub address: Address,
+    /// Its `java.lang.Thread`; `None` while it attaches.
+    pub object: Result<Option<Object>>,
+    /// The virtual thread that it carries, or is mounting or unmounting.
+    pub carries: Option<Object>,
+    pub state: Option<&'static str>,
+    pub view: OsThreadView,
+}
+
+impl JavaThread {
+    /// Its `java.lang.Thread`, if that is readable.
+    pub fn object(&self) -> Option<Object> {
+        *self.object.as_ref().ok()?
+    }
+}
+
+/// The fields that all of the VM's threads have, Java or not.
+pub struct ThreadLayout {
+    pub os_thread: Field,
+    pub tid: Field,
+    pub stack_base: Field,
+    pub stack_size: Field,
+}
+
+impl ThreadLayout {
+    fn new(tables: &Tables) -> Result<Self> {
+        Ok(Self {
+            os_thread: tables.field("JavaThread::_osthread")?,
+            tid: Field::unlisted(tables.field("OSThread::_thread_id")?.offset, 4),
+            stack_base: tables.field("JavaThread::_stack_base")?,
+            stack_size: tables.field("JavaThread::_stack_size")?,
+        })
+    }
+}
+
+/// Where a thread keeps its innermost `ContinuationEntry`, and how large the frame around one is.
+struct EntryLayout {
+    innermost: Field,
+    frame_bytes: u64,
+}
+
+impl EntryLayout {
+    /// Derived from the VM's own code, since no table lists it. `None` if no continuation has ever run.
+    fn derive(walker: &Walker, tables: &Tables) -> Result<Option<Self>> {
+        let Some(class) = walker.heap.boot_class(CONTINUATION)? else { return Ok(None) };
+        let code_of = |role| walker.code.methods.code_of(class, role)?.map(|code| walker.code.blob(code)).transpose();
+        let (Some(enter), Some(freeze)) = (code_of(Role::EnterSpecial)?, code_of(Role::Freeze)?) else { return Ok(None) };
+        let code = walker.memory().bytes(freeze.code.start, (freeze.code.end - freeze.code.start).min(MAX_YIELD_CODE) as usize)?;
+        let thread_size = tables.size("JavaThread")?;
+        match walker.cpu.continuation_entry_offset(&code) {
+            Some(offset) if offset < thread_size && continuation_entry::FRAME_BYTES.contains(&enter.frame_bytes) => {
+                Ok(Some(Self { innermost: Field::unlisted(offset, 8), frame_bytes: enter.frame_bytes }))
+            }
+            _ => Err(Error::unsupported("this JVM mounts continuations in a way that jweft doesn't know")),
+        }
+    }
+}
+
+/// All of the `JavaThread`s at one stop.
+pub struct Threads {
+    pub all: Vec<JavaThread>,
+    pub layout: ThreadLayout,
+    /// Indexes into `all`, by platform thread and by mounted virtual thread.
+    by_object: FxHashMap<Object, usize>,
+    by_address: FxHashMap<Address, usize>,
+    /// What could not be listed.
+    pub gaps: Vec<String>,
+}
+
+struct Reader<'a> {
+    walker: &'a Walker,
+    library: &'a Library,
+    layout: &'a ThreadLayout,
+    object: Field,
+    /// Since JDK 16 or so, `_threadObj` points to a root instead of being one.
+    object_is_handle: bool,
+    current: Option<Field>,
+    anchor: Field,
+    state: Field,
+    states: Vec<(i64, &'static str)>,
+    deoptimizing: Option<Field>,
+    entries: Option<EntryLayout>,
+}
+
+impl Threads {
+    pub fn read(walker: &Walker, library: &Library, tables: &Tables) -> Result<Self> {
+        let layout = ThreadLayout::new(tables)?;
+        let reader = Reader {
+            walker,
+            library,
+            layout: &layout,
+            object: tables.field("JavaThread::_threadObj")?,
+            object_is_handle: tables.type_of("JavaThread::_threadObj") == Some("OopHandle"),
+            current: tables.find_field("JavaThread::_vthread"),
+            anchor: tables.field("JavaThread::_anchor")?,
+            state: Field::unlisted(tables.field("JavaThread::_thread_state")?.offset, 4),
+            states: STATES.iter().filter_map(|&(constant, name)| Some((tables.find_constant(constant)?, name))).collect(),
+            deoptimizing: tables.find_field("JavaThread::_vframe_array_head"),
+            entries: EntryLayout::derive(walker, tables)?,
+        };
+        let (mut all, mut gaps) = (Vec::new(), Vec::new());
+        for address in walker.heap.java_threads()? {
+            match reader.thread(address).reading("the JavaThread", address) {
+                Ok(thread) => all.push(thread),
+                Err(error) if error.is_cancelled() => return Err(error),
+                Err(error) => gaps.push(format!("a platform thread is missing: {error}")),
+            }
+        }
+        let mut by_object = FxHashMap::default();
+        for (index, thread) in all.iter().enumerate() {
+            by_object.extend(thread.object().into_iter().chain(thread.carries).map(|object| (object, index)));
+        }
+        let by_address = all.iter().enumerate().map(|(index, thread)| (thread.address, index)).collect();
+        Ok(Self { all, layout, by_object, by_address, gaps })
+    }
+
+    /// The `JavaThread` of a platform thread, or the carrier of a virtual one.
+    #[inline]
+    pub fn running(&self, object: Object) -> Option<&JavaThread> {
+        self.by_object.get(&object).map(|&index| &self.all[index])
+    }
+
+    /// The `JavaThread` at `address`.
+    pub fn at(&self, address: Address) -> Option<&JavaThread> {
+        self.by_address.get(&address).map(|&index| &self.all[index])
+    }
+}
+
+impl Reader<'_> {
+    fn thread(&self, address: Address) -> Result<JavaThread> {
+        let (memory, heap) = (self.walker.memory(), &*self.walker.heap);
+        let handle = |field: Field| field.pointer(memory, address)?.non_null().map_or(Ok(None), |slot| heap.oop_handle(slot));
+        let object = if self.object_is_handle { handle(self.object) } else { heap.oop_handle(self.object.at(address)) };
+        let raw_state = self.state.signed(memory, address)?;
+        let state = self.states.iter().find(|state| state.0 == raw_state).map(|state| state.1);
+        let base = self.layout.stack_base.pointer(memory, address)?;
+        let stack = base - self.layout.stack_size.unsigned(memory, address)?..base;
+        let os_thread = self.layout.os_thread.pointer(memory, address)?.non_null();
+        let tid = os_thread.map(|os_thread| self.layout.tid.unsigned(memory, os_thread)).transpose()?.map(|tid| tid as u32);
+        let mut view = OsThreadView {
+            os_tid: tid.map(|tid| self.walker.process.thread_on(tid, stack.clone()).map_or(tid, |thread| thread.tid)),
+            stack,
+            anchor: self.anchor.at(address),
+            is_in_java: state == Some("IN_JAVA"),
+            is_blocked: matches!(state, Some("BLOCKED" | "NEW" | "UNINITIALIZED")),
+            is_deoptimizing: self.deoptimizing.map_or(Ok(0), |field| field.unsigned(memory, address))? != 0,
+            entries: Vec::new(),
+        };
+        // `Thread.currentThread()` changes just before a continuation is entered and just after it is left.
+        let current = self.current.and_then(|field| handle(field).ok()?);
+        let mut carries = current.filter(|&current| object.as_ref().is_ok_and(|object| *object != Some(current)));
+        if let Some(layout) = &self.entries {
+            self.entries(layout, address, &mut view)?;
+            if let Some(entry) = view.entries.iter_mut().find(|entry| entry.is_virtual_thread) {
+                match carries {
+                    // An entry is linked before it is filled, so the thread's own word is the safer one.
+                    Some(thread) => entry.continuation = self.library.thread(heap, thread)?.continuation,
+                    // A virtual thread may pose as its carrier for a moment.
+                    None => carries = entry.continuation.and_then(|it| self.library.thread_of_continuation(heap, it).ok()?),
+                }
+            }
+        }
+        Ok(JavaThread { address, object, carries, state, view })
+    }
+
+    fn entries(&self, layout: &EntryLayout, thread: Address, view: &mut OsThreadView) -> Result<()> {
+        let memory = self.walker.memory();
+        let mut floor = view.stack.start;
+        let mut next = layout.innermost.pointer(memory, thread)?;
+        while let Some(entry) = next.non_null() {
+            if !(floor..view.stack.end).contains(&entry) || view.entries.len() == limits::NESTING {
+                return Err(Error::corrupt("the continuation's entry", entry, "it is not in its thread's stack"));
+            }
+            floor = entry + layout.frame_bytes;
+            next = continuation_entry::PARENT.pointer(memory, entry)?;
+            let raw = continuation_entry::CONTINUATION.unsigned(memory, entry)?;
+            view.entries.push(Entry {
+                frame: entry..floor,
+                continuation: self.walker.heap.resolve(raw).ok().flatten(),
+                is_virtual_thread: continuation_entry::FLAGS.unsigned(memory, entry)? == 1,
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,238 @@
+//! [`Vm`] for HotSpot.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+use jweft_classlib::Library;
+use jweft_model::{
+    Description, Detail, Error, FrameId, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result, Stacks, State, Step, Thread, Vm, Wait, Walk,
+};
+use jweft_target::{Address, Process, Registers};
+
+use crate::code::Code;
+use crate::constants::NEWEST_TESTED;
+use crate::frames::Walker;
+use crate::heap::JavaHeap;
+use crate::method::{CONTINUATION, Methods};
+use crate::slots::SlotLayout;
+use crate::stack::OsFrame;
+use crate::tables::{Tables, text};
+use crate::threads::{JavaThread, Threads};
+
+/// One HotSpot VM at one stop.
+pub struct HotSpot {
+    pub(crate) tables: Rc<Tables>,
+    pub(crate) heap: Rc<JavaHeap>,
+    pub(crate) library: Library,
+    pub(crate) walker: Walker,
+    pub(crate) slot_layout: SlotLayout,
+    /// Whether a virtual thread that holds a monitor must stay on its carrier.
+    pub(crate) monitors_pin: bool,
+    /// Spares each of a million walks an allocation.
+    pub(crate) scratch: Cell<Vec<FrameId>>,
+    /// The frames of the OS thread that a native unwinder last asked about.
+    pub(crate) os_frames: RefCell<Option<(u32, Vec<OsFrame>, Result<()>)>>,
+    description: Description,
+    threads: OnceCell<Threads>,
+}
+
+impl HotSpot {
+    pub fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
+        let heap = Rc::new(JavaHeap::new(process.clone(), tables.clone())?);
+        let code = Code::new(process.clone(), &tables, Methods::new(heap.clone(), &tables)?)?;
+        let memory = process.memory();
+        let version = text(memory, tables.global("Abstract_VM_Version::_s_vm_release")?)?.unwrap_or_default();
+        let release = tables.release(memory)?;
+        if release > NEWEST_TESTED {
+            heap.warnings().note(format!("JDK {release} is newer than any that jweft was tested on ({NEWEST_TESTED}); check what matters against jcmd"));
+        }
+        let legacy_locking = match (tables.find_flag("LockingMode"), tables.find_constant("LM_LEGACY")) {
+            (Some(flag), Some(legacy)) => i64::from(memory.i32(flag)?) == legacy,
+            _ => false,
+        };
+        Ok(Self {
+            description: Description { name: "HotSpot", version, release: Some(release), collector: Some(heap.collector()), stacks_in_heap: true },
+            monitors_pin: legacy_locking || tables.find_field("JavaThread::_monitor_owner_id").is_none(),
+            slot_layout: SlotLayout::new(&tables)?,
+            walker: Walker::new(process.clone(), heap.clone(), &tables, code)?,
+            library: Library::default(),
+            scratch: Cell::default(),
+            os_frames: RefCell::default(),
+            threads: OnceCell::new(),
+            tables,
+            heap,
+        })
+    }
+
+    /// The `JavaThread`s, read on first use.
+    #[inline]
+    pub(crate) fn threads(&self) -> Result<&Threads> {
+        if let Some(threads) = self.threads.get() {
+            return Ok(threads);
+        }
+        let threads = Threads::read(&self.walker, &self.library, &self.tables)?;
+        Ok(self.threads.get_or_init(|| threads))
+    }
+
+    /// [`HotSpot::threads`] for an answer that is partial if one is missing.
+    pub(crate) fn listed_threads(&self) -> Result<&Threads> {
+        let threads = self.threads()?;
+        threads.gaps.iter().for_each(|gap| self.heap.warnings().gap(gap));
+        Ok(threads)
+    }
+
+    fn peer(&self, object: Option<Object>) -> Result<Option<Peer>> {
+        object.map_or(Ok(None), |object| Ok(Peer::of(&self.library.thread(&*self.heap, object)?)))
+    }
+
+    /// The Java thread that a `JavaThread` was made for.
+    pub(crate) fn platform_thread(&self, host: &JavaThread) -> Result<Thread> {
+        let mut thread = match &host.object {
+            Ok(Some(object)) => self.library.thread(&*self.heap, *object)?,
+            Ok(None) => Thread { state: Some(State::New), ..Thread::default() },
+            Err(error) => Thread { error: Some(error.to_string().into()), ..Thread::default() },
+        };
+        thread.vm_state = host.state;
+        thread.structure = Some(host.address);
+        thread.on_os = Some(Box::new(OnOs { os_tid: host.view.os_tid, carries: self.peer(host.carries)?, ..OnOs::default() }));
+        Ok(thread)
+    }
+
+    #[inline]
+    fn thread_of(&self, threads: &Threads, object: Object) -> Result<Thread> {
+        let Some(host) = threads.running(object) else {
+            return self.library.thread(&*self.heap, object);
+        };
+        if host.carries != Some(object) {
+            return self.platform_thread(host);
+        }
+        let mut thread = self.library.thread(&*self.heap, object)?;
+        thread.on_os = Some(Box::new(OnOs { os_tid: host.view.os_tid, carrier: self.peer(host.object())?, ..OnOs::default() }));
+        Ok(thread)
+    }
+}
+
+impl Vm for HotSpot {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn heap(&self) -> &dyn Heap {
+        &*self.heap
+    }
+
+    fn stacks(&self) -> &Rc<Stacks> {
+        &self.walker.code.methods.stacks
+    }
+
+    fn platform_threads(&self) -> Result<Vec<Thread>> {
+        let mut threads = self.listed_threads()?.all.iter().map(|host| self.platform_thread(host)).collect::<Result<Vec<_>>>()?;
+        // A VM without continuations gives each virtual thread a JavaThread.
+        threads.retain(|thread| !thread.is_virtual);
+        Ok(threads)
+    }
+
+    fn virtual_threads(&self, reach: Reach, visit: &mut dyn FnMut(Thread) -> Result<()>) -> Result<()> {
+        let threads = self.listed_threads()?;
+        let running: Vec<Object> = threads.all.iter().flat_map(|host| host.object().into_iter().chain(host.carries)).collect();
+        let objects = self.library.find_virtual_threads(&*self.heap, reach, &running)?;
+        for (done, &object) in objects.iter().enumerate() {
+            if done % 4096 == 0 {
+                self.heap.memory().check_cancelled()?;
+                self.heap.memory().progress("reading virtual threads", done as u64, objects.len() as u64);
+            }
+            visit(self.thread_of(threads, object)?)?;
+        }
+        Ok(())
+    }
+
+    fn thread_at(&self, address: Address) -> Result<Thread> {
+        let (threads, heap) = (self.threads()?, &*self.heap);
+        if let Some(host) = threads.at(address) {
+            return self.platform_thread(host);
+        }
+        let object = heap.object_at(address)?;
+        let class = heap.class_of(object)?;
+        if self.library.is_thread(heap, class)? {
+            return self.thread_of(threads, object);
+        }
+        if !self.library.is_a(heap, object, CONTINUATION)? {
+            return Err(Error::not_found(format!("{address} is a {}, not a thread or a continuation", heap.class(class)?.name)));
+        }
+        match self.library.thread_of_continuation(heap, object)? {
+            Some(thread) => self.thread_of(threads, thread),
+            None => match threads.all.iter().find(|host| host.view.entries.iter().any(|entry| entry.continuation == Some(object))) {
+                Some(host) => host.carries.map_or_else(|| self.platform_thread(host), |thread| self.thread_of(threads, thread)),
+                None => Ok(Thread { continuation: Some(object), ..Thread::default() }),
+            },
+        }
+    }
+
+    fn trace(&self, thread: &mut Thread) {
+        self.trace_thread(thread);
+    }
+
+    fn walk(&self, thread: &Thread, detail: Detail) -> Walk {
+        self.walk_thread(thread, detail)
+    }
+
+    fn step(&self, os_tid: u32, registers: &Registers, _interrupted: bool) -> Result<Option<Step>> {
+        self.step_over(os_tid, registers)
+    }
+
+    fn wait(&self, _thread: &Thread) -> Result<Option<Wait>> {
+        Ok(None)
+    }
+
+    fn monitor(&self, _object: Object) -> Result<Monitor> {
+        Err(Error::unsupported("jweft can't read HotSpot's monitors yet"))
+    }
+
+    fn os_stacks(&self) -> Result<Vec<OsStack>> {
+        self.list_os_stacks()
+    }
+
+    fn particulars(&self, thread: &Thread) -> Result<Vec<(&'static str, String)>> {
+        let mut facts = Vec::new();
+        if let Some(host) = self.host(thread)? {
+            facts.push(("java_thread", host.address.to_string()));
+            facts.extend(host.state.map(|state| ("java_thread_state", state.to_owned())));
+            facts.extend(host.view.virtual_entry().map(|entry| ("continuation_entry", entry.frame.start.to_string())));
+        }
+        if let Some(continuation) = thread.continuation {
+            let chunks = self.walker.chunks(continuation).collect::<Result<Vec<_>>>()?;
+            facts.push(("chunks", chunks.len().to_string()));
+            facts.extend(chunks.first().map(|chunk| ("youngest_chunk", chunk.object.to_string())));
+        }
+        Ok(facts)
+    }
+
+    fn inconsistencies(&self, thread: &Thread) -> Result<Vec<String>> {
+        let (Some(object), true) = (thread.object, thread.continuation.is_some()) else { return Ok(Vec::new()) };
+        let (heap, mut found) = (&*self.heap, Vec::new());
+        let named = self.library.carrier(heap, object)?;
+        let host = self.host(thread)?;
+        let name = |carrier: Option<Object>| carrier.map_or_else(|| "no carrier".to_owned(), |carrier| format!("the carrier {carrier}"));
+        // Mounting sets the thread's field first and unmounting clears it last, a few instructions apart.
+        let is_changing = named.and_then(|named| self.threads().ok()?.running(named)).is_some_and(|it| it.carries.is_none() && !it.view.is_blocked);
+        if named != host.and_then(JavaThread::object) && !is_changing {
+            found.push(format!("it names {}, but is on {}", name(named), name(host.and_then(JavaThread::object))));
+        }
+        if host.is_none() && matches!(thread.vm_state, Some("PINNED" | "TIMED_PINNED")) {
+            found.push("its state says that it is pinned, but no carrier runs it".to_owned());
+        }
+        if host.is_some_and(|host| host.view.virtual_entry().is_some()) && matches!(thread.vm_state, Some("NEW" | "PARKED" | "TIMED_PARKED" | "YIELDED")) {
+            found.push("its state says that it is unmounted, but a carrier runs it".to_owned());
+        }
+        if let Some(continuation) = thread.continuation
+            && self.library.thread_of_continuation(heap, continuation)? != Some(object)
+        {
+            found.push(format!("its continuation {continuation} belongs to another thread, or to none"));
+        }
+        Ok(found)
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        self.walker.code.counters()
+    }
+}
