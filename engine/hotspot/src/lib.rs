@@ -1,26 +1,41 @@
-//! [`Vm`](jweft_model::Vm) for HotSpot: layouts from the VM's exported tables, its heap, stack chunks and frames.
+//! [`Vm`] for HotSpot: layouts from the VM's exported tables, its heap, stack chunks and frames.
 //!
-//! It may depend on `jweft-classlib`, `jweft-model` and `jweft-target`.
+//! It may depend on `jweft-classlib`, `jweft-model`, `jweft-unwind` and `jweft-target`.
 
 use std::rc::Rc;
 
-use jweft_model::{Error, Result, Vm};
+use jweft_model::{Result, Vm};
 use jweft_target::Process;
 
 mod class;
+mod code;
+mod constants;
+mod cpu;
+mod frames;
 mod heap;
+mod method;
+mod slots;
+mod stack;
 mod stream;
 mod tables;
+mod threads;
+mod vm;
 
 /// Opens the HotSpot VM in `process`, if it has one.
 pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
-    let Some(libjvm) = process
-        .modules()
-        .iter()
-        .find(|module| module.symbol("gHotSpotVMStructs").is_some())
-    else {
+    // Nearly always that library; a VM that is linked into its program exports the tables from there.
+    let mut modules = process.module_named("libjvm.so").into_iter().chain(
+        process
+            .modules()
+            .iter()
+            .filter(|module| !module.name().contains(".so")),
+    );
+    let Some(libjvm) = modules.find(|module| module.symbol("gHotSpotVMStructs").is_some()) else {
         return Ok(None);
     };
-    tables::Tables::read(process.memory(), &|name| libjvm.symbol(name))?;
-    Err(Error::unsupported("jweft can't walk HotSpot's threads yet"))
+    let tables = tables::Tables::read(process.memory(), &|name| libjvm.symbol(name))?;
+    Ok(Some(Box::new(vm::HotSpot::new(
+        process.clone(),
+        Rc::new(tables),
+    )?)))
 }

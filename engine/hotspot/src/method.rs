@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use jweft_model::{Class, Context, Error, Frame, FrameId, FrameKind, Heap, Method, MethodId, Result, Stacks};
+use jweft_model::{
+    Class, Context, Error, Frame, FrameId, FrameKind, Heap, Method, MethodId, Result, Stacks,
+};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
@@ -57,8 +59,15 @@ impl MethodInfo {
         }
         // Of several entries for one bci, the VM reports the first on an exact hit and otherwise the last.
         let exact = self.lines.iter().find(|entry| entry.0 == bci);
-        let before = || self.lines.iter().filter(|entry| entry.0 < bci).max_by_key(|entry| entry.0);
-        exact.or_else(before).map_or(Frame::NO_LINE, |entry| entry.1)
+        let before = || {
+            self.lines
+                .iter()
+                .filter(|entry| entry.0 < bci)
+                .max_by_key(|entry| entry.0)
+        };
+        exact
+            .or_else(before)
+            .map_or(Frame::NO_LINE, |entry| entry.1)
     }
 }
 
@@ -116,10 +125,14 @@ struct Layout {
 impl Layout {
     fn new(tables: &Tables) -> Result<Self> {
         let flag = |name: &str| {
-            let names = [&*format!("ConstMethodFlags::_misc_has_{name}"), &*format!("ConstMethod::_has_{name}")];
+            let names = [
+                &*format!("ConstMethodFlags::_misc_has_{name}"),
+                &*format!("ConstMethod::_has_{name}"),
+            ];
             tables.any_constant(&names).map(|bit| bit as u64)
         };
-        let trailer = |trailer, name, element| Ok::<_, Error>((trailer, flag(name)?, tables.size(element)?));
+        let trailer =
+            |trailer, name, element| Ok::<_, Error>((trailer, flag(name)?, tables.size(element)?));
         let modern_flags = tables.find_field("ConstMethod::_flags._flags");
         Ok(Self {
             const_method: tables.field("Method::_constMethod")?,
@@ -147,10 +160,26 @@ impl Layout {
                 | flag("type_annotations")?
                 | flag("default_annotations")?,
             trailers: [
-                trailer(Trailer::Parameters, "method_parameters", "MethodParametersElement")?,
-                trailer(Trailer::CheckedExceptions, "checked_exceptions", "CheckedExceptionElement")?,
-                trailer(Trailer::Handlers, "exception_table", "ExceptionTableElement")?,
-                trailer(Trailer::Variables, "localvariable_table", "LocalVariableTableElement")?,
+                trailer(
+                    Trailer::Parameters,
+                    "method_parameters",
+                    "MethodParametersElement",
+                )?,
+                trailer(
+                    Trailer::CheckedExceptions,
+                    "checked_exceptions",
+                    "CheckedExceptionElement",
+                )?,
+                trailer(
+                    Trailer::Handlers,
+                    "exception_table",
+                    "ExceptionTableElement",
+                )?,
+                trailer(
+                    Trailer::Variables,
+                    "localvariable_table",
+                    "LocalVariableTableElement",
+                )?,
             ],
             is_hidden: modern_flags.map_or(0, |_| METHOD_IS_HIDDEN),
         })
@@ -169,7 +198,13 @@ pub struct Methods {
 impl Methods {
     pub fn new(heap: Rc<JavaHeap>, tables: &Tables) -> Result<Self> {
         let encoding = Encoding::of(heap.memory(), tables)?;
-        Ok(Self { heap, stacks: Rc::default(), encoding, layout: Layout::new(tables)?, known: RefCell::default() })
+        Ok(Self {
+            heap,
+            stacks: Rc::default(),
+            encoding,
+            layout: Layout::new(tables)?,
+            known: RefCell::default(),
+        })
     }
 
     /// The `Method` at `address`.
@@ -198,11 +233,17 @@ impl Methods {
             class: self.heap.class_name(holder)?,
             name: self.symbol(constants, read(layout.name)?)?,
             descriptor: self.symbol(constants, read(layout.signature)?)?,
-            file: (file != 0).then(|| self.symbol(constants, file)).transpose()?,
+            file: (file != 0)
+                .then(|| self.symbol(constants, file))
+                .transpose()?,
             holder: Some(holder),
         };
         if !method.descriptor.starts_with('(') {
-            return Err(Error::corrupt("the method", address, "its signature is not a method's"));
+            return Err(Error::corrupt(
+                "the method",
+                address,
+                "its signature is not a method's",
+            ));
         }
         let role = match (&*method.class, &*method.name) {
             (CONTINUATION, "enterSpecial") => Role::EnterSpecial,
@@ -212,16 +253,25 @@ impl Methods {
             (_, "<clinit>") => Role::ClassInitializer,
             _ => Role::Plain,
         };
-        let (flags, access) = (read(layout.flags)?, layout.access_flags.unsigned(memory, address)?);
+        let (flags, access) = (
+            read(layout.flags)?,
+            layout.access_flags.unsigned(memory, address)?,
+        );
         let hidden = flags & layout.is_hidden != 0;
-        if &*method.class == CONTINUATION && matches!((&*method.name, hidden), ("enter", false) | ("run", true)) {
+        if &*method.class == CONTINUATION
+            && matches!((&*method.name, hidden), ("enter", false) | ("run", true))
+        {
             self.heap.warnings().gap("this JVM marks hidden methods in a way that jweft doesn't know, so the wrong frames may be hidden; pass --hidden");
         }
         let start = constant + layout.const_method_size;
         let bytecodes = start..start + read(layout.code_size)?;
         let end = constant + read(layout.words)?.wrapping_mul(WORD);
         Ok(MethodInfo {
-            lines: if flags & layout.has_lines == 0 { Vec::new() } else { self.lines(bytecodes.end, end)? },
+            lines: if flags & layout.has_lines == 0 {
+                Vec::new()
+            } else {
+                self.lines(bytecodes.end, end)?
+            },
             max_locals: read(layout.max_locals)? as u32,
             parameter_slots: read(layout.parameter_slots)? as u32,
             id: self.stacks.intern_method(method),
@@ -239,7 +289,11 @@ impl Methods {
     fn symbol(&self, constants: Address, index: u64) -> Result<Rc<str>> {
         let memory = self.heap.memory();
         if index >= self.layout.pool_length.unsigned(memory, constants)? {
-            return Err(Error::corrupt("the constant pool", constants, format!("it has no entry {index}")));
+            return Err(Error::corrupt(
+                "the constant pool",
+                constants,
+                format!("it has no entry {index}"),
+            ));
         }
         let entry = memory.u64(constants + self.layout.pool_size + index * WORD)?;
         // Old VMs keep a flag in the lowest bit.
@@ -263,7 +317,13 @@ impl Methods {
     }
 
     /// The interned frame of `method` at `bci`.
-    pub fn frame(&self, method: &MethodInfo, bci: u32, kind: FrameKind, approximate: bool) -> FrameId {
+    pub fn frame(
+        &self,
+        method: &MethodInfo,
+        bci: u32,
+        kind: FrameKind,
+        approximate: bool,
+    ) -> FrameId {
         let glue = matches!(method.role, Role::EnterSpecial | Role::Freeze);
         let kind = match (glue, method.is_native) {
             (true, _) => FrameKind::Stub,
@@ -272,7 +332,13 @@ impl Methods {
         };
         let approximate = approximate && !method.is_native;
         let hidden = method.hidden || glue;
-        self.stacks.intern_frame(Frame { method: method.id, line: method.line(bci), kind, hidden, approximate })
+        self.stacks.intern_frame(Frame {
+            method: method.id,
+            line: method.line(bci),
+            kind,
+            hidden,
+            approximate,
+        })
     }
 
     /// The compiled code of the method of `class` that has `role`, if it has any.
@@ -291,19 +357,37 @@ impl Methods {
     /// The entries of one of the tables at a method's end, each a row of `u16`.
     fn trailer(&self, method: &MethodInfo, wanted: Trailer) -> Result<Vec<Vec<u32>>> {
         let (memory, layout) = (self.heap.memory(), &self.layout);
-        let mut end = method.end - u64::from((method.flags & layout.has_annotations).count_ones()) * WORD;
+        let mut end =
+            method.end - u64::from((method.flags & layout.has_annotations).count_ones()) * WORD;
         if method.flags & layout.has_generic_signature != 0 {
             end = end - 2;
         }
-        for &(trailer, _, size) in layout.trailers.iter().filter(|(_, flag, _)| method.flags & flag != 0) {
+        for &(trailer, _, size) in layout
+            .trailers
+            .iter()
+            .filter(|(_, flag, _)| method.flags & flag != 0)
+        {
             let bytes = u64::from(memory.u16(end - 2)?) * size;
             end = end - 2 - bytes;
             if end < method.bytecodes.end {
-                return Err(Error::corrupt("the method's tables", method.end, "they overlap its bytecodes"));
+                return Err(Error::corrupt(
+                    "the method's tables",
+                    method.end,
+                    "they overlap its bytecodes",
+                ));
             }
             if trailer == wanted {
-                let halves = |entry: &[u8]| entry.chunks_exact(2).map(|h| u16::from_le_bytes([h[0], h[1]]).into()).collect();
-                return Ok(memory.bytes(end, bytes as usize)?.chunks_exact(size.max(2) as usize).map(halves).collect());
+                let halves = |entry: &[u8]| {
+                    entry
+                        .chunks_exact(2)
+                        .map(|h| u16::from_le_bytes([h[0], h[1]]).into())
+                        .collect()
+                };
+                return Ok(memory
+                    .bytes(end, bytes as usize)?
+                    .chunks_exact(size.max(2) as usize)
+                    .map(halves)
+                    .collect());
             }
         }
         Ok(Vec::new())
@@ -317,7 +401,11 @@ impl Methods {
                 && (start..start + length).contains(&bci)
             {
                 let symbol = |index: u32| self.symbol(method.constants, index.into());
-                variables.push(Variable { slot, name: symbol(name)?, descriptor: symbol(descriptor)? });
+                variables.push(Variable {
+                    slot,
+                    name: symbol(name)?,
+                    descriptor: symbol(descriptor)?,
+                });
             }
         }
         Ok(variables)
@@ -327,7 +415,10 @@ impl Methods {
     pub fn handlers(&self, method: &MethodInfo) -> Result<Vec<Handler>> {
         let entries = self.trailer(method, Trailer::Handlers)?;
         let handler = |entry: &Vec<u32>| match entry[..] {
-            [start, end, bci, _] => Some(Handler { covers: start..end, bci }),
+            [start, end, bci, _] => Some(Handler {
+                covers: start..end,
+                bci,
+            }),
             _ => None,
         };
         Ok(entries.iter().filter_map(handler).collect())

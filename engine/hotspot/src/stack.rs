@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Activation, Detail, End, Error, FrameId, Heap, Object, Pin, PinReason, Result, State, Step, Thread, Vm, Wait, Walk};
+use jweft_model::{
+    Activation, Detail, End, Error, FrameId, Heap, Object, Pin, PinReason, Result, State, Step,
+    Thread, Vm, Wait, Walk,
+};
 use jweft_target::{Address, Registers};
 
 use crate::code::{BlobKind, SiteKind};
@@ -25,22 +28,50 @@ pub struct OsFrame {
 impl HotSpot {
     /// The frames of a thread, and the `JavaThread` that runs them.
     fn segment(&self, thread: &Thread) -> (Segment<'_>, Option<&JavaThread>) {
-        let mut segment = Segment { frames: Vec::new(), boundary: None, end: Ok(()) };
+        let mut segment = Segment {
+            frames: Vec::new(),
+            boundary: None,
+            end: Ok(()),
+        };
         let host = match self.host(thread) {
             Ok(host) => host,
-            Err(error) => return (Segment { end: Err(error), ..segment }, None),
+            Err(error) => {
+                return (
+                    Segment {
+                        end: Err(error),
+                        ..segment
+                    },
+                    None,
+                );
+            }
         };
-        match (host, host.and_then(|host| host.view.virtual_entry()), thread.continuation) {
-            (Some(host), Some(entry), None) if !thread.is_virtual => segment = self.walker.lower_frames(&host.view, entry),
-            (Some(host), Some(_), _) | (Some(host), None, None) => segment = self.walker.upper_frames(&host.view),
-            _ => segment.end = self.frozen(thread, |frame| push(&mut segment.frames, frame)).map(drop),
+        match (
+            host,
+            host.and_then(|host| host.view.virtual_entry()),
+            thread.continuation,
+        ) {
+            (Some(host), Some(entry), None) if !thread.is_virtual => {
+                segment = self.walker.lower_frames(&host.view, entry)
+            }
+            (Some(host), Some(_), _) | (Some(host), None, None) => {
+                segment = self.walker.upper_frames(&host.view)
+            }
+            _ => {
+                segment.end = self
+                    .frozen(thread, |frame| push(&mut segment.frames, frame))
+                    .map(drop)
+            }
         }
         (segment, host)
     }
 
     /// Visits the frames of a thread that is wholly in the heap, and returns the bytes of its chunks.
     #[inline]
-    fn frozen<'a>(&'a self, thread: &Thread, mut visit: impl FnMut(Frame<'a>) -> Result<()>) -> Result<u64> {
+    fn frozen<'a>(
+        &'a self,
+        thread: &Thread,
+        mut visit: impl FnMut(Frame<'a>) -> Result<()>,
+    ) -> Result<u64> {
         let Some(continuation) = thread.continuation else {
             return match &thread.error {
                 Some(error) => Err(Error::not_found(&**error)),
@@ -56,8 +87,14 @@ impl HotSpot {
                 visit(frame)
             })?;
         }
-        if outermost.is_some() || matches!(thread.state, Some(State::Waiting | State::TimedWaiting | State::Blocked)) {
-            self.walker.check_outermost(continuation, outermost.map(|site| site.outer_role()))?;
+        if outermost.is_some()
+            || matches!(
+                thread.state,
+                Some(State::Waiting | State::TimedWaiting | State::Blocked)
+            )
+        {
+            self.walker
+                .check_outermost(continuation, outermost.map(|site| site.outer_role()))?;
         }
         Ok(bytes)
     }
@@ -66,15 +103,27 @@ impl HotSpot {
         let mut frames = self.scratch.take();
         frames.clear();
         let end = if thread.on_os.is_none() {
-            let add = |frame: Frame<'_>| frame.site.frames.iter().try_for_each(|&id| push(&mut frames, id));
-            self.frozen(thread, add).map(|bytes| thread.stack_bytes = bytes)
+            let add = |frame: Frame<'_>| {
+                frame
+                    .site
+                    .frames
+                    .iter()
+                    .try_for_each(|&id| push(&mut frames, id))
+            };
+            self.frozen(thread, add)
+                .map(|bytes| thread.stack_bytes = bytes)
         } else {
             let (segment, host) = self.segment(thread);
             frames.extend(segment.frames.iter().flat_map(|frame| &frame.site.frames));
             if let (Some(continuation), Some(host)) = (thread.continuation, host) {
                 let chunks = self.walker.chunks(continuation).flatten();
-                thread.stack_bytes = chunks.filter_map(|chunk| self.heap.size_of(chunk.object).ok()).sum();
-                let pin = self.heap.warnings().survive("a pinned thread may not be shown as one", self.pin(thread, host, &segment.frames));
+                thread.stack_bytes = chunks
+                    .filter_map(|chunk| self.heap.size_of(chunk.object).ok())
+                    .sum();
+                let pin = self.heap.warnings().survive(
+                    "a pinned thread may not be shown as one",
+                    self.pin(thread, host, &segment.frames),
+                );
                 if let Some(on_os) = &mut thread.on_os {
                     on_os.pin = pin.ok().flatten().flatten();
                 }
@@ -97,13 +146,20 @@ impl HotSpot {
             let os_position = match frame.chunk {
                 None => Some(position(frame)),
                 // The first entry further down is the one that these frames will be thawed onto.
-                Some(_) => segment.frames[index..].iter().take_while(|_| segment.boundary.is_none()).chain(&segment.boundary).find(|it| it.chunk.is_none()).map(position),
+                Some(_) => segment.frames[index..]
+                    .iter()
+                    .take_while(|_| segment.boundary.is_none())
+                    .chain(&segment.boundary)
+                    .find(|it| it.chunk.is_none())
+                    .map(position),
             };
             for (depth, &id) in frame.site.frames.iter().enumerate() {
                 let scope = frame.site.scopes.get(depth);
                 activations.push(Activation {
                     frame: id,
-                    bci: scope.filter(|scope| !scope.method.is_native).map(|scope| scope.bci),
+                    bci: scope
+                        .filter(|scope| !scope.method.is_native)
+                        .map(|scope| scope.bci),
                     pc: Some(frame.at.pc),
                     extent: Some(frame.at.sp..frame.caller.sp),
                     os_position,
@@ -111,31 +167,51 @@ impl HotSpot {
                 });
             }
         }
-        Walk { activations, end: segment.end.into() }
+        Walk {
+            activations,
+            end: segment.end.into(),
+        }
     }
 
     /// What holds a mounted thread on its carrier. Of several causes, the innermost is named.
     fn pin(&self, thread: &Thread, host: &JavaThread, frames: &[Frame<'_>]) -> Result<Option<Pin>> {
-        let Some(entry) = host.view.virtual_entry() else { return Ok(None) };
+        let Some(entry) = host.view.virtual_entry() else {
+            return Ok(None);
+        };
         if frames.is_empty() {
             return Ok(None);
         }
         let pin = |reason, frame| Ok(Some(Pin { reason, frame }));
-        let ids: Vec<FrameId> = frames.iter().flat_map(|frame| &frame.site.frames).copied().collect();
-        let visible_from = |first: usize| (first..ids.len()).find(|&index| !self.stacks().frame(ids[index]).hidden);
+        let ids: Vec<FrameId> = frames
+            .iter()
+            .flat_map(|frame| &frame.site.frames)
+            .copied()
+            .collect();
+        let visible_from = |first: usize| {
+            (first..ids.len()).find(|&index| !self.stacks().frame(ids[index]).hidden)
+        };
         let wait = self.wait(thread)?;
         if matches!(wait, Some(Wait::ClassInit { .. })) {
             return pin(PinReason::ClassInitializer, visible_from(0));
         }
         let mut first = 0;
-        for (index, frame) in frames.iter().enumerate().take_while(|(_, frame)| frame.chunk.is_none()) {
-            let in_downcall = frame.site.blob.as_ref().is_some_and(|blob| blob.kind == BlobKind::Downcall);
+        for (index, frame) in frames
+            .iter()
+            .enumerate()
+            .take_while(|(_, frame)| frame.chunk.is_none())
+        {
+            let in_downcall = frame
+                .site
+                .blob
+                .as_ref()
+                .is_some_and(|blob| blob.kind == BlobKind::Downcall);
             if in_downcall || matches!(frame.site.kind, SiteKind::CallStub | SiteKind::Upcall) {
                 return pin(PinReason::NativeCall, visible_from(first));
             }
             for (depth, scope) in frame.site.scopes.iter().enumerate() {
                 let method = &scope.method;
-                let is_working = method.role == Role::Plain && !PARKS.contains(&&*self.stacks().method(method.id).name);
+                let is_working = method.role == Role::Plain
+                    && !PARKS.contains(&&*self.stacks().method(method.id).name);
                 if method.is_native && is_working && wait.is_none() {
                     return pin(PinReason::NativeCall, Some(first + depth));
                 }
@@ -161,12 +237,28 @@ impl HotSpot {
     /// Every frame of generated code on one OS thread, innermost first.
     fn os_frames(&self, thread: &JavaThread) -> (Vec<OsFrame>, Result<()>) {
         let upper = self.walker.upper_frames(&thread.view);
-        let lower = thread.view.virtual_entry().map(|entry| self.walker.lower_frames(&thread.view, entry));
+        let lower = thread
+            .view
+            .virtual_entry()
+            .map(|entry| self.walker.lower_frames(&thread.view, entry));
         let (mut frames, mut end) = (Vec::new(), Ok(()));
         for segment in [Some(upper), lower].into_iter().flatten() {
-            for frame in segment.frames.iter().chain(&segment.boundary).filter(|frame| frame.chunk.is_none()) {
-                let outermost = frame.site.frames.last().map(|&id| self.stacks().method(self.stacks().frame(id).method));
-                frames.push(OsFrame { pc: frame.at.pc, name: outermost.map_or_else(Rc::default, |method| method.name.clone()), caller: frame.caller });
+            for frame in segment
+                .frames
+                .iter()
+                .chain(&segment.boundary)
+                .filter(|frame| frame.chunk.is_none())
+            {
+                let outermost = frame
+                    .site
+                    .frames
+                    .last()
+                    .map(|&id| self.stacks().method(self.stacks().frame(id).method));
+                frames.push(OsFrame {
+                    pc: frame.at.pc,
+                    name: outermost.map_or_else(Rc::default, |method| method.name.clone()),
+                    caller: frame.caller,
+                });
             }
             // Beneath a gap the frames can't be matched to the unwinder's, unless it is at the entry.
             if segment.end.is_err() && segment.boundary.is_none() {
@@ -179,28 +271,57 @@ impl HotSpot {
 
     /// Steps by the same walk that gives the Java frames, so the two always agree.
     pub(crate) fn step_over(&self, os_tid: u32, registers: &Registers) -> Result<Option<Step>> {
-        let Some((pc, sp)) = registers.pc().zip(registers.sp()).filter(|&(pc, _)| self.walker.code.contains(pc)) else {
+        let Some((pc, sp)) = registers
+            .pc()
+            .zip(registers.sp())
+            .filter(|&(pc, _)| self.walker.code.contains(pc))
+        else {
             return Ok(None);
         };
         let mut cache = self.os_frames.borrow_mut();
-        if cache.as_ref().is_none_or(|(tid, _, end)| *tid != os_tid || end.as_ref().is_err_and(Error::is_cancelled)) {
-            let thread = self.threads()?.all.iter().find(|thread| thread.view.os_tid == Some(os_tid));
-            let thread = thread.ok_or_else(|| Error::corrupt("the frame", sp, "it is in generated code, on a thread that runs no Java"))?;
+        if cache.as_ref().is_none_or(|(tid, _, end)| {
+            *tid != os_tid || end.as_ref().is_err_and(Error::is_cancelled)
+        }) {
+            let thread = self
+                .threads()?
+                .all
+                .iter()
+                .find(|thread| thread.view.os_tid == Some(os_tid));
+            let thread = thread.ok_or_else(|| {
+                Error::corrupt(
+                    "the frame",
+                    sp,
+                    "it is in generated code, on a thread that runs no Java",
+                )
+            })?;
             let (frames, end) = self.os_frames(thread);
             *cache = Some((os_tid, frames, end));
         }
-        let Some((_, frames, end)) = &*cache else { return Ok(None) };
-        let first = frames.partition_point(|frame| frame.caller.sp.max(frame.caller.unextended_sp) < sp);
-        let is_it = |frame: &&OsFrame| frame.caller.sp.max(frame.caller.unextended_sp) > sp || frame.pc == pc && frame.caller.pc != pc;
+        let Some((_, frames, end)) = &*cache else {
+            return Ok(None);
+        };
+        let first =
+            frames.partition_point(|frame| frame.caller.sp.max(frame.caller.unextended_sp) < sp);
+        let is_it = |frame: &&OsFrame| {
+            frame.caller.sp.max(frame.caller.unextended_sp) > sp
+                || frame.pc == pc && frame.caller.pc != pc
+        };
         let Some(frame) = frames[first..].iter().find(is_it) else {
             end.clone()?;
-            return Err(Error::corrupt("the frame", sp, "it is not among the thread's Java frames"));
+            return Err(Error::corrupt(
+                "the frame",
+                sp,
+                "it is not among the thread's Java frames",
+            ));
         };
         let mut caller = Registers::new(registers.arch());
         caller.set_pc(frame.caller.pc);
         caller.set_sp(frame.caller.sp.max(frame.caller.unextended_sp));
         caller.set_fp(frame.caller.fp);
-        Ok(Some(Step { name: frame.name.clone(), caller }))
+        Ok(Some(Step {
+            name: frame.name.clone(),
+            caller,
+        }))
     }
 
     /// The `JavaThread` that runs a thread.
@@ -210,7 +331,10 @@ impl HotSpot {
         }
         let threads = self.threads()?;
         let by_object = |object: Object| threads.running(object);
-        Ok(thread.structure.and_then(|address| threads.at(address)).or_else(|| thread.object.and_then(by_object)))
+        Ok(thread
+            .structure
+            .and_then(|address| threads.at(address))
+            .or_else(|| thread.object.and_then(by_object)))
     }
 }
 

@@ -17,7 +17,11 @@ pub enum Encoding {
 impl Encoding {
     /// This VM's encoding. No table names it; `ZeroFree` came with JDK 20.
     pub fn of(memory: &Memory, tables: &Tables) -> Result<Self> {
-        Ok(if tables.release(memory)? >= 20 { Self::ZeroFree } else { Self::Pack200 })
+        Ok(if tables.release(memory)? >= 20 {
+            Self::ZeroFree
+        } else {
+            Self::Pack200
+        })
     }
 }
 
@@ -80,7 +84,11 @@ impl<'a> Stream<'a> {
     /// The length of a list, which is at most `max`.
     pub fn count(&mut self, max: u32) -> Result<u32> {
         let count = self.unsigned()?;
-        if count <= max { Ok(count) } else { Err(self.corrupt("it holds an impossibly long list")) }
+        if count <= max {
+            Ok(count)
+        } else {
+            Err(self.corrupt("it holds an impossibly long list"))
+        }
     }
 
     /// An error about the stream at this place.

@@ -308,7 +308,10 @@ impl Tables {
     /// The Java release, for the few facts that nothing else betrays.
     pub fn release(&self, memory: &Memory) -> Result<u32> {
         // JDK 8 calls itself HotSpot 25, and has no security version.
-        if self.find_global("Abstract_VM_Version::_vm_security_version").is_none() {
+        if self
+            .find_global("Abstract_VM_Version::_vm_security_version")
+            .is_none()
+        {
             return Ok(8);
         }
         Ok(memory.u32(self.global("Abstract_VM_Version::_vm_major_version")?)?)

@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use jweft_classlib::Library;
 use jweft_model::{
-    Description, Detail, Error, FrameId, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result, Stacks, State, Step, Thread, Vm, Wait, Walk,
+    Description, Detail, Error, FrameId, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result,
+    Stacks, State, Step, Thread, Vm, Wait, Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
@@ -39,20 +40,35 @@ pub struct HotSpot {
 impl HotSpot {
     pub fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
         let heap = Rc::new(JavaHeap::new(process.clone(), tables.clone())?);
-        let code = Code::new(process.clone(), &tables, Methods::new(heap.clone(), &tables)?)?;
+        let code = Code::new(
+            process.clone(),
+            &tables,
+            Methods::new(heap.clone(), &tables)?,
+        )?;
         let memory = process.memory();
-        let version = text(memory, tables.global("Abstract_VM_Version::_s_vm_release")?)?.unwrap_or_default();
+        let version =
+            text(memory, tables.global("Abstract_VM_Version::_s_vm_release")?)?.unwrap_or_default();
         let release = tables.release(memory)?;
         if release > NEWEST_TESTED {
             heap.warnings().note(format!("JDK {release} is newer than any that jweft was tested on ({NEWEST_TESTED}); check what matters against jcmd"));
         }
-        let legacy_locking = match (tables.find_flag("LockingMode"), tables.find_constant("LM_LEGACY")) {
+        let legacy_locking = match (
+            tables.find_flag("LockingMode"),
+            tables.find_constant("LM_LEGACY"),
+        ) {
             (Some(flag), Some(legacy)) => i64::from(memory.i32(flag)?) == legacy,
             _ => false,
         };
         Ok(Self {
-            description: Description { name: "HotSpot", version, release: Some(release), collector: Some(heap.collector()), stacks_in_heap: true },
-            monitors_pin: legacy_locking || tables.find_field("JavaThread::_monitor_owner_id").is_none(),
+            description: Description {
+                name: "HotSpot",
+                version,
+                release: Some(release),
+                collector: Some(heap.collector()),
+                stacks_in_heap: true,
+            },
+            monitors_pin: legacy_locking
+                || tables.find_field("JavaThread::_monitor_owner_id").is_none(),
             slot_layout: SlotLayout::new(&tables)?,
             walker: Walker::new(process.clone(), heap.clone(), &tables, code)?,
             library: Library::default(),
@@ -77,24 +93,39 @@ impl HotSpot {
     /// [`HotSpot::threads`] for an answer that is partial if one is missing.
     pub(crate) fn listed_threads(&self) -> Result<&Threads> {
         let threads = self.threads()?;
-        threads.gaps.iter().for_each(|gap| self.heap.warnings().gap(gap));
+        threads
+            .gaps
+            .iter()
+            .for_each(|gap| self.heap.warnings().gap(gap));
         Ok(threads)
     }
 
     fn peer(&self, object: Option<Object>) -> Result<Option<Peer>> {
-        object.map_or(Ok(None), |object| Ok(Peer::of(&self.library.thread(&*self.heap, object)?)))
+        object.map_or(Ok(None), |object| {
+            Ok(Peer::of(&self.library.thread(&*self.heap, object)?))
+        })
     }
 
     /// The Java thread that a `JavaThread` was made for.
     pub(crate) fn platform_thread(&self, host: &JavaThread) -> Result<Thread> {
         let mut thread = match &host.object {
             Ok(Some(object)) => self.library.thread(&*self.heap, *object)?,
-            Ok(None) => Thread { state: Some(State::New), ..Thread::default() },
-            Err(error) => Thread { error: Some(error.to_string().into()), ..Thread::default() },
+            Ok(None) => Thread {
+                state: Some(State::New),
+                ..Thread::default()
+            },
+            Err(error) => Thread {
+                error: Some(error.to_string().into()),
+                ..Thread::default()
+            },
         };
         thread.vm_state = host.state;
         thread.structure = Some(host.address);
-        thread.on_os = Some(Box::new(OnOs { os_tid: host.view.os_tid, carries: self.peer(host.carries)?, ..OnOs::default() }));
+        thread.on_os = Some(Box::new(OnOs {
+            os_tid: host.view.os_tid,
+            carries: self.peer(host.carries)?,
+            ..OnOs::default()
+        }));
         Ok(thread)
     }
 
@@ -107,7 +138,11 @@ impl HotSpot {
             return self.platform_thread(host);
         }
         let mut thread = self.library.thread(&*self.heap, object)?;
-        thread.on_os = Some(Box::new(OnOs { os_tid: host.view.os_tid, carrier: self.peer(host.object())?, ..OnOs::default() }));
+        thread.on_os = Some(Box::new(OnOs {
+            os_tid: host.view.os_tid,
+            carrier: self.peer(host.object())?,
+            ..OnOs::default()
+        }));
         Ok(thread)
     }
 }
@@ -126,20 +161,39 @@ impl Vm for HotSpot {
     }
 
     fn platform_threads(&self) -> Result<Vec<Thread>> {
-        let mut threads = self.listed_threads()?.all.iter().map(|host| self.platform_thread(host)).collect::<Result<Vec<_>>>()?;
+        let mut threads = self
+            .listed_threads()?
+            .all
+            .iter()
+            .map(|host| self.platform_thread(host))
+            .collect::<Result<Vec<_>>>()?;
         // A VM without continuations gives each virtual thread a JavaThread.
         threads.retain(|thread| !thread.is_virtual);
         Ok(threads)
     }
 
-    fn virtual_threads(&self, reach: Reach, visit: &mut dyn FnMut(Thread) -> Result<()>) -> Result<()> {
+    fn virtual_threads(
+        &self,
+        reach: Reach,
+        visit: &mut dyn FnMut(Thread) -> Result<()>,
+    ) -> Result<()> {
         let threads = self.listed_threads()?;
-        let running: Vec<Object> = threads.all.iter().flat_map(|host| host.object().into_iter().chain(host.carries)).collect();
-        let objects = self.library.find_virtual_threads(&*self.heap, reach, &running)?;
+        let running: Vec<Object> = threads
+            .all
+            .iter()
+            .flat_map(|host| host.object().into_iter().chain(host.carries))
+            .collect();
+        let objects = self
+            .library
+            .find_virtual_threads(&*self.heap, reach, &running)?;
         for (done, &object) in objects.iter().enumerate() {
             if done % 4096 == 0 {
                 self.heap.memory().check_cancelled()?;
-                self.heap.memory().progress("reading virtual threads", done as u64, objects.len() as u64);
+                self.heap.memory().progress(
+                    "reading virtual threads",
+                    done as u64,
+                    objects.len() as u64,
+                );
             }
             visit(self.thread_of(threads, object)?)?;
         }
@@ -157,13 +211,27 @@ impl Vm for HotSpot {
             return self.thread_of(threads, object);
         }
         if !self.library.is_a(heap, object, CONTINUATION)? {
-            return Err(Error::not_found(format!("{address} is a {}, not a thread or a continuation", heap.class(class)?.name)));
+            return Err(Error::not_found(format!(
+                "{address} is a {}, not a thread or a continuation",
+                heap.class(class)?.name
+            )));
         }
         match self.library.thread_of_continuation(heap, object)? {
             Some(thread) => self.thread_of(threads, thread),
-            None => match threads.all.iter().find(|host| host.view.entries.iter().any(|entry| entry.continuation == Some(object))) {
-                Some(host) => host.carries.map_or_else(|| self.platform_thread(host), |thread| self.thread_of(threads, thread)),
-                None => Ok(Thread { continuation: Some(object), ..Thread::default() }),
+            None => match threads.all.iter().find(|host| {
+                host.view
+                    .entries
+                    .iter()
+                    .any(|entry| entry.continuation == Some(object))
+            }) {
+                Some(host) => host.carries.map_or_else(
+                    || self.platform_thread(host),
+                    |thread| self.thread_of(threads, thread),
+                ),
+                None => Ok(Thread {
+                    continuation: Some(object),
+                    ..Thread::default()
+                }),
             },
         }
     }
@@ -185,7 +253,9 @@ impl Vm for HotSpot {
     }
 
     fn monitor(&self, _object: Object) -> Result<Monitor> {
-        Err(Error::unsupported("jweft can't read HotSpot's monitors yet"))
+        Err(Error::unsupported(
+            "jweft can't read HotSpot's monitors yet",
+        ))
     }
 
     fn os_stacks(&self) -> Result<Vec<OsStack>> {
@@ -196,38 +266,72 @@ impl Vm for HotSpot {
         let mut facts = Vec::new();
         if let Some(host) = self.host(thread)? {
             facts.push(("java_thread", host.address.to_string()));
-            facts.extend(host.state.map(|state| ("java_thread_state", state.to_owned())));
-            facts.extend(host.view.virtual_entry().map(|entry| ("continuation_entry", entry.frame.start.to_string())));
+            facts.extend(
+                host.state
+                    .map(|state| ("java_thread_state", state.to_owned())),
+            );
+            facts.extend(
+                host.view
+                    .virtual_entry()
+                    .map(|entry| ("continuation_entry", entry.frame.start.to_string())),
+            );
         }
         if let Some(continuation) = thread.continuation {
-            let chunks = self.walker.chunks(continuation).collect::<Result<Vec<_>>>()?;
+            let chunks = self
+                .walker
+                .chunks(continuation)
+                .collect::<Result<Vec<_>>>()?;
             facts.push(("chunks", chunks.len().to_string()));
-            facts.extend(chunks.first().map(|chunk| ("youngest_chunk", chunk.object.to_string())));
+            facts.extend(
+                chunks
+                    .first()
+                    .map(|chunk| ("youngest_chunk", chunk.object.to_string())),
+            );
         }
         Ok(facts)
     }
 
     fn inconsistencies(&self, thread: &Thread) -> Result<Vec<String>> {
-        let (Some(object), true) = (thread.object, thread.continuation.is_some()) else { return Ok(Vec::new()) };
+        let (Some(object), true) = (thread.object, thread.continuation.is_some()) else {
+            return Ok(Vec::new());
+        };
         let (heap, mut found) = (&*self.heap, Vec::new());
         let named = self.library.carrier(heap, object)?;
         let host = self.host(thread)?;
-        let name = |carrier: Option<Object>| carrier.map_or_else(|| "no carrier".to_owned(), |carrier| format!("the carrier {carrier}"));
+        let name = |carrier: Option<Object>| {
+            carrier.map_or_else(
+                || "no carrier".to_owned(),
+                |carrier| format!("the carrier {carrier}"),
+            )
+        };
         // Mounting sets the thread's field first and unmounting clears it last, a few instructions apart.
-        let is_changing = named.and_then(|named| self.threads().ok()?.running(named)).is_some_and(|it| it.carries.is_none() && !it.view.is_blocked);
+        let is_changing = named
+            .and_then(|named| self.threads().ok()?.running(named))
+            .is_some_and(|it| it.carries.is_none() && !it.view.is_blocked);
         if named != host.and_then(JavaThread::object) && !is_changing {
-            found.push(format!("it names {}, but is on {}", name(named), name(host.and_then(JavaThread::object))));
+            found.push(format!(
+                "it names {}, but is on {}",
+                name(named),
+                name(host.and_then(JavaThread::object))
+            ));
         }
         if host.is_none() && matches!(thread.vm_state, Some("PINNED" | "TIMED_PINNED")) {
             found.push("its state says that it is pinned, but no carrier runs it".to_owned());
         }
-        if host.is_some_and(|host| host.view.virtual_entry().is_some()) && matches!(thread.vm_state, Some("NEW" | "PARKED" | "TIMED_PARKED" | "YIELDED")) {
+        if host.is_some_and(|host| host.view.virtual_entry().is_some())
+            && matches!(
+                thread.vm_state,
+                Some("NEW" | "PARKED" | "TIMED_PARKED" | "YIELDED")
+            )
+        {
             found.push("its state says that it is unmounted, but a carrier runs it".to_owned());
         }
         if let Some(continuation) = thread.continuation
             && self.library.thread_of_continuation(heap, continuation)? != Some(object)
         {
-            found.push(format!("its continuation {continuation} belongs to another thread, or to none"));
+            found.push(format!(
+                "its continuation {continuation} belongs to another thread, or to none"
+            ));
         }
         Ok(found)
     }

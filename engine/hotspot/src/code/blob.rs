@@ -21,7 +21,9 @@ const MAX_HOPS: usize = 100_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BlobKind {
     /// Its frame has a `JavaFrameAnchor` at this offset from the stack pointer.
-    Upcall { anchor: u64 },
+    Upcall {
+        anchor: u64,
+    },
     Downcall,
     ContinuationStubs,
     /// Moves arguments between the interpreter's convention and compiled code's.
@@ -57,7 +59,10 @@ pub enum Place {
 
 impl Place {
     pub fn find(tables: &Tables, pointer: &str, offsets: &[&str]) -> Result<Self> {
-        tables.find_field(pointer).map_or_else(|| tables.any_field(offsets).map(Self::Offset), |field| Ok(Self::Pointer(field)))
+        tables.find_field(pointer).map_or_else(
+            || tables.any_field(offsets).map(Self::Offset),
+            |field| Ok(Self::Pointer(field)),
+        )
     }
 
     pub fn read(self, memory: &Memory, blob: Address) -> Result<Address> {
@@ -89,20 +94,29 @@ fn code_heaps(memory: &Memory, tables: &Tables) -> Result<Vec<CodeHeap>> {
         None => vec![memory.pointer(tables.global("CodeCache::_heap")?)?],
         Some(global) => {
             let array = memory.pointer(global)?;
-            let length = tables.any_field(&["GrowableArrayBase::_len", "GenericGrowableArray::_len"])?;
-            let data = tables.field("GrowableArray<int>::_data")?.pointer(memory, array)?;
+            let length =
+                tables.any_field(&["GrowableArrayBase::_len", "GenericGrowableArray::_len"])?;
+            let data = tables
+                .field("GrowableArray<int>::_data")?
+                .pointer(memory, array)?;
             (0..length.unsigned(memory, array)?.min(MAX_HEAPS))
                 .map(|index| memory.pointer(data + index * WORD))
                 .collect::<std::result::Result<_, _>>()?
         }
     };
-    let (low, high) = (tables.field("VirtualSpace::_low")?, tables.field("VirtualSpace::_high")?);
+    let (low, high) = (
+        tables.field("VirtualSpace::_low")?,
+        tables.field("VirtualSpace::_high")?,
+    );
     let read = |heap| {
         let space = tables.field("CodeHeap::_memory")?.at(heap);
         Ok(CodeHeap {
             committed: low.pointer(memory, space)?..high.pointer(memory, space)?,
             segment_map: low.pointer(memory, tables.field("CodeHeap::_segmap")?.at(heap))?,
-            segment_shift: tables.field("CodeHeap::_log2_segment_size")?.unsigned(memory, heap)? as u32 % 32,
+            segment_shift: tables
+                .field("CodeHeap::_log2_segment_size")?
+                .unsigned(memory, heap)? as u32
+                % 32,
         })
     };
     addresses.into_iter().map(read).collect()
@@ -140,7 +154,9 @@ impl Blobs {
         for _ in 0..MAX_HOPS {
             match memory.u8(heap.segment_map + segment)? {
                 0 => break,
-                back if back != FREE_SEGMENT && u64::from(back) <= segment => segment -= u64::from(back),
+                back if back != FREE_SEGMENT && u64::from(back) <= segment => {
+                    segment -= u64::from(back)
+                }
                 _ => return Err(no_code("that part of the code cache is free")),
             }
         }
@@ -152,7 +168,11 @@ impl Blobs {
         let known = self.known.borrow().get(&address).cloned();
         let blob = known.map_or_else(|| self.read(memory, address).map(Rc::new), Ok)?;
         self.known.borrow_mut().insert(address, blob.clone());
-        if (address..blob.code.end).contains(&pc) { Ok(blob) } else { Err(no_code("it is between two pieces of code")) }
+        if (address..blob.code.end).contains(&pc) {
+            Ok(blob)
+        } else {
+            Err(no_code("it is between two pieces of code"))
+        }
     }
 
     fn read(&self, memory: &Memory, address: Address) -> Result<Blob> {
@@ -160,9 +180,18 @@ impl Blobs {
         let start = self.code_begin.read(memory, address)?;
         let kind = if name.starts_with("upcall_stub") {
             // Where the tables leave it out, the offset is the header's last member.
-            let last = Field::unlisted(self.header_size.unsigned(memory, address)?.wrapping_sub(WORD), 4);
-            let field = self.upcall_frame_data.map_or(last, |field| Field::unlisted(field.offset, 4));
-            BlobKind::Upcall { anchor: field.unsigned(memory, address)? }
+            let last = Field::unlisted(
+                self.header_size
+                    .unsigned(memory, address)?
+                    .wrapping_sub(WORD),
+                4,
+            );
+            let field = self
+                .upcall_frame_data
+                .map_or(last, |field| Field::unlisted(field.offset, 4));
+            BlobKind::Upcall {
+                anchor: field.unsigned(memory, address)?,
+            }
         } else if name.starts_with("nep_invoker") {
             BlobKind::Downcall
         } else if name.starts_with("StubRoutines") && name.contains("continuation") {
@@ -174,7 +203,9 @@ impl Blobs {
         };
         let is_nmethod = matches!(&*name, "nmethod" | "native nmethod");
         Ok(Blob {
-            nmethod: is_nmethod.then(|| self.nmethod.read(memory, address, start)).transpose()?,
+            nmethod: is_nmethod
+                .then(|| self.nmethod.read(memory, address, start))
+                .transpose()?,
             name: name.into(),
             kind,
             code: start..address + self.size.unsigned(memory, address)?,

@@ -68,12 +68,16 @@ pub struct Site {
 impl Site {
     /// The role of the innermost method.
     pub fn inner_role(&self) -> Role {
-        self.scopes.first().map_or(Role::Plain, |scope| scope.method.role)
+        self.scopes
+            .first()
+            .map_or(Role::Plain, |scope| scope.method.role)
     }
 
     /// The role of the outermost method.
     pub fn outer_role(&self) -> Role {
-        self.scopes.last().map_or(Role::Plain, |scope| scope.method.role)
+        self.scopes
+            .last()
+            .map_or(Role::Plain, |scope| scope.method.role)
     }
 
     /// The compiled method that this is in.
@@ -95,6 +99,7 @@ pub struct Code {
     /// By method, bytecode pointer, and whether that pointer may lag.
     bytecodes: FrozenMap<(Address, Address, bool), Box<Site>, FxBuildHasher>,
     lookups: Cell<u64>,
+    misses: Cell<u64>,
 }
 
 impl Code {
@@ -102,18 +107,28 @@ impl Code {
         let memory = process.memory();
         let queue = memory.pointer(tables.global("AbstractInterpreter::_code")?)?;
         if queue.is_null() {
-            return Err(Error::unsupported("the JVM has not started yet: it has no interpreter"));
+            return Err(Error::unsupported(
+                "the JVM has not started yet: it has no interpreter",
+            ));
         }
-        let start = tables.field("StubQueue::_stub_buffer")?.pointer(memory, queue)?;
+        let start = tables
+            .field("StubQueue::_stub_buffer")?
+            .pointer(memory, queue)?;
         Ok(Self {
             blobs: blob::Blobs::new(memory, tables)?,
             oop_maps: OopMaps::new(tables, methods.encoding),
-            interpreter: start..start + tables.field("StubQueue::_buffer_limit")?.unsigned(memory, queue)?,
-            call_stub_return: memory.pointer(tables.global("StubRoutines::_call_stub_return_address")?)?,
+            interpreter: start
+                ..start
+                    + tables
+                        .field("StubQueue::_buffer_limit")?
+                        .unsigned(memory, queue)?,
+            call_stub_return: memory
+                .pointer(tables.global("StubRoutines::_call_stub_return_address")?)?,
             methods,
             sites: FrozenMap::default(),
             bytecodes: FrozenMap::default(),
             lookups: Cell::default(),
+            misses: Cell::default(),
             process,
         })
     }
@@ -125,7 +140,9 @@ impl Code {
 
     /// The piece of code that holds `address`.
     pub fn blob(&self, address: Address) -> Result<Rc<Blob>> {
-        self.blobs.find(self.process.memory(), address).reading("the code", address)
+        self.blobs
+            .find(self.process.memory(), address)
+            .reading("the code", address)
     }
 
     /// What `pc` stands for. `interrupted` says that it is no return address, so no record is exactly of it.
@@ -148,25 +165,41 @@ impl Code {
         let key = (method, bcp, approximate);
         match self.bytecodes.get(&key) {
             Some(site) => Ok(site),
-            None => Ok(self.bytecodes.insert(key, Box::new(self.decode_bytecode(method, bcp, approximate)?))),
+            None => Ok(self.bytecodes.insert(
+                key,
+                Box::new(self.decode_bytecode(method, bcp, approximate)?),
+            )),
         }
     }
 
     #[cold]
     fn decode_bytecode(&self, address: Address, bcp: Address, approximate: bool) -> Result<Site> {
+        self.misses.set(self.misses.get() + 1);
         let method = self.methods.get(address)?;
         let bci = if method.is_native {
             0
         } else if method.bytecodes.contains(&bcp) {
             (bcp - method.bytecodes.start) as u32
         } else {
-            return Err(Error::corrupt("the method", address, format!("its frame is at {bcp}, outside its bytecodes")));
+            return Err(Error::corrupt(
+                "the method",
+                address,
+                format!("its frame is at {bcp}, outside its bytecodes"),
+            ));
         };
         Ok(Site {
             kind: SiteKind::Interpreted,
             frame_bytes: 0,
-            frames: [self.methods.frame(&method, bci, FrameKind::Interpreted, approximate)].into(),
-            scopes: [Scope { method, bci, values: None }].into(),
+            frames: [self
+                .methods
+                .frame(&method, bci, FrameKind::Interpreted, approximate)]
+            .into(),
+            scopes: [Scope {
+                method,
+                bci,
+                values: None,
+            }]
+            .into(),
             exact: !approximate,
             blob: None,
         })
@@ -174,6 +207,7 @@ impl Code {
 
     #[cold]
     fn decode(&self, pc: Address, interrupted: bool) -> Result<Site> {
+        self.misses.set(self.misses.get() + 1);
         let blob = self.blob(pc)?;
         let stub = |kind, name: &str| Site {
             kind,
@@ -204,23 +238,45 @@ impl Code {
             true => None,
             false => nmethod.record_near(self.process.memory(), pc)?,
         };
-        let exact = !interrupted && (method.is_native || record.is_some_and(|record| record.pc == pc));
+        let exact =
+            !interrupted && (method.is_native || record.is_some_and(|record| record.pc == pc));
         let mut scopes = Vec::new();
         let mut next = record.map_or(0, |record| record.scope);
         while next != 0 {
             if scopes.len() == limits::NESTING {
-                return Err(Error::corrupt("the code", pc, "its inlined methods form a cycle"));
+                return Err(Error::corrupt(
+                    "the code",
+                    pc,
+                    "its inlined methods form a cycle",
+                ));
             }
-            let scope = nmethod.scope(self.process.memory(), self.methods.encoding, next, record.map_or(0, |r| r.objects))?;
+            let scope = nmethod.scope(
+                self.process.memory(),
+                self.methods.encoding,
+                next,
+                record.map_or(0, |r| r.objects),
+            )?;
             next = scope.caller;
             let method = self.methods.get(scope.method)?;
-            scopes.push(Scope { method, bci: scope.bci, values: exact.then_some(scope.values) });
+            scopes.push(Scope {
+                method,
+                bci: scope.bci,
+                values: exact.then_some(scope.values),
+            });
         }
         if scopes.is_empty() {
-            scopes.push(Scope { method, bci: 0, values: None });
+            scopes.push(Scope {
+                method,
+                bci: 0,
+                values: None,
+            });
         }
         let frame = |(index, scope): (usize, &Scope)| {
-            let kind = if index + 1 == scopes.len() { FrameKind::Compiled } else { FrameKind::Inlined };
+            let kind = if index + 1 == scopes.len() {
+                FrameKind::Compiled
+            } else {
+                FrameKind::Inlined
+            };
             self.methods.frame(&scope.method, scope.bci, kind, !exact)
         };
         Ok(Site {
@@ -235,7 +291,9 @@ impl Code {
 
     /// For `--stats`.
     pub fn counters(&self) -> Vec<(&'static str, u64)> {
-        let misses = (self.sites.len() + self.bytecodes.len()) as u64;
-        vec![("code lookups", self.lookups.get()), ("code misses", misses)]
+        vec![
+            ("code lookups", self.lookups.get()),
+            ("code misses", self.misses.get()),
+        ]
     }
 }

@@ -15,17 +15,36 @@ const MAX_EMPTY_RECORDS: u64 = 64;
 
 /// Where the pc records and the scopes are.
 enum DebugInfo {
-    InBlob { records: Field, records_end: Field, scopes: Place },
+    InBlob {
+        records: Field,
+        records_end: Field,
+        scopes: Place,
+    },
     /// Newer VMs keep them outside the code cache.
-    Apart { data: Field, size: Field, records: Field, scopes: Field },
+    Apart {
+        data: Field,
+        size: Field,
+        records: Field,
+        scopes: Field,
+    },
 }
 
 /// Where the tables of the methods and objects that the scopes refer to are.
 enum Constants {
-    InBlob { oops: Field, metadata: Field },
-    InData { data: Field, metadata: Field },
+    InBlob {
+        oops: Field,
+        metadata: Field,
+    },
+    InData {
+        data: Field,
+        metadata: Field,
+    },
     /// The methods follow the relocations, outside the code cache.
-    Apart { data: Field, mutable: Field, relocations: Field },
+    Apart {
+        data: Field,
+        mutable: Field,
+        relocations: Field,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -58,22 +77,47 @@ impl NmethodLayout {
             Err(_) => DebugInfo::InBlob {
                 records: field("_scopes_pcs_offset")?,
                 records_end: field("_dependencies_offset")?,
-                scopes: Place::find(tables, "nmethod::_scopes_data_begin", &["nmethod::_scopes_data_offset"])?,
+                scopes: Place::find(
+                    tables,
+                    "nmethod::_scopes_data_begin",
+                    &["nmethod::_scopes_data_offset"],
+                )?,
             },
         };
         let data = field("_data_offset")?;
         let constants = match (field("_mutable_data"), field("_oops_offset")) {
-            (Ok(mutable), _) => Constants::Apart { data, mutable, relocations: field("_relocation_size")? },
-            (_, Ok(oops)) => Constants::InBlob { oops, metadata: field("_metadata_offset")? },
-            _ => Constants::InData { data, metadata: field("_metadata_offset")? },
+            (Ok(mutable), _) => Constants::Apart {
+                data,
+                mutable,
+                relocations: field("_relocation_size")?,
+            },
+            (_, Ok(oops)) => Constants::InBlob {
+                oops,
+                metadata: field("_metadata_offset")?,
+            },
+            _ => Constants::InData {
+                data,
+                metadata: field("_metadata_offset")?,
+            },
         };
-        let handler = ["nmethod::_deopt_handler_entry_offset", "nmethod::_deopt_handler_offset", "nmethod::_deoptimize_offset"];
-        let handle_handler = ["nmethod::_deopt_mh_handler_offset", "nmethod::_deoptimize_mh_offset"];
+        let handler = [
+            "nmethod::_deopt_handler_entry_offset",
+            "nmethod::_deopt_handler_offset",
+            "nmethod::_deoptimize_offset",
+        ];
+        let handle_handler = [
+            "nmethod::_deopt_mh_handler_offset",
+            "nmethod::_deoptimize_mh_offset",
+        ];
         Ok(Self {
             method: field("_method")?,
             original_pc: field("_orig_pc_offset")?,
             deopt_handlers: [
-                Some(Place::find(tables, "nmethod::_deopt_handler_begin", &handler)?),
+                Some(Place::find(
+                    tables,
+                    "nmethod::_deopt_handler_begin",
+                    &handler,
+                )?),
                 Place::find(tables, "nmethod::_deopt_mh_handler_begin", &handle_handler).ok(),
             ],
             debug_info,
@@ -90,28 +134,57 @@ impl NmethodLayout {
     pub fn read(&self, memory: &Memory, blob: Address, code: Address) -> Result<Nmethod> {
         let number = |field: Field| field.unsigned(memory, blob);
         let (records, scopes) = match self.debug_info {
-            DebugInfo::InBlob { records, records_end, scopes } => {
+            DebugInfo::InBlob {
+                records,
+                records_end,
+                scopes,
+            } => {
                 let records = blob + number(records)?;
-                (records..blob + number(records_end)?, scopes.read(memory, blob)?..records)
+                (
+                    records..blob + number(records_end)?,
+                    scopes.read(memory, blob)?..records,
+                )
             }
-            DebugInfo::Apart { data, size, records, scopes } => {
+            DebugInfo::Apart {
+                data,
+                size,
+                records,
+                scopes,
+            } => {
                 let data = data.pointer(memory, blob)?;
                 let scopes = data + number(scopes)?;
-                (data + number(records)?..scopes, scopes..data + number(size)?)
+                (
+                    data + number(records)?..scopes,
+                    scopes..data + number(size)?,
+                )
             }
         };
         let (oops, metadata) = match self.constants {
-            Constants::InBlob { oops, metadata } => (blob + number(oops)?, blob + number(metadata)?),
-            Constants::InData { data, metadata } => (blob + number(data)?, blob + number(data)? + number(metadata)?),
-            Constants::Apart { data, mutable, relocations } => {
-                (blob + number(data)?, mutable.pointer(memory, blob)? + number(relocations)?)
+            Constants::InBlob { oops, metadata } => {
+                (blob + number(oops)?, blob + number(metadata)?)
             }
+            Constants::InData { data, metadata } => (
+                blob + number(data)?,
+                blob + number(data)? + number(metadata)?,
+            ),
+            Constants::Apart {
+                data,
+                mutable,
+                relocations,
+            } => (
+                blob + number(data)?,
+                mutable.pointer(memory, blob)? + number(relocations)?,
+            ),
         };
-        let handler = |place: Option<Place>| place.map(|place| place.read(memory, blob)).transpose();
+        let handler =
+            |place: Option<Place>| place.map(|place| place.read(memory, blob)).transpose();
         Ok(Nmethod {
             method: self.method.pointer(memory, blob)?,
             original_pc: self.original_pc.signed(memory, blob)?,
-            deopt_handlers: [handler(self.deopt_handlers[0])?, handler(self.deopt_handlers[1])?],
+            deopt_handlers: [
+                handler(self.deopt_handlers[0])?,
+                handler(self.deopt_handlers[1])?,
+            ],
             record: self.record,
             code,
             records,
@@ -195,10 +268,21 @@ impl Nmethod {
 
     /// The debug information from `offset` on.
     pub fn stream<'a>(&self, memory: &'a Memory, encoding: Encoding, offset: u32) -> Stream<'a> {
-        Stream::new(memory, encoding, self.scopes.start + u64::from(offset), self.scopes.end)
+        Stream::new(
+            memory,
+            encoding,
+            self.scopes.start + u64::from(offset),
+            self.scopes.end,
+        )
     }
 
-    pub fn scope(&self, memory: &Memory, encoding: Encoding, offset: u32, objects: u32) -> Result<RawScope> {
+    pub fn scope(
+        &self,
+        memory: &Memory,
+        encoding: Encoding,
+        offset: u32,
+        objects: u32,
+    ) -> Result<RawScope> {
         let mut stream = self.stream(memory, encoding, offset);
         let caller = stream.unsigned()?;
         let method = table_entry(self.metadata, stream.unsigned()?)

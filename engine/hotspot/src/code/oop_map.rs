@@ -56,13 +56,16 @@ impl OopMaps {
             oop: constant("OopMapValue::oop_value")?,
             saved: constant("OopMapValue::callee_saved_value")?,
             derived: constant("OopMapValue::derived_oop_value")?,
-            first_slot: constant("ConcreteRegisterImpl::number_of_registers")?.checked_next_multiple_of(8)?,
+            first_slot: constant("ConcreteRegisterImpl::number_of_registers")?
+                .checked_next_multiple_of(8)?,
         })
     }
 
     /// The map of `blob` at `pc`; empty if it has none there.
     pub fn at(&self, memory: &Memory, blob: &Blob, pc: Address) -> Result<Vec<OopMapEntry>> {
-        let Some(set) = blob.oop_maps.non_null() else { return Ok(Vec::new()) };
+        let Some(set) = blob.oop_maps.non_null() else {
+            return Ok(Vec::new());
+        };
         let count = self.set_count.unsigned(memory, set)?.min(MAX_ENTRIES);
         let pair = |index: u64| set + self.set_size + index.wrapping_mul(self.pair_size);
         for index in 0..count {
@@ -81,8 +84,14 @@ impl OopMaps {
         for _ in 0..self.map_count.unsigned(memory, map)?.min(MAX_ENTRIES) {
             let value = stream.unsigned()?;
             let kind = value & ((1 << self.type_bits) - 1);
-            let register = if kind == self.saved || kind == self.derived { stream.unsigned()? } else { 0 };
-            let Some(slot) = (value >> self.type_bits).checked_sub(self.first_slot) else { continue };
+            let register = if kind == self.saved || kind == self.derived {
+                stream.unsigned()?
+            } else {
+                0
+            };
+            let Some(slot) = (value >> self.type_bits).checked_sub(self.first_slot) else {
+                continue;
+            };
             let offset = u64::from(slot) * SLOT_BYTES;
             if kind == self.oop {
                 entries.push(OopMapEntry::Oop { offset });

@@ -45,9 +45,20 @@ impl Walker {
         if let Some(layout) = self.chunks.get() {
             return Ok(layout);
         }
-        let unknown = |what: &str| Error::unsupported(format!("this JVM has no {what}, so jweft can't read its frozen frames"));
+        let unknown = |what: &str| {
+            Error::unsupported(format!(
+                "this JVM has no {what}, so jweft can't read its frozen frames"
+            ))
+        };
         let class = |name| self.heap.boot_class(name)?.ok_or_else(|| unknown(name));
-        let offset = |class, name| Ok::<_, Error>(self.heap.field(class, name)?.ok_or_else(|| unknown(name))?.offset);
+        let offset = |class, name| {
+            Ok::<_, Error>(
+                self.heap
+                    .field(class, name)?
+                    .ok_or_else(|| unknown(name))?
+                    .offset,
+            )
+        };
         let chunk = class("jdk.internal.vm.StackChunk")?;
         let layout = ChunkLayout {
             tail: offset(class(CONTINUATION)?, "tail")?,
@@ -55,7 +66,9 @@ impl Walker {
             parent: offset(chunk, "parent")?,
             size: offset(chunk, "size")?,
             sp: offset(chunk, "sp")?,
-            bottom: offset(chunk, "bottom").map(Bottom::Index).or_else(|_| offset(chunk, "argsize").map(Bottom::Arguments))?,
+            bottom: offset(chunk, "bottom")
+                .map(Bottom::Index)
+                .or_else(|_| offset(chunk, "argsize").map(Bottom::Arguments))?,
             flags: offset(chunk, "flags")?,
             stack: self.heap.instance_size(chunk)?,
         };
@@ -67,16 +80,28 @@ impl Walker {
     pub fn chunk(&self, object: Object) -> Result<Chunk> {
         let (layout, address) = (self.chunk_layout()?, object.address());
         if self.heap.class_of(object)? != layout.class {
-            return Err(Error::corrupt("the stack chunk", address, "it is another kind of object"));
+            return Err(Error::corrupt(
+                "the stack chunk",
+                address,
+                "it is another kind of object",
+            ));
         }
-        let words = |offset: u32| self.memory().u32(address + u64::from(offset)).map(u64::from);
+        let words = |offset: u32| {
+            self.memory()
+                .u32(address + u64::from(offset))
+                .map(u64::from)
+        };
         let (size, sp) = (words(layout.size)?, words(layout.sp)?);
         let bottom = match layout.bottom {
             Bottom::Index(field) => words(field)?,
             Bottom::Arguments(field) => size.wrapping_sub(words(field)?),
         };
         if bottom > size || sp > size || size > i32::MAX as u64 {
-            return Err(Error::corrupt("the stack chunk", address, "its frames lie outside it"));
+            return Err(Error::corrupt(
+                "the stack chunk",
+                address,
+                "its frames lie outside it",
+            ));
         }
         let word = |index| address + layout.stack + index * WORD;
         Ok(Chunk {
@@ -89,26 +114,40 @@ impl Walker {
 
     /// Whether the collector has noted a chunk's references in its bitmap, and compressed them as the heap's are.
     pub fn has_bitmap(&self, chunk: Object) -> Result<bool> {
-        Ok(self.memory().u8(chunk.address() + u64::from(self.chunk_layout()?.flags))? & CHUNK_HAS_BITMAP != 0)
+        Ok(self
+            .memory()
+            .u8(chunk.address() + u64::from(self.chunk_layout()?.flags))?
+            & CHUNK_HAS_BITMAP
+            != 0)
     }
 
     /// The chunks of one continuation, youngest first. Thawing may have left some empty.
     #[inline]
     pub fn chunks(&self, continuation: Object) -> impl Iterator<Item = Result<Chunk>> + '_ {
-        let tail = self.chunk_layout().and_then(|layout| self.heap.reference(continuation, layout.tail));
-        let mut next = tail.reading("the continuation", continuation.address()).transpose();
+        let tail = self
+            .chunk_layout()
+            .and_then(|layout| self.heap.reference(continuation, layout.tail));
+        let mut next = tail
+            .reading("the continuation", continuation.address())
+            .transpose();
         // Brent's way of finding a cycle: compare with a chunk that is remembered at each power of two.
         let (mut count, mut remembered) = (0usize, None);
         std::iter::from_fn(move || {
             Some(next.take()?.and_then(|object| {
                 if remembered == Some(object) || count == limits::STACK_DEPTH {
-                    return Err(Error::corrupt("the stack chunk", object.address(), "its parents form a cycle"));
+                    return Err(Error::corrupt(
+                        "the stack chunk",
+                        object.address(),
+                        "its parents form a cycle",
+                    ));
                 }
                 count += 1;
                 if count.is_power_of_two() {
                     remembered = Some(object);
                 }
-                let chunk = self.chunk(object).reading("the stack chunk", object.address())?;
+                let chunk = self
+                    .chunk(object)
+                    .reading("the stack chunk", object.address())?;
                 next = chunk.parent.map(Ok);
                 Ok(chunk)
             }))
@@ -117,7 +156,11 @@ impl Walker {
 
     /// Visits the frames of one chunk, innermost first.
     #[inline]
-    pub fn chunk_frames<'a>(&'a self, chunk: &Chunk, mut visit: impl FnMut(Frame<'a>) -> Result<()>) -> Result<()> {
+    pub fn chunk_frames<'a>(
+        &'a self,
+        chunk: &Chunk,
+        mut visit: impl FnMut(Frame<'a>) -> Result<()>,
+    ) -> Result<()> {
         if chunk.frames.is_empty() {
             return Ok(());
         }
@@ -127,12 +170,24 @@ impl Walker {
             let frame = self.frame(at, Some(chunk.object))?;
             // The outermost frame's linkage is junk, so only its extent tells that it is the outermost.
             let end = match frame.site.kind {
-                SiteKind::Interpreted => self.frame_pointer_slot(frame.at.fp, self.cpu.interpreter.locals)? + WORD,
-                SiteKind::Compiled | SiteKind::Stub if frame.site.exact => frame.caller.sp + LINKAGE,
-                _ => return Err(corrupt(format!("a frame returns to {}, where no call is recorded", at.pc))),
+                SiteKind::Interpreted => {
+                    self.frame_pointer_slot(frame.at.fp, self.cpu.interpreter.locals)? + WORD
+                }
+                SiteKind::Compiled | SiteKind::Stub if frame.site.exact => {
+                    frame.caller.sp + LINKAGE
+                }
+                _ => {
+                    return Err(corrupt(format!(
+                        "a frame returns to {}, where no call is recorded",
+                        at.pc
+                    )));
+                }
             };
             if frame.caller.sp <= at.sp || frame.caller.sp > chunk.stack.end {
-                return Err(corrupt(format!("the frame at {} reaches outside it", at.sp)));
+                return Err(corrupt(format!(
+                    "the frame at {} reaches outside it",
+                    at.sp
+                )));
             }
             visit(frame)?;
             if end >= chunk.frames.end {

@@ -11,7 +11,6 @@ use jweft_model::{Context, Error, Object, Result};
 use jweft_target::{Address, Arch, Memory, Process};
 use jweft_unwind::Unwinder;
 
-pub use chunk::Chunk;
 pub use os_stack::{Entry, OsThreadView, Segment, push};
 
 use crate::code::{Code, Site, SiteKind};
@@ -33,14 +32,23 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn new(pc: Address, sp: Address, fp: Address) -> Self {
-        Self { pc, sp, unextended_sp: sp, fp }
+        Self {
+            pc,
+            sp,
+            unextended_sp: sp,
+            fp,
+        }
     }
 
     /// The frame whose callee's linkage lies just beneath `sp`.
     #[inline]
     pub fn linked(arch: Arch, memory: &Memory, sp: Address) -> Result<Self> {
         let linkage = u128::from_le_bytes(memory.array(sp - LINKAGE)?);
-        Ok(Self::new(arch.strip_return_address(Address((linkage >> 64) as u64)), sp, Address(linkage as u64)))
+        Ok(Self::new(
+            arch.strip_return_address(Address((linkage >> 64) as u64)),
+            sp,
+            Address(linkage as u64),
+        ))
     }
 }
 
@@ -73,7 +81,12 @@ pub struct Walker {
 }
 
 impl Walker {
-    pub fn new(process: Rc<Process>, heap: Rc<JavaHeap>, tables: &Tables, code: Code) -> Result<Self> {
+    pub fn new(
+        process: Rc<Process>,
+        heap: Rc<JavaHeap>,
+        tables: &Tables,
+        code: Code,
+    ) -> Result<Self> {
         Ok(Self {
             cpu: Cpu::new(process.arch(), tables)?,
             unwinder: Unwinder::new(process.clone()),
@@ -95,7 +108,11 @@ impl Walker {
     #[inline]
     pub fn frame_pointer_slot(&self, fp: Address, words: i64) -> Result<Address> {
         let value = self.memory().i64(slot(fp, words))?;
-        Ok(if value != 0 && value.unsigned_abs() < 1 << 20 { slot(fp, value) } else { Address(value as u64) })
+        Ok(if value != 0 && value.unsigned_abs() < 1 << 20 {
+            slot(fp, value)
+        } else {
+            Address(value as u64)
+        })
     }
 
     /// The frame at a return address. Where that is a boundary of Java's frames, the caller is left to the OS walk.
@@ -103,39 +120,84 @@ impl Walker {
     fn frame(&self, at: Cursor, chunk: Option<Object>) -> Result<Frame<'_>> {
         if self.code.interpreter.contains(&at.pc) {
             // In a chunk, the saved frame pointer counts words from where it is saved.
-            let fp = if chunk.is_some() { slot(at.sp - LINKAGE, at.fp.0 as i64) } else { at.fp };
-            return self.interpreted(Cursor { fp, ..at }, chunk, None).reading("the interpreted frame", fp);
+            let fp = if chunk.is_some() {
+                slot(at.sp - LINKAGE, at.fp.0 as i64)
+            } else {
+                at.fp
+            };
+            return self
+                .interpreted(Cursor { fp, ..at }, chunk, None)
+                .reading("the interpreted frame", fp);
         }
         let mut at = at;
         let mut site = self.code.site(at.pc, false)?;
         if site.kind == SiteKind::Deoptimized {
-            let saved = at.unextended_sp.offset(site.nmethod().map_or(0, |nmethod| nmethod.original_pc));
-            at.pc = self.memory().pointer(saved).reading("the deoptimised frame", at.sp)?;
-            if !site.blob.as_ref().is_some_and(|blob| blob.code.contains(&at.pc)) {
-                return Err(Error::corrupt("the deoptimised frame", at.sp, "its saved pc is not in its code"));
+            let saved = at
+                .unextended_sp
+                .offset(site.nmethod().map_or(0, |nmethod| nmethod.original_pc));
+            at.pc = self
+                .memory()
+                .pointer(saved)
+                .reading("the deoptimised frame", at.sp)?;
+            if !site
+                .blob
+                .as_ref()
+                .is_some_and(|blob| blob.code.contains(&at.pc))
+            {
+                return Err(Error::corrupt(
+                    "the deoptimised frame",
+                    at.sp,
+                    "its saved pc is not in its code",
+                ));
             }
             site = self.code.site(at.pc, false)?;
         }
         let caller_sp = match site.kind {
             SiteKind::CallStub | SiteKind::Upcall => at.fp + LINKAGE,
-            SiteKind::EnterSpecial | SiteKind::Thaw => return Ok(Frame { site, at, caller: at, chunk }),
+            SiteKind::EnterSpecial | SiteKind::Thaw => {
+                return Ok(Frame {
+                    site,
+                    at,
+                    caller: at,
+                    chunk,
+                });
+            }
             _ if site.frame_bytes >= LINKAGE => at.unextended_sp + site.frame_bytes,
             _ => {
                 let name = site.blob.as_ref().map_or("", |blob| &blob.name);
-                return Err(Error::corrupt("the frame", at.sp, format!("it returns to {} in {name}, which has no frame", at.pc)));
+                return Err(Error::corrupt(
+                    "the frame",
+                    at.sp,
+                    format!("it returns to {} in {name}, which has no frame", at.pc),
+                ));
             }
         };
-        let caller = Cursor::linked(self.cpu.arch, self.memory(), caller_sp).reading("the frame", at.sp)?;
-        Ok(Frame { site, at, caller, chunk })
+        let caller =
+            Cursor::linked(self.cpu.arch, self.memory(), caller_sp).reading("the frame", at.sp)?;
+        Ok(Frame {
+            site,
+            at,
+            caller,
+            chunk,
+        })
     }
 
     /// An interpreted frame. `running` is given if the frame may have moved on since it saved its bytecode pointer,
     /// and holds the register with the current one, if that is known.
     #[inline]
-    fn interpreted(&self, at: Cursor, chunk: Option<Object>, running: Option<Address>) -> Result<Frame<'_>> {
+    fn interpreted(
+        &self,
+        at: Cursor,
+        chunk: Option<Object>,
+        running: Option<Address>,
+    ) -> Result<Frame<'_>> {
         let (memory, slots) = (self.memory(), &self.cpu.interpreter);
         if at.fp < at.sp || at.fp.0 % WORD != 0 {
-            return Err(Error::corrupt("the interpreted frame", at.sp, format!("{} is not its frame pointer", at.fp)));
+            return Err(Error::corrupt(
+                "the interpreted frame",
+                at.sp,
+                format!("{} is not its frame pointer", at.fp),
+            ));
         }
         let method = memory.pointer(slot(at.fp, slots.method))?;
         let mut bcp = memory.pointer(slot(at.fp, slots.bcp))?;
@@ -147,6 +209,11 @@ impl Walker {
         let site = self.code.bytecode(method, bcp, running.is_some())?;
         let mut caller = Cursor::linked(self.cpu.arch, memory, at.fp + LINKAGE)?;
         caller.unextended_sp = self.frame_pointer_slot(at.fp, slots.sender_sp)?;
-        Ok(Frame { site, at, caller, chunk })
+        Ok(Frame {
+            site,
+            at,
+            caller,
+            chunk,
+        })
     }
 }

@@ -72,24 +72,36 @@ impl Walker {
     /// The frames from the top of an OS stack down to its virtual thread's entry, or else to its bottom.
     pub fn upper_frames(&self, thread: &OsThreadView) -> Segment<'_> {
         let start = match self.anchored(thread.anchor) {
-            Ok(_) if thread.is_deoptimizing => {
-                Err(Error::corrupt("the stack", thread.stack.start, "the thread was caught replacing a compiled frame with interpreted ones"))
-            }
+            Ok(_) if thread.is_deoptimizing => Err(Error::corrupt(
+                "the stack",
+                thread.stack.start,
+                "the thread was caught replacing a compiled frame with interpreted ones",
+            )),
             Ok(Some(cursor)) => Ok(Some((Vec::new(), cursor))),
             Ok(None) => self.unanchored(thread),
             Err(error) => Err(error),
         };
         match start {
             Ok(Some((frames, cursor))) => self.segment(thread, frames, cursor),
-            other => Segment { frames: Vec::new(), boundary: None, end: other.map(drop) },
+            other => Segment {
+                frames: Vec::new(),
+                boundary: None,
+                end: other.map(drop),
+            },
         }
     }
 
     /// A carrier's own frames, beneath `entry`. They are found whatever the virtual thread is doing.
     pub fn lower_frames(&self, thread: &OsThreadView, entry: &Entry) -> Segment<'_> {
-        match Cursor::linked(self.cpu.arch, self.memory(), entry.frame.end).reading("the continuation's entry", entry.frame.start) {
+        match Cursor::linked(self.cpu.arch, self.memory(), entry.frame.end)
+            .reading("the continuation's entry", entry.frame.start)
+        {
             Ok(cursor) => self.segment(thread, Vec::new(), cursor),
-            Err(error) => Segment { frames: Vec::new(), boundary: None, end: Err(error) },
+            Err(error) => Segment {
+                frames: Vec::new(),
+                boundary: None,
+                end: Err(error),
+            },
         }
     }
 
@@ -97,40 +109,79 @@ impl Walker {
     fn anchored(&self, anchor: Address) -> Result<Option<Cursor>> {
         let read = || -> Result<_> {
             let (memory, layout) = (self.memory(), &self.anchors);
-            let Some(sp) = layout.sp.pointer(memory, anchor)?.non_null() else { return Ok(None) };
+            let Some(sp) = layout.sp.pointer(memory, anchor)?.non_null() else {
+                return Ok(None);
+            };
             // The pc is often left where the call pushed it.
-            let pc = layout.pc.pointer(memory, anchor)?.non_null().map_or_else(|| memory.pointer(sp - WORD), Ok)?;
-            Ok(Some(Cursor::new(self.cpu.arch.strip_return_address(pc), sp, layout.fp.pointer(memory, anchor)?)))
+            let pc = layout
+                .pc
+                .pointer(memory, anchor)?
+                .non_null()
+                .map_or_else(|| memory.pointer(sp - WORD), Ok)?;
+            Ok(Some(Cursor::new(
+                self.cpu.arch.strip_return_address(pc),
+                sp,
+                layout.fp.pointer(memory, anchor)?,
+            )))
         };
         read().reading("the record of the last Java frame", anchor)
     }
 
     /// The `JavaCallWrapper` of a call stub's frame.
     pub fn call_wrapper(&self, frame: &Frame<'_>) -> Result<Address> {
-        self.memory().pointer(slot(frame.at.fp, self.cpu.call_wrapper)).reading("the call stub's frame", frame.at.fp)
+        self.memory()
+            .pointer(slot(frame.at.fp, self.cpu.call_wrapper))
+            .reading("the call stub's frame", frame.at.fp)
     }
 
-    pub(super) fn segment<'a>(&'a self, thread: &OsThreadView, frames: Vec<Frame<'a>>, cursor: Cursor) -> Segment<'a> {
-        let mut segment = Segment { frames, boundary: None, end: Ok(()) };
+    pub(super) fn segment<'a>(
+        &'a self,
+        thread: &OsThreadView,
+        frames: Vec<Frame<'a>>,
+        cursor: Cursor,
+    ) -> Segment<'a> {
+        let mut segment = Segment {
+            frames,
+            boundary: None,
+            end: Ok(()),
+        };
         segment.end = self.follow(thread, cursor, &mut segment);
         segment
     }
 
-    fn follow<'a>(&'a self, thread: &OsThreadView, mut at: Cursor, segment: &mut Segment<'a>) -> Result<()> {
+    fn follow<'a>(
+        &'a self,
+        thread: &OsThreadView,
+        mut at: Cursor,
+        segment: &mut Segment<'a>,
+    ) -> Result<()> {
         let mut floor = thread.stack.start;
         loop {
             if !(floor..thread.stack.end).contains(&at.sp) {
-                return Err(Error::corrupt("the frame", at.sp, "it is not above its callee in the thread's stack"));
+                return Err(Error::corrupt(
+                    "the frame",
+                    at.sp,
+                    "it is not above its callee in the thread's stack",
+                ));
             }
             floor = at.sp + 1;
             let mut frame = self.frame(at, None)?;
             let mut next = Some(frame.caller);
             match frame.site.kind {
                 // Only the innermost Java frame can be anywhere but at a recorded call.
-                SiteKind::Compiled if !frame.site.exact && segment.frames.iter().any(|it| !it.site.scopes.is_empty()) => {
-                    return Err(Error::corrupt("the frame", at.sp, format!("it returns to {}, where no call is recorded", at.pc)));
+                SiteKind::Compiled
+                    if !frame.site.exact
+                        && segment.frames.iter().any(|it| !it.site.scopes.is_empty()) =>
+                {
+                    return Err(Error::corrupt(
+                        "the frame",
+                        at.sp,
+                        format!("it returns to {}, where no call is recorded", at.pc),
+                    ));
                 }
-                SiteKind::CallStub | SiteKind::Upcall => next = self.beneath_native_code(thread, &frame)?,
+                SiteKind::CallStub | SiteKind::Upcall => {
+                    next = self.beneath_native_code(thread, &frame)?
+                }
                 SiteKind::EnterSpecial | SiteKind::Thaw => {
                     let entry = self.entry_at(thread, at, segment.frames.is_empty())?;
                     frame.caller = Cursor::linked(self.cpu.arch, self.memory(), entry.frame.end)?;
@@ -146,8 +197,15 @@ impl Walker {
             push(&mut segment.frames, frame)?;
             match next {
                 Some(cursor) => at = cursor,
-                None if thread.virtual_entry().is_some_and(|entry| entry.frame.start >= segment.frames[0].at.sp) => {
-                    return Err(Error::corrupt("the frame", at.sp, "the walk missed the continuation's entry"));
+                None if thread
+                    .virtual_entry()
+                    .is_some_and(|entry| entry.frame.start >= segment.frames[0].at.sp) =>
+                {
+                    return Err(Error::corrupt(
+                        "the frame",
+                        at.sp,
+                        "the walk missed the continuation's entry",
+                    ));
                 }
                 None => return Ok(()),
             }
@@ -155,38 +213,77 @@ impl Walker {
     }
 
     /// The Java frame that called the native code that made this call into Java.
-    fn beneath_native_code(&self, thread: &OsThreadView, frame: &Frame<'_>) -> Result<Option<Cursor>> {
+    fn beneath_native_code(
+        &self,
+        thread: &OsThreadView,
+        frame: &Frame<'_>,
+    ) -> Result<Option<Cursor>> {
         let anchor = match frame.site.blob.as_ref().map(|blob| blob.kind) {
             Some(BlobKind::Upcall { anchor }) => frame.at.unextended_sp + anchor,
             _ => self.anchors.in_call_wrapper.at(self.call_wrapper(frame)?),
         };
         if !(frame.at.sp..thread.stack.end).contains(&anchor) {
-            return Err(Error::corrupt("the call into Java", frame.at.sp, "its record of the frames beneath is not in the stack"));
+            return Err(Error::corrupt(
+                "the call into Java",
+                frame.at.sp,
+                "its record of the frames beneath is not in the stack",
+            ));
         }
         self.anchored(anchor)
     }
 
     /// The entry that a continuation's outermost frame on the stack returns to.
-    fn entry_at<'t>(&self, thread: &'t OsThreadView, at: Cursor, is_top: bool) -> Result<&'t Entry> {
-        let entry = thread.entries.iter().find(|entry| entry.frame.start >= at.sp);
+    fn entry_at<'t>(
+        &self,
+        thread: &'t OsThreadView,
+        at: Cursor,
+        is_top: bool,
+    ) -> Result<&'t Entry> {
+        let entry = thread
+            .entries
+            .iter()
+            .find(|entry| entry.frame.start >= at.sp);
         entry
-            .filter(|entry| is_top || entry.frame.start - at.sp <= continuation_entry::MAX_GAP + at.unextended_sp.0.saturating_sub(at.sp.0))
-            .ok_or_else(|| Error::corrupt("the frame", at.sp, "it returns to a continuation's entry, and the thread has none there"))
+            .filter(|entry| {
+                is_top
+                    || entry.frame.start - at.sp
+                        <= continuation_entry::MAX_GAP + at.unextended_sp.0.saturating_sub(at.sp.0)
+            })
+            .ok_or_else(|| {
+                Error::corrupt(
+                    "the frame",
+                    at.sp,
+                    "it returns to a continuation's entry, and the thread has none there",
+                )
+            })
     }
 
     /// Adds the frames that are still frozen, and makes sure that the result is all of the continuation.
-    fn finish_continuation<'a>(&'a self, entry: &Entry, boundary: &Frame<'a>, frames: &mut Vec<Frame<'a>>) -> Result<()> {
+    fn finish_continuation<'a>(
+        &'a self,
+        entry: &Entry,
+        boundary: &Frame<'a>,
+        frames: &mut Vec<Frame<'a>>,
+    ) -> Result<()> {
         let outermost = |frames: &[Frame<'_>]| frames.last().map(|frame| frame.site.outer_role());
         if outermost(frames) == Some(Role::Enter) {
             return Ok(());
         }
-        let continuation = entry.continuation.ok_or_else(|| Error::corrupt("the continuation's entry", entry.frame.start, "it names no continuation"))?;
+        let continuation = entry.continuation.ok_or_else(|| {
+            Error::corrupt(
+                "the continuation's entry",
+                entry.frame.start,
+                "it names no continuation",
+            )
+        })?;
         let (mut frozen, mut has_chunks) = (Vec::new(), false);
         let walked = self.chunks(continuation).try_for_each(|chunk| {
             has_chunks = true;
             self.chunk_frames(&chunk?, |frame| push(&mut frozen, frame))
         });
-        let yielded = frozen.first().is_some_and(|frame| frame.site.inner_role() == Role::Yield);
+        let yielded = frozen
+            .first()
+            .is_some_and(|frame| frame.site.inner_role() == Role::Yield);
         let has_thawed_frames = frames.iter().any(|frame| !frame.site.scopes.is_empty());
         if yielded {
             // Freezing has finished or thawing has yet to begin, so any frames on the stack are dead copies.
@@ -197,7 +294,11 @@ impl Walker {
             return walked;
         } else if !has_thawed_frames || boundary.site.kind != SiteKind::Thaw {
             frames.clear();
-            return Err(Error::corrupt("the continuation", continuation.address(), "it was caught with frames on their way between the heap and its carrier"));
+            return Err(Error::corrupt(
+                "the continuation",
+                continuation.address(),
+                "it was caught with frames on their way between the heap and its carrier",
+            ));
         }
         frames.append(&mut frozen);
         walked?;
@@ -208,7 +309,11 @@ impl Walker {
     pub fn check_outermost(&self, continuation: Object, role: Option<Role>) -> Result<()> {
         match role {
             Some(Role::Enter) => Ok(()),
-            _ => Err(Error::corrupt("the continuation", continuation.address(), "its frames end before Continuation.enter")),
+            _ => Err(Error::corrupt(
+                "the continuation",
+                continuation.address(),
+                "its frames end before Continuation.enter",
+            )),
         }
     }
 }
@@ -217,7 +322,10 @@ impl Walker {
 #[inline]
 pub fn push<T>(frames: &mut Vec<T>, frame: T) -> Result<()> {
     if frames.len() >= limits::STACK_DEPTH {
-        return Err(Error::unsupported(format!("the stack is deeper than jweft's limit of {} frames", limits::STACK_DEPTH)));
+        return Err(Error::unsupported(format!(
+            "the stack is deeper than jweft's limit of {} frames",
+            limits::STACK_DEPTH
+        )));
     }
     frames.push(frame);
     Ok(())

@@ -28,7 +28,13 @@ impl Walker {
         if thread.is_blocked {
             return Ok(None);
         }
-        let lost = |why: String| Error::corrupt("the stack", thread.stack.start, format!("the thread is running Java code, and {why}"));
+        let lost = |why: String| {
+            Error::corrupt(
+                "the stack",
+                thread.stack.start,
+                format!("the thread is running Java code, and {why}"),
+            )
+        };
         let found = match self.innermost_generated_code(thread) {
             Ok(Some(found)) => found,
             Err(Stop::Fault(fault)) if fault.is_cancelled() => return Err(fault.into()),
@@ -37,16 +43,27 @@ impl Walker {
             Ok(None) | Err(_) => return Ok(None),
         };
         let at = Cursor::new(found.pc, found.sp, found.registers.fp().unwrap_or_default());
-        match self.settle(thread, at, found.interrupted().then_some(&found.registers), MAX_STUBS)? {
+        match self.settle(
+            thread,
+            at,
+            found.interrupted().then_some(&found.registers),
+            MAX_STUBS,
+        )? {
             Some(top) => Ok(Some(top)),
             None => {
                 let name = self.code.blob(at.pc)?.name.clone();
-                Err(lost(format!("at {} in {name} it is between two frames", at.pc)))
+                Err(lost(format!(
+                    "at {} in {name} it is between two frames",
+                    at.pc
+                )))
             }
         }
     }
 
-    fn innermost_generated_code(&self, thread: &OsThreadView) -> std::result::Result<Option<jweft_unwind::Frame>, Stop> {
+    fn innermost_generated_code(
+        &self,
+        thread: &OsThreadView,
+    ) -> std::result::Result<Option<jweft_unwind::Frame>, Stop> {
         let mut frame = self.unwinder.top(thread.os_tid.ok_or(Stop::NoRegisters)?)?;
         for _ in 0..MAX_NATIVE_FRAMES {
             if self.code.contains(frame.pc) {
@@ -61,11 +78,21 @@ impl Walker {
     }
 
     /// Works out the frame at `at`, whose size is uncertain. `registers` are given if the thread was interrupted there.
-    fn settle(&self, thread: &OsThreadView, at: Cursor, registers: Option<&Registers>, stubs: usize) -> Result<Option<Top<'_>>> {
+    fn settle(
+        &self,
+        thread: &OsThreadView,
+        at: Cursor,
+        registers: Option<&Registers>,
+        stubs: usize,
+    ) -> Result<Option<Top<'_>>> {
         let site = self.code.site(at.pc, registers.is_some())?;
-        let Some(blob) = &site.blob else { return Ok(None) };
+        let Some(blob) = &site.blob else {
+            return Ok(None);
+        };
         let callers = match site.kind {
-            SiteKind::EnterSpecial | SiteKind::Thaw => return Ok(self.at_entry(thread, at, registers)),
+            SiteKind::EnterSpecial | SiteKind::Thaw => {
+                return Ok(self.at_entry(thread, at, registers));
+            }
             SiteKind::CallStub | SiteKind::Deoptimized => return Ok(Some((Vec::new(), at))),
             SiteKind::Upcall if registers.is_none() => return Ok(Some((Vec::new(), at))),
             SiteKind::Interpreter => {
@@ -75,8 +102,10 @@ impl Walker {
                 self.callers_of_unfinished_frame(at, registers)
             }
             _ => {
-                let own_fp = at.fp - at.sp < MAX_STUB_FRAME && self.interpreted(at, None, None).is_err();
-                let own_fp = own_fp && (blob.nmethod.is_none() || at.fp == at.sp + blob.frame_bytes - LINKAGE);
+                let own_fp =
+                    at.fp - at.sp < MAX_STUB_FRAME && self.interpreted(at, None, None).is_err();
+                let own_fp = own_fp
+                    && (blob.nmethod.is_none() || at.fp == at.sp + blob.frame_bytes - LINKAGE);
                 self.cpu.callers(self.memory(), blob, at, registers, own_fp)
             }
         };
@@ -84,20 +113,35 @@ impl Walker {
             if !self.code.contains(caller.pc) || !thread.stack.contains(&caller.sp) {
                 continue;
             }
-            let Ok(caller_site) = self.code.site(caller.pc, false) else { continue };
-            let mut frames = vec![Frame { site, at, caller, chunk: None }];
+            let Ok(caller_site) = self.code.site(caller.pc, false) else {
+                continue;
+            };
+            let mut frames = vec![Frame {
+                site,
+                at,
+                caller,
+                chunk: None,
+            }];
             let mut next = caller;
             let is_recorded = match caller_site.kind {
-                SiteKind::Interpreter => site.kind == SiteKind::Compiled || self.running_interpreted(caller, None).is_none(),
+                SiteKind::Interpreter => {
+                    site.kind == SiteKind::Compiled
+                        || self.running_interpreted(caller, None).is_none()
+                }
                 SiteKind::Stub => false,
                 _ => caller_site.exact,
             };
             if !is_recorded {
                 // A leaf call to a stub, around which the caller may have pushed registers.
-                if site.kind != SiteKind::Stub || stubs == 0 || !self.cpu.follows_call(self.memory(), caller.pc) {
+                if site.kind != SiteKind::Stub
+                    || stubs == 0
+                    || !self.cpu.follows_call(self.memory(), caller.pc)
+                {
                     continue;
                 }
-                let Some((beneath, cursor)) = self.settle(thread, caller, None, stubs - 1)? else { continue };
+                let Some((beneath, cursor)) = self.settle(thread, caller, None, stubs - 1)? else {
+                    continue;
+                };
                 frames.extend(beneath);
                 next = cursor;
             }
@@ -112,18 +156,39 @@ impl Walker {
     }
 
     /// A thread in the code that enters or thaws a continuation.
-    fn at_entry(&self, thread: &OsThreadView, at: Cursor, registers: Option<&Registers>) -> Option<Top<'_>> {
+    fn at_entry(
+        &self,
+        thread: &OsThreadView,
+        at: Cursor,
+        registers: Option<&Registers>,
+    ) -> Option<Top<'_>> {
         if let Some(entry) = thread.entries.first() {
-            return Some((Vec::new(), Cursor::new(at.pc, at.sp.min(entry.frame.start), at.fp)));
+            return Some((
+                Vec::new(),
+                Cursor::new(at.pc, at.sp.min(entry.frame.start), at.fp),
+            ));
         }
         // The entry is not yet linked, or no longer, so this is an ordinary call by the carrier.
         let site = self.code.site(at.pc, true).ok()?;
-        let callers = self.cpu.callers(self.memory(), site.blob.as_ref()?, at, registers, false);
+        let callers = self
+            .cpu
+            .callers(self.memory(), site.blob.as_ref()?, at, registers, false);
         let is_run = |caller: &Cursor| {
-            self.frame(*caller, None).is_ok_and(|frame| frame.site.exact && !frame.site.scopes.is_empty())
+            self.frame(*caller, None)
+                .is_ok_and(|frame| frame.site.exact && !frame.site.scopes.is_empty())
                 && self.segment(thread, Vec::new(), *caller).end.is_ok()
         };
-        callers.into_iter().find(is_run).map(|caller| (vec![Frame { site, at, caller, chunk: None }], caller))
+        callers.into_iter().find(is_run).map(|caller| {
+            (
+                vec![Frame {
+                    site,
+                    at,
+                    caller,
+                    chunk: None,
+                }],
+                caller,
+            )
+        })
     }
 
     /// The interpreted frame at the frame pointer, if it is whole and no Java frame lies above it.
@@ -135,19 +200,42 @@ impl Walker {
             return None;
         }
         let bcp = registers.and_then(|registers| registers.get(self.cpu.bcp_register));
-        self.interpreted(at, None, Some(Address(bcp.unwrap_or(0)))).ok()
+        self.interpreted(at, None, Some(Address(bcp.unwrap_or(0))))
+            .ok()
     }
 
     /// Where the caller may be while the interpreter builds a frame or takes one down.
-    fn callers_of_unfinished_frame(&self, at: Cursor, registers: Option<&Registers>) -> Vec<Cursor> {
+    fn callers_of_unfinished_frame(
+        &self,
+        at: Cursor,
+        registers: Option<&Registers>,
+    ) -> Vec<Cursor> {
         let slots = &self.cpu.interpreter;
-        let Some(registers) = registers else { return Vec::new() };
+        let Some(registers) = registers else {
+            return Vec::new();
+        };
         if (slot(at.fp, slots.monitors)..=slot(at.fp, slots.sender_sp)).contains(&at.sp) {
             let linked = Cursor::linked(self.cpu.arch, self.memory(), at.fp + LINKAGE).ok();
             let sender_sp = self.frame_pointer_slot(at.fp, slots.sender_sp).ok();
-            return linked.zip(sender_sp).map(|(caller, unextended_sp)| Cursor { unextended_sp, ..caller }).into_iter().collect();
+            return linked
+                .zip(sender_sp)
+                .map(|(caller, unextended_sp)| Cursor {
+                    unextended_sp,
+                    ..caller
+                })
+                .into_iter()
+                .collect();
         }
-        let saved_fp = (at.sp == at.fp).then(|| self.memory().pointer(at.fp).ok()).flatten();
-        self.cpu.callers_between_frames(self.memory(), registers, Cursor { fp: saved_fp.unwrap_or(at.fp), ..at })
+        let saved_fp = (at.sp == at.fp)
+            .then(|| self.memory().pointer(at.fp).ok())
+            .flatten();
+        self.cpu.callers_between_frames(
+            self.memory(),
+            registers,
+            Cursor {
+                fp: saved_fp.unwrap_or(at.fp),
+                ..at
+            },
+        )
     }
 }

@@ -33,7 +33,11 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(tables: &Tables) -> Result<Self> {
-        let constant = |name: &str| tables.constant(&format!("Location::{name}")).map(|value| value as u32);
+        let constant = |name: &str| {
+            tables
+                .constant(&format!("Location::{name}"))
+                .map(|value| value as u32)
+        };
         Ok(Self {
             type_mask: constant("TYPE_MASK")?,
             in_register: constant("WHERE_MASK")?,
@@ -60,7 +64,10 @@ enum Described {
     /// An object that exists only as its fields, with its class's mirror.
     Replaced(Box<Described>),
     /// A real object if `selector` is -1, else a replaced one.
-    Merge { selector: Box<Described>, object: Box<Described> },
+    Merge {
+        selector: Box<Described>,
+        object: Box<Described>,
+    },
     Marker,
 }
 
@@ -71,7 +78,9 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn list(&mut self, stream: &mut Stream<'_>, depth: usize) -> Result<Vec<Described>> {
-        (0..stream.count(MAX_VALUES)?).map(|_| self.value(stream, depth)).collect()
+        (0..stream.count(MAX_VALUES)?)
+            .map(|_| self.value(stream, depth))
+            .collect()
     }
 
     fn value(&mut self, stream: &mut Stream<'_>, depth: usize) -> Result<Described> {
@@ -82,9 +91,14 @@ impl Parser<'_> {
             value_tag::LOCATION => Described::Location(stream.unsigned()?),
             value_tag::INT => Described::Int(stream.signed()?),
             value_tag::OOP => Described::Oop(stream.unsigned()?),
-            value_tag::LONG => Described::Long(i64::from(stream.signed()? as u32) | i64::from(stream.signed()?) << 32),
+            value_tag::LONG => Described::Long(
+                i64::from(stream.signed()? as u32) | i64::from(stream.signed()?) << 32,
+            ),
             // The halves are stored with their bits reversed, which makes round numbers short.
-            value_tag::DOUBLE => Described::Double(u64::from(stream.unsigned()?.reverse_bits()) << 32 | u64::from(stream.unsigned()?.reverse_bits())),
+            value_tag::DOUBLE => Described::Double(
+                u64::from(stream.unsigned()?.reverse_bits()) << 32
+                    | u64::from(stream.unsigned()?.reverse_bits()),
+            ),
             value_tag::OBJECT | value_tag::BOX => {
                 let id = stream.unsigned()?;
                 if self.layout.objects_have_root_flag {
@@ -97,17 +111,24 @@ impl Parser<'_> {
             }
             value_tag::MERGE => {
                 let id = stream.unsigned()?;
-                let merge = Described::Merge { selector: Box::new(self.leaf(stream, depth)?), object: Box::new(self.leaf(stream, depth)?) };
+                let merge = Described::Merge {
+                    selector: Box::new(self.leaf(stream, depth)?),
+                    object: Box::new(self.leaf(stream, depth)?),
+                };
                 self.objects.insert(id, merge.clone());
                 self.list(stream, depth + 1)?;
                 merge
             }
             value_tag::OBJECT_ID => {
                 let id = stream.unsigned()?;
-                self.objects.get(&id).cloned().ok_or_else(|| stream.corrupt("it refers to an object that it hasn't described"))?
+                self.objects.get(&id).cloned().ok_or_else(|| {
+                    stream.corrupt("it refers to an object that it hasn't described")
+                })?
             }
             value_tag::MARKER => Described::Marker,
-            _ => return Err(stream.corrupt("it describes a value in a way that jweft doesn't know")),
+            _ => {
+                return Err(stream.corrupt("it describes a value in a way that jweft doesn't know"));
+            }
         })
     }
 
@@ -121,46 +142,99 @@ impl Parser<'_> {
 }
 
 const DEAD: &str = "optimised away";
-const BETWEEN_SAFEPOINTS: &str = "the compiled code was stopped between safepoints, where nothing records its values";
+const BETWEEN_SAFEPOINTS: &str =
+    "the compiled code was stopped between safepoints, where nothing records its values";
 
 impl Reader<'_> {
     /// Parses one of the scope's lists, after the objects that it may refer to. `None` if the frame has no record.
-    fn described<T>(&self, list: fn(&ScopeValues) -> u32, mut item: impl FnMut(&mut Parser<'_>, &mut Stream<'_>) -> Result<T>) -> Result<Option<Vec<T>>> {
-        let Some((values, nmethod)) = self.scope.values.as_ref().zip(self.frame.site.nmethod()) else { return Ok(None) };
+    fn described<T>(
+        &self,
+        list: fn(&ScopeValues) -> u32,
+        mut item: impl FnMut(&mut Parser<'_>, &mut Stream<'_>) -> Result<T>,
+    ) -> Result<Option<Vec<T>>> {
+        let Some((values, nmethod)) = self.scope.values.as_ref().zip(self.frame.site.nmethod())
+        else {
+            return Ok(None);
+        };
         if list(values) == 0 {
             return Ok(Some(Vec::new()));
         }
-        let stream = |offset| Nmethod::stream(nmethod, self.vm.heap.memory(), self.vm.walker.code.methods.encoding, offset);
-        let mut parser = Parser { layout: &self.vm.slot_layout.compiled, objects: FxHashMap::default() };
+        let stream = |offset| {
+            Nmethod::stream(
+                nmethod,
+                self.vm.heap.memory(),
+                self.vm.walker.code.methods.encoding,
+                offset,
+            )
+        };
+        let mut parser = Parser {
+            layout: &self.vm.slot_layout.compiled,
+            objects: FxHashMap::default(),
+        };
         if values.objects != 0 {
             parser.list(&mut stream(values.objects), 0)?;
         }
         let mut stream = stream(list(values));
-        (0..stream.count(MAX_VALUES)?).map(|_| item(&mut parser, &mut stream)).collect::<Result<_>>().map(Some)
+        (0..stream.count(MAX_VALUES)?)
+            .map(|_| item(&mut parser, &mut stream))
+            .collect::<Result<_>>()
+            .map(Some)
     }
 
     pub(super) fn compiled_locals(&self, declared: &[Declared]) -> Result<Vec<Slot>> {
         if self.scope.method.is_native {
             return Ok(Vec::new());
         }
-        let values = self.described(|values| values.locals, |parser, stream| parser.value(stream, 0))?;
+        let values = self.described(
+            |values| values.locals,
+            |parser, stream| parser.value(stream, 0),
+        )?;
         let local = |(index, declared): (usize, &Declared)| {
             let kind = declared.kind?;
             // A long or a double is described in the second of its two slots.
-            Some(match values.as_ref().map(|values| values.get(index + kind.slots() - 1)) {
-                Some(Some(value)) => self.evaluate(SlotKind::Local, index as u32, value, Some(kind)),
-                Some(None) => unavailable(SlotKind::Local, index as u32, DEAD),
-                None => unavailable(SlotKind::Local, index as u32, BETWEEN_SAFEPOINTS),
-            })
+            Some(
+                match values
+                    .as_ref()
+                    .map(|values| values.get(index + kind.slots() - 1))
+                {
+                    Some(Some(value)) => {
+                        self.evaluate(SlotKind::Local, index as u32, value, Some(kind))
+                    }
+                    Some(None) => unavailable(SlotKind::Local, index as u32, DEAD),
+                    None => unavailable(SlotKind::Local, index as u32, BETWEEN_SAFEPOINTS),
+                },
+            )
         };
         Ok(declared.iter().enumerate().filter_map(local).collect())
     }
 
     pub(super) fn compiled_operands(&self) -> Result<Vec<Slot>> {
-        let values = self.described(|values| values.operands, |parser, stream| parser.value(stream, 0))?.unwrap_or_default();
-        let is_wide = |index: usize| values.get(index).and_then(|value| self.own_kind(value)).is_some_and(|kind| kind.slots() == 2);
-        let operands = values.iter().enumerate().filter(|&(index, _)| !is_wide(index + 1));
-        Ok(operands.map(|(index, value)| self.evaluate(SlotKind::Operand, index.saturating_sub(is_wide(index).into()) as u32, value, None)).collect())
+        let values = self
+            .described(
+                |values| values.operands,
+                |parser, stream| parser.value(stream, 0),
+            )?
+            .unwrap_or_default();
+        let is_wide = |index: usize| {
+            values
+                .get(index)
+                .and_then(|value| self.own_kind(value))
+                .is_some_and(|kind| kind.slots() == 2)
+        };
+        let operands = values
+            .iter()
+            .enumerate()
+            .filter(|&(index, _)| !is_wide(index + 1));
+        Ok(operands
+            .map(|(index, value)| {
+                self.evaluate(
+                    SlotKind::Operand,
+                    index.saturating_sub(is_wide(index).into()) as u32,
+                    value,
+                    None,
+                )
+            })
+            .collect())
     }
 
     pub(super) fn compiled_monitors(&self) -> Result<Vec<Slot>> {
@@ -168,9 +242,15 @@ impl Reader<'_> {
             let _lock_record = stream.unsigned()?;
             Ok((parser.value(stream, 0)?, stream.byte()? != 0))
         };
-        let monitors = self.described(|values| values.monitors, monitor)?.unwrap_or_default();
+        let monitors = self
+            .described(|values| values.monitors, monitor)?
+            .unwrap_or_default();
         let slot = |(index, (owner, eliminated)): (u32, &(Described, bool))| match eliminated {
-            true => unavailable(SlotKind::Monitor, index, "the compiler did away with this lock"),
+            true => unavailable(
+                SlotKind::Monitor,
+                index,
+                "the compiler did away with this lock",
+            ),
             false => self.evaluate(SlotKind::Monitor, index, owner, Some(Kind::Reference)),
         };
         Ok((0..).zip(&monitors).map(slot).collect())
@@ -188,56 +268,122 @@ impl Reader<'_> {
             },
             Described::Long(_) => Some(Kind::Long),
             Described::Double(_) => Some(Kind::Double),
-            Described::Oop(_) | Described::Replaced(_) | Described::Merge { .. } => Some(Kind::Reference),
+            Described::Oop(_) | Described::Replaced(_) | Described::Merge { .. } => {
+                Some(Kind::Reference)
+            }
             Described::Int(_) | Described::Marker => None,
         }
     }
 
-    fn evaluate(&self, kind: SlotKind, index: u32, value: &Described, declared: Option<Kind>) -> Slot {
+    fn evaluate(
+        &self,
+        kind: SlotKind,
+        index: u32,
+        value: &Described,
+        declared: Option<Kind>,
+    ) -> Slot {
         let (layout, own) = (&self.vm.slot_layout.compiled, self.own_kind(value));
         let dead = || unavailable(kind, index, DEAD);
         // A description of another width than the variable's is of a value that no longer matters.
-        if declared.is_some_and(|declared| declared.size().map(|size| size.max(4)) != own.map_or(Some(4), Kind::size)) {
+        if declared.is_some_and(|declared| {
+            declared.size().map(|size| size.max(4)) != own.map_or(Some(4), Kind::size)
+        }) {
             return dead();
         }
-        let constant = |bits: u64| Slot::new(kind, index, Ok(declared.or(own).map_or(Value::Raw(bits), |kind| kind.value(bits))), Location::Nowhere);
+        let constant = |bits: u64| {
+            Slot::new(
+                kind,
+                index,
+                Ok(declared
+                    .or(own)
+                    .map_or(Value::Raw(bits), |kind| kind.value(bits))),
+                Location::Nowhere,
+            )
+        };
         match value {
-            Described::Location(location) if location & layout.type_mask == layout.invalid => dead(),
+            Described::Location(location) if location & layout.type_mask == layout.invalid => {
+                dead()
+            }
             Described::Location(location) => match (self.locate(*location), declared.or(own)) {
                 (Err(error), _) => unavailable(kind, index, error.to_string()),
-                (Ok(address), Some(Kind::Reference)) => self.reference(kind, index, address, location & layout.type_mask == layout.narrow_oop),
+                (Ok(address), Some(Kind::Reference)) => self.reference(
+                    kind,
+                    index,
+                    address,
+                    location & layout.type_mask == layout.narrow_oop,
+                ),
                 (Ok(address), Some(value_kind)) => self.typed(kind, index, address, value_kind),
                 (Ok(address), None) => {
-                    let bits = self.vm.heap.memory().u32(address).map(|bits| Value::Raw(bits.into()));
-                    Slot::new(kind, index, bits.map_err(|fault| fault.to_string().into()), Location::Memory(address))
+                    let bits = self
+                        .vm
+                        .heap
+                        .memory()
+                        .u32(address)
+                        .map(|bits| Value::Raw(bits.into()));
+                    Slot::new(
+                        kind,
+                        index,
+                        bits.map_err(|fault| fault.to_string().into()),
+                        Location::Memory(address),
+                    )
                 }
             },
             Described::Int(value) => constant((*value as u32).into()),
             Described::Long(value) => constant(*value as u64),
             Described::Double(bits) => constant(*bits),
-            Described::Oop(number) => Slot::new(kind, index, self.constant_oop(*number).map_err(|error| error.to_string().into()), Location::Nowhere),
+            Described::Oop(number) => Slot::new(
+                kind,
+                index,
+                self.constant_oop(*number)
+                    .map_err(|error| error.to_string().into()),
+                Location::Nowhere,
+            ),
             Described::Replaced(mirror) => {
-                let class = self.replaced_class(mirror).unwrap_or_else(|| "object".into());
-                unavailable(kind, index, format!("scalar-replaced {class}: the compiler never allocated it"))
+                let class = self
+                    .replaced_class(mirror)
+                    .unwrap_or_else(|| "object".into());
+                unavailable(
+                    kind,
+                    index,
+                    format!("scalar-replaced {class}: the compiler never allocated it"),
+                )
             }
-            Described::Merge { selector, object } => match self.evaluate(kind, index, selector, Some(Kind::Int)).value {
-                Ok(Value::Int(-1)) => self.evaluate(kind, index, object, Some(Kind::Reference)),
-                _ => unavailable(kind, index, "scalar-replaced object: the compiler never allocated it"),
-            },
+            Described::Merge { selector, object } => {
+                match self.evaluate(kind, index, selector, Some(Kind::Int)).value {
+                    Ok(Value::Int(-1)) => self.evaluate(kind, index, object, Some(Kind::Reference)),
+                    _ => unavailable(
+                        kind,
+                        index,
+                        "scalar-replaced object: the compiler never allocated it",
+                    ),
+                }
+            }
             Described::Marker => dead(),
         }
     }
 
     fn constant_oop(&self, number: u32) -> Result<Value> {
-        let slot = self.frame.site.nmethod().and_then(|nmethod| nmethod.oop_slot(number));
+        let slot = self
+            .frame
+            .site
+            .nmethod()
+            .and_then(|nmethod| nmethod.oop_slot(number));
         let object = slot.map_or(Ok(None), |slot| self.vm.heap.oop_handle(slot))?;
-        object.map(|object| self.vm.heap.class_of(object)).transpose()?;
+        object
+            .map(|object| self.vm.heap.class_of(object))
+            .transpose()?;
         Ok(Value::Reference(object))
     }
 
     fn replaced_class(&self, mirror: &Described) -> Option<std::rc::Rc<str>> {
-        let Described::Oop(number) = *mirror else { return None };
-        let class = self.vm.heap.mirrored(self.constant_oop(number).ok()?.object()?).ok()??;
+        let Described::Oop(number) = *mirror else {
+            return None;
+        };
+        let class = self
+            .vm
+            .heap
+            .mirrored(self.constant_oop(number).ok()?.object()?)
+            .ok()??;
         self.vm.heap.class_name(class).ok()
     }
 
@@ -249,7 +395,10 @@ impl Reader<'_> {
             return Ok(self.frame.at.unextended_sp + u64::from(number) * SLOT_BYTES);
         }
         // Java methods keep no register for their callers but the frame pointer. Stubs say which others they saved.
-        let stub = self.callees.last().filter(|callee| callee.site.kind == SiteKind::Stub);
+        let stub = self
+            .callees
+            .last()
+            .filter(|callee| callee.site.kind == SiteKind::Stub);
         if let (Some(stub), Some(maps)) = (stub, &walker.code.oop_maps)
             && let Some(blob) = &stub.site.blob
         {
@@ -264,6 +413,8 @@ impl Reader<'_> {
         if number == walker.cpu.fp_vm_register {
             return Ok(self.frame.at.sp - LINKAGE);
         }
-        Err(Error::not_found("it is in a register that no frame above has saved"))
+        Err(Error::not_found(
+            "it is in a register that no frame above has saved",
+        ))
     }
 }

@@ -24,7 +24,9 @@ impl Local {
     fn computational(self) -> Option<Kind> {
         match self {
             Self::Unset => None,
-            Self::Argument(Kind::Boolean | Kind::Byte | Kind::Char | Kind::Short) => Some(Kind::Int),
+            Self::Argument(Kind::Boolean | Kind::Byte | Kind::Char | Kind::Short) => {
+                Some(Kind::Int)
+            }
             Self::Argument(kind) | Self::Stored(kind) => Some(kind),
         }
     }
@@ -39,7 +41,13 @@ impl Local {
 }
 
 /// The types of the `…store` opcodes, in their order.
-const STORES: [Kind; 5] = [Kind::Int, Kind::Long, Kind::Float, Kind::Double, Kind::Reference];
+const STORES: [Kind; 5] = [
+    Kind::Int,
+    Kind::Long,
+    Kind::Float,
+    Kind::Double,
+    Kind::Reference,
+];
 
 /// What one instruction does to locals and to control.
 #[derive(Default)]
@@ -53,11 +61,22 @@ struct Effect {
 fn effect(code: &[u8], at: usize) -> Option<Effect> {
     let byte = |offset: usize| code.get(at + offset).copied();
     let short = |offset: usize| Some([byte(offset)?, byte(offset + 1)?]);
-    let int = |offset: usize| Some(<[u8; 4]>::try_from(code.get(at + offset..at + offset + 4)?).ok()?);
+    let int =
+        |offset: usize| Some(<[u8; 4]>::try_from(code.get(at + offset..at + offset + 4)?).ok()?);
     let jump = || short(1).map(|bytes| i64::from(i16::from_be_bytes(bytes)));
     let far = |offset| int(offset).map(|bytes| i64::from(i32::from_be_bytes(bytes)));
-    let plain = |length: i64| Some(Effect { store: None, next: vec![length] });
-    let store = |index: usize, kind: u8, length| Some(Effect { store: Some((index, STORES[usize::from(kind)])), next: vec![length] });
+    let plain = |length: i64| {
+        Some(Effect {
+            store: None,
+            next: vec![length],
+        })
+    };
+    let store = |index: usize, kind: u8, length| {
+        Some(Effect {
+            store: Some((index, STORES[usize::from(kind)])),
+            next: vec![length],
+        })
+    };
     let branch = |next: Vec<i64>| Some(Effect { store: None, next });
     // A switch's operands start on a multiple of four.
     let table = 4 - at % 4;
@@ -73,11 +92,21 @@ fn effect(code: &[u8], at: usize) -> Option<Effect> {
         169 | 172..=177 | 191 | 232 => branch(Vec::new()),
         170 => {
             let cases = usize::try_from(far(table + 8)? - far(table + 4)? + 1).ok()?;
-            branch((0..cases).map(|case| far(table + 12 + 4 * case)).chain([far(table)]).collect::<Option<_>>()?)
+            branch(
+                (0..cases)
+                    .map(|case| far(table + 12 + 4 * case))
+                    .chain([far(table)])
+                    .collect::<Option<_>>()?,
+            )
         }
         171 | 228 | 229 => {
             let cases = usize::try_from(far(table + 4)?).ok()?;
-            branch((0..cases).map(|case| far(table + 12 + 8 * case)).chain([far(table)]).collect::<Option<_>>()?)
+            branch(
+                (0..cases)
+                    .map(|case| far(table + 12 + 8 * case))
+                    .chain([far(table)])
+                    .collect::<Option<_>>()?,
+            )
         }
         // wide
         196 => match byte(1)? {
@@ -87,7 +116,19 @@ fn effect(code: &[u8], at: usize) -> Option<Effect> {
             _ => plain(4),
         },
         16 | 18 | 21..=25 | 188 | 224..=226 | 230 | 237 => plain(2),
-        17 | 19 | 20 | 132 | 178..=184 | 187 | 189 | 192 | 193 | 203..=219 | 227 | 231 | 233..=235 => plain(3),
+        17
+        | 19
+        | 20
+        | 132
+        | 178..=184
+        | 187
+        | 189
+        | 192
+        | 193
+        | 203..=219
+        | 227
+        | 231
+        | 233..=235 => plain(3),
         197 => plain(4),
         185 | 186 => plain(5),
         // A breakpoint hides the opcode that it replaced.
@@ -97,7 +138,12 @@ fn effect(code: &[u8], at: usize) -> Option<Effect> {
 }
 
 /// The locals just before the instruction at `bci`, given those on entry. `None` if the code can't be followed there.
-pub fn locals_at(code: &[u8], handlers: &[Handler], entry: Vec<Local>, bci: u32) -> Option<Vec<Local>> {
+pub fn locals_at(
+    code: &[u8],
+    handlers: &[Handler],
+    entry: Vec<Local>,
+    bci: u32,
+) -> Option<Vec<Local>> {
     let cost = entry.len() + handlers.len() + 1;
     let mut states: Vec<Option<Vec<Local>>> = vec![None; code.len()];
     *states.first_mut()? = Some(entry);
@@ -107,18 +153,34 @@ pub fn locals_at(code: &[u8], handlers: &[Handler], entry: Vec<Local>, bci: u32)
         let effect = effect(code, at)?;
         let mut after = before.clone();
         if let Some((index, kind)) = effect.store {
-            after.get_mut(index..index + kind.slots())?.fill(Local::Unset);
+            after
+                .get_mut(index..index + kind.slots())?
+                .fill(Local::Unset);
             after[index] = Local::Stored(kind);
-            if let Some(half) = after[..index].last_mut().filter(|local| local.computational().is_some_and(|kind| kind.slots() == 2)) {
+            if let Some(half) = after[..index]
+                .last_mut()
+                .filter(|local| local.computational().is_some_and(|kind| kind.slots() == 2))
+            {
                 *half = Local::Unset;
             }
         }
-        let thrown = handlers.iter().filter(|handler| handler.covers.contains(&(at as u32))).map(|handler| (i64::from(handler.bci), &before));
-        for (target, state) in effect.next.iter().map(|offset| (at as i64 + offset, &after)).chain(thrown) {
+        let thrown = handlers
+            .iter()
+            .filter(|handler| handler.covers.contains(&(at as u32)))
+            .map(|handler| (i64::from(handler.bci), &before));
+        for (target, state) in effect
+            .next
+            .iter()
+            .map(|offset| (at as i64 + offset, &after))
+            .chain(thrown)
+        {
             work += cost;
             let target = usize::try_from(target).ok().filter(|_| work < MAX_WORK)?;
             let known = states.get_mut(target)?;
-            let joined = known.as_ref().map_or_else(|| state.clone(), |old| old.iter().zip(state).map(|(a, b)| a.join(*b)).collect());
+            let joined = known.as_ref().map_or_else(
+                || state.clone(),
+                |old| old.iter().zip(state).map(|(a, b)| a.join(*b)).collect(),
+            );
             if known.as_ref() != Some(&joined) {
                 *known = Some(joined);
                 pending.push(target);
@@ -141,21 +203,33 @@ mod tests {
         // 0 iload_0; 1 ifeq 9; 4 aconst_null; 5 astore_1; 6 goto 11; 9 iconst_0; 10 istore_1; 11 return
         let code = [26, 153, 0, 8, 1, 76, 167, 0, 5, 3, 60, 177];
         let at = |bci| locals_at(&code, &[], vec![Argument(Kind::Boolean), Unset], bci);
-        assert_eq!(at(6), Some(vec![Argument(Kind::Boolean), Stored(Kind::Reference)]));
+        assert_eq!(
+            at(6),
+            Some(vec![Argument(Kind::Boolean), Stored(Kind::Reference)])
+        );
         assert_eq!(at(11), Some(vec![Argument(Kind::Boolean), Unset]));
     }
 
     #[test]
     fn storing_into_half_of_a_long_ends_it() {
         // iconst_0; istore_1; return
-        assert_eq!(locals_at(&[3, 60, 177], &[], vec![Argument(Kind::Long), Unset], 2), Some(vec![Unset, Stored(Kind::Int)]));
+        assert_eq!(
+            locals_at(&[3, 60, 177], &[], vec![Argument(Kind::Long), Unset], 2),
+            Some(vec![Unset, Stored(Kind::Int)])
+        );
     }
 
     #[test]
     fn a_handler_sees_only_what_was_stored_before_its_whole_range() {
         // 0 iconst_0; 1 istore_0; 2 iconst_0; 3 istore_1; 4 return; 5 athrow
-        let handlers = [Handler { covers: 2..5, bci: 5 }];
-        assert_eq!(locals_at(&[3, 59, 3, 60, 177, 191], &handlers, vec![Unset; 2], 5), Some(vec![Stored(Kind::Int), Unset]));
+        let handlers = [Handler {
+            covers: 2..5,
+            bci: 5,
+        }];
+        assert_eq!(
+            locals_at(&[3, 59, 3, 60, 177, 191], &handlers, vec![Unset; 2], 5),
+            Some(vec![Stored(Kind::Int), Unset])
+        );
     }
 
     proptest! {

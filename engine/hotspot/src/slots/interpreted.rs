@@ -21,7 +21,12 @@ impl Reader<'_> {
         let local = |(index, declared): (usize, &Declared)| {
             // Locals run downwards, and a long or a double is in the lower of its two slots.
             let kind = declared.kind?;
-            Some(self.typed(SlotKind::Local, index as u32, first - (index + kind.slots() - 1) as u64 * WORD, kind))
+            Some(self.typed(
+                SlotKind::Local,
+                index as u32,
+                first - (index + kind.slots() - 1) as u64 * WORD,
+                kind,
+            ))
         };
         Ok(declared.iter().enumerate().filter_map(local).collect())
     }
@@ -30,9 +35,14 @@ impl Reader<'_> {
     fn monitor_block(&self) -> Result<(Address, u64)> {
         let slots = &self.vm.walker.cpu.interpreter;
         let innermost = self.fixed_pointer(slots.monitors)?;
-        let count = (slot(self.frame.at.fp, slots.monitors) - innermost) / self.vm.slot_layout.monitor_size;
+        let count =
+            (slot(self.frame.at.fp, slots.monitors) - innermost) / self.vm.slot_layout.monitor_size;
         if count > MAX_SLOTS {
-            return Err(Error::corrupt("the interpreted frame", self.frame.at.fp, "its monitors lie outside it"));
+            return Err(Error::corrupt(
+                "the interpreted frame",
+                self.frame.at.fp,
+                "its monitors lie outside it",
+            ));
         }
         Ok((innermost, count))
     }
@@ -40,9 +50,17 @@ impl Reader<'_> {
     pub(super) fn interpreted_monitors(&self) -> Result<Vec<Slot>> {
         let layout = &self.vm.slot_layout;
         let (innermost, count) = self.monitor_block()?;
-        let places = (0..count).rev().map(|index| layout.monitor_object.at(innermost + index * layout.monitor_size));
-        let monitors = places.zip(0..).map(|(place, index)| self.reference(SlotKind::Monitor, index, place, false));
-        Ok(monitors.filter(|slot| slot.value != Ok(Value::Reference(None))).collect())
+        let places = (0..count).rev().map(|index| {
+            layout
+                .monitor_object
+                .at(innermost + index * layout.monitor_size)
+        });
+        let monitors = places
+            .zip(0..)
+            .map(|(place, index)| self.reference(SlotKind::Monitor, index, place, false));
+        Ok(monitors
+            .filter(|slot| slot.value != Ok(Value::Reference(None)))
+            .collect())
     }
 
     /// The operands that wait for a call to return. The call's own arguments are the callee's locals.
@@ -52,15 +70,24 @@ impl Reader<'_> {
         if self.scope.method.is_native || !self.frame.site.exact {
             return Ok(Vec::new());
         }
-        let callee = self.callees.last().filter(|callee| matches!(callee.site.kind, SiteKind::Interpreted | SiteKind::Compiled));
-        let top = match (last_sp.non_null(), callee.and_then(|callee| callee.site.scopes.last())) {
-            (Some(last_sp), Some(callee)) => last_sp + u64::from(callee.method.parameter_slots) * WORD,
+        let callee = self.callees.last().filter(|callee| {
+            matches!(callee.site.kind, SiteKind::Interpreted | SiteKind::Compiled)
+        });
+        let top = match (
+            last_sp.non_null(),
+            callee.and_then(|callee| callee.site.scopes.last()),
+        ) {
+            (Some(last_sp), Some(callee)) => {
+                last_sp + u64::from(callee.method.parameter_slots) * WORD
+            }
             (Some(last_sp), None) => last_sp,
             (None, _) => self.frame.at.sp,
         };
         let (base, _) = self.monitor_block()?;
         let count = (base.0.saturating_sub(top.0) / WORD).min(MAX_SLOTS);
-        (0..count).map(|index| self.untyped_operand(index as u32, base - (index + 1) * WORD)).collect()
+        (0..count)
+            .map(|index| self.untyped_operand(index as u32, base - (index + 1) * WORD))
+            .collect()
     }
 
     /// Nothing records an operand's type, unless the collector has made a bitmap. Else it is taken for a reference
@@ -75,8 +102,20 @@ impl Reader<'_> {
                 let bit = (address - stack.start) / if heap.compressed_oops() { 4 } else { WORD };
                 heap.memory().u8(stack.end + bit / 8)? >> (bit % 8) & 1 != 0
             }
-            _ => as_reference.value.as_ref().is_ok_and(|value| value.object().is_some()),
+            _ => as_reference
+                .value
+                .as_ref()
+                .is_ok_and(|value| value.object().is_some()),
         };
-        Ok(if is_reference { as_reference } else { Slot::new(SlotKind::Operand, index, Ok(Value::Raw(raw)), Location::Memory(address)) })
+        Ok(if is_reference {
+            as_reference
+        } else {
+            Slot::new(
+                SlotKind::Operand,
+                index,
+                Ok(Value::Raw(raw)),
+                Location::Memory(address),
+            )
+        })
     }
 }

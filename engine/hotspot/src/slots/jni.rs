@@ -26,7 +26,9 @@ impl Layout {
             handles: tables.field("JNIHandleBlock::_handles")?,
             top: tables.field("JNIHandleBlock::_top")?,
             next: tables.field("JNIHandleBlock::_next")?,
-            capacity: tables.constant("JNIHandleBlock::block_size_in_oops")?.clamp(1, 1024) as u64,
+            capacity: tables
+                .constant("JNIHandleBlock::block_size_in_oops")?
+                .clamp(1, 1024) as u64,
         })
     }
 }
@@ -37,15 +39,24 @@ impl Reader<'_> {
         let memory = self.vm.heap.memory();
         let mut places = Vec::new();
         // A compiled wrapper passes each reference argument as a handle into its own frame.
-        if let (Some(maps), Some(blob), true) = (&walker.code.oop_maps, &self.frame.site.blob, self.is_innermost) {
+        if let (Some(maps), Some(blob), true) = (
+            &walker.code.oop_maps,
+            &self.frame.site.blob,
+            self.is_innermost,
+        ) {
             for entry in maps.at(memory, blob, self.frame.at.pc)? {
                 if let OopMapEntry::Oop { offset } = entry {
                     places.push(self.frame.at.unextended_sp + offset);
                 }
             }
         }
-        let reference = |index: usize, place| self.reference(SlotKind::JniLocal, index as u32, place, false);
-        let mut slots: Vec<Slot> = places.into_iter().enumerate().map(|(index, place)| reference(index, place)).collect();
+        let reference =
+            |index: usize, place| self.reference(SlotKind::JniLocal, index as u32, place, false);
+        let mut slots: Vec<Slot> = places
+            .into_iter()
+            .enumerate()
+            .map(|(index, place)| reference(index, place))
+            .collect();
         // Each `PushLocalFrame` starts a chain of blocks, which links to the chain before it.
         let (mut chain, mut blocks) = (self.handle_block()?, 0);
         while let Some(first) = chain.non_null() {
@@ -54,7 +65,11 @@ impl Reader<'_> {
             while let Some(block) = next.non_null() {
                 blocks += 1;
                 if blocks > MAX_BLOCKS {
-                    return Err(Error::corrupt("the JNI references", first, "their blocks form a cycle"));
+                    return Err(Error::corrupt(
+                        "the JNI references",
+                        first,
+                        "their blocks form a cycle",
+                    ));
                 }
                 let used = layout.top.unsigned(memory, block)?.min(layout.capacity);
                 for place in (0..used).map(|index| layout.handles.at(block) + index * WORD) {
@@ -63,7 +78,11 @@ impl Reader<'_> {
                         slots.push(reference(slots.len(), place));
                     }
                 }
-                next = if used == layout.capacity { layout.next.pointer(memory, block)? } else { Address::NULL };
+                next = if used == layout.capacity {
+                    layout.next.pointer(memory, block)?
+                } else {
+                    Address::NULL
+                };
             }
         }
         slots.retain(|slot| slot.value != Ok(Value::Reference(None)));
@@ -73,13 +92,19 @@ impl Reader<'_> {
     /// The handles in use while this frame's native code runs. A call back into Java puts them aside.
     fn handle_block(&self) -> Result<Address> {
         let memory = self.vm.heap.memory();
-        let Some(host) = self.host.filter(|_| self.frame.chunk.is_none()) else { return Ok(Address::NULL) };
+        let Some(host) = self.host.filter(|_| self.frame.chunk.is_none()) else {
+            return Ok(Address::NULL);
+        };
         match self.callees.last() {
             None => self.vm.slot_layout.jni.active.pointer(memory, host.address),
             Some(callee) if callee.site.kind == SiteKind::CallStub => {
                 let wrapper = self.vm.walker.call_wrapper(callee)?;
                 if CALL_WRAPPER_THREAD.pointer(memory, wrapper)? != host.address {
-                    return Err(Error::corrupt("the call into Java", wrapper, "it belongs to another thread"));
+                    return Err(Error::corrupt(
+                        "the call into Java",
+                        wrapper,
+                        "it belongs to another thread",
+                    ));
                 }
                 CALL_WRAPPER_HANDLES.pointer(memory, wrapper)
             }

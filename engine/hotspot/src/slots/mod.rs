@@ -64,14 +64,38 @@ fn or_unavailable(kind: SlotKind, slots: Result<Vec<Slot>>) -> Vec<Slot> {
 }
 
 impl HotSpot {
-    fn reader<'a>(&'a self, host: Option<&'a JavaThread>, frames: &'a [Frame<'a>], index: usize, depth: usize) -> Option<Reader<'a>> {
+    fn reader<'a>(
+        &'a self,
+        host: Option<&'a JavaThread>,
+        frames: &'a [Frame<'a>],
+        index: usize,
+        depth: usize,
+    ) -> Option<Reader<'a>> {
         let frame = &frames[index];
-        Some(Reader { vm: self, host, callees: &frames[..index], frame, scope: frame.site.scopes.get(depth)?, is_innermost: depth == 0 })
+        Some(Reader {
+            vm: self,
+            host,
+            callees: &frames[..index],
+            frame,
+            scope: frame.site.scopes.get(depth)?,
+            is_innermost: depth == 0,
+        })
     }
 
     /// The slots of the method `depth` levels out in `frames[index]`, without any monitor slot for `awaited`.
-    pub(crate) fn slots(&self, host: Option<&JavaThread>, frames: &[Frame<'_>], index: usize, depth: usize, detail: Detail, awaited: Option<Object>) -> Vec<Slot> {
-        let Some(reader) = self.reader(host, frames, index, depth).filter(|_| detail > Detail::Frames) else {
+    pub(crate) fn slots(
+        &self,
+        host: Option<&JavaThread>,
+        frames: &[Frame<'_>],
+        index: usize,
+        depth: usize,
+        detail: Detail,
+        awaited: Option<Object>,
+    ) -> Vec<Slot> {
+        let Some(reader) = self
+            .reader(host, frames, index, depth)
+            .filter(|_| detail > Detail::Frames)
+        else {
             return Vec::new();
         };
         let mut slots = Vec::new();
@@ -79,8 +103,13 @@ impl HotSpot {
             slots.extend(or_unavailable(SlotKind::Local, reader.locals()));
             slots.extend(or_unavailable(SlotKind::Operand, reader.operands()));
         }
-        let is_held = |slot: &Slot| awaited.is_none() || slot.value != Ok(Value::Reference(awaited));
-        slots.extend(or_unavailable(SlotKind::Monitor, reader.monitors()).into_iter().filter(is_held));
+        let is_held =
+            |slot: &Slot| awaited.is_none() || slot.value != Ok(Value::Reference(awaited));
+        slots.extend(
+            or_unavailable(SlotKind::Monitor, reader.monitors())
+                .into_iter()
+                .filter(is_held),
+        );
         if detail == Detail::Slots && reader.scope.method.is_native {
             slots.extend(or_unavailable(SlotKind::JniLocal, reader.jni_locals()));
         }
@@ -88,8 +117,16 @@ impl HotSpot {
     }
 
     /// Whether that method holds or enters a monitor that the compiler has not done away with.
-    pub(crate) fn has_real_monitor(&self, host: &JavaThread, frames: &[Frame<'_>], index: usize, depth: usize) -> bool {
-        let monitors = self.reader(Some(host), frames, index, depth).and_then(|reader| reader.monitors().ok());
+    pub(crate) fn has_real_monitor(
+        &self,
+        host: &JavaThread,
+        frames: &[Frame<'_>],
+        index: usize,
+        depth: usize,
+    ) -> bool {
+        let monitors = self
+            .reader(Some(host), frames, index, depth)
+            .and_then(|reader| reader.monitors().ok());
         monitors.is_some_and(|monitors| monitors.iter().any(|slot| slot.value.is_ok()))
     }
 }
@@ -101,7 +138,11 @@ impl Reader<'_> {
 
     fn locals(&self) -> Result<Vec<Slot>> {
         let declared = self.declarations()?;
-        let mut slots = if self.is_interpreted() { self.interpreted_locals(&declared)? } else { self.compiled_locals(&declared)? };
+        let mut slots = if self.is_interpreted() {
+            self.interpreted_locals(&declared)?
+        } else {
+            self.compiled_locals(&declared)?
+        };
         for slot in &mut slots {
             if let Some(declared) = declared.get(slot.index as usize) {
                 (slot.name, slot.type_name) = (declared.name.clone(), declared.type_name.clone());
@@ -111,11 +152,19 @@ impl Reader<'_> {
     }
 
     fn operands(&self) -> Result<Vec<Slot>> {
-        if self.is_interpreted() { self.interpreted_operands() } else { self.compiled_operands() }
+        if self.is_interpreted() {
+            self.interpreted_operands()
+        } else {
+            self.compiled_operands()
+        }
     }
 
     fn monitors(&self) -> Result<Vec<Slot>> {
-        if self.is_interpreted() { self.interpreted_monitors() } else { self.compiled_monitors() }
+        if self.is_interpreted() {
+            self.interpreted_monitors()
+        } else {
+            self.compiled_monitors()
+        }
     }
 
     /// What each local holds at this bytecode: its type from the flow of stores, refined and named by the class's
@@ -123,33 +172,68 @@ impl Reader<'_> {
     fn declarations(&self) -> Result<Vec<Declared>> {
         let (methods, method) = (&self.vm.walker.code.methods, &self.scope.method);
         let names = methods.stacks.method(method.id);
-        let mut declared = vec![Declared::default(); method.max_locals.max(method.parameter_slots) as usize];
+        let mut declared =
+            vec![Declared::default(); method.max_locals.max(method.parameter_slots) as usize];
         let mut on_entry = Vec::new();
         if !method.is_static {
-            on_entry.push(Declared { name: Some("this".into()), type_name: Some(names.class.clone()), kind: Some(Kind::Reference) });
+            on_entry.push(Declared {
+                name: Some("this".into()),
+                type_name: Some(names.class.clone()),
+                kind: Some(Kind::Reference),
+            });
         }
         for parameter in Kind::parameters(&names.descriptor) {
             let kind = Kind::of(parameter);
-            on_entry.push(Declared { name: None, type_name: Some(Kind::spell(parameter).into()), kind });
+            on_entry.push(Declared {
+                name: None,
+                type_name: Some(Kind::spell(parameter).into()),
+                kind,
+            });
             on_entry.extend((1..kind.map_or(1, Kind::slots)).map(|_| Declared::default()));
         }
-        let code = self.vm.heap.memory().bytes(method.bytecodes.start, (method.bytecodes.end - method.bytecodes.start) as usize)?;
+        let code = self.vm.heap.memory().bytes(
+            method.bytecodes.start,
+            (method.bytecodes.end - method.bytecodes.start) as usize,
+        )?;
         let mut entry = vec![flow::Local::Unset; declared.len()];
         for (local, parameter) in entry.iter_mut().zip(&on_entry) {
-            *local = parameter.kind.map_or(flow::Local::Unset, flow::Local::Argument);
+            *local = parameter
+                .kind
+                .map_or(flow::Local::Unset, flow::Local::Argument);
         }
-        let locals = if method.is_native { Some(entry) } else { flow::locals_at(&code, &methods.handlers(method)?, entry, self.scope.bci) };
-        let locals = locals.ok_or_else(|| Error::corrupt("the bytecodes", method.bytecodes.start, "they can't be followed, as when a debugger has set a breakpoint in them"))?;
+        let locals = if method.is_native {
+            Some(entry)
+        } else {
+            flow::locals_at(&code, &methods.handlers(method)?, entry, self.scope.bci)
+        };
+        let locals = locals.ok_or_else(|| {
+            Error::corrupt(
+                "the bytecodes",
+                method.bytecodes.start,
+                "they can't be followed, as when a debugger has set a breakpoint in them",
+            )
+        })?;
         for (index, local) in locals.into_iter().enumerate() {
             declared[index] = match local {
                 flow::Local::Unset => continue,
                 flow::Local::Argument(_) => on_entry[index].clone(),
-                flow::Local::Stored(kind) => Declared { name: None, type_name: Some(kind.name().into()), kind: Some(kind) },
+                flow::Local::Stored(kind) => Declared {
+                    name: None,
+                    type_name: Some(kind.name().into()),
+                    kind: Some(kind),
+                },
             };
         }
         for variable in methods.variables(method, self.scope.bci)? {
-            if let Some(local) = declared.get_mut(variable.slot as usize).filter(|local| local.kind.is_some()) {
-                *local = Declared { name: Some(variable.name), type_name: Some(Kind::spell(&variable.descriptor).into()), kind: Kind::of(&variable.descriptor) };
+            if let Some(local) = declared
+                .get_mut(variable.slot as usize)
+                .filter(|local| local.kind.is_some())
+            {
+                *local = Declared {
+                    name: Some(variable.name),
+                    type_name: Some(Kind::spell(&variable.descriptor).into()),
+                    kind: Kind::of(&variable.descriptor),
+                };
             }
         }
         Ok(declared)
@@ -160,7 +244,10 @@ impl Reader<'_> {
         let (heap, walker) = (&self.vm.heap, &self.vm.walker);
         let mut stale = false;
         let mut read = || {
-            let rewritten = self.frame.chunk.map_or(Ok(false), |chunk| walker.has_bitmap(chunk))?;
+            let rewritten = self
+                .frame
+                .chunk
+                .map_or(Ok(false), |chunk| walker.has_bitmap(chunk))?;
             let object = if narrow || (rewritten && heap.compressed_oops()) {
                 heap.decode_narrow(heap.memory().u32(address)?)?
             } else {
@@ -173,7 +260,10 @@ impl Reader<'_> {
             Ok::<_, Error>(Value::Reference(object))
         };
         let value = read().map_err(|error| error.to_string().into());
-        Slot { stale, ..Slot::new(kind, index, value, Location::Memory(address)) }
+        Slot {
+            stale,
+            ..Slot::new(kind, index, value, Location::Memory(address))
+        }
     }
 
     /// The value of a known type at `address` in this frame.
@@ -184,6 +274,12 @@ impl Reader<'_> {
             Some(8) => memory.u64(address),
             Some(_) => memory.u32(address).map(u64::from),
         };
-        Slot::new(kind, index, bits.map(|bits| value_kind.value(bits)).map_err(|fault| fault.to_string().into()), Location::Memory(address))
+        Slot::new(
+            kind,
+            index,
+            bits.map(|bits| value_kind.value(bits))
+                .map_err(|fault| fault.to_string().into()),
+            Location::Memory(address),
+        )
     }
 }

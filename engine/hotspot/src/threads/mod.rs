@@ -76,16 +76,39 @@ struct EntryLayout {
 impl EntryLayout {
     /// Derived from the VM's own code, since no table lists it. `None` if no continuation has ever run.
     fn derive(walker: &Walker, tables: &Tables) -> Result<Option<Self>> {
-        let Some(class) = walker.heap.boot_class(CONTINUATION)? else { return Ok(None) };
-        let code_of = |role| walker.code.methods.code_of(class, role)?.map(|code| walker.code.blob(code)).transpose();
-        let (Some(enter), Some(freeze)) = (code_of(Role::EnterSpecial)?, code_of(Role::Freeze)?) else { return Ok(None) };
-        let code = walker.memory().bytes(freeze.code.start, (freeze.code.end - freeze.code.start).min(MAX_YIELD_CODE) as usize)?;
+        let Some(class) = walker.heap.boot_class(CONTINUATION)? else {
+            return Ok(None);
+        };
+        let code_of = |role| {
+            walker
+                .code
+                .methods
+                .code_of(class, role)?
+                .map(|code| walker.code.blob(code))
+                .transpose()
+        };
+        let (Some(enter), Some(freeze)) = (code_of(Role::EnterSpecial)?, code_of(Role::Freeze)?)
+        else {
+            return Ok(None);
+        };
+        let code = walker.memory().bytes(
+            freeze.code.start,
+            (freeze.code.end - freeze.code.start).min(MAX_YIELD_CODE) as usize,
+        )?;
         let thread_size = tables.size("JavaThread")?;
         match walker.cpu.continuation_entry_offset(&code) {
-            Some(offset) if offset < thread_size && continuation_entry::FRAME_BYTES.contains(&enter.frame_bytes) => {
-                Ok(Some(Self { innermost: Field::unlisted(offset, 8), frame_bytes: enter.frame_bytes }))
+            Some(offset)
+                if offset < thread_size
+                    && continuation_entry::FRAME_BYTES.contains(&enter.frame_bytes) =>
+            {
+                Ok(Some(Self {
+                    innermost: Field::unlisted(offset, 8),
+                    frame_bytes: enter.frame_bytes,
+                }))
             }
-            _ => Err(Error::unsupported("this JVM mounts continuations in a way that jweft doesn't know")),
+            _ => Err(Error::unsupported(
+                "this JVM mounts continuations in a way that jweft doesn't know",
+            )),
         }
     }
 }
@@ -128,7 +151,10 @@ impl Threads {
             current: tables.find_field("JavaThread::_vthread"),
             anchor: tables.field("JavaThread::_anchor")?,
             state: Field::unlisted(tables.field("JavaThread::_thread_state")?.offset, 4),
-            states: STATES.iter().filter_map(|&(constant, name)| Some((tables.find_constant(constant)?, name))).collect(),
+            states: STATES
+                .iter()
+                .filter_map(|&(constant, name)| Some((tables.find_constant(constant)?, name)))
+                .collect(),
             deoptimizing: tables.find_field("JavaThread::_vframe_array_head"),
             entries: EntryLayout::derive(walker, tables)?,
         };
@@ -142,10 +168,26 @@ impl Threads {
         }
         let mut by_object = FxHashMap::default();
         for (index, thread) in all.iter().enumerate() {
-            by_object.extend(thread.object().into_iter().chain(thread.carries).map(|object| (object, index)));
+            by_object.extend(
+                thread
+                    .object()
+                    .into_iter()
+                    .chain(thread.carries)
+                    .map(|object| (object, index)),
+            );
         }
-        let by_address = all.iter().enumerate().map(|(index, thread)| (thread.address, index)).collect();
-        Ok(Self { all, layout, by_object, by_address, gaps })
+        let by_address = all
+            .iter()
+            .enumerate()
+            .map(|(index, thread)| (thread.address, index))
+            .collect();
+        Ok(Self {
+            all,
+            layout,
+            by_object,
+            by_address,
+            gaps,
+        })
     }
 
     /// The `JavaThread` of a platform thread, or the carrier of a virtual one.
@@ -163,47 +205,97 @@ impl Threads {
 impl Reader<'_> {
     fn thread(&self, address: Address) -> Result<JavaThread> {
         let (memory, heap) = (self.walker.memory(), &*self.walker.heap);
-        let handle = |field: Field| field.pointer(memory, address)?.non_null().map_or(Ok(None), |slot| heap.oop_handle(slot));
-        let object = if self.object_is_handle { handle(self.object) } else { heap.oop_handle(self.object.at(address)) };
+        let handle = |field: Field| {
+            field
+                .pointer(memory, address)?
+                .non_null()
+                .map_or(Ok(None), |slot| heap.oop_handle(slot))
+        };
+        let object = if self.object_is_handle {
+            handle(self.object)
+        } else {
+            heap.oop_handle(self.object.at(address))
+        };
         let raw_state = self.state.signed(memory, address)?;
-        let state = self.states.iter().find(|state| state.0 == raw_state).map(|state| state.1);
+        let state = self
+            .states
+            .iter()
+            .find(|state| state.0 == raw_state)
+            .map(|state| state.1);
         let base = self.layout.stack_base.pointer(memory, address)?;
         let stack = base - self.layout.stack_size.unsigned(memory, address)?..base;
         let os_thread = self.layout.os_thread.pointer(memory, address)?.non_null();
-        let tid = os_thread.map(|os_thread| self.layout.tid.unsigned(memory, os_thread)).transpose()?.map(|tid| tid as u32);
+        let tid = os_thread
+            .map(|os_thread| self.layout.tid.unsigned(memory, os_thread))
+            .transpose()?
+            .map(|tid| tid as u32);
         let mut view = OsThreadView {
-            os_tid: tid.map(|tid| self.walker.process.thread_on(tid, stack.clone()).map_or(tid, |thread| thread.tid)),
+            os_tid: tid.map(|tid| {
+                self.walker
+                    .process
+                    .thread_on(tid, stack.clone())
+                    .map_or(tid, |thread| thread.tid)
+            }),
             stack,
             anchor: self.anchor.at(address),
             is_in_java: state == Some("IN_JAVA"),
             is_blocked: matches!(state, Some("BLOCKED" | "NEW" | "UNINITIALIZED")),
-            is_deoptimizing: self.deoptimizing.map_or(Ok(0), |field| field.unsigned(memory, address))? != 0,
+            is_deoptimizing: self
+                .deoptimizing
+                .map_or(Ok(0), |field| field.unsigned(memory, address))?
+                != 0,
             entries: Vec::new(),
         };
         // `Thread.currentThread()` changes just before a continuation is entered and just after it is left.
         let current = self.current.and_then(|field| handle(field).ok()?);
-        let mut carries = current.filter(|&current| object.as_ref().is_ok_and(|object| *object != Some(current)));
+        let mut carries =
+            current.filter(|&current| object.as_ref().is_ok_and(|object| *object != Some(current)));
         if let Some(layout) = &self.entries {
             self.entries(layout, address, &mut view)?;
-            if let Some(entry) = view.entries.iter_mut().find(|entry| entry.is_virtual_thread) {
+            if let Some(entry) = view
+                .entries
+                .iter_mut()
+                .find(|entry| entry.is_virtual_thread)
+            {
                 match carries {
                     // An entry is linked before it is filled, so the thread's own word is the safer one.
-                    Some(thread) => entry.continuation = self.library.thread(heap, thread)?.continuation,
+                    Some(thread) => {
+                        entry.continuation = self.library.thread(heap, thread)?.continuation
+                    }
                     // A virtual thread may pose as its carrier for a moment.
-                    None => carries = entry.continuation.and_then(|it| self.library.thread_of_continuation(heap, it).ok()?),
+                    None => {
+                        carries = entry
+                            .continuation
+                            .and_then(|it| self.library.thread_of_continuation(heap, it).ok()?)
+                    }
                 }
             }
         }
-        Ok(JavaThread { address, object, carries, state, view })
+        Ok(JavaThread {
+            address,
+            object,
+            carries,
+            state,
+            view,
+        })
     }
 
-    fn entries(&self, layout: &EntryLayout, thread: Address, view: &mut OsThreadView) -> Result<()> {
+    fn entries(
+        &self,
+        layout: &EntryLayout,
+        thread: Address,
+        view: &mut OsThreadView,
+    ) -> Result<()> {
         let memory = self.walker.memory();
         let mut floor = view.stack.start;
         let mut next = layout.innermost.pointer(memory, thread)?;
         while let Some(entry) = next.non_null() {
             if !(floor..view.stack.end).contains(&entry) || view.entries.len() == limits::NESTING {
-                return Err(Error::corrupt("the continuation's entry", entry, "it is not in its thread's stack"));
+                return Err(Error::corrupt(
+                    "the continuation's entry",
+                    entry,
+                    "it is not in its thread's stack",
+                ));
             }
             floor = entry + layout.frame_bytes;
             next = continuation_entry::PARENT.pointer(memory, entry)?;

@@ -28,7 +28,10 @@ const ROLES: [(&str, ThreadRole); 13] = [
 ];
 
 fn role(name: Option<&str>) -> Option<ThreadRole> {
-    ROLES.iter().find(|(prefix, _)| name.is_some_and(|name| name.starts_with(prefix))).map(|entry| entry.1)
+    ROLES
+        .iter()
+        .find(|(prefix, _)| name.is_some_and(|name| name.starts_with(prefix)))
+        .map(|entry| entry.1)
 }
 
 impl HotSpot {
@@ -37,7 +40,9 @@ impl HotSpot {
         let guard = self.guard_bytes()?;
         let mut stacks = Vec::new();
         for thread in &threads.all {
-            let Some(os_tid) = thread.view.os_tid else { continue };
+            let Some(os_tid) = thread.view.os_tid else {
+                continue;
+            };
             let name = String::from(self.platform_thread(thread)?.name);
             let compiler = role(Some(&name)).filter(|&role| role == ThreadRole::Compiler);
             stacks.push(OsStack {
@@ -51,7 +56,13 @@ impl HotSpot {
             });
         }
         let known: rustc_hash::FxHashSet<u32> = stacks.iter().map(|stack| stack.os_tid).collect();
-        for thread in self.walker.process.threads().iter().filter(|thread| !known.contains(&thread.tid)) {
+        for thread in self
+            .walker
+            .process
+            .threads()
+            .iter()
+            .filter(|thread| !known.contains(&thread.tid))
+        {
             self.heap.memory().check_cancelled()?;
             stacks.extend(self.unlisted_stack(thread.tid)?);
         }
@@ -62,7 +73,10 @@ impl HotSpot {
     fn guard_bytes(&self) -> Result<u64> {
         let mut bytes = 0u64;
         for name in ["StackRedPages", "StackYellowPages", "StackReservedPages"] {
-            let pages = self.tables.find_flag(name).map_or(Ok(0), |flag| self.heap.memory().u32(flag))?;
+            let pages = self
+                .tables
+                .find_flag(name)
+                .map_or(Ok(0), |flag| self.heap.memory().u32(flag))?;
             bytes += u64::from(pages) * GUARD_UNIT;
         }
         Ok(bytes)
@@ -71,21 +85,54 @@ impl HotSpot {
     /// The stack of one of the VM's threads that runs no Java code. No table leads to their list, but each was
     /// started with its `Thread` as the argument, which the C library keeps at the top of its stack.
     fn unlisted_stack(&self, os_tid: u32) -> Result<Option<OsStack>> {
-        let (process, memory, layout) = (&self.walker.process, self.heap.memory(), &self.threads()?.layout);
-        let Some(sp) = process.registers(os_tid).and_then(|registers| registers.sp()) else { return Ok(None) };
-        let Some(mapping) = process.mapping_at(sp) else { return Ok(None) };
+        let (process, memory, layout) = (
+            &self.walker.process,
+            self.heap.memory(),
+            &self.threads()?.layout,
+        );
+        let Some(sp) = process
+            .registers(os_tid)
+            .and_then(|registers| registers.sp())
+        else {
+            return Ok(None);
+        };
+        let Some(mapping) = process.mapping_at(sp) else {
+            return Ok(None);
+        };
         let own_stack = |thread: Address| {
             let base = layout.stack_base.pointer(memory, thread).ok()?;
             let range = base - layout.stack_size.unsigned(memory, thread).ok()?..base;
-            let fits = range.contains(&sp) && base <= mapping.end && range.start + 64 * GUARD_UNIT >= mapping.start;
-            (fits && layout.tid.unsigned(memory, layout.os_thread.pointer(memory, thread).ok()?).is_ok()).then_some((thread, range))
+            let fits = range.contains(&sp)
+                && base <= mapping.end
+                && range.start + 64 * GUARD_UNIT >= mapping.start;
+            (fits
+                && layout
+                    .tid
+                    .unsigned(memory, layout.os_thread.pointer(memory, thread).ok()?)
+                    .is_ok())
+            .then_some((thread, range))
         };
-        let words = (1..=DESCRIPTOR_BYTES / WORD).filter_map(|index| memory.pointer(mapping.end - index * WORD).ok());
-        let mut pointers = words.filter(|&word| word.0 % WORD == 0 && !(mapping.start..mapping.end).contains(&word) && process.mapping_at(word).is_some());
-        let Some((thread, range)) = pointers.find_map(own_stack) else { return Ok(None) };
+        let words = (1..=DESCRIPTOR_BYTES / WORD)
+            .filter_map(|index| memory.pointer(mapping.end - index * WORD).ok());
+        let mut pointers = words.filter(|&word| {
+            word.0 % WORD == 0
+                && !(mapping.start..mapping.end).contains(&word)
+                && process.mapping_at(word).is_some()
+        });
+        let Some((thread, range)) = pointers.find_map(own_stack) else {
+            return Ok(None);
+        };
         // Not every such thread is a NamedThread, so the field counts only if it leads to a plausible name.
-        let name = self.tables.find_field("NamedThread::_name").and_then(|field| text(memory, field.at(thread)).ok()?);
-        let name = name.filter(|name| name.len() > 3 && name.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()));
+        let name = self
+            .tables
+            .find_field("NamedThread::_name")
+            .and_then(|field| text(memory, field.at(thread)).ok()?);
+        let name = name.filter(|name| {
+            name.len() > 3
+                && name
+                    .bytes()
+                    .all(|byte| byte == b' ' || byte.is_ascii_graphic())
+        });
         Ok(Some(OsStack {
             os_tid,
             role: role(name.as_deref()).unwrap_or(ThreadRole::Vm),
