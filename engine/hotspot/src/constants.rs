@@ -8,6 +8,9 @@ pub const WORD: u64 = 8;
 /// The saved frame pointer and the return address, which lie at the high end of every frame.
 pub const LINKAGE: u64 = 2 * WORD;
 
+/// The unit in which compiled code numbers the slots of its frame.
+pub const SLOT_BYTES: u64 = 4;
+
 /// In a code heap's segment map, a segment that no block uses. A block found through the map must cover the pc.
 pub const FREE_SEGMENT: u8 = 0xff;
 

@@ -14,6 +14,7 @@ mod cpu;
 mod frames;
 mod heap;
 mod method;
+mod monitor;
 mod slots;
 mod stack;
 mod stream;
@@ -34,7 +35,7 @@ pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
         return Ok(None);
     };
     let tables = tables::Tables::read(process.memory(), &|name| libjvm.symbol(name))?;
-    Ok(Some(Box::new(vm::HotSpot::new(
+    Ok(Some(Box::new(vm::Handle::open(
         process.clone(),
         Rc::new(tables),
     )?)))

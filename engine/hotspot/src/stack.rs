@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use jweft_model::{
     Activation, Detail, End, Error, FrameId, Heap, Object, Pin, PinReason, Result, State, Step,
-    Thread, Vm, Wait, Walk,
+    Thread, Wait, Walk,
 };
 use jweft_target::{Address, Registers};
 
@@ -130,14 +130,14 @@ impl HotSpot {
             }
             segment.end
         };
-        thread.stack = Some(self.stacks().intern(&frames, End::from(end)));
+        thread.stack = Some(self.interned().intern(&frames, End::from(end)));
         self.scratch.set(frames);
     }
 
     pub(crate) fn walk_thread(&self, thread: &Thread, detail: Detail) -> Walk {
         let (segment, host) = self.segment(thread);
         // A thread that waits for a monitor, or in `Object.wait`, has it in a frame without holding it.
-        let awaited = match (detail > Detail::Frames).then(|| self.wait(thread)) {
+        let awaited = match (detail > Detail::Frames).then(|| self.wait_of(thread)) {
             Some(Ok(Some(Wait::Enter(object) | Wait::Notify(object)))) => Some(object),
             _ => None,
         };
@@ -153,6 +153,9 @@ impl HotSpot {
                     .find(|it| it.chunk.is_none())
                     .map(position),
             };
+            let mut slots = self
+                .slots(host, &segment.frames, index, detail, awaited)
+                .into_iter();
             for (depth, &id) in frame.site.frames.iter().enumerate() {
                 let scope = frame.site.scopes.get(depth);
                 activations.push(Activation {
@@ -163,7 +166,7 @@ impl HotSpot {
                     pc: Some(frame.at.pc),
                     extent: Some(frame.at.sp..frame.caller.sp),
                     os_position,
-                    slots: self.slots(host, &segment.frames, index, depth, detail, awaited),
+                    slots: slots.next().unwrap_or_default(),
                 });
             }
         }
@@ -188,9 +191,9 @@ impl HotSpot {
             .copied()
             .collect();
         let visible_from = |first: usize| {
-            (first..ids.len()).find(|&index| !self.stacks().frame(ids[index]).hidden)
+            (first..ids.len()).find(|&index| !self.interned().frame(ids[index]).hidden)
         };
-        let wait = self.wait(thread)?;
+        let wait = self.wait_of(thread)?;
         if matches!(wait, Some(Wait::ClassInit { .. })) {
             return pin(PinReason::ClassInitializer, visible_from(0));
         }
@@ -211,7 +214,7 @@ impl HotSpot {
             for (depth, scope) in frame.site.scopes.iter().enumerate() {
                 let method = &scope.method;
                 let is_working = method.role == Role::Plain
-                    && !PARKS.contains(&&*self.stacks().method(method.id).name);
+                    && !PARKS.contains(&&*self.interned().method(method.id).name);
                 if method.is_native && is_working && wait.is_none() {
                     return pin(PinReason::NativeCall, Some(first + depth));
                 }
@@ -236,13 +239,8 @@ impl HotSpot {
 
     /// Every frame of generated code on one OS thread, innermost first.
     fn os_frames(&self, thread: &JavaThread) -> (Vec<OsFrame>, Result<()>) {
-        let upper = self.walker.upper_frames(&thread.view);
-        let lower = thread
-            .view
-            .virtual_entry()
-            .map(|entry| self.walker.lower_frames(&thread.view, entry));
         let (mut frames, mut end) = (Vec::new(), Ok(()));
-        for segment in [Some(upper), lower].into_iter().flatten() {
+        for segment in self.walker.segments(&thread.view) {
             for frame in segment
                 .frames
                 .iter()
@@ -253,7 +251,7 @@ impl HotSpot {
                     .site
                     .frames
                     .last()
-                    .map(|&id| self.stacks().method(self.stacks().frame(id).method));
+                    .map(|&id| self.interned().method(self.interned().frame(id).method));
                 frames.push(OsFrame {
                     pc: frame.at.pc,
                     name: outermost.map_or_else(Rc::default, |method| method.name.clone()),

@@ -1,6 +1,7 @@
 //! [`Vm`] for HotSpot.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Deref;
 use std::rc::Rc;
 
 use jweft_classlib::Library;
@@ -15,6 +16,7 @@ use crate::constants::NEWEST_TESTED;
 use crate::frames::Walker;
 use crate::heap::JavaHeap;
 use crate::method::{CONTINUATION, Methods};
+use crate::monitor::{LockCache, Locks};
 use crate::slots::SlotLayout;
 use crate::stack::OsFrame;
 use crate::tables::{Tables, text};
@@ -34,11 +36,12 @@ pub struct HotSpot {
     /// The frames of the OS thread that a native unwinder last asked about.
     pub(crate) os_frames: RefCell<Option<(u32, Vec<OsFrame>, Result<()>)>>,
     description: Description,
+    locks: LockCache,
     threads: OnceCell<Threads>,
 }
 
 impl HotSpot {
-    pub fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
+    fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
         let heap = Rc::new(JavaHeap::new(process.clone(), tables.clone())?);
         let code = Code::new(
             process.clone(),
@@ -72,6 +75,7 @@ impl HotSpot {
             slot_layout: SlotLayout::new(&tables)?,
             walker: Walker::new(process.clone(), heap.clone(), &tables, code)?,
             library: Library::default(),
+            locks: LockCache::default(),
             scratch: Cell::default(),
             os_frames: RefCell::default(),
             threads: OnceCell::new(),
@@ -98,6 +102,32 @@ impl HotSpot {
             .iter()
             .for_each(|gap| self.heap.warnings().gap(gap));
         Ok(threads)
+    }
+
+    fn locks(&self) -> Locks<'_> {
+        Locks {
+            heap: &self.heap,
+            tables: &self.tables,
+            library: &self.library,
+            cache: &self.locks,
+        }
+    }
+
+    pub(crate) fn wait_of(&self, thread: &Thread) -> Result<Option<Wait>> {
+        // What a carrier's JavaThread waits for belongs to whichever thread is on top of its stack.
+        let host = self.host(thread)?;
+        let is_on_top = |host: &&JavaThread| {
+            host.view.virtual_entry().is_some() == thread.continuation.is_some()
+        };
+        if thread.continuation.is_none() && host.is_some_and(|host| !is_on_top(&host)) {
+            return Ok(None);
+        }
+        self.locks()
+            .wait(thread, host.filter(is_on_top).map(|host| host.address))
+    }
+
+    pub(crate) fn interned(&self) -> &Rc<Stacks> {
+        &self.walker.code.methods.stacks
     }
 
     fn peer(&self, object: Option<Object>) -> Result<Option<Peer>> {
@@ -147,7 +177,30 @@ impl HotSpot {
     }
 }
 
-impl Vm for HotSpot {
+/// Owns a [`HotSpot`], to which its heap refers back for what only stacks keep alive.
+pub struct Handle(Rc<HotSpot>);
+
+impl Handle {
+    pub fn open(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
+        let vm = Rc::new(HotSpot::new(process, tables)?);
+        let weak = Rc::downgrade(&vm);
+        vm.heap.set_stack_references(Box::new(move |chunk, visit| {
+            weak.upgrade()
+                .map_or(Ok(()), |vm| vm.stack_references(chunk, visit))
+        }));
+        Ok(Self(vm))
+    }
+}
+
+impl Deref for Handle {
+    type Target = HotSpot;
+
+    fn deref(&self) -> &HotSpot {
+        &self.0
+    }
+}
+
+impl Vm for Handle {
     fn description(&self) -> &Description {
         &self.description
     }
@@ -157,7 +210,7 @@ impl Vm for HotSpot {
     }
 
     fn stacks(&self) -> &Rc<Stacks> {
-        &self.walker.code.methods.stacks
+        self.interned()
     }
 
     fn platform_threads(&self) -> Result<Vec<Thread>> {
@@ -248,14 +301,12 @@ impl Vm for HotSpot {
         self.step_over(os_tid, registers)
     }
 
-    fn wait(&self, _thread: &Thread) -> Result<Option<Wait>> {
-        Ok(None)
+    fn wait(&self, thread: &Thread) -> Result<Option<Wait>> {
+        self.wait_of(thread)
     }
 
-    fn monitor(&self, _object: Object) -> Result<Monitor> {
-        Err(Error::unsupported(
-            "jweft can't read HotSpot's monitors yet",
-        ))
+    fn monitor(&self, object: Object) -> Result<Monitor> {
+        self.locks().monitor(object)
     }
 
     fn os_stacks(&self) -> Result<Vec<OsStack>> {
@@ -266,6 +317,11 @@ impl Vm for HotSpot {
         let mut facts = Vec::new();
         if let Some(host) = self.host(thread)? {
             facts.push(("java_thread", host.address.to_string()));
+            facts.extend(
+                self.heap
+                    .watermark(host.address)?
+                    .map(|watermark| ("watermark", watermark.to_string())),
+            );
             facts.extend(
                 host.state
                     .map(|state| ("java_thread_state", state.to_owned())),

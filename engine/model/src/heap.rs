@@ -146,6 +146,11 @@ pub trait Heap {
     /// Visits the objects that the VM itself keeps alive, such as JNI global references, apart from those in stacks.
     fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()>;
 
+    /// `System.identityHashCode`, if the object has ever been asked for it and the VM's record can be read.
+    fn identity_hash(&self, _object: Object) -> Result<Option<u32>> {
+        Ok(None)
+    }
+
     /// The value of an instance field.
     fn value(&self, object: Object, field: &Field) -> Result<Value> {
         let Some(size) = field.kind.size() else {

@@ -15,7 +15,7 @@ use rustc_hash::FxBuildHasher;
 
 pub use blob::{Blob, BlobKind};
 pub use nmethod::{Nmethod, ScopeValues};
-pub use oop_map::{OopMapEntry, OopMaps};
+pub use oop_map::{Home, OopMapEntry, OopMaps};
 
 use crate::method::{MethodInfo, Methods, Role};
 use crate::tables::Tables;

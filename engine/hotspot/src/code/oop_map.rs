@@ -4,19 +4,27 @@ use jweft_model::Result;
 use jweft_target::{Address, Memory};
 
 use super::Blob;
+use crate::constants::SLOT_BYTES;
 use crate::stream::{Encoding, Stream};
 use crate::tables::{Field, Tables};
 
 /// Maps in one blob, or entries in one map.
 const MAX_ENTRIES: u64 = 1 << 16;
-/// The unit in which the VM numbers stack slots.
-const SLOT_BYTES: u64 = 4;
 
-/// An entry of an oop map that is about a stack slot, given in bytes from the frame's stack pointer.
+/// Where a frame keeps a value.
+#[derive(Clone, Copy)]
+pub enum Home {
+    /// This many bytes above its stack pointer.
+    Stack(u64),
+    /// In the register with this VM number.
+    Register(u32),
+}
+
+/// An entry of an oop map.
 pub enum OopMapEntry {
-    /// It holds a full-width reference.
-    Oop { offset: u64 },
-    /// It holds the caller's value of the register with this VM number.
+    /// A reference.
+    Oop { home: Home, narrow: bool },
+    /// The caller's value of a register, at an offset from the stack pointer.
     Saved { offset: u64, register: u32 },
 }
 
@@ -32,6 +40,7 @@ pub struct OopMaps {
     map_size: u64,
     type_bits: u32,
     oop: u32,
+    narrow_oop: u32,
     saved: u32,
     derived: u32,
     /// The VM numbers registers first, then stack slots.
@@ -54,6 +63,7 @@ impl OopMaps {
             map_size: tables.find_size("ImmutableOopMap")?,
             type_bits: constant("OopMapValue::type_bits")? % 16,
             oop: constant("OopMapValue::oop_value")?,
+            narrow_oop: constant("OopMapValue::narrowoop_value")?,
             saved: constant("OopMapValue::callee_saved_value")?,
             derived: constant("OopMapValue::derived_oop_value")?,
             first_slot: constant("ConcreteRegisterImpl::number_of_registers")?
@@ -89,14 +99,23 @@ impl OopMaps {
             } else {
                 0
             };
-            let Some(slot) = (value >> self.type_bits).checked_sub(self.first_slot) else {
-                continue;
-            };
-            let offset = u64::from(slot) * SLOT_BYTES;
-            if kind == self.oop {
-                entries.push(OopMapEntry::Oop { offset });
-            } else if kind == self.saved {
-                entries.push(OopMapEntry::Saved { offset, register });
+            let number = value >> self.type_bits;
+            let home = number
+                .checked_sub(self.first_slot)
+                .map_or(Home::Register(number), |slot| {
+                    Home::Stack(u64::from(slot) * SLOT_BYTES)
+                });
+            match home {
+                _ if kind == self.oop || kind == self.narrow_oop => {
+                    entries.push(OopMapEntry::Oop {
+                        home,
+                        narrow: kind == self.narrow_oop,
+                    })
+                }
+                Home::Stack(offset) if kind == self.saved => {
+                    entries.push(OopMapEntry::Saved { offset, register })
+                }
+                _ => {}
             }
         }
         Ok(entries)

@@ -105,6 +105,14 @@ impl Walker {
         }
     }
 
+    /// All the frames of an OS thread: its virtual thread's, if it carries one, and its own.
+    pub fn segments(&self, thread: &OsThreadView) -> impl Iterator<Item = Segment<'_>> {
+        let lower = thread
+            .virtual_entry()
+            .map(|entry| self.lower_frames(thread, entry));
+        std::iter::once(self.upper_frames(thread)).chain(lower)
+    }
+
     /// The frame that a `JavaFrameAnchor` notes, if it notes one.
     fn anchored(&self, anchor: Address) -> Result<Option<Cursor>> {
         let read = || -> Result<_> {

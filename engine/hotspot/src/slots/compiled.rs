@@ -7,15 +7,13 @@ use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
 use super::{Declared, Reader, unavailable};
-use crate::code::{Nmethod, OopMapEntry, ScopeValues, SiteKind};
-use crate::constants::{LINKAGE, value_tag};
+use crate::code::{Home, Nmethod, OopMapEntry, ScopeValues, SiteKind};
+use crate::constants::{LINKAGE, SLOT_BYTES, value_tag};
 use crate::stream::Stream;
 use crate::tables::Tables;
 
 /// Values in one list: a method's locals or operands, or an object's fields.
 const MAX_VALUES: u32 = 1 << 16;
-/// The unit of a location's offset in the frame.
-const SLOT_BYTES: u64 = 4;
 
 /// How a `Location` is packed.
 pub struct Layout {
@@ -49,6 +47,15 @@ impl Layout {
             double: constant("dbl")?,
             objects_have_root_flag: tables.find_flag("ReduceAllocationMerges").is_some(),
         })
+    }
+
+    fn home(&self, location: u32) -> Home {
+        let number = location >> self.offset_shift;
+        if location & self.in_register == 0 {
+            Home::Stack(u64::from(number) * SLOT_BYTES)
+        } else {
+            Home::Register(number)
+        }
     }
 }
 
@@ -304,30 +311,32 @@ impl Reader<'_> {
             Described::Location(location) if location & layout.type_mask == layout.invalid => {
                 dead()
             }
-            Described::Location(location) => match (self.locate(*location), declared.or(own)) {
-                (Err(error), _) => unavailable(kind, index, error.to_string()),
-                (Ok(address), Some(Kind::Reference)) => self.reference(
-                    kind,
-                    index,
-                    address,
-                    location & layout.type_mask == layout.narrow_oop,
-                ),
-                (Ok(address), Some(value_kind)) => self.typed(kind, index, address, value_kind),
-                (Ok(address), None) => {
-                    let bits = self
-                        .vm
-                        .heap
-                        .memory()
-                        .u32(address)
-                        .map(|bits| Value::Raw(bits.into()));
-                    Slot::new(
+            Described::Location(location) => {
+                match (self.locate(layout.home(*location)), declared.or(own)) {
+                    (Err(error), _) => unavailable(kind, index, error.to_string()),
+                    (Ok(address), Some(Kind::Reference)) => self.reference(
                         kind,
                         index,
-                        bits.map_err(|fault| fault.to_string().into()),
-                        Location::Memory(address),
-                    )
+                        address,
+                        location & layout.type_mask == layout.narrow_oop,
+                    ),
+                    (Ok(address), Some(value_kind)) => self.typed(kind, index, address, value_kind),
+                    (Ok(address), None) => {
+                        let bits = self
+                            .vm
+                            .heap
+                            .memory()
+                            .u32(address)
+                            .map(|bits| Value::Raw(bits.into()));
+                        Slot::new(
+                            kind,
+                            index,
+                            bits.map_err(|fault| fault.to_string().into()),
+                            Location::Memory(address),
+                        )
+                    }
                 }
-            },
+            }
             Described::Int(value) => constant((*value as u32).into()),
             Described::Long(value) => constant(*value as u64),
             Described::Double(bits) => constant(*bits),
@@ -387,13 +396,51 @@ impl Reader<'_> {
         self.vm.heap.class_name(class).ok()
     }
 
-    /// Where a location's value is now.
-    fn locate(&self, location: u32) -> Result<Address> {
-        let (layout, walker) = (&self.vm.slot_layout.compiled, &self.vm.walker);
-        let number = location >> layout.offset_shift;
-        if location & layout.in_register == 0 {
-            return Ok(self.frame.at.unextended_sp + u64::from(number) * SLOT_BYTES);
+    /// The references that the collector knows this frame to hold, wherever no slot in `named` shows them: the
+    /// fields of replaced objects, temporaries, and a native method's arguments.
+    pub(super) fn other_references(&self, named: &[Vec<Slot>]) -> Result<Vec<Slot>> {
+        let (Some(maps), Some(blob), true) = (
+            &self.vm.walker.code.oop_maps,
+            &self.frame.site.blob,
+            self.frame.site.exact,
+        ) else {
+            return Ok(Vec::new());
+        };
+        let kind = if self.scope.method.is_native {
+            SlotKind::JniLocal
+        } else {
+            SlotKind::Register
+        };
+        let first = named
+            .iter()
+            .flatten()
+            .filter(|slot| slot.kind == kind)
+            .count();
+        let mut slots = Vec::new();
+        for entry in maps.at(self.vm.heap.memory(), blob, self.frame.at.pc)? {
+            let OopMapEntry::Oop { home, narrow } = entry else {
+                continue;
+            };
+            let address = self.locate(home)?;
+            if !named
+                .iter()
+                .flatten()
+                .any(|slot| slot.location == Location::Memory(address))
+            {
+                let slot = self.reference(kind, (first + slots.len()) as u32, address, narrow);
+                slots.extend((slot.value != Ok(Value::Reference(None))).then_some(slot));
+            }
         }
+        Ok(slots)
+    }
+
+    /// Where a value is now.
+    fn locate(&self, home: Home) -> Result<Address> {
+        let walker = &self.vm.walker;
+        let number = match home {
+            Home::Stack(offset) => return Ok(self.frame.at.unextended_sp + offset),
+            Home::Register(number) => number,
+        };
         // Java methods keep no register for their callers but the frame pointer. Stubs say which others they saved.
         let stub = self
             .callees

@@ -4,9 +4,11 @@ use jweft_model::{Error, Heap, Result, Slot, SlotKind, Value};
 use jweft_target::Address;
 
 use super::Reader;
-use crate::code::{OopMapEntry, SiteKind};
+use crate::code::SiteKind;
 use crate::constants::{CALL_WRAPPER_HANDLES, CALL_WRAPPER_THREAD, WORD};
+use crate::heap::Place;
 use crate::tables::{Field, Tables};
+use crate::threads::JavaThread;
 
 /// Blocks of handles that one native method may have: two million references.
 const MAX_BLOCKS: usize = 1 << 16;
@@ -35,30 +37,13 @@ impl Layout {
 
 impl Reader<'_> {
     pub(super) fn jni_locals(&self) -> Result<Vec<Slot>> {
-        let (walker, layout) = (&self.vm.walker, &self.vm.slot_layout.jni);
-        let memory = self.vm.heap.memory();
-        let mut places = Vec::new();
-        // A compiled wrapper passes each reference argument as a handle into its own frame.
-        if let (Some(maps), Some(blob), true) = (
-            &walker.code.oop_maps,
-            &self.frame.site.blob,
-            self.is_innermost,
-        ) {
-            for entry in maps.at(memory, blob, self.frame.at.pc)? {
-                if let OopMapEntry::Oop { offset } = entry {
-                    places.push(self.frame.at.unextended_sp + offset);
-                }
-            }
-        }
-        let reference =
-            |index: usize, place| self.reference(SlotKind::JniLocal, index as u32, place, false);
-        let mut slots: Vec<Slot> = places
-            .into_iter()
-            .enumerate()
-            .map(|(index, place)| reference(index, place))
-            .collect();
+        let (memory, layout) = (self.vm.heap.memory(), &self.vm.slot_layout.jni);
+        let Some(host) = self.host.filter(|_| self.frame.chunk.is_none()) else {
+            return Ok(Vec::new());
+        };
+        let mut slots = Vec::new();
         // Each `PushLocalFrame` starts a chain of blocks, which links to the chain before it.
-        let (mut chain, mut blocks) = (self.handle_block()?, 0);
+        let (mut chain, mut blocks) = (self.handle_block(host)?, 0);
         while let Some(first) = chain.non_null() {
             chain = memory.pointer(layout.next.at(first) + WORD)?;
             let mut next = first;
@@ -75,7 +60,13 @@ impl Reader<'_> {
                 for place in (0..used).map(|index| layout.handles.at(block) + index * WORD) {
                     // A deleted handle is null, or a tagged link in the block's free list.
                     if memory.u64(place)? & 1 == 0 {
-                        slots.push(reference(slots.len(), place));
+                        slots.push(self.reference_in(
+                            Place::Handles(host.address),
+                            SlotKind::JniLocal,
+                            slots.len() as u32,
+                            place,
+                            false,
+                        ));
                     }
                 }
                 next = if used == layout.capacity {
@@ -90,11 +81,9 @@ impl Reader<'_> {
     }
 
     /// The handles in use while this frame's native code runs. A call back into Java puts them aside.
-    fn handle_block(&self) -> Result<Address> {
+    fn handle_block(&self, host: &JavaThread) -> Result<Address> {
         let memory = self.vm.heap.memory();
-        let Some(host) = self.host.filter(|_| self.frame.chunk.is_none()) else {
-            return Ok(Address::NULL);
-        };
+
         match self.callees.last() {
             None => self.vm.slot_layout.jni.active.pointer(memory, host.address),
             Some(callee) if callee.site.kind == SiteKind::CallStub => {

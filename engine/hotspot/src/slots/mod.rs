@@ -6,12 +6,16 @@ mod interpreted;
 mod jni;
 
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use jweft_model::{Detail, Error, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value};
 use jweft_target::Address;
+use rustc_hash::FxHashMap;
 
 use crate::code::{Scope, SiteKind};
-use crate::frames::Frame;
+use crate::frames::{Frame, push};
+use crate::heap::Place;
 use crate::tables::{Field, Tables};
 use crate::threads::JavaThread;
 use crate::vm::HotSpot;
@@ -21,6 +25,8 @@ pub struct SlotLayout {
     monitor_object: Field,
     compiled: compiled::Layout,
     jni: jni::Layout,
+    /// By the address of a bytecode.
+    declarations: RefCell<FxHashMap<Address, Rc<[Declared]>>>,
 }
 
 impl SlotLayout {
@@ -30,6 +36,7 @@ impl SlotLayout {
             monitor_object: tables.field("BasicObjectLock::_obj")?,
             compiled: compiled::Layout::new(tables)?,
             jni: jni::Layout::new(tables)?,
+            declarations: RefCell::default(),
         })
     }
 }
@@ -42,15 +49,13 @@ struct Reader<'a> {
     callees: &'a [Frame<'a>],
     frame: &'a Frame<'a>,
     scope: &'a Scope,
-    /// Whether no method is inlined into this one here.
-    is_innermost: bool,
 }
 
 /// A local variable's declaration, as far as it is known.
 #[derive(Clone, Default)]
 struct Declared {
-    name: Option<std::rc::Rc<str>>,
-    type_name: Option<std::rc::Rc<str>>,
+    name: Option<Rc<str>>,
+    type_name: Option<Rc<str>>,
     kind: Option<Kind>,
 }
 
@@ -78,42 +83,83 @@ impl HotSpot {
             callees: &frames[..index],
             frame,
             scope: frame.site.scopes.get(depth)?,
-            is_innermost: depth == 0,
         })
     }
 
-    /// The slots of the method `depth` levels out in `frames[index]`, without any monitor slot for `awaited`.
+    /// The slots of each method in `frames[index]`, without any monitor slot for `awaited`.
     pub(crate) fn slots(
         &self,
         host: Option<&JavaThread>,
         frames: &[Frame<'_>],
         index: usize,
-        depth: usize,
         detail: Detail,
         awaited: Option<Object>,
-    ) -> Vec<Slot> {
-        let Some(reader) = self
-            .reader(host, frames, index, depth)
-            .filter(|_| detail > Detail::Frames)
-        else {
-            return Vec::new();
+    ) -> Vec<Vec<Slot>> {
+        let readers = (0..).map_while(|depth| {
+            self.reader(host, frames, index, depth)
+                .filter(|_| detail > Detail::Frames)
+        });
+        let mut all = Vec::new();
+        for reader in readers {
+            let mut slots = Vec::new();
+            if detail == Detail::Slots {
+                slots.extend(or_unavailable(SlotKind::Local, reader.locals()));
+                slots.extend(or_unavailable(SlotKind::Operand, reader.operands()));
+            }
+            slots.extend(or_unavailable(SlotKind::Monitor, reader.monitors()));
+            if detail == Detail::Slots && reader.scope.method.is_native {
+                slots.extend(or_unavailable(SlotKind::JniLocal, reader.jni_locals()));
+            }
+            all.push(slots);
+            if detail == Detail::Slots && all.len() == reader.frame.site.scopes.len() {
+                let others = or_unavailable(SlotKind::Register, reader.other_references(&all));
+                all.last_mut()
+                    .into_iter()
+                    .for_each(|outermost| outermost.extend(others.iter().cloned()));
+            }
+        }
+        let is_awaited = |slot: &Slot| {
+            slot.kind == SlotKind::Monitor
+                && awaited.is_some()
+                && slot.value == Ok(Value::Reference(awaited))
         };
-        let mut slots = Vec::new();
-        if detail == Detail::Slots {
-            slots.extend(or_unavailable(SlotKind::Local, reader.locals()));
-            slots.extend(or_unavailable(SlotKind::Operand, reader.operands()));
+        all.iter_mut()
+            .for_each(|slots| slots.retain(|slot| !is_awaited(slot)));
+        all
+    }
+
+    /// Visits the references in one chunk's frames or, given none, in the frames on every OS stack.
+    pub(crate) fn stack_references(
+        &self,
+        chunk: Option<Object>,
+        visit: &mut dyn FnMut(Object),
+    ) -> Result<()> {
+        let mut add = |host, frames: &[Frame<'_>]| {
+            for index in (0..frames.len()).filter(|&index| frames[index].chunk == chunk) {
+                let slots = self.slots(host, frames, index, Detail::Slots, None);
+                slots
+                    .iter()
+                    .flatten()
+                    .filter_map(|slot| slot.value.as_ref().ok()?.object())
+                    .for_each(&mut *visit);
+            }
+        };
+        if let Some(chunk) = chunk {
+            let mut frames = Vec::new();
+            let walked = self
+                .walker
+                .chunk_frames(&self.walker.chunk(chunk)?, |frame| push(&mut frames, frame));
+            add(None, &frames);
+            return walked;
         }
-        let is_held =
-            |slot: &Slot| awaited.is_none() || slot.value != Ok(Value::Reference(awaited));
-        slots.extend(
-            or_unavailable(SlotKind::Monitor, reader.monitors())
-                .into_iter()
-                .filter(is_held),
-        );
-        if detail == Detail::Slots && reader.scope.method.is_native {
-            slots.extend(or_unavailable(SlotKind::JniLocal, reader.jni_locals()));
+        let mut walked = Ok(());
+        for host in &self.threads()?.all {
+            for segment in self.walker.segments(&host.view) {
+                add(Some(host), &segment.frames);
+                walked = walked.and(segment.end);
+            }
         }
-        slots
+        walked
     }
 
     /// Whether that method holds or enters a monitor that the compiler has not done away with.
@@ -137,7 +183,13 @@ impl Reader<'_> {
     }
 
     fn locals(&self) -> Result<Vec<Slot>> {
-        let declared = self.declarations()?;
+        let (cache, key) = (
+            &self.vm.slot_layout.declarations,
+            self.scope.method.bytecodes.start + u64::from(self.scope.bci),
+        );
+        let known = cache.borrow().get(&key).cloned();
+        let declared = known.map_or_else(|| self.declarations().map(Rc::from), Ok)?;
+        cache.borrow_mut().insert(key, declared.clone());
         let mut slots = if self.is_interpreted() {
             self.interpreted_locals(&declared)?
         } else {
@@ -241,6 +293,25 @@ impl Reader<'_> {
 
     /// The reference at `address` in this frame. `narrow` says that the code keeps it compressed.
     fn reference(&self, kind: SlotKind, index: u32, address: Address, narrow: bool) -> Slot {
+        let thread = self.host.map_or(Address::NULL, |host| host.address);
+        let place = self.frame.chunk.map_or(
+            Place::Frame {
+                thread,
+                sp: self.frame.at.sp,
+            },
+            Place::Chunk,
+        );
+        self.reference_in(place, kind, index, address, narrow)
+    }
+
+    fn reference_in(
+        &self,
+        place: Place,
+        kind: SlotKind,
+        index: u32,
+        address: Address,
+        narrow: bool,
+    ) -> Slot {
         let (heap, walker) = (&self.vm.heap, &self.vm.walker);
         let mut stale = false;
         let mut read = || {
@@ -251,9 +322,9 @@ impl Reader<'_> {
             let object = if narrow || (rewritten && heap.compressed_oops()) {
                 heap.decode_narrow(heap.memory().u32(address)?)?
             } else {
-                let raw = heap.memory().u64(address)?;
-                let object = heap.resolve(raw)?;
-                stale = object.is_some_and(|object| object.address().0 != raw);
+                let (object, is_stale) =
+                    heap.stack_reference(heap.memory().u64(address)?, place)?;
+                stale = is_stale;
                 object
             };
             object.map(|object| heap.class_of(object)).transpose()?;

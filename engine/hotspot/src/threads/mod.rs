@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::constants::continuation_entry;
 use crate::frames::{Entry, OsThreadView, Walker};
+use crate::heap::Place;
 use crate::method::{CONTINUATION, Role};
 use crate::tables::{Field, Tables};
 
@@ -128,10 +129,6 @@ struct Reader<'a> {
     walker: &'a Walker,
     library: &'a Library,
     layout: &'a ThreadLayout,
-    object: Field,
-    /// Since JDK 16 or so, `_threadObj` points to a root instead of being one.
-    object_is_handle: bool,
-    current: Option<Field>,
     anchor: Field,
     state: Field,
     states: Vec<(i64, &'static str)>,
@@ -146,9 +143,6 @@ impl Threads {
             walker,
             library,
             layout: &layout,
-            object: tables.field("JavaThread::_threadObj")?,
-            object_is_handle: tables.type_of("JavaThread::_threadObj") == Some("OopHandle"),
-            current: tables.find_field("JavaThread::_vthread"),
             anchor: tables.field("JavaThread::_anchor")?,
             state: Field::unlisted(tables.field("JavaThread::_thread_state")?.offset, 4),
             states: STATES
@@ -205,17 +199,7 @@ impl Threads {
 impl Reader<'_> {
     fn thread(&self, address: Address) -> Result<JavaThread> {
         let (memory, heap) = (self.walker.memory(), &*self.walker.heap);
-        let handle = |field: Field| {
-            field
-                .pointer(memory, address)?
-                .non_null()
-                .map_or(Ok(None), |slot| heap.oop_handle(slot))
-        };
-        let object = if self.object_is_handle {
-            handle(self.object)
-        } else {
-            heap.oop_handle(self.object.at(address))
-        };
+        let object = heap.thread_root(address, "JavaThread::_threadObj");
         let raw_state = self.state.signed(memory, address)?;
         let state = self
             .states
@@ -247,7 +231,10 @@ impl Reader<'_> {
             entries: Vec::new(),
         };
         // `Thread.currentThread()` changes just before a continuation is entered and just after it is left.
-        let current = self.current.and_then(|field| handle(field).ok()?);
+        let current = heap
+            .thread_root(address, "JavaThread::_vthread")
+            .ok()
+            .flatten();
         let mut carries =
             current.filter(|&current| object.as_ref().is_ok_and(|object| *object != Some(current)));
         if let Some(layout) = &self.entries {
@@ -302,7 +289,12 @@ impl Reader<'_> {
             let raw = continuation_entry::CONTINUATION.unsigned(memory, entry)?;
             view.entries.push(Entry {
                 frame: entry..floor,
-                continuation: self.walker.heap.resolve(raw).ok().flatten(),
+                continuation: self
+                    .walker
+                    .heap
+                    .stack_reference(raw, Place::Frame { thread, sp: entry })
+                    .ok()
+                    .and_then(|found| found.0),
                 is_virtual_thread: continuation_entry::FLAGS.unsigned(memory, entry)? == 1,
             });
         }
