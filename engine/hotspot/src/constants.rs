@@ -27,13 +27,13 @@ pub const ACC_NATIVE: u64 = 0x100;
 pub mod continuation_entry {
     use super::Field;
 
-    pub const PARENT: Field = Field::unlisted(0, 8);
-    pub const CONTINUATION: Field = Field::unlisted(8, 8);
+    pub const PARENT: Field = Field::unlisted(8, 8);
+    pub const CONTINUATION: Field = Field::unlisted(16, 8);
     /// 1 for a virtual thread's continuation.
-    pub const FLAGS: Field = Field::unlisted(24, 4);
-    pub const PIN_COUNT: Field = Field::unlisted(48, 4);
-    /// The sizes of `enterSpecial`'s frame that go with this layout.
-    pub const FRAME_BYTES: [u64; 1] = [80];
+    pub const FLAGS: Field = Field::unlisted(32, 4);
+    pub const PIN_COUNT: Field = Field::unlisted(56, 4);
+    /// The size of `enterSpecial`'s frame that goes with this layout.
+    pub const FRAME_BYTES: u64 = 80;
     /// The most that stack arguments and alignment put between an entry and the frame that it called.
     pub const MAX_GAP: u64 = 260 * super::WORD;
 }

@@ -99,8 +99,7 @@ impl EntryLayout {
         let thread_size = tables.size("JavaThread")?;
         match walker.cpu.continuation_entry_offset(&code) {
             Some(offset)
-                if offset < thread_size
-                    && continuation_entry::FRAME_BYTES.contains(&enter.frame_bytes) =>
+                if offset < thread_size && enter.frame_bytes == continuation_entry::FRAME_BYTES =>
             {
                 Ok(Some(Self {
                     innermost: Field::unlisted(offset, 8),
