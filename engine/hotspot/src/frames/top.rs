@@ -106,7 +106,9 @@ impl Walker {
                     at.fp - at.sp < MAX_STUB_FRAME && self.interpreted(at, None, None).is_err();
                 let own_fp = own_fp
                     && (blob.nmethod.is_none() || at.fp == at.sp + blob.frame_bytes - LINKAGE);
-                self.cpu.callers(self.memory(), blob, at, registers, own_fp)
+                self.cpu
+                    .instructions
+                    .callers(self.memory(), blob, at, registers, own_fp)
             }
         };
         for caller in callers {
@@ -135,7 +137,7 @@ impl Walker {
                 // A leaf call to a stub, around which the caller may have pushed registers.
                 if site.kind != SiteKind::Stub
                     || stubs == 0
-                    || !self.cpu.follows_call(self.memory(), caller.pc)
+                    || !self.cpu.instructions.follows_call(self.memory(), caller.pc)
                 {
                     continue;
                 }
@@ -170,9 +172,10 @@ impl Walker {
         }
         // The entry is not yet linked, or no longer, so this is an ordinary call by the carrier.
         let site = self.code.site(at.pc, true).ok()?;
-        let callers = self
-            .cpu
-            .callers(self.memory(), site.blob.as_ref()?, at, registers, false);
+        let callers =
+            self.cpu
+                .instructions
+                .callers(self.memory(), site.blob.as_ref()?, at, registers, false);
         let is_run = |caller: &Cursor| {
             self.frame(*caller, None)
                 .is_ok_and(|frame| frame.site.exact && !frame.site.scopes.is_empty())
@@ -229,7 +232,7 @@ impl Walker {
         let saved_fp = (at.sp == at.fp)
             .then(|| self.memory().pointer(at.fp).ok())
             .flatten();
-        self.cpu.callers_between_frames(
+        self.cpu.instructions.callers_between_frames(
             self.memory(),
             registers,
             Cursor {

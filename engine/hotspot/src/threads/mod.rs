@@ -97,7 +97,7 @@ impl EntryLayout {
             (freeze.code.end - freeze.code.start).min(MAX_YIELD_CODE) as usize,
         )?;
         let thread_size = tables.size("JavaThread")?;
-        match walker.cpu.continuation_entry_offset(&code) {
+        match walker.cpu.instructions.continuation_entry_offset(&code) {
             Some(offset)
                 if offset < thread_size && enter.frame_bytes == continuation_entry::FRAME_BYTES =>
             {
