@@ -1,74 +1,83 @@
 //! `vthreads why`, `locks` and `tree`, and what `cstack` and the exports say about locks.
 
-use jweft_model::{Thread, Walk};
+mod locks;
+mod marks;
+mod records;
+mod story;
+mod tree;
+mod verdict;
+mod why;
+mod words;
+
+use std::io::Write;
+use std::rc::Rc;
+
+use jweft_hang::Graph;
+use jweft_model::Thread;
+
+pub use locks::locks;
+pub use marks::{Mark, marks};
+pub use tree::tree;
+pub use verdict::{Verdict, verdict};
+pub use why::why;
 
 use crate::Session;
-use crate::context::Context;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::filter::Filter;
+use crate::output::Output;
+use crate::style::{Count, Style};
 
+/// How many entries the text shows. Records are never cut short.
 #[derive(clap::Args)]
-pub struct WhyArgs {}
-
-#[derive(clap::Args)]
-pub struct LocksArgs {}
-
-#[derive(clap::Args)]
-pub struct TreeArgs {}
-
-pub fn why(_args: &WhyArgs, _filter: &Filter, _cx: &mut Context) -> Result<()> {
-    Err(Failure::NoAnswer("not built yet".into()))
+#[group(skip)]
+pub struct Limit {
+    /// Show every entry
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// Show at most this many entries
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
 }
 
-pub fn locks(_args: &LocksArgs, _filter: &Filter, _cx: &mut Context) -> Result<()> {
-    Err(Failure::NoAnswer("not built yet".into()))
+pub type WhyArgs = Limit;
+pub type LocksArgs = Limit;
+pub type TreeArgs = Limit;
+
+impl Limit {
+    fn or(&self, usual: usize) -> usize {
+        if self.all {
+            usize::MAX
+        } else {
+            self.limit.unwrap_or(usual)
+        }
+    }
 }
 
-pub fn tree(_args: &TreeArgs, _filter: &Filter, _cx: &mut Context) -> Result<()> {
-    Err(Failure::NoAnswer("not built yet".into()))
+fn write_left_out(out: &mut Output, total: usize, limit: usize) -> Result<()> {
+    if total > limit {
+        let note = format!(
+            "{} more not shown; --all shows them.",
+            Count((total - limit) as u64)
+        );
+        writeln!(out, "{}", out.palette.paint(Style::Faint, note))?;
+    }
+    Ok(())
 }
 
-/// A lock that a frame holds or waits for.
-#[derive(serde::Serialize)]
-pub struct Mark {
-    /// An index into the walk's activations.
-    #[serde(skip)]
-    pub frame: usize,
-    /// The line that `cstack` prints under the frame, safe for a terminal.
-    #[serde(skip)]
-    pub text: String,
+/// Every thread, with a stack wherever the filter or the caller needs one.
+fn threads(session: &Session, filter: &Filter, needs_stacks: bool) -> Result<Rc<Vec<Thread>>> {
+    let needs_stacks = needs_stacks || filter.reads_stacks();
+    let threads = session.threads(filter.reach(), &|thread| {
+        needs_stacks && filter.may_match(thread)
+    })?;
+    filter.check_states(&threads)?;
+    Ok(threads)
 }
 
-/// The marks for one stack, whose walk has at least its monitors.
-pub fn marks(_session: &Session, _thread: &Thread, _walk: &Walk) -> Result<Vec<Mark>> {
-    Ok(Vec::new())
-}
-
-/// The verdict, as the HTML export shows it.
-#[derive(Default, serde::Serialize)]
-pub struct Verdict {
-    pub findings: Vec<Finding>,
-}
-
-/// One finding with its part of the wait-for graph.
-#[derive(serde::Serialize)]
-pub struct Finding {
-    pub kind: &'static str,
-    pub proven: bool,
-    /// What `why` prints for it, without colour.
-    pub text: String,
-    /// Threads, locks and pools of carriers.
-    pub nodes: Vec<Node>,
-    /// From a node, to a node, and the verb between them.
-    pub edges: Vec<(usize, usize, String)>,
-}
-
-#[derive(serde::Serialize)]
-pub struct Node {
-    pub label: String,
-    pub is_thread: bool,
-}
-
-pub fn verdict(_session: &Session) -> Result<Verdict> {
-    Ok(Verdict::default())
+/// The graph always holds every thread, since a chain may pass through any. Filters choose what is shown of it.
+fn graph(session: &Session, filter: &Filter) -> Result<Graph> {
+    Ok(jweft_hang::survey(
+        session.vm(),
+        threads(session, filter, false)?,
+    )?)
 }

@@ -1,1 +1,21 @@
-//! The hang crate.
+//! Why a JVM hangs: one wait-for graph over its threads, locks and carriers, and the findings in it.
+//!
+//! Waits inside the VM come from the [`Vm`](jweft_model::Vm) trait. Those of `java.util.concurrent` are read as
+//! plain objects, so this crate knows no JVM. It prints nothing. It depends on `jweft-classlib` and `jweft-model`.
+
+mod awaited;
+mod findings;
+mod graph;
+mod outlook;
+mod reader;
+mod scheduler;
+mod survey;
+mod synchronizer;
+mod tree;
+
+pub use awaited::{Awaited, awaited};
+pub use findings::{Diagnosis, Finding, FindingKind, Observation, diagnose};
+pub use graph::{Edge, Graph, Resource, ResourceKind, Supply};
+pub use scheduler::Pool;
+pub use survey::survey;
+pub use tree::{Branch, Group, GroupKind, Item, tree};

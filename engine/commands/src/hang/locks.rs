@@ -1,0 +1,160 @@
+//! `vthreads locks`: what threads wait for, the most contended first.
+
+use std::cmp::Reverse;
+use std::io::Write;
+
+use jweft_hang::{Graph, ResourceKind};
+use jweft_model::{Stacks, State};
+use serde::Serialize;
+
+use super::records::ResourceRecord;
+use super::{Limit, words};
+use crate::context::Context;
+use crate::failure::Result;
+use crate::filter::Filter;
+use crate::frames;
+use crate::output::Output;
+use crate::style::{Label, Plural, Style};
+
+const USUAL_LIMIT: usize = 20;
+/// Holders of one resource whose place is shown.
+const HOLDERS: usize = 3;
+
+/// A resource, and its waiters with the first in its queue in front.
+struct Entry {
+    resource: usize,
+    waiters: Vec<usize>,
+}
+
+#[derive(Serialize)]
+struct Record {
+    r#type: &'static str,
+    #[serde(flatten)]
+    resource: ResourceRecord,
+}
+
+pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
+    let session = cx.session()?;
+    let (vm, limit) = (session.vm(), limit.or(USUAL_LIMIT));
+    let mut graph = super::graph(&session, filter)?;
+    let (locks, waits): (Vec<_>, Vec<_>) = entries(&graph, filter, vm.stacks())
+        .into_iter()
+        .partition(|entry| graph.resources[entry.resource].kind.is_lock());
+    if cx.out.json {
+        cx.resume();
+        for (r#type, entries) in [("lock", &locks), ("wait", &waits)] {
+            for entry in entries {
+                let resource =
+                    ResourceRecord::new(&graph, &graph.resources[entry.resource], &entry.waiters);
+                cx.out.record(&Record { r#type, resource })?;
+            }
+        }
+        return Ok(());
+    }
+
+    for entry in locks.iter().take(limit).chain(waits.iter().take(limit)) {
+        let holders = graph.resources[entry.resource].holders.iter().take(HOLDERS);
+        for thread in Vec::from_iter(holders.chain(entry.waiters.first()).copied()) {
+            graph.trace(vm, thread)?;
+        }
+    }
+    cx.resume();
+    let out = &mut cx.out;
+    if locks.is_empty() {
+        writeln!(
+            out,
+            "No {}thread waits for a lock.",
+            if filter.narrows() { "matching " } else { "" }
+        )?;
+    }
+    for (entries, title) in [(&locks, "Contended locks"), (&waits, "Other waits")] {
+        if !entries.is_empty() {
+            let waiting = entries.iter().map(|entry| entry.waiters.len()).sum();
+            let heading = format!(
+                "{title}: {}, with {}",
+                entries.len(),
+                Plural(waiting, "waiter")
+            );
+            writeln!(out, "{}", out.palette.paint(Style::Heading, heading))?;
+        }
+        for entry in entries.iter().take(limit) {
+            write_entry(out, &graph, vm.stacks(), entry)?;
+        }
+        super::write_left_out(out, entries.len(), limit)?;
+    }
+    Ok(())
+}
+
+fn entries(graph: &Graph, filter: &Filter, stacks: &Stacks) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for (index, resource) in graph.resources.iter().enumerate() {
+        let mut waiters = resource.waiters.clone();
+        // Every JVM has idle platform threads that wait for a signal. A lock concerns all threads alike.
+        waiters.retain(|&thread| resource.kind.is_lock() || filter.in_scope(graph.thread(thread)));
+        let matches = |&thread: &usize| filter.matches(graph.thread(thread), stacks);
+        let is_listed = resource.object.is_some()
+            && resource.kind != ResourceKind::Carriers
+            && !waiters.is_empty();
+        if is_listed && waiters.iter().chain(&resource.holders).any(matches) {
+            if let Some(front) = waiters
+                .iter()
+                .position(|&thread| Some(thread) == resource.front)
+            {
+                waiters[..=front].rotate_right(1);
+            }
+            entries.push(Entry {
+                resource: index,
+                waiters,
+            });
+        }
+    }
+    entries.sort_by_key(|entry| Reverse(entry.waiters.len()));
+    entries
+}
+
+fn write_entry(out: &mut Output, graph: &Graph, stacks: &Stacks, entry: &Entry) -> Result<()> {
+    let resource = &graph.resources[entry.resource];
+    let count = Plural(entry.waiters.len(), "waiter").to_string();
+    let standing = words::standing(graph, resource)
+        .map(|text| format!(": {text}"))
+        .unwrap_or_default();
+    writeln!(
+        out,
+        "  {} for {}{standing}",
+        out.palette.paint(Style::Notice, count),
+        words::resource(graph, resource)
+    )?;
+    let place = |thread: usize| {
+        let frame = words::place(stacks, graph.thread(thread));
+        frame
+            .map(|frame| format!(" at {}", frames::Text(stacks, frame)))
+            .unwrap_or_default()
+    };
+    for &holder in resource.holders.iter().take(HOLDERS) {
+        let thread = graph.thread(holder);
+        writeln!(
+            out,
+            "      {} is {}{}",
+            Label::of(thread),
+            thread.state.map_or("unreadable", State::name),
+            place(holder)
+        )?;
+    }
+    if let Some((&first, others)) = entry.waiters.split_first() {
+        writeln!(
+            out,
+            "      {} waits{}",
+            Label::of(graph.thread(first)),
+            place(first)
+        )?;
+        if !others.is_empty() {
+            writeln!(
+                out,
+                "      so {} {}",
+                words::agree(others.len(), "does", "do"),
+                words::list(graph, others)
+            )?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,233 @@
+//! `vthreads why`: the verdict on a hang.
+
+use std::io::Write;
+
+use jweft_hang::{Diagnosis, Graph, Resource, ResourceKind};
+use jweft_model::{Stacks, Vm};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::json;
+
+use super::records::{self, Link, ResourceRecord};
+use super::story::{self, Story};
+use super::{Limit, words};
+use crate::context::Context;
+use crate::failure::Result;
+use crate::filter::Filter;
+use crate::output::Output;
+use crate::style::{Plural, Style};
+
+const USUAL_LIMIT: usize = 10;
+
+pub fn why(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
+    let session = cx.session()?;
+    let stacks = session.vm().stacks();
+    let mut graph = super::graph(&session, filter)?;
+    let mut diagnosis = diagnose(session.vm(), &mut graph)?;
+    cx.resume();
+
+    let found = diagnosis.findings.len();
+    let matches = |thread: &usize| filter.matches(graph.thread(*thread), stacks);
+    diagnosis
+        .findings
+        .retain(|finding| finding.threads.iter().chain(&finding.behind).any(matches));
+    diagnosis
+        .observations
+        .retain(|observation| story::observed(&graph, observation).1.iter().any(matches));
+    let hidden = found - diagnosis.findings.len();
+    if hidden > 0 {
+        cx.warnings.note(format!(
+            "the filters leave out {}",
+            Plural(hidden, "finding")
+        ));
+    }
+    if cx.out.json {
+        write_records(&mut cx.out, &graph, stacks, &diagnosis)
+    } else {
+        write_text(
+            &mut cx.out,
+            &graph,
+            stacks,
+            &diagnosis,
+            limit.or(USUAL_LIMIT),
+            hidden,
+        )
+    }
+}
+
+/// The diagnosis, with a stack for each thread whose place or pin is told.
+pub fn diagnose(vm: &dyn Vm, graph: &mut Graph) -> Result<Diagnosis> {
+    let diagnosis = jweft_hang::diagnose(graph);
+    let blamed = diagnosis
+        .findings
+        .iter()
+        .flat_map(|finding| finding.threads.iter().chain(finding.behind.first()));
+    let mounted = schedulers(graph).flat_map(|carriers| &carriers.holders);
+    for thread in Vec::from_iter(blamed.chain(mounted).copied()) {
+        graph.trace(vm, thread)?;
+    }
+    Ok(diagnosis)
+}
+
+fn schedulers(graph: &Graph) -> impl Iterator<Item = &Resource> {
+    graph
+        .resources
+        .iter()
+        .filter(|resource| resource.kind == ResourceKind::Carriers)
+}
+
+fn write_text(
+    out: &mut Output,
+    graph: &Graph,
+    stacks: &Stacks,
+    diagnosis: &Diagnosis,
+    limit: usize,
+    hidden: usize,
+) -> Result<()> {
+    let palette = out.palette;
+    for (index, finding) in diagnosis.findings.iter().take(limit).enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        Story {
+            graph,
+            stacks,
+            finding,
+        }
+        .write(out, palette)?;
+    }
+    super::write_left_out(out, diagnosis.findings.len(), limit)?;
+    if diagnosis.findings.is_empty() && hidden > 0 {
+        writeln!(out, "No hang involves the threads that match.")?;
+    } else if diagnosis.findings.is_empty() {
+        write_all_clear(out, graph)?;
+    }
+    for observation in diagnosis.observations.iter().take(limit) {
+        writeln!(
+            out,
+            "{} {}",
+            palette.paint(Style::Notice, "Worth a second look:"),
+            story::observed(graph, observation).2
+        )?;
+    }
+    super::write_left_out(out, diagnosis.observations.len(), limit)
+}
+
+fn write_all_clear(out: &mut Output, graph: &Graph) -> Result<()> {
+    writeln!(
+        out,
+        "{} no deadlock, starvation, abandoned lock or lost wake-up among {}.",
+        out.palette.paint(Style::Good, "No hang found:"),
+        Plural(graph.thread_count(), "thread")
+    )?;
+    for figures in schedulers(graph).filter_map(|carriers| words::scheduler(graph, carriers)) {
+        writeln!(out, "  Scheduler: {figures}")?;
+    }
+    let locks = graph
+        .resources
+        .iter()
+        .filter(|resource| resource.kind.is_lock() && !resource.waiters.is_empty());
+    if let Some(lock) = locks.max_by_key(|lock| lock.waiters.len()) {
+        let standing = words::standing(graph, lock)
+            .map(|text| format!(", {text}"))
+            .unwrap_or_default();
+        writeln!(
+            out,
+            "  Most contended: {}{standing}, with {}",
+            words::resource(graph, lock),
+            Plural(lock.waiters.len(), "waiter")
+        )?;
+    }
+    Ok(writeln!(
+        out,
+        "  `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are."
+    )?)
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "finding")]
+struct FindingRecord<'a> {
+    kind: &'static str,
+    threads: Vec<Option<i64>>,
+    explanation: String,
+    proven: bool,
+    cure: &'static str,
+    stuck: Vec<Option<i64>>,
+    chain: Vec<Link<'a>>,
+    resources: Vec<ResourceRecord>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "scheduler")]
+struct SchedulerRecord {
+    address: Option<String>,
+    parallelism: Option<usize>,
+    ceiling: Option<usize>,
+    carriers: Option<usize>,
+    idle: Option<usize>,
+    mounted: usize,
+    pinned: usize,
+    queued: usize,
+}
+
+fn write_records(
+    out: &mut Output,
+    graph: &Graph,
+    stacks: &Stacks,
+    diagnosis: &Diagnosis,
+) -> Result<()> {
+    for finding in &diagnosis.findings {
+        let story = Story {
+            graph,
+            stacks,
+            finding,
+        };
+        let (mut resources, mut numbers) = (Vec::new(), FxHashMap::default());
+        let mut number = |index: usize| {
+            *numbers.entry(index).or_insert_with(|| {
+                let resource = &graph.resources[index];
+                resources.push(ResourceRecord::new(graph, resource, &resource.waiters));
+                resources.len() - 1
+            })
+        };
+        let link = |&thread: &usize| {
+            Link::new(
+                graph,
+                stacks,
+                thread,
+                graph.edge(thread).map(|edge| number(edge.resource)),
+            )
+        };
+        let chain = finding.threads.iter().map(link).collect();
+        for &index in &finding.resources {
+            number(index);
+        }
+        out.record(&FindingRecord {
+            kind: finding.kind.name(),
+            threads: records::ids(graph, &finding.threads),
+            explanation: story.explanation(),
+            proven: finding.proven,
+            cure: story.cure(),
+            stuck: records::ids(graph, &finding.behind),
+            chain,
+            resources,
+        })?;
+    }
+    for observation in &diagnosis.observations {
+        let (kind, threads, explanation) = story::observed(graph, observation);
+        out.record(&json!({"type": "observation", "kind": kind, "threads": records::ids(graph, threads), "explanation": explanation}))?;
+    }
+    for carriers in schedulers(graph) {
+        out.record(&SchedulerRecord {
+            address: records::address(carriers.object),
+            parallelism: carriers.pool.map(|pool| pool.parallelism),
+            ceiling: carriers.pool.map(|pool| pool.ceiling),
+            carriers: carriers.pool.map(|pool| pool.workers),
+            idle: carriers.pool.map(|pool| pool.idle),
+            mounted: carriers.holders.len(),
+            pinned: words::pinned(graph, carriers),
+            queued: carriers.waiters.len(),
+        })?;
+    }
+    out.record(&json!({"type": "verdict", "findings": diagnosis.findings.len(), "threads": graph.thread_count()}))
+}

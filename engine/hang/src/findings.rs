@@ -1,0 +1,398 @@
+//! From the threads that can't go on to the few that are to blame.
+//!
+//! Each such thread is followed, through what it waits for and who holds that, to a cause: a cycle, an ended
+//! thread, a forgotten queue, a signal, or a scheduler without a free carrier.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jweft_model::State;
+use rustc_hash::FxHashSet;
+
+use crate::outlook::{Node, Outlook, PerNode, outlooks};
+use crate::{Graph, ResourceKind, Supply};
+
+/// The kinds of hang.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FindingKind {
+    /// Threads wait for one another in a cycle.
+    Deadlock,
+    /// Virtual threads could run, and the carriers are held by threads that wait for them.
+    Starvation,
+    /// A lock's owner has ended.
+    AbandonedLock,
+    /// A lock is free, and the first in its queue sleeps on.
+    LostWakeup,
+}
+
+impl FindingKind {
+    /// The word used in records.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deadlock => "deadlock",
+            Self::Starvation => "starvation",
+            Self::AbandonedLock => "abandoned-lock",
+            Self::LostWakeup => "lost-wakeup",
+        }
+    }
+}
+
+/// One hang.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// Its kind.
+    pub kind: FindingKind,
+    /// Whether the snapshot shows that it can't end by itself.
+    pub proven: bool,
+    /// The threads to blame, in the order of the chain.
+    pub threads: Vec<usize>,
+    /// The other threads that it holds up.
+    pub behind: Vec<usize>,
+    /// The locks that an ended thread left, or the carriers that the hang has used up.
+    pub resources: Vec<usize>,
+}
+
+/// Something that looks like a hang, and that a healthy JVM shows too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Observation {
+    /// These threads wait for one another in a cycle, which a time limit will break.
+    TimedCycle(Vec<usize>),
+    /// Threads queue for these carriers, and every carrier is blocked, though not for good.
+    CarriersBlocked(usize),
+    /// This lock is free and the first in its queue sleeps, but a running thread may be about to wake it.
+    WakeupPending(usize),
+}
+
+/// What a graph shows.
+#[derive(Clone, Debug, Default)]
+pub struct Diagnosis {
+    /// The proven first, and among them those that hold up the most threads.
+    pub findings: Vec<Finding>,
+    /// What is worth a second snapshot.
+    pub observations: Vec<Observation>,
+}
+
+struct Analysis<'a> {
+    graph: &'a Graph,
+    outlooks: PerNode<Outlook>,
+    /// Where each node's chain ends, or one node of the cycle that it runs into.
+    causes: PerNode<Option<Node>>,
+}
+
+/// Finds the hangs.
+pub fn diagnose(graph: &Graph) -> Diagnosis {
+    let mut analysis = Analysis {
+        graph,
+        outlooks: outlooks(graph),
+        causes: PerNode::new(graph, None),
+    };
+    let mut held_up: BTreeMap<Node, Vec<usize>> = BTreeMap::new();
+    let mut path = Vec::new();
+    for thread in 0..graph.thread_count() {
+        if graph.edge(thread).is_some()
+            && analysis.outlooks[Node::Thread(thread)] != Outlook::Proceeds
+        {
+            held_up
+                .entry(analysis.find_cause(Node::Thread(thread), &mut path))
+                .or_default()
+                .push(thread);
+        }
+    }
+
+    let mut diagnosis = Diagnosis::default();
+    let mut findings = BTreeMap::new();
+    for (&cause, threads) in &held_up {
+        if let Some(finding) = analysis.explain(cause, threads, &mut diagnosis.observations) {
+            findings.insert(cause, finding);
+        }
+    }
+    for (&cause, threads) in &held_up {
+        let blamed = analysis
+            .pinned_by(cause)
+            .filter(|_| !findings.contains_key(&cause));
+        if let Some(finding) = findings.get_mut(&blamed.unwrap_or(cause)) {
+            let guilty = FxHashSet::from_iter(finding.threads.iter().copied());
+            finding
+                .behind
+                .extend(threads.iter().filter(|thread| !guilty.contains(thread)));
+            if let (Some(_), Node::Resource(carriers)) = (blamed, cause) {
+                finding.resources.push(carriers);
+            }
+        }
+    }
+    diagnosis.findings = findings.into_values().collect();
+    diagnosis
+        .findings
+        .sort_by_key(|finding| (!finding.proven, Reverse(finding.behind.len()), finding.kind));
+    observe_resources(graph, &mut diagnosis);
+    diagnosis
+}
+
+fn observe_resources(graph: &Graph, diagnosis: &mut Diagnosis) {
+    let explained = FxHashSet::from_iter(
+        diagnosis
+            .findings
+            .iter()
+            .flat_map(|finding| &finding.resources),
+    );
+    for (index, resource) in graph.resources.iter().enumerate() {
+        if resource.waiters.is_empty() || explained.contains(&index) {
+            continue;
+        }
+        let is_blocked = |&thread: &usize| {
+            graph.edge(thread).is_some() || graph.thread(thread).state != Some(State::Runnable)
+        };
+        let front_sleeps = resource
+            .front
+            .and_then(|front| graph.edge(front))
+            .is_some_and(|edge| edge.resource == index && !edge.timed);
+        match (resource.kind, resource.supply) {
+            (ResourceKind::Carriers, Supply::AnyHolder)
+                if resource.holders.iter().all(is_blocked) =>
+            {
+                diagnosis
+                    .observations
+                    .push(Observation::CarriersBlocked(index));
+            }
+            (ResourceKind::Lock | ResourceKind::ReadWriteLock, Supply::Free)
+                if front_sleeps && !resource.read_locked && !resource.held_by_unknown =>
+            {
+                diagnosis
+                    .observations
+                    .push(Observation::WakeupPending(index));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Analysis<'_> {
+    /// What a node waits for, as far as that is held up too. A chain stops at the carriers.
+    fn obstacles(&self, node: Node) -> impl Iterator<Item = Node> {
+        let (edge, resource) = match node {
+            Node::Thread(thread) => (self.graph.edge(thread), None),
+            Node::Resource(index) => (None, Some(&self.graph.resources[index])),
+        };
+        let blockers = resource
+            .filter(|resource| resource.kind != ResourceKind::Carriers)
+            .into_iter()
+            .flat_map(|resource| resource.blockers());
+        let all = edge
+            .map(|edge| Node::Resource(edge.resource))
+            .into_iter()
+            .chain(blockers.map(Node::Thread));
+        all.filter(|&next| self.outlooks[next] != Outlook::Proceeds)
+    }
+
+    /// The worst of a node's obstacles, and the first of those.
+    fn next(&self, node: Node) -> Option<Node> {
+        self.obstacles(node)
+            .min_by_key(|&next| Reverse(self.outlooks[next]))
+    }
+
+    fn find_cause(&mut self, start: Node, path: &mut Vec<Node>) -> Node {
+        let mut node = start;
+        // A node on the path is its own cause for now, so coming back to it names the cycle.
+        let cause = loop {
+            if let Some(cause) = self.causes[node] {
+                break cause;
+            }
+            self.causes[node] = Some(node);
+            path.push(node);
+            node = self.next(node).unwrap_or(node);
+        };
+        path.drain(..)
+            .for_each(|node| self.causes[node] = Some(cause));
+        cause
+    }
+
+    /// The threads that can be reached from `starts` through nodes that pass `within`, nearest first.
+    fn chain(
+        &self,
+        starts: impl Iterator<Item = Node>,
+        within: impl Fn(Node) -> bool,
+    ) -> Vec<usize> {
+        let mut nodes = Vec::from_iter(starts);
+        let mut seen = FxHashSet::from_iter(nodes.iter().copied());
+        let mut threads = Vec::new();
+        let mut done = 0;
+        while let Some(&node) = nodes.get(done) {
+            done += 1;
+            let mut writer = None;
+            if let Node::Thread(thread) = node {
+                threads.push(thread);
+                // A reader is kept from a read-locked lock only by the writer in front of it.
+                let lock = self
+                    .graph
+                    .edge(thread)
+                    .filter(|edge| edge.shared)
+                    .map(|edge| &self.graph.resources[edge.resource]);
+                writer = lock
+                    .filter(|lock| lock.read_locked)
+                    .and_then(|lock| lock.front)
+                    .map(Node::Thread);
+            }
+            nodes.extend(
+                self.obstacles(node)
+                    .chain(writer)
+                    .filter(|&next| within(next) && seen.insert(next)),
+            );
+        }
+        threads
+    }
+
+    /// For carriers that are stuck only because of another hang, that hang's cause.
+    fn pinned_by(&self, cause: Node) -> Option<Node> {
+        let Node::Resource(index) = cause else {
+            return None;
+        };
+        let resource = &self.graph.resources[index];
+        let is_stuck =
+            resource.kind == ResourceKind::Carriers && self.outlooks[cause] == Outlook::Stuck;
+        self.causes[Node::Thread(*resource.holders.first().filter(|_| is_stuck)?)]
+    }
+
+    fn explain(
+        &self,
+        cause: Node,
+        held_up: &[usize],
+        observations: &mut Vec<Observation>,
+    ) -> Option<Finding> {
+        let proven = self.outlooks[cause] == Outlook::Stuck;
+        let finding = |kind, proven, threads, resources| {
+            Some(Finding {
+                kind,
+                proven,
+                threads,
+                behind: Vec::new(),
+                resources,
+            })
+        };
+        if self.next(cause).is_some() {
+            let threads = self.chain([cause].into_iter(), |node| self.causes[node] == Some(cause));
+            if !proven
+                && threads
+                    .iter()
+                    .any(|&thread| self.graph.edge(thread).is_some_and(|edge| edge.timed))
+            {
+                observations.push(Observation::TimedCycle(threads));
+                return None;
+            }
+            return finding(FindingKind::Deadlock, proven, threads, Vec::new());
+        }
+        let index = match cause {
+            Node::Resource(index) => index,
+            Node::Thread(ended) => {
+                let resources = &self.graph.resources;
+                let awaited = BTreeSet::from_iter(
+                    held_up
+                        .iter()
+                        .filter_map(|&thread| Some(self.graph.edge(thread)?.resource)),
+                );
+                let left = Vec::from_iter(
+                    awaited
+                        .into_iter()
+                        .filter(|&lock| resources[lock].holders.contains(&ended)),
+                );
+                // An application's own synchronizer may let another thread release it.
+                let proven = left.iter().any(|&lock| {
+                    resources[lock]
+                        .class
+                        .starts_with("java.util.concurrent.locks.")
+                });
+                return finding(FindingKind::AbandonedLock, proven, vec![ended], left);
+            }
+        };
+        let resource = &self.graph.resources[index];
+        if resource.supply == Supply::Forgotten {
+            return finding(
+                FindingKind::LostWakeup,
+                false,
+                Vec::from_iter(resource.front),
+                Vec::new(),
+            );
+        }
+        if resource.kind != ResourceKind::Carriers {
+            return None;
+        }
+        let threads = self.chain(resource.holders.iter().copied().map(Node::Thread), |_| true);
+        let needs_a_carrier = |&thread: &usize| match self.causes[Node::Thread(thread)] {
+            Some(Node::Resource(end)) => {
+                end == index || !proven && self.graph.resources[end].supply == Supply::Signal
+            }
+            _ => false,
+        };
+        threads
+            .iter()
+            .any(needs_a_carrier)
+            .then(|| finding(FindingKind::Starvation, proven, threads, vec![index]))?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use jweft_model::Thread;
+
+    use super::*;
+    use crate::{Edge, Resource};
+
+    /// A synthetic graph in which thread `n` holds lock `n` and waits for lock `waits[n]`.
+    fn graph(waits: &[Option<usize>]) -> Graph {
+        let mut graph = Graph::new(Rc::new(vec![Thread::default(); waits.len()]));
+        for (thread, wait) in waits.iter().enumerate() {
+            let lock = Resource::new(ResourceKind::Lock, None, "".into());
+            graph.resources.push(Resource {
+                supply: Supply::AllHolders,
+                holders: vec![thread],
+                ..lock
+            });
+            graph.edges[thread] = wait.map(|resource| Edge {
+                resource,
+                timed: false,
+                shared: false,
+            });
+        }
+        graph.gather_waiters();
+        graph
+    }
+
+    #[test]
+    fn a_cycle_of_200_000_threads_needs_no_deep_recursion() {
+        let waits = Vec::from_iter((1..=200_000).map(|next| Some(next % 200_000)));
+        let findings = diagnose(&graph(&waits)).findings;
+        assert_eq!(
+            Vec::from_iter(findings.iter().map(|finding| finding.threads.len())),
+            [200_000]
+        );
+    }
+
+    #[test]
+    fn in_every_graph_of_five_threads_exactly_those_on_a_cycle_are_blamed() {
+        for code in 0..6_usize.pow(5) {
+            let waits = Vec::from_iter(
+                (0..5).map(|thread| (code / 6_usize.pow(thread) % 6).checked_sub(1)),
+            );
+            let chain =
+                |thread: usize| std::iter::successors(waits[thread], |&next| waits[next]).take(5);
+            let on_cycle = |thread: usize| chain(thread).any(|next| next == thread);
+            let findings = diagnose(&graph(&waits)).findings;
+            let sorted = |part: fn(&Finding) -> &Vec<usize>| {
+                let mut threads = Vec::from_iter(findings.iter().flat_map(part).copied());
+                threads.sort_unstable();
+                threads
+            };
+            assert_eq!(
+                sorted(|finding| &finding.threads),
+                Vec::from_iter((0..5).filter(|&thread| on_cycle(thread)))
+            );
+            let behind = (0..5).filter(|&thread| !on_cycle(thread) && chain(thread).any(on_cycle));
+            assert_eq!(
+                sorted(|finding| &finding.behind),
+                Vec::from_iter(behind),
+                "{waits:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! The wait-for graph. Threads and resources are named by their index in it.
+
+use std::rc::Rc;
+
+use jweft_model::{Object, Result, State, Thread, Vm};
+use rustc_hash::FxHashMap;
+
+use crate::Pool;
+
+/// What a thread can wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ResourceKind {
+    /// An object's monitor.
+    Monitor,
+    /// A `ReentrantLock`, or another synchronizer that is taken by one thread at a time.
+    Lock,
+    /// A `ReentrantReadWriteLock`.
+    ReadWriteLock,
+    /// A `StampedLock`, which records no owner.
+    StampedLock,
+    /// A `Semaphore`.
+    Semaphore,
+    /// The end of a class's initialiser.
+    ClassInit,
+    /// `notify`, in `Object.wait`.
+    Notification,
+    /// A lock's `Condition`.
+    Condition,
+    /// A `CountDownLatch`.
+    Latch,
+    /// A `FutureTask` or a `CompletableFuture`.
+    Future,
+    /// The end of a thread.
+    Join,
+    /// The threads of an executor that is being closed, or of a structured-concurrency scope.
+    Subtasks,
+    /// Anything else that is parked on, or a bare `LockSupport.park`.
+    Park,
+    /// A scheduler's carriers.
+    Carriers,
+}
+
+impl ResourceKind {
+    /// The word used in records.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Monitor => "monitor",
+            Self::Lock => "lock",
+            Self::ReadWriteLock => "read-write-lock",
+            Self::StampedLock => "stamped-lock",
+            Self::Semaphore => "semaphore",
+            Self::ClassInit => "class-initialization",
+            Self::Notification => "notification",
+            Self::Condition => "condition",
+            Self::Latch => "latch",
+            Self::Future => "future",
+            Self::Join => "join",
+            Self::Subtasks => "subtasks",
+            Self::Park => "park",
+            Self::Carriers => "carriers",
+        }
+    }
+
+    /// Whether threads contend for it, as opposed to waiting for something to happen.
+    pub fn is_lock(self) -> bool {
+        use ResourceKind::{ClassInit, Lock, Monitor, ReadWriteLock, Semaphore, StampedLock};
+        matches!(
+            self,
+            Monitor | Lock | ReadWriteLock | StampedLock | Semaphore | ClassInit
+        )
+    }
+}
+
+/// What must happen before a resource's waiters go on, besides its taker running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    /// Nothing: it is free, or about to be.
+    Free,
+    /// Every holder must go on.
+    AllHolders,
+    /// One holder must go on.
+    AnyHolder,
+    /// Some thread must signal, and nothing records which.
+    Signal,
+    /// It is free, yet the first in its queue sleeps, and no thread is about to wake it.
+    Forgotten,
+}
+
+/// Something that threads wait for.
+#[derive(Clone, Debug)]
+pub struct Resource {
+    /// What it is.
+    pub kind: ResourceKind,
+    /// The object that stands for it: as `jstack` shows it, or the class, thread, scope or scheduler.
+    pub object: Option<Object>,
+    /// That object's class; for class initialisation, the class that is initialised.
+    pub class: Rc<str>,
+    /// What its waiters depend on.
+    pub supply: Supply,
+    /// Its owners, or the threads whose end is awaited, or those on the carriers.
+    pub holders: Vec<usize>,
+    /// Whether it is held by threads that are not among `holders`.
+    pub held_by_unknown: bool,
+    /// Whether the holders hold it for reading.
+    pub read_locked: bool,
+    /// The first in its queue.
+    pub front: Option<usize>,
+    /// Whether `front` has been woken. Nobody behind it is woken until it has run.
+    pub front_woken: bool,
+    /// The threads that wait for it.
+    pub waiters: Vec<usize>,
+    /// For carriers, the scheduler's figures, if it is a `ForkJoinPool`.
+    pub pool: Option<Pool>,
+}
+
+impl Resource {
+    pub(crate) fn new(kind: ResourceKind, object: Option<Object>, class: Rc<str>) -> Self {
+        Self {
+            kind,
+            object,
+            class,
+            supply: Supply::Signal,
+            holders: Vec::new(),
+            held_by_unknown: false,
+            read_locked: false,
+            front: None,
+            front_woken: false,
+            waiters: Vec::new(),
+            pool: None,
+        }
+    }
+
+    /// The thread that has been woken to take it.
+    pub fn taker(&self) -> Option<usize> {
+        self.front.filter(|_| self.front_woken)
+    }
+
+    /// The threads that its waiters depend on.
+    pub fn blockers(&self) -> impl Iterator<Item = usize> + '_ {
+        let held = matches!(self.supply, Supply::AllHolders | Supply::AnyHolder);
+        self.holders
+            .iter()
+            .copied()
+            .filter(move |_| held)
+            .chain(self.taker())
+    }
+}
+
+/// One thread's wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// What it waits for.
+    pub resource: usize,
+    /// Whether a time limit will end the wait.
+    pub timed: bool,
+    /// Whether it wants a lock for reading.
+    pub shared: bool,
+}
+
+/// Who waits for what, and who holds it. It holds no reference to the target, so it outlives a resume.
+pub struct Graph {
+    listing: Rc<Vec<Thread>>,
+    /// Threads traced since the listing, and ended owners, whose indices lie beyond it.
+    own: FxHashMap<usize, Thread>,
+    pub(crate) edges: Vec<Option<Edge>>,
+    /// Everything that is waited for, and the schedulers that are in use.
+    pub resources: Vec<Resource>,
+}
+
+impl Graph {
+    pub(crate) fn new(listing: Rc<Vec<Thread>>) -> Self {
+        let edges = vec![None; listing.len()];
+        Self {
+            listing,
+            own: FxHashMap::default(),
+            edges,
+            resources: Vec::new(),
+        }
+    }
+
+    /// How many threads there are.
+    pub fn thread_count(&self) -> usize {
+        self.edges.len()
+    }
+
+    /// A thread.
+    pub fn thread(&self, index: usize) -> &Thread {
+        self.own.get(&index).unwrap_or_else(|| &self.listing[index])
+    }
+
+    /// What a thread waits for; `None` if it runs, sleeps or waits for input or output.
+    pub fn edge(&self, thread: usize) -> Option<Edge> {
+        self.edges[thread]
+    }
+
+    /// Gives a thread its stack and its pin. Most threads need neither, so the graph starts without.
+    pub fn trace(&mut self, vm: &dyn Vm, index: usize) -> Result<&Thread> {
+        if self.thread(index).stack.is_none() {
+            let mut thread = self.thread(index).clone();
+            vm.trace(&mut thread);
+            vm.heap().memory().check_cancelled()?;
+            self.own.insert(index, thread);
+        }
+        Ok(self.thread(index))
+    }
+
+    pub(crate) fn add_thread(&mut self, thread: Thread) -> usize {
+        self.own.insert(self.edges.len(), thread);
+        self.edges.push(None);
+        self.edges.len() - 1
+    }
+
+    pub(crate) fn has_ended(&self, thread: usize) -> bool {
+        self.thread(thread).state == Some(State::Terminated)
+    }
+
+    /// Fills in each resource's waiters from the edges.
+    pub(crate) fn gather_waiters(&mut self) {
+        for (thread, edge) in self.edges.iter().enumerate() {
+            if let Some(edge) = edge {
+                self.resources[edge.resource].waiters.push(thread);
+            }
+        }
+    }
+}

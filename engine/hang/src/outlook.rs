@@ -1,0 +1,138 @@
+//! Which threads can ever go on.
+//!
+//! Progress spreads from the threads that wait for nothing to the resources that they hold, and on to those
+//! resources' waiters. That is done twice: once trusting that every signal comes and every time limit helps,
+//! which leaves the threads that are provably stuck, and once trusting neither, which leaves the doubtful too.
+
+use rustc_hash::FxHashMap;
+
+use crate::{Edge, Graph, ResourceKind, Supply};
+
+/// A thread or a resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Node {
+    Thread(usize),
+    Resource(usize),
+}
+
+/// A value for every node of a graph.
+pub struct PerNode<T> {
+    threads: Vec<T>,
+    resources: Vec<T>,
+}
+
+impl<T: Clone> PerNode<T> {
+    pub fn new(graph: &Graph, value: T) -> Self {
+        Self {
+            threads: vec![value.clone(); graph.thread_count()],
+            resources: vec![value; graph.resources.len()],
+        }
+    }
+}
+
+impl<T> std::ops::Index<Node> for PerNode<T> {
+    type Output = T;
+
+    fn index(&self, node: Node) -> &T {
+        match node {
+            Node::Thread(index) => &self.threads[index],
+            Node::Resource(index) => &self.resources[index],
+        }
+    }
+}
+
+impl<T> std::ops::IndexMut<Node> for PerNode<T> {
+    fn index_mut(&mut self, node: Node) -> &mut T {
+        match node {
+            Node::Thread(index) => &mut self.threads[index],
+            Node::Resource(index) => &mut self.resources[index],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outlook {
+    /// It goes on whatever else happens.
+    Proceeds,
+    /// It needs a signal from a thread that nothing names, or a time limit to pass.
+    Doubtful,
+    /// Nothing short of an interrupt or a cancellation frees it.
+    Stuck,
+}
+
+pub fn outlooks(graph: &Graph) -> PerNode<Outlook> {
+    let mut blocked_by: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
+    for (index, resource) in graph.resources.iter().enumerate() {
+        resource
+            .blockers()
+            .for_each(|thread| blocked_by.entry(thread).or_default().push(index));
+    }
+    let mut outlooks = PerNode::new(graph, Outlook::Stuck);
+    spread(graph, &blocked_by, Outlook::Doubtful, &mut outlooks);
+    spread(graph, &blocked_by, Outlook::Proceeds, &mut outlooks);
+    outlooks
+}
+
+/// Gives `outlook` to every node that progress reaches.
+fn spread(
+    graph: &Graph,
+    blocked_by: &FxHashMap<usize, Vec<usize>>,
+    outlook: Outlook,
+    outlooks: &mut PerNode<Outlook>,
+) {
+    let trusting = outlook == Outlook::Doubtful;
+    let at_ceiling = graph
+        .resources
+        .iter()
+        .any(|resource| resource.pool.is_some_and(|pool| pool.is_at_ceiling()));
+    let ends_by_itself = |thread: usize, edge: Edge| {
+        let resource = &graph.resources[edge.resource];
+        // Polling for a signal is ordinary life, unless it is what has used up every spare carrier.
+        let fills_pool = at_ceiling
+            && resource.kind == ResourceKind::Notification
+            && graph.thread(thread).carrier().is_some();
+        edge.timed
+            && (trusting
+                || matches!(resource.supply, Supply::Signal | Supply::Forgotten) && !fills_pool)
+    };
+    let mut needed = Vec::from_iter(
+        graph
+            .resources
+            .iter()
+            .map(|resource| match resource.supply {
+                Supply::Signal | Supply::Forgotten if !trusting => usize::MAX,
+                Supply::AnyHolder => 1,
+                _ => resource.blockers().count(),
+            }),
+    );
+    let free = (0..needed.len())
+        .filter(|&resource| needed[resource] == 0)
+        .map(Node::Resource);
+    let running = (0..graph.thread_count()).filter(|&thread| match graph.edge(thread) {
+        Some(edge) => ends_by_itself(thread, edge),
+        None => !graph.has_ended(thread),
+    });
+    let mut pending = Vec::from_iter(free.chain(running.map(Node::Thread)));
+    while let Some(node) = pending.pop() {
+        if std::mem::replace(&mut outlooks[node], outlook) == outlook {
+            continue;
+        }
+        match node {
+            Node::Resource(resource) => pending.extend(
+                graph.resources[resource]
+                    .waiters
+                    .iter()
+                    .copied()
+                    .map(Node::Thread),
+            ),
+            Node::Thread(thread) => {
+                for &resource in blocked_by.get(&thread).into_iter().flatten() {
+                    needed[resource] = needed[resource].saturating_sub(1);
+                    if needed[resource] == 0 {
+                        pending.push(Node::Resource(resource));
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Fields by name, and what kind of thing a thread is parked on.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use jweft_classlib::Library;
+use jweft_model::{Class, Error, Heap, Object, Result, State, Thread, Value, Vm};
+use rustc_hash::FxHashMap;
+
+use crate::ResourceKind;
+
+/// What a park blocker's class makes it.
+#[derive(Clone, Copy)]
+pub struct Blocker {
+    pub kind: ResourceKind,
+    /// Whether it extends one of the abstract queued synchronizers.
+    pub is_synchronizer: bool,
+}
+
+pub struct Reader<'a> {
+    pub vm: &'a dyn Vm,
+    pub heap: &'a dyn Heap,
+    pub library: Library,
+    blockers: RefCell<FxHashMap<Class, Blocker>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(vm: &'a dyn Vm) -> Self {
+        Self {
+            vm,
+            heap: vm.heap(),
+            library: Library::default(),
+            blockers: RefCell::default(),
+        }
+    }
+
+    /// A field that some JDKs lack.
+    pub fn optional(&self, object: Object, name: &'static str) -> Result<Option<Value>> {
+        self.library.try_get(self.heap, object, name)
+    }
+
+    /// A reference field; `None` if it is null or this class lacks it.
+    pub fn object(&self, object: Object, name: &'static str) -> Result<Option<Object>> {
+        Ok(self.optional(object, name)?.and_then(Value::object))
+    }
+
+    /// An `int` or `long` field.
+    pub fn number(&self, object: Object, name: &'static str) -> Result<i64> {
+        match self.library.get(self.heap, object, name)? {
+            Value::Int(number) => Ok(number.into()),
+            Value::Long(number) => Ok(number),
+            _ => Err(Error::corrupt(
+                "the object",
+                object.address(),
+                format!("its {name} is no number"),
+            )),
+        }
+    }
+
+    pub fn class_name(&self, object: Object) -> Result<Rc<str>> {
+        Ok(self.heap.class(self.heap.class_of(object)?)?.name.clone())
+    }
+
+    /// Whether a thread is in a wait that nothing has ended yet. The state alone lags behind an unpark.
+    pub fn sleeps(&self, thread: &Thread) -> Result<bool> {
+        let (Some(State::Waiting | State::TimedWaiting), Some(object)) =
+            (thread.state, thread.object)
+        else {
+            return Ok(false);
+        };
+        let is_set =
+            |name| Ok::<_, Error>(self.optional(object, name)? == Some(Value::Boolean(true)));
+        Ok(!(is_set("interrupted")? || thread.is_virtual && is_set("parkPermit")?))
+    }
+
+    /// Whether a traced thread has a frame for whose class and method `wanted` holds.
+    pub fn is_in(&self, thread: &Thread, wanted: impl Fn(&str, &str) -> bool) -> bool {
+        let stacks = self.vm.stacks();
+        thread
+            .stack
+            .into_iter()
+            .flat_map(|stack| stacks.frames(stack))
+            .any(|frame| {
+                let method = stacks.method(stacks.frame(frame).method);
+                wanted(&method.class, &method.name)
+            })
+    }
+
+    pub fn blocker(&self, object: Object) -> Result<Blocker> {
+        let class = self.heap.class_of(object)?;
+        if let Some(&blocker) = self.blockers.borrow().get(&class) {
+            return Ok(blocker);
+        }
+        let ancestry = self.heap.ancestry(class)?;
+        let mut names = ancestry
+            .iter()
+            .filter_map(|(_, info)| info.name.strip_prefix("java.util.concurrent."));
+        let blocker = Blocker {
+            is_synchronizer: names
+                .clone()
+                .any(|name| name == "locks.AbstractOwnableSynchronizer"),
+            kind: names.find_map(kind_of).unwrap_or(ResourceKind::Park),
+        };
+        self.blockers.borrow_mut().insert(class, blocker);
+        Ok(blocker)
+    }
+}
+
+fn kind_of(class: &str) -> Option<ResourceKind> {
+    Some(match class {
+        "locks.ReentrantLock$Sync" => ResourceKind::Lock,
+        "locks.ReentrantReadWriteLock$Sync" => ResourceKind::ReadWriteLock,
+        "locks.StampedLock" => ResourceKind::StampedLock,
+        "locks.AbstractQueuedSynchronizer$ConditionObject"
+        | "locks.AbstractQueuedLongSynchronizer$ConditionObject" => ResourceKind::Condition,
+        "Semaphore$Sync" => ResourceKind::Semaphore,
+        "CountDownLatch$Sync" => ResourceKind::Latch,
+        "FutureTask" | "CompletableFuture$Signaller" => ResourceKind::Future,
+        _ => return None,
+    })
+}

@@ -1,0 +1,279 @@
+//! Builds the graph: first what each thread waits for, then what each of those things depends on.
+
+mod carriers;
+mod owners;
+mod queues;
+
+use std::rc::Rc;
+
+use jweft_model::{Error, Object, Owner, Result, State, Thread, Vm, Wait};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::reader::Reader;
+use crate::{Edge, Graph, Resource, ResourceKind, Supply};
+
+/// A `FutureTask`'s state until it completes.
+const FUTURE_PENDING: i64 = 0;
+
+struct Survey<'a> {
+    reader: Reader<'a>,
+    graph: Graph,
+    by_object: FxHashMap<Object, usize>,
+    resources: FxHashMap<(Object, ResourceKind), usize>,
+    /// The owners that the VM names by id, with their resources.
+    vm_owners: Vec<(usize, Owner)>,
+    /// The synchronizers that threads wait for, and the locks of the conditions that they wait on.
+    synchronizers: FxHashSet<Object>,
+    /// Threads parked on nothing, without a time limit. Only their stacks tell why.
+    bare_parks: Vec<usize>,
+}
+
+/// The wait-for graph of `threads`, which need no stacks. What can't be read is a gap in the heap's warnings.
+pub fn survey(vm: &dyn Vm, threads: Rc<Vec<Thread>>) -> Result<Graph> {
+    let objects = threads
+        .iter()
+        .enumerate()
+        .filter_map(|(index, thread)| Some((thread.object?, index)));
+    let mut by_object = FxHashMap::default();
+    by_object.reserve(threads.len());
+    by_object.extend(objects);
+    let mut survey = Survey {
+        reader: Reader::new(vm),
+        graph: Graph::new(threads.clone()),
+        by_object,
+        resources: FxHashMap::default(),
+        vm_owners: Vec::new(),
+        synchronizers: FxHashSet::default(),
+        bare_parks: Vec::new(),
+    };
+    for (index, thread) in threads.iter().enumerate() {
+        vm.heap()
+            .memory()
+            .progress("reading waits", index as u64, threads.len() as u64);
+        if let Some(error) = &thread.error {
+            vm.heap()
+                .warnings()
+                .gap(format!("a thread's wait may be missing: {error}"));
+        }
+        survey.attempt("a thread's wait is missing", |survey| {
+            survey.read_wait(index, thread)
+        })?;
+    }
+    let mut synchronizers = Vec::from_iter(survey.synchronizers.drain());
+    synchronizers.sort_unstable();
+    for synchronizer in synchronizers {
+        survey.attempt("a lock's owner and queue are missing", |survey| {
+            survey.read_synchronizer(synchronizer)
+        })?;
+    }
+    let bare_parks = std::mem::take(&mut survey.bare_parks);
+    survey.find_owners(&bare_parks)?;
+    survey.excuse_late_wakeups()?;
+    survey.read_schedulers(&bare_parks)?;
+    survey.graph.gather_waiters();
+    Ok(survey.graph)
+}
+
+impl Survey<'_> {
+    /// Runs one step, whose failure costs only what is `missing`.
+    fn attempt(&mut self, missing: &str, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let result = step(self);
+        self.reader
+            .heap
+            .warnings()
+            .survive(missing, result)
+            .map(drop)
+    }
+
+    /// The index of a thread. The listing lacks those that have ended, and an ended thread may still own a lock.
+    fn thread_index(&mut self, object: Object) -> Result<usize> {
+        if let Some(&index) = self.by_object.get(&object) {
+            return Ok(index);
+        }
+        let (library, heap) = (&self.reader.library, self.reader.heap);
+        if !library.is_thread(heap, heap.class_of(object)?)? {
+            return Err(Error::corrupt(
+                "the thread",
+                object.address(),
+                "it is no java.lang.Thread",
+            ));
+        }
+        let index = self.graph.add_thread(library.thread(heap, object)?);
+        self.by_object.insert(object, index);
+        Ok(index)
+    }
+
+    fn known_resource(&self, object: Object, kind: ResourceKind) -> Option<usize> {
+        self.resources.get(&(object, kind)).copied()
+    }
+
+    /// The index of a resource, and whether it is new.
+    fn resource(&mut self, object: Object, kind: ResourceKind) -> Result<(usize, bool)> {
+        if let Some(index) = self.known_resource(object, kind) {
+            return Ok((index, false));
+        }
+        let index = self.graph.resources.len();
+        self.graph.resources.push(Resource::new(
+            kind,
+            Some(object),
+            self.reader.class_name(object)?,
+        ));
+        self.resources.insert((object, kind), index);
+        Ok((index, true))
+    }
+
+    fn link(&mut self, thread: usize, resource: usize) {
+        let timed = self.graph.thread(thread).state == Some(State::TimedWaiting);
+        self.graph.edges[thread] = Some(Edge {
+            resource,
+            timed,
+            shared: false,
+        });
+    }
+
+    fn read_wait(&mut self, index: usize, thread: &Thread) -> Result<()> {
+        let (Some(object), Some(state)) = (thread.object, thread.state) else {
+            return Ok(());
+        };
+        if matches!(state, State::New | State::Terminated) {
+            return Ok(());
+        }
+        if thread.is_virtual && (thread.on_os.is_some() || state == State::Runnable) {
+            if let Some(scheduler) = self.reader.object(object, "scheduler")? {
+                let (carriers, _) = self.resource(scheduler, ResourceKind::Carriers)?;
+                match thread.on_os {
+                    Some(_) => self.graph.resources[carriers].holders.push(index),
+                    None => self.link(index, carriers),
+                }
+            }
+            if thread.on_os.is_none() {
+                return Ok(());
+            }
+        }
+        match self.reader.vm.wait(thread)? {
+            Some(wait) => self.read_vm_wait(index, wait),
+            None if self.reader.sleeps(thread)? => self.read_park(index, object),
+            None => Ok(()),
+        }
+    }
+
+    fn read_vm_wait(&mut self, index: usize, wait: Wait) -> Result<()> {
+        let (vm, heap) = (self.reader.vm, self.reader.heap);
+        let (resource, timeless) = match wait {
+            Wait::Enter(object) => {
+                let (resource, is_new) = self.resource(object, ResourceKind::Monitor)?;
+                if is_new {
+                    self.graph.resources[resource].supply = Supply::Free;
+                    self.vm_owners.push((resource, vm.monitor(object)?.owner));
+                }
+                (resource, true)
+            }
+            Wait::ClassInit { class, initializer } => {
+                let missing =
+                    || Error::corrupt("the class", class.address(), "it has no java.lang.Class");
+                let (resource, is_new) = self.resource(
+                    heap.mirror(class)?.ok_or_else(missing)?,
+                    ResourceKind::ClassInit,
+                )?;
+                if is_new {
+                    self.graph.resources[resource].class = heap.class(class)?.name.clone();
+                    self.vm_owners.push((resource, initializer));
+                }
+                (resource, true)
+            }
+            Wait::Notify(_) if !self.reader.sleeps(self.graph.thread(index))? => return Ok(()),
+            Wait::Notify(object) => (self.notification(index, object)?, false),
+        };
+        self.link(index, resource);
+        if let Some(edge) = self.graph.edges[index].as_mut().filter(|_| timeless) {
+            edge.timed = false;
+        }
+        Ok(())
+    }
+
+    /// Joining a platform thread is a wait on its `Thread`, but programs wait on those for ends of their own too.
+    fn notification(&mut self, waiter: usize, object: Object) -> Result<usize> {
+        let joins = |class: &str, method: &str| class == "java.lang.Thread" && method == "join";
+        if let Some(&target) = self.by_object.get(&object)
+            && self
+                .reader
+                .is_in(self.graph.trace(self.reader.vm, waiter)?, joins)
+        {
+            let (resource, _) = self.resource(object, ResourceKind::Join)?;
+            self.await_ends(resource, Supply::AllHolders, &[target]);
+            return Ok(resource);
+        }
+        Ok(self.resource(object, ResourceKind::Notification)?.0)
+    }
+
+    /// Makes a resource depend on those of `threads` that have yet to end.
+    fn await_ends(&mut self, resource: usize, supply: Supply, threads: &[usize]) {
+        let alive = Vec::from_iter(
+            threads
+                .iter()
+                .copied()
+                .filter(|&thread| !self.graph.has_ended(thread)),
+        );
+        let resource = &mut self.graph.resources[resource];
+        resource.supply = if alive.is_empty() {
+            Supply::Free
+        } else {
+            supply
+        };
+        resource.holders = alive;
+    }
+
+    fn read_park(&mut self, index: usize, object: Object) -> Result<()> {
+        let (library, heap) = (&self.reader.library, self.reader.heap);
+        let Some(blocker) = library.park_blocker(heap, object)? else {
+            let thread = self.graph.thread(index);
+            // JDK 21 takes the scheduler's own locks in the carrier's name, and the mounted thread shows that wait.
+            let in_scheduler = thread
+                .carrier()
+                .map(|carrier| library.park_blocker(heap, carrier.object));
+            let is_carrier = thread.carries().is_some();
+            if thread.state == Some(State::Waiting)
+                && !is_carrier
+                && in_scheduler.transpose()?.flatten().is_none()
+            {
+                self.bare_parks.push(index);
+            }
+            return Ok(());
+        };
+        let class = self.reader.blocker(blocker)?;
+        let (resource, is_new) = self.resource(blocker, class.kind)?;
+        self.link(index, resource);
+        match class.kind {
+            _ if !is_new => {}
+            _ if class.is_synchronizer => drop(self.synchronizers.insert(blocker)),
+            ResourceKind::Condition => self
+                .synchronizers
+                .extend(self.reader.object(blocker, "this$0")?),
+            ResourceKind::Future => self.read_future(resource, blocker)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn read_future(&mut self, resource: usize, future: Object) -> Result<()> {
+        let Some(runner) = self.reader.optional(future, "runner")? else {
+            return Ok(());
+        };
+        // A thread-per-task executor's future knows its thread before that runs.
+        let is_bound = self.graph.resources[resource]
+            .class
+            .ends_with("$ThreadBoundFuture");
+        let runner = if is_bound {
+            self.reader.object(future, "thread")?
+        } else {
+            runner.object()
+        };
+        if self.reader.number(future, "state")? != FUTURE_PENDING {
+            self.graph.resources[resource].supply = Supply::Free;
+        } else if let Some(runner) = runner {
+            let runner = self.thread_index(runner)?;
+            self.await_ends(resource, Supply::AllHolders, &[runner]);
+        }
+        Ok(())
+    }
+}

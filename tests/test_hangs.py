@@ -1,0 +1,264 @@
+"""`vthreads why`, `locks` and `tree`, and the locks in `cstack`, on programs that really hang."""
+
+import contextlib
+import functools
+
+import pytest
+
+from harness import GDB, LLDB, SHELL, Jvm, named, wait_until
+
+PINNERS = {"pinner-0", "pinner-1"}
+CLASS_USERS = {"initialiser", "class-user"}
+MONITORS_PIN = ["21", "openj9"]
+ALL = ["21", "25", "openj9"]
+
+# The method of Hangs.java, the JDKs on which it hangs, and each finding: kind, proven, threads.
+SCENARIOS = {
+    "takerWithoutCarrier": (MONITORS_PIN, [("starvation", True, {"taker", *PINNERS})]),
+    "permitWithoutCarrier": (MONITORS_PIN, [("starvation", True, {"taker", *PINNERS})]),
+    "ownerWithoutCarrier": (MONITORS_PIN, [("starvation", True, {"owner", *PINNERS})]),
+    "ceiling": (MONITORS_PIN, [("starvation", False, {f"client-{n}" for n in range(6)})]),
+    "initialiserJoins": (ALL, [("starvation", True, {"helper", *CLASS_USERS})]),
+    "initialiserAwaitsFuture": (ALL, [("starvation", False, CLASS_USERS)]),
+    "initialiserChain": (["25"], [("starvation", True, {"owner", *CLASS_USERS})]),
+    "initialiserReads": (["25"], [("starvation", False, CLASS_USERS)]),
+    "monitorDeadlock": (ALL, [("deadlock", True, {"left", "right"})]),
+    "assorted": (
+        ALL,
+        [
+            ("deadlock", True, {"mixed-a", "mixed-b"}),
+            ("deadlock", True, {"locks-virtual", "locks-platform"}),
+            ("deadlock", True, {"upgrade-a", "upgrade-b"}),
+            ("deadlock", True, {"joins-virtual", "joined-virtual"}),
+            ("deadlock", True, {"joins-platform", "joined-platform"}),
+            ("deadlock", True, {"signalled", "signaller"}),
+            ("deadlock", True, {"gets-future", "runs-future"}),
+            ("deadlock", True, {"closes-executor", "in-executor"}),
+            ("abandoned-lock", True, {"ended-virtual"}),
+            ("abandoned-lock", True, {"ended-platform"}),
+            ("lost-wakeup", False, {"forgotten-virtual"}),
+            ("lost-wakeup", False, {"forgotten-platform"}),
+        ],
+    ),
+    "contention": (ALL, []),
+    "pinnedForNow": (MONITORS_PIN, []),
+}
+
+
+@pytest.fixture(scope="module")
+def hung():
+    """`hung(jdk, scenario)`: a live JVM at rest, which the tests share."""
+    with contextlib.ExitStack() as cleanup:
+
+        @functools.cache
+        def start(jdk, scenario):
+            jvm = cleanup.enter_context(Jvm(jdk, "Hangs", args=[scenario]))
+            jvm.truth()
+            return jvm
+
+        yield start
+
+
+def why(target, frontend=SHELL, options=""):
+    return frontend.run(target, f"vthreads why --json {options}").ok()
+
+
+def assert_findings(result, truth, expected):
+    names = {thread["id"]: thread["name"] for thread in truth}
+    found = [
+        (finding["kind"], finding["proven"], sorted(names[id] for id in finding["threads"]))
+        for finding in result.records("finding")
+    ]
+    assert sorted(found) == sorted((kind, proven, sorted(who)) for kind, proven, who in expected)
+
+
+def ids(truth, prefix):
+    return sorted(thread["id"] for thread in truth if thread["name"].startswith(prefix))
+
+
+@pytest.mark.parametrize(
+    ("scenario", "jdk"), [(name, jdk) for name, (jdks, _) in SCENARIOS.items() for jdk in jdks]
+)
+def test_a_finding_names_exactly_the_guilty_threads_live_and_from_a_core(scenario, jdk):
+    expected = SCENARIOS[scenario][1]
+    with Jvm(jdk, "Hangs", args=[scenario]) as jvm:
+        truth = jvm.truth()
+        live = why(jvm)
+        assert_findings(live, truth, expected)
+        if expected:
+            stuck = [id for finding in live.records("finding") for id in finding["stuck"]]
+            assert sorted(set(stuck) & {thread["id"] for thread in truth}) == ids(truth, "bystander")
+        assert_findings(why(jvm.kernel_core()), truth, expected)
+
+
+@pytest.mark.parametrize("frontend", [GDB, LLDB], ids=lambda frontend: frontend.name)
+def test_a_debugger_gives_the_same_verdict(hung, frontend):
+    jvm = hung("25", "assorted")
+    assert_findings(why(jvm, frontend), jvm.truth(), SCENARIOS["assorted"][1])
+
+
+@pytest.mark.parametrize(
+    ("jdk", "flags"),
+    [
+        ("21", "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=2"),
+        ("25", "-XX:+UseCompactObjectHeaders"),
+        pytest.param("21", "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=0", marks=pytest.mark.full),
+        pytest.param("25", "-XX:LockingMode=1", marks=pytest.mark.full),
+        pytest.param("25", "-XX:+UseZGC", marks=pytest.mark.full),
+        pytest.param("25", "-Djdk.trackAllThreads=false", marks=pytest.mark.full),
+    ],
+)
+def test_a_monitor_deadlock_is_found_in_every_locking_mode(jdk, flags):
+    with Jvm(jdk, "Hangs", *flags.split(), args=["monitorDeadlock"]) as jvm:
+        truth = jvm.truth()
+        assert_findings(why(jvm), truth, SCENARIOS["monitorDeadlock"][1])
+
+
+@pytest.mark.parametrize("jdk", ["8", "11", "17", *ALL])
+def test_deadlocks_of_platform_threads_are_found_on_every_jdk(jdk):
+    expected = [
+        ("deadlock", True, {"holds-monitor", "holds-lock"}),
+        ("deadlock", True, {"initialises-egg", "initialises-hen"}),
+        ("deadlock", True, {"first-reader", "writer", "second-reader"}),
+    ]
+    with Jvm(jdk, "PlatformHangs") as jvm:
+        truth = jvm.truth()
+        assert_findings(why(jvm), truth, expected)
+
+
+def test_starvation_names_the_lock_its_taker_and_each_pinned_carrier_with_its_frame(hung):
+    jvm = hung("21", "takerWithoutCarrier")
+    truth = jvm.truth()
+    result = why(jvm)
+    [finding] = result.records("finding")
+    for name in PINNERS:
+        link = named(finding["chain"], name)
+        assert link["carrier"]["name"] == named(truth, name)["description"].rpartition("@")[2]
+        assert (link["pinned"], link["pinned_at"]["method"]) == ("monitor", "pinWhile")
+        lock = finding["resources"][link["waits_for"]]
+        assert (lock["owners"], lock["next"]) == ([], named(truth, "taker")["id"])
+    [scheduler] = result.records("scheduler")
+    figures = [scheduler[field] for field in ("parallelism", "ceiling", "pinned", "queued")]
+    assert figures == [2, 6, 2, 4]
+
+    text = SHELL.run(jvm, "vthreads why").ok().stdout
+    assert text.startswith("Starvation (proven): 4 virtual threads are ready to run")
+    for phrase in (lock["address"], '"taker" was woken', "in Hangs.pinWhile(", "Usual cure:"):
+        assert phrase in text
+
+
+def test_the_ceiling_is_named_with_the_monitor_and_the_threads_that_cannot_run(hung):
+    text = SHELL.run(hung("21", "ceiling"), "vthreads why").ok().stdout
+    for phrase in ("(suspected)", "ceiling of 6 carriers", "Hangs$ConnectionPool", "bystander-2"):
+        assert phrase in text
+
+
+def test_filters_and_limits_choose_among_the_findings(hung):
+    jvm = hung("25", "assorted")
+    chosen = why(jvm, options="--name upgrade-a")
+    assert_findings(chosen, jvm.truth(), [("deadlock", True, {"upgrade-a", "upgrade-b"})])
+    assert "the filters leave out 11 findings" in chosen.stderr
+    text = SHELL.run(jvm, "vthreads why --limit 1").ok().stdout
+    assert text.count("Usual cure:") == 1
+    assert "11 more not shown" in text
+
+
+@pytest.mark.parametrize(
+    ("jdk", "scenario", "kind", "prefix"),
+    [("25", "contention", "timed-cycle", "patient"), ("21", "pinnedForNow", "carriers-blocked", "pinner")],
+)
+def test_what_will_end_by_itself_is_only_observed(hung, jdk, scenario, kind, prefix):
+    jvm = hung(jdk, scenario)
+    [observation] = why(jvm).records("observation")
+    assert (observation["kind"], sorted(observation["threads"])) == (kind, ids(jvm.truth(), prefix))
+    assert SHELL.run(jvm, "vthreads why").ok().stdout.startswith("No hang found")
+
+
+@pytest.mark.parametrize("jdk", ALL)
+@pytest.mark.parametrize("snapshots", [20, pytest.param(500, marks=pytest.mark.full)])
+def test_a_healthy_program_under_load_gets_no_finding(jdk, snapshots):
+    with Jvm(jdk, "Healthy") as jvm:
+        for _ in range(snapshots):
+            rounds = int(jvm.ask("rounds"))
+            wait_until(lambda last=rounds: int(jvm.ask("rounds")) > last + 100, "the load goes on")
+            result = SHELL.run(jvm, "vthreads why --json")
+            # A snapshot in the middle of a collection may be partial.
+            assert result.status in (0, 3), result.stderr
+            assert result.records("finding") == []
+            assert result.status == 3 or result.records("verdict")[0]["threads"] > 100
+
+
+@pytest.mark.parametrize("jdk", ALL)
+def test_locks_lists_the_most_contended_first_with_owner_and_waiters(hung, jdk):
+    jvm = hung(jdk, "contention")
+    truth = jvm.truth()
+    result = SHELL.run(jvm, "vthreads locks --json").ok()
+    busiest, *others = result.records("lock")
+    assert (busiest["kind"], busiest["owners"]) == ("lock", ids(truth, "owner"))
+    assert len(set(busiest["waiters"])) == 2000
+    assert busiest["waiters"][0] == busiest["next"]
+    [monitor] = [lock for lock in others if lock["kind"] == "monitor"]
+    assert monitor["owners"] == ids(truth, "monitor-owner")
+    assert monitor["waiters"] == ids(truth, "monitor-waiter")
+    [latch] = result.records("wait")
+    assert (latch["kind"], sorted(latch["waiters"])) == ("latch", ids(truth, "bystander"))
+
+    text = SHELL.run(jvm, "vthreads locks --name ^owner").ok().stdout
+    assert f"2,000 waiters for lock {busiest['address']} (ReentrantLock): held by" in text
+    assert "monitor" not in text
+
+
+@pytest.mark.parametrize("jdk", ALL)
+def test_cstack_marks_the_frames_that_hold_and_wait_for_locks(hung, jdk):
+    jvm = hung(jdk, "monitorDeadlock")
+    truth = jvm.truth()
+
+    def marks(name):
+        command = f"cstack --json --id {named(truth, name)['id']}"
+        [thread] = SHELL.run(jvm, command).ok().records("thread")
+        found = [(n, m) for n, frame in enumerate(thread["frames"]) for m in frame.get("locks", [])]
+        assert [mark["relation"] for _, mark in found] == ["waits-for", "holds"]
+        (waits_at, waits), (holds_at, holds) = found
+        assert waits_at == 0 < holds_at
+        assert thread["frames"][holds_at]["method"].startswith("lambda$monitor")
+        return waits["address"], holds["address"]
+
+    assert marks("left") == marks("right")[::-1]
+    text = SHELL.run(jvm, f"cstack --id {named(truth, 'left')['id']}").ok().stdout
+    assert "- waits for monitor 0x" in text
+    assert "- holds monitor 0x" in text
+
+
+@pytest.mark.parametrize("jdk", ALL)
+def test_the_tree_folds_equal_scopes_and_a_deadlock_through_one_is_found(jdk):
+    with Jvm(jdk, "Scopes") as jvm:
+        truth = jvm.truth()
+        branches = SHELL.run(jvm, "vthreads tree --json").ok().records("branch")
+        leaves = SHELL.run(jvm, r"vthreads tree --frame 'Scopes\.fetch'").ok().stdout
+        assert_findings(why(jvm), truth, [("deadlock", True, {"scope-owner", "subtask"})])
+    assert [(b["depth"], b["kind"], b["count"], b["threads"]) for b in branches] == [
+        (0, "root", 1, 37),
+        (1, "executor", 1, 35),
+        (2, "virtual-thread", 5, 7),
+        (3, "scope", 1, 6),
+        (4, "virtual-thread", 1, 3),
+        (5, "scope", 1, 2),
+        (6, "virtual-thread", 2, 1),
+        (4, "virtual-thread", 3, 1),
+        (1, "virtual-thread", 1, 2),
+        (2, "scope", 1, 1),
+        (3, "virtual-thread", 1, 1),
+    ]
+    assert leaves.startswith("root: 20 threads\n")
+    assert '5 like #' in leaves
+
+
+@pytest.mark.parametrize("form", ["why", "locks"])
+def test_a_corrupt_queue_gives_a_warning_and_the_rest(form):
+    opens = "--add-opens=java.base/java.util.concurrent.locks=ALL-UNNAMED"
+    with Jvm("25", "Hangs", opens, args=["corruptQueues"]) as jvm:
+        result = SHELL.run(jvm, f"vthreads {form}")
+    assert result.status == 3
+    assert "its links form a cycle" in result.stderr
+    assert "its links end before its head" in result.stderr
+    assert result.stdout.count("No hang found" if form == "why" else "3 waiters for") >= 1
