@@ -10,12 +10,11 @@ use crate::image::Image;
 use crate::layout::Layout;
 use crate::linkage::{RAS_BLOB, RAS_EYECATCHER};
 
-const PAGE: usize = 4096;
-/// The VM asks for the lowest free page below this address, and else keeps `J9RAS` in its library's data.
+/// The VM keeps `J9RAS` below this address if it can, and else in its library's data.
 const LOW_MEMORY: u64 = 1 << 32;
-/// How far into a mapping that page may lie, since the kernel merges it with its neighbours.
-const MERGED_PAGES: usize = 256;
-const LARGEST_LIBRARY: u64 = 256 << 20;
+/// It is among the first things allocated there, so this much of every mapping is searched before the rest of any.
+const WINDOW: u64 = 60 << 10;
+const LARGEST_DATA: u64 = 16 << 20;
 
 /// The VM in `process`, if it is an OpenJ9.
 pub fn find(process: Rc<Process>) -> Result<Option<Image>> {
@@ -50,32 +49,20 @@ pub fn find(process: Rc<Process>) -> Result<Option<Image>> {
 
 fn find_ras(process: &Process, library: &Module) -> Result<Address> {
     let memory = process.memory();
-    let low = process
-        .mappings()
-        .iter()
-        .filter(|mapping| mapping.writable && mapping.start.0 < LOW_MEMORY);
-    let pages = low.flat_map(|mapping| {
-        (mapping.start.0..mapping.end.0)
-            .step_by(PAGE)
-            .take(MERGED_PAGES)
+    let low = process.mappings().iter().filter(|mapping| mapping.writable && mapping.end.0 <= LOW_MEMORY);
+    let data = library.segments().filter(|(_, writable)| *writable);
+    let data = data.map(|(range, _)| range.start..library.range().end.min(range.start + LARGEST_DATA));
+    let mut windows = Vec::new();
+    for range in low.map(|mapping| mapping.start..mapping.end).chain(data) {
+        let starts = (range.start.0..range.end.0).step_by(WINDOW as usize).map(Address);
+        let length = |start| (range.end - start).min(WINDOW + RAS_EYECATCHER.len() as u64) as usize;
+        windows.extend(starts.map(|start| (start - range.start, start, length(start))));
+    }
+    windows.sort_unstable();
+    let found = windows.into_iter().find_map(|(_, start, length)| {
+        let offset = memchr::memmem::find(&memory.bytes(start, length).ok()?, RAS_EYECATCHER)?;
+        Some(start + offset as u64)
     });
-    let data = library
-        .segments()
-        .find(|(_, writable)| *writable)
-        .map(|(range, _)| range.start.0);
-    let statics = data.into_iter().flat_map(|start| {
-        (start & !7
-            ..library
-                .range()
-                .end
-                .0
-                .min(start.saturating_add(LARGEST_LIBRARY)))
-            .step_by(8)
-    });
-    let found = pages
-        .chain(statics)
-        .map(Address)
-        .find(|&at| memory.array(at).is_ok_and(|bytes| bytes == *RAS_EYECATCHER));
     memory.check_cancelled()?;
     found.ok_or_else(|| {
         Error::not_found(format!(
