@@ -49,13 +49,20 @@ pub fn find(process: Rc<Process>) -> Result<Option<Image>> {
 
 fn find_ras(process: &Process, library: &Module) -> Result<Address> {
     let memory = process.memory();
-    let low = process.mappings().iter().filter(|mapping| mapping.writable && mapping.end.0 <= LOW_MEMORY);
+    let low = process
+        .mappings()
+        .iter()
+        .filter(|mapping| mapping.writable && mapping.end.0 <= LOW_MEMORY);
     let data = library.segments().filter(|(_, writable)| *writable);
-    let data = data.map(|(range, _)| range.start..library.range().end.min(range.start + LARGEST_DATA));
+    let data =
+        data.map(|(range, _)| range.start..library.range().end.min(range.start + LARGEST_DATA));
     let mut windows = Vec::new();
     for range in low.map(|mapping| mapping.start..mapping.end).chain(data) {
-        let starts = (range.start.0..range.end.0).step_by(WINDOW as usize).map(Address);
-        let length = |start| (range.end - start).min(WINDOW + RAS_EYECATCHER.len() as u64) as usize;
+        let starts = (range.start.0..range.end.0)
+            .step_by(WINDOW as usize)
+            .map(Address);
+        let length =
+            |start: Address| (range.end - start).min(WINDOW + RAS_EYECATCHER.len() as u64) as usize;
         windows.extend(starts.map(|start| (start - range.start, start, length(start))));
     }
     windows.sort_unstable();
