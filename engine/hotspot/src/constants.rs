@@ -48,6 +48,9 @@ pub const CALL_WRAPPER_THREAD: Field = Field::unlisted(0, 8);
 /// See [`CALL_WRAPPER_THREAD`].
 pub const CALL_WRAPPER_HANDLES: Field = Field::unlisted(8, 8);
 
+/// From `JNIHandleBlock::_next` to `_pop_frame_link`. Every reference found that way is checked to be an object.
+pub const POP_FRAME_LINK_AFTER_NEXT: u64 = 2 * WORD;
+
 /// The unit of the `Stack…Pages` flags, whatever the OS's page size.
 pub const GUARD_UNIT: u64 = 4096;
 

@@ -103,6 +103,8 @@ pub struct Slot {
     pub location: Location,
     /// The frame holds an older address, which the collector has yet to fix; `value` is the current one.
     pub stale: bool,
+    /// There should be a value, and it is unreadable or no object. One that is merely dead is not damaged.
+    pub damaged: bool,
 }
 
 impl Slot {
@@ -121,6 +123,25 @@ impl Slot {
             value,
             location,
             stale: false,
+            damaged: false,
+        }
+    }
+
+    /// A slot that should have a value, so that a failure to read it is damage.
+    pub fn read(
+        kind: SlotKind,
+        index: u32,
+        value: crate::Result<Value>,
+        location: Location,
+    ) -> Self {
+        Self {
+            damaged: value.is_err(),
+            ..Self::new(
+                kind,
+                index,
+                value.map_err(|error| error.to_string().into()),
+                location,
+            )
         }
     }
 }

@@ -328,10 +328,10 @@ impl Reader<'_> {
                             .memory()
                             .u32(address)
                             .map(|bits| Value::Raw(bits.into()));
-                        Slot::new(
+                        Slot::read(
                             kind,
                             index,
-                            bits.map_err(|fault| fault.to_string().into()),
+                            bits.map_err(Error::from),
                             Location::Memory(address),
                         )
                     }
@@ -340,13 +340,9 @@ impl Reader<'_> {
             Described::Int(value) => constant((*value as u32).into()),
             Described::Long(value) => constant(*value as u64),
             Described::Double(bits) => constant(*bits),
-            Described::Oop(number) => Slot::new(
-                kind,
-                index,
-                self.constant_oop(*number)
-                    .map_err(|error| error.to_string().into()),
-                Location::Nowhere,
-            ),
+            Described::Oop(number) => {
+                Slot::read(kind, index, self.constant_oop(*number), Location::Nowhere)
+            }
             Described::Replaced(mirror) => {
                 let class = self
                     .replaced_class(mirror)

@@ -5,7 +5,9 @@ use jweft_target::Address;
 
 use super::Reader;
 use crate::code::SiteKind;
-use crate::constants::{CALL_WRAPPER_HANDLES, CALL_WRAPPER_THREAD, WORD};
+use crate::constants::{
+    CALL_WRAPPER_HANDLES, CALL_WRAPPER_THREAD, POP_FRAME_LINK_AFTER_NEXT, WORD,
+};
 use crate::heap::Place;
 use crate::tables::{Field, Tables};
 use crate::threads::JavaThread;
@@ -45,7 +47,7 @@ impl Reader<'_> {
         // Each `PushLocalFrame` starts a chain of blocks, which links to the chain before it.
         let (mut chain, mut blocks) = (self.handle_block(host)?, 0);
         while let Some(first) = chain.non_null() {
-            chain = memory.pointer(layout.next.at(first) + WORD)?;
+            chain = memory.pointer(layout.next.at(first) + POP_FRAME_LINK_AFTER_NEXT)?;
             let mut next = first;
             while let Some(block) = next.non_null() {
                 blocks += 1;

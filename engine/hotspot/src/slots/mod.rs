@@ -65,7 +65,7 @@ fn unavailable(kind: SlotKind, index: u32, reason: impl Into<Cow<'static, str>>)
 
 /// A failure to read one kind of slot is one slot that says so.
 fn or_unavailable(kind: SlotKind, slots: Result<Vec<Slot>>) -> Vec<Slot> {
-    slots.unwrap_or_else(|error| vec![unavailable(kind, 0, error.to_string())])
+    slots.unwrap_or_else(|error| vec![Slot::read(kind, 0, Err(error), Location::Nowhere)])
 }
 
 impl HotSpot {
@@ -330,10 +330,10 @@ impl Reader<'_> {
             object.map(|object| heap.class_of(object)).transpose()?;
             Ok::<_, Error>(Value::Reference(object))
         };
-        let value = read().map_err(|error| error.to_string().into());
+        let value = read();
         Slot {
             stale,
-            ..Slot::new(kind, index, value, Location::Memory(address))
+            ..Slot::read(kind, index, value, Location::Memory(address))
         }
     }
 
@@ -345,11 +345,10 @@ impl Reader<'_> {
             Some(8) => memory.u64(address),
             Some(_) => memory.u32(address).map(u64::from),
         };
-        Slot::new(
+        Slot::read(
             kind,
             index,
-            bits.map(|bits| value_kind.value(bits))
-                .map_err(|fault| fault.to_string().into()),
+            bits.map(|bits| value_kind.value(bits)).map_err(Error::from),
             Location::Memory(address),
         )
     }
