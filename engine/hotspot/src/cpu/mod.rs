@@ -54,8 +54,8 @@ impl Cpu {
 
 /// What a walk must know of a processor's instructions.
 pub trait Instructions {
-    /// The offset of `JavaThread::_cont_entry`, from the code of `Continuation.doYield`, which ends by taking its
-    /// stack pointer from there.
+    /// The offset of `JavaThread::_cont_entry`, from the code of `Continuation.enterSpecial`, which loads the outer
+    /// entry from there and then stores its own stack pointer in its place.
     fn continuation_entry_offset(&self, code: &[u8]) -> Option<u64>;
 
     /// Whether the instruction before `pc` is a call, as it is before any return address.

@@ -12,8 +12,10 @@ use crate::tables::Tables;
 const RAX: u16 = 0;
 const RBX: u16 = 3;
 const R13: u16 = 13;
-/// `mov rsp, [r15 + disp32]`
-const LOAD_SP_FROM_THREAD: [u8; 3] = [0x49, 0x8b, 0xa7];
+/// `mov rax, [r15 + disp32]`
+const LOAD_FROM_THREAD: [u8; 3] = [0x49, 0x8b, 0x87];
+/// `mov [r15 + disp32], rsp`
+const STORE_SP_IN_THREAD: [u8; 3] = [0x49, 0x89, 0xa7];
 
 pub fn cpu(tables: &Tables) -> Result<Cpu> {
     // Interpreted frames gained a slot for their class's mirror in JDK 9, as did the code cache its segments.
@@ -43,10 +45,14 @@ struct X86;
 
 impl Instructions for X86 {
     fn continuation_entry_offset(&self, code: &[u8]) -> Option<u64> {
-        let load = code
-            .windows(7)
-            .find(|bytes| bytes[..3] == LOAD_SP_FROM_THREAD)?;
-        Some(u32::from_le_bytes(load[3..].try_into().ok()?).into())
+        // The store of the old entry in the new one lies between the two.
+        code.windows(19).find_map(|bytes| {
+            let (load, rest) = bytes.split_at(7);
+            let field = load.strip_prefix(&LOAD_FROM_THREAD)?;
+            rest.windows(7)
+                .find(|store| store.strip_prefix(&STORE_SP_IN_THREAD) == Some(field))?;
+            Some(u32::from_le_bytes(field.try_into().ok()?).into())
+        })
     }
 
     fn follows_call(&self, memory: &Memory, pc: Address) -> bool {

@@ -13,8 +13,8 @@ use crate::heap::Place;
 use crate::method::{CONTINUATION, Role};
 use crate::tables::{Field, Tables};
 
-/// The longest that `Continuation.doYield` can be.
-const MAX_YIELD_CODE: u64 = 4096;
+/// The longest that `Continuation.enterSpecial` can be.
+const MAX_ENTER_CODE: u64 = 4096;
 
 /// `JavaThreadState`, by the names of its constants.
 const STATES: [(&str, &str); 11] = [
@@ -80,21 +80,13 @@ impl EntryLayout {
         let Some(class) = walker.heap.boot_class(CONTINUATION)? else {
             return Ok(None);
         };
-        let code_of = |role| {
-            walker
-                .code
-                .methods
-                .code_of(class, role)?
-                .map(|code| walker.code.blob(code))
-                .transpose()
-        };
-        let (Some(enter), Some(freeze)) = (code_of(Role::EnterSpecial)?, code_of(Role::Freeze)?)
-        else {
+        let Some(code) = walker.code.methods.code_of(class, Role::EnterSpecial)? else {
             return Ok(None);
         };
+        let enter = walker.code.blob(code)?;
         let code = walker.memory().bytes(
-            freeze.code.start,
-            (freeze.code.end - freeze.code.start).min(MAX_YIELD_CODE) as usize,
+            enter.code.start,
+            (enter.code.end - enter.code.start).min(MAX_ENTER_CODE) as usize,
         )?;
         let thread_size = tables.size("JavaThread")?;
         match walker.cpu.instructions.continuation_entry_offset(&code) {
