@@ -63,7 +63,8 @@ impl Dump {
                 ),
                 (Category::Syntax, _) if error.line() > 2 => format!("{name} is damaged: {error}"),
                 _ if error.line() > 2 => format!("{name} is not in the form of the JDK's JSON thread dump: {error}"),
-                _ => format!("{name} is no JSON thread dump ({error}); {CURE}"),
+                (_, [b'{', ..]) => format!("{name} is no JSON thread dump ({error}); {CURE}"),
+                _ => format!("{name} is no JSON thread dump; {CURE}"),
             })
         })
     }

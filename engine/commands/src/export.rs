@@ -105,7 +105,7 @@ pub fn run(args: &Args, filter: Filter, dump: Option<&Path>, cx: &mut Context) -
         0o666
     };
     let mut out = match path {
-        Some(path) => Output::to_file(path, mode, false)?,
+        Some(path) => Output::to_file(cx.console, path, mode, false)?,
         None => Output::to_console(cx.console, false),
     };
     // The JDK's own dumps have the platform threads too, and only those that have started.

@@ -8,6 +8,10 @@ use regex::Regex;
 use crate::failure::{Failure, Result};
 use crate::frames;
 
+/// The finer states that `--state` takes even when no thread is in them.
+const FINER_STATES: &str = "STARTED RUNNING PARKING PARKED PINNED TIMED_PARKING TIMED_PARKED TIMED_PINNED UNPARKED \
+    YIELDING YIELDED BLOCKING UNBLOCKED WAIT TIMED_WAIT SLEEPING IN_JAVA IN_NATIVE IN_VM";
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
@@ -190,15 +194,17 @@ impl<'a> Filter<'a> {
                     .is_some_and(|stack| self.stack_matches(stack, stacks)))
     }
 
-    /// Refuses a state that is neither Java's nor any thread's, since it is most likely a slip.
+    /// Refuses a state that neither Java nor a VM has, since it is most likely a slip.
     pub fn check_states(&self, threads: &[Thread]) -> Result<()> {
         let java = State::ALL.map(State::name);
         let is_known = |state: &str| {
-            java.contains(&state) || threads.iter().any(|thread| has_state(thread, state))
+            java.contains(&state)
+                || FINER_STATES.split(' ').any(|finer| finer == state)
+                || threads.iter().any(|thread| has_state(thread, state))
         };
         match self.states.iter().find(|state| !is_known(state)) {
             Some(state) => Err(Failure::Usage(format!(
-                "--state {state} is not the VM's state of any thread, nor one of Java's: {}",
+                "--state {state} is no thread state. Give one of {}, or a finer one of the VM's, such as PARKED",
                 java.join(", ")
             ))),
             None => Ok(()),
@@ -246,11 +252,16 @@ pub fn memo<T>(table: &mut Vec<Option<T>>, index: usize, compute: impl FnOnce() 
     table[index].get_or_insert_with(compute)
 }
 
+/// The VM's state, unless it has the name of one of Java's, where it can mean something else: to HotSpot, every
+/// platform thread that waits is BLOCKED.
+pub fn finer_state(thread: &Thread) -> Option<&'static str> {
+    thread
+        .vm_state
+        .filter(|&finer| State::ALL.iter().all(|state| state.name() != finer))
+}
+
 fn has_state(thread: &Thread, name: &str) -> bool {
-    thread.state.map(State::name) == Some(name)
-        || thread
-            .vm_state
-            .is_some_and(|state| state.eq_ignore_ascii_case(name))
+    thread.state.map(State::name) == Some(name) || finer_state(thread) == Some(name)
 }
 
 fn compile(flag: &str, text: &str) -> Result<Regex> {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use jweft_model::{End, FrameId, StackId, Stacks, State};
 use rustc_hash::FxHashMap;
 
-use crate::filter::memo;
+use crate::filter::{is_mounted, memo};
 use crate::frames;
 use crate::selection::Selection;
 
@@ -14,6 +14,8 @@ const SAMPLES: usize = 5;
 
 pub struct Group {
     pub count: usize,
+    pub mounted: usize,
+    pub pinned: usize,
     pub state: Option<State>,
     /// Equal for groups with equal frames.
     pub stack_id: usize,
@@ -37,6 +39,8 @@ pub fn of(selection: &Selection) -> Vec<Group> {
         let at = *positions.entry((thread.state, shape)).or_insert_with(|| {
             groups.push(Group {
                 count: 0,
+                mounted: 0,
+                pinned: 0,
                 state: thread.state,
                 stack_id: shape.map_or(0, |shape| shape.index() + 1),
                 stack_bytes: 0,
@@ -47,6 +51,8 @@ pub fn of(selection: &Selection) -> Vec<Group> {
         });
         let group = &mut groups[at];
         group.count += 1;
+        group.mounted += usize::from(is_mounted(thread));
+        group.pinned += usize::from(thread.pin().is_some());
         group.stack_bytes = group.stack_bytes.saturating_add(thread.stack_bytes);
         if group.samples.len() < SAMPLES {
             group.samples.push(position);

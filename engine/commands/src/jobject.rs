@@ -78,6 +78,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         return records.iter().try_for_each(|record| cx.out.record(record));
     }
     let (root, palette) = (&records[0], cx.out.palette);
+    // A precision has 16 bits. `--json` gives the rest of a longer string.
     let length = root
         .brief
         .text
@@ -278,10 +279,10 @@ fn print_members(
                     "{indent}{} {} = {}",
                     palette.paint(Style::Faint, declared),
                     Safe(&field.name),
-                    member.content
+                    member.content.after(Some(&field.r#type))
                 )?;
             }
-            None => write!(out, "{indent}[{index}] = {}", member.content)?,
+            None => write!(out, "{indent}[{index}] = {}", member.content.after(None))?,
         }
         match (&member.content, member.opens) {
             (_, Some(opened)) => {

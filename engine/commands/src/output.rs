@@ -16,12 +16,37 @@ use crate::style::{Palette, is_unsafe};
 /// Bytes gathered before a write. A call into a debugger costs about as much as copying this many.
 const BATCH: usize = 64 << 10;
 
-enum Sink<'a> {
-    Console(&'a dyn Console),
+enum Sink {
+    Console,
     /// A device or a pipe, which can't be replaced.
     Stream(File),
-    /// A file that takes the place of the path once it is whole.
-    Draft(NamedTempFile, PathBuf),
+    Draft(Draft),
+}
+
+/// A file that takes the place of `path` once it is whole.
+struct Draft {
+    path: PathBuf,
+    permissions: Permissions,
+    /// Made by the first write, so that a command that is killed before then leaves nothing behind.
+    file: Option<NamedTempFile>,
+}
+
+impl Draft {
+    fn take_file(&mut self) -> io::Result<NamedTempFile> {
+        let folder = self.path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+        let mut builder = tempfile::Builder::new();
+        builder
+            .prefix(".jweft-")
+            .permissions(self.permissions.clone());
+        self.file
+            .take()
+            .map_or_else(|| builder.tempfile_in(folder), Ok)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let file = self.take_file()?;
+        self.file.insert(file).as_file_mut().write_all(bytes)
+    }
 }
 
 /// A command's answer. Text goes in through [`Write`].
@@ -32,16 +57,17 @@ pub struct Output<'a> {
     /// While a live process stands still, nothing goes to a reader that could keep it waiting.
     pub held: bool,
     buffer: Vec<u8>,
-    sink: Sink<'a>,
+    console: &'a dyn Console,
+    sink: Sink,
 }
 
 impl<'a> Output<'a> {
     pub fn to_console(console: &'a dyn Console, json: bool) -> Self {
-        Self::new(Sink::Console(console), json, console.colour())
+        Self::new(console, Sink::Console, json)
     }
 
     /// Starts a file. A new one gets `mode`, less the umask; one that is replaced keeps its own.
-    pub fn to_file(path: &Path, mode: u32, json: bool) -> Result<Self> {
+    pub fn to_file(console: &'a dyn Console, path: &Path, mode: u32, json: bool) -> Result<Self> {
         let sink = open(path, mode).map_err(|error| {
             Failure::NoAnswer(format!(
                 "cannot write {}: {}. Give --output another file",
@@ -49,15 +75,17 @@ impl<'a> Output<'a> {
                 error.kind()
             ))
         })?;
-        Ok(Self::new(sink, json, false))
+        Ok(Self::new(console, sink, json))
     }
 
-    fn new(sink: Sink<'a>, json: bool, colour: bool) -> Self {
+    fn new(console: &'a dyn Console, sink: Sink, json: bool) -> Self {
+        let colour = matches!(sink, Sink::Console) && console.colour();
         Self {
             json,
             palette: Palette { colour },
             held: false,
             buffer: Vec::new(),
+            console,
             sink,
         }
     }
@@ -71,8 +99,8 @@ impl<'a> Output<'a> {
     /// Sends what is left, and puts a file in its place. An answer that is dropped instead leaves no file.
     pub fn finish(mut self) -> io::Result<()> {
         self.send(self.buffer.len())?;
-        if let Sink::Draft(draft, path) = self.sink {
-            draft.persist(path)?;
+        if let Sink::Draft(mut draft) = self.sink {
+            draft.take_file()?.persist(draft.path)?;
         }
         Ok(())
     }
@@ -81,11 +109,12 @@ impl<'a> Output<'a> {
         let bytes = &self.buffer[..length];
         let sent = match &mut self.sink {
             _ if bytes.is_empty() => Ok(()),
-            Sink::Console(console) => str::from_utf8(bytes)
+            Sink::Console => str::from_utf8(bytes)
                 .map_err(io::Error::other)
-                .and_then(|text| console.write(text)),
+                .and_then(|text| self.console.write(text)),
+            _ if self.console.cancelled() => Err(io::ErrorKind::ConnectionAborted.into()),
             Sink::Stream(file) => file.write_all(bytes),
-            Sink::Draft(draft, _) => draft.as_file_mut().write_all(bytes),
+            Sink::Draft(draft) => draft.write(bytes),
         };
         self.buffer.drain(..length);
         sent
@@ -98,8 +127,8 @@ impl Write for Output<'_> {
         self.buffer.extend_from_slice(bytes);
         if self.buffer.len() >= BATCH {
             match self.sink {
-                Sink::Console(_) | Sink::Stream(_) if self.held => {}
-                Sink::Console(_) if !bytes.ends_with(b"\n") => {}
+                Sink::Console | Sink::Stream(_) if self.held => {}
+                Sink::Console if !bytes.ends_with(b"\n") => {}
                 _ => self.send(self.buffer.len())?,
             }
         }
@@ -116,7 +145,7 @@ impl Write for Output<'_> {
     }
 }
 
-fn open<'a>(path: &Path, mode: u32) -> io::Result<Sink<'a>> {
+fn open(path: &Path, mode: u32) -> io::Result<Sink> {
     let existing = fs::metadata(path).ok();
     // A name such as /dev/stdout may lead to a regular file that the shell holds open.
     let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
@@ -137,12 +166,14 @@ fn open<'a>(path: &Path, mode: u32) -> io::Result<Sink<'a>> {
     let permissions = existing.map_or(Permissions::from_mode(mode), |metadata| {
         metadata.permissions()
     });
-    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    let draft = tempfile::Builder::new()
-        .prefix(".jweft-")
-        .permissions(permissions)
-        .tempfile_in(folder)?;
-    Ok(Sink::Draft(draft, path))
+    let mut draft = Draft {
+        path,
+        permissions,
+        file: None,
+    };
+    // A folder that can't be written to is refused before any work.
+    draft.take_file()?;
+    Ok(Sink::Draft(draft))
 }
 
 /// Writes compact JSON that is also safe to show on a terminal.

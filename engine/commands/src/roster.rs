@@ -76,7 +76,8 @@ impl Identity {
         let heap = session.vm().heap();
         // The JVM would give the object a hash now. We write nothing, so its address stands in, with the
         // bit set that HotSpot's own hashes lack.
-        let hash = None.unwrap_or((object.address().0 >> 3) as u32 | 1 << 31);
+        let stand_in = (object.address().0 >> 3) as u32 | 1 << 31;
+        let hash = heap.identity_hash(object)?.unwrap_or(stand_in);
         Ok(Self {
             class: heap.class(heap.class_of(object)?)?.name.clone(),
             hash,
@@ -233,6 +234,8 @@ impl Member {
             for slot in activation
                 .slots
                 .iter()
+                // The JDK lists a frame's latest monitor first.
+                .rev()
                 .filter(|slot| slot.kind == SlotKind::Monitor)
             {
                 let object = slot.value.as_ref().ok().and_then(|value| value.object());

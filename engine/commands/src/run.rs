@@ -126,7 +126,7 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
                 "--output names the file that is being read; give it another".into(),
             ));
         }
-        Some(path) if !exports => Output::to_file(path, 0o666, options.json)?,
+        Some(path) if !exports => Output::to_file(console, path, 0o666, options.json)?,
         _ => Output::to_console(console, options.json),
     };
     let mut cx = Context::new(out, console, open, options);

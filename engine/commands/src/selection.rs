@@ -37,6 +37,11 @@ impl Census {
     pub fn total(&self) -> usize {
         self.virtual_threads + self.platform_threads
     }
+
+    /// Whether any thread's state is known. The older thread dumps have none.
+    pub fn has_states(&self) -> bool {
+        self.states.keys().any(Option::is_some)
+    }
 }
 
 impl Selection {

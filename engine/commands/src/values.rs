@@ -3,13 +3,13 @@
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
-use jweft_model::{Kind, Location, Object, Slot, SlotKind, Value};
+use jweft_model::{Kind, Location, Object, Slot, SlotKind, Thread, Value, Walk, Warnings};
 use serde::{Serialize, Serializer};
 
 use crate::Session;
 use crate::failure::Result;
 use crate::records::AsText;
-use crate::style::{Count, Quoted, Safe};
+use crate::style::{Count, Label, Plural, Quoted, Safe};
 
 /// Characters read of a string that a slot or a field refers to.
 pub const TEXT_LENGTH: usize = 4096;
@@ -57,29 +57,29 @@ impl Brief {
     }
 }
 
-/// A precision gives how many characters of a string to show.
+/// A precision gives how many characters of a string to show. The alternate form leaves out the class.
 impl Display for Brief {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ", self.address.0)?;
+        write!(f, "{}", self.address.0)?;
         match (&self.text, self.length) {
-            (Some(text), Some(length)) => {
-                let end = text
-                    .char_indices()
-                    .nth(f.precision().unwrap_or(SHOWN_LENGTH))
-                    .map_or(text.len(), |(at, _)| at);
-                write!(f, "{} {}", Safe(&self.class), Quoted(&text[..end]))?;
-                if self.truncated || end < text.len() {
-                    write!(f, "... ({} characters)", Count(length.into()))?;
-                }
-                Ok(())
+            (None, Some(length)) => {
+                let shape = Kind::spell(&self.class).replacen("[]", &format!("[{length}]"), 1);
+                write!(f, " {}", Safe(&shape))?;
             }
-            (None, Some(length)) => write!(
-                f,
-                "{}",
-                Safe(&Kind::spell(&self.class).replacen("[]", &format!("[{length}]"), 1))
-            ),
-            (_, None) => write!(f, "{}", Safe(&self.class)),
+            _ if f.alternate() => {}
+            _ => write!(f, " {}", Safe(&self.class))?,
         }
+        if let (Some(text), Some(length)) = (&self.text, self.length) {
+            let end = text
+                .char_indices()
+                .nth(f.precision().unwrap_or(SHOWN_LENGTH))
+                .map_or(text.len(), |(at, _)| at);
+            write!(f, " {}", Quoted(&text[..end]))?;
+            if self.truncated || end < text.len() {
+                write!(f, "... ({} characters)", Count(length.into()))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -100,6 +100,16 @@ impl Content {
             return Ok(Self::Plain(value));
         };
         Self::of(Brief::read(session, object, TEXT_LENGTH).map(Self::Object))
+    }
+
+    /// Its text after a declaration of this type, without a class that would tell nothing new.
+    pub fn after(&self, declared: Option<&str>) -> String {
+        match self {
+            Self::Object(brief) if brief.text.is_some() || declared == Some(&brief.class) => {
+                format!("{brief:#}")
+            }
+            _ => self.to_string(),
+        }
     }
 
     /// Turns a failure to read into content that says so. Cancellation stays an error.
@@ -176,15 +186,23 @@ impl SlotRecord {
                 .and_then(primitive_type)
                 .map(|kind| kind.name().into())
         };
+        let content = match &slot.value {
+            Ok(value) => Content::read(session, *value)?,
+            Err(reason) => Content::Unavailable(reason.to_string()),
+        };
+        if let Content::Unavailable(why) = &content
+            && (slot.damaged || slot.value.is_ok())
+        {
+            session
+                .warnings()
+                .gap(format!("a slot's value is missing: {why}"));
+        }
         Ok(Self {
             kind: slot.kind.name(),
             index: slot.index,
             name: slot.name.clone(),
             r#type: slot.type_name.clone().or_else(undeclared),
-            content: match &slot.value {
-                Ok(value) => Content::read(session, *value)?,
-                Err(reason) => Content::Unavailable(reason.to_string()),
-            },
+            content,
             location: match slot.location {
                 Location::Memory(address) => Some(address.to_string()),
                 Location::Register(name) => Some(name.to_owned()),
@@ -192,6 +210,38 @@ impl SlotRecord {
             },
             stale: slot.stale,
         })
+    }
+}
+
+/// Damaged slots that a walk over many stacks has passed, for one warning at its end.
+#[derive(Default)]
+pub struct Damage {
+    count: usize,
+    first: String,
+}
+
+impl Damage {
+    pub fn add(&mut self, thread: &Thread, walk: &Walk) {
+        let slots = walk.activations.iter().flat_map(|frame| &frame.slots);
+        for why in slots
+            .filter(|slot| slot.damaged)
+            .filter_map(|slot| slot.value.as_ref().err())
+        {
+            if self.count == 0 {
+                self.first = format!("in thread {}: {why}", Label::of(thread));
+            }
+            self.count += 1;
+        }
+    }
+
+    pub fn report(self, warnings: &Warnings) {
+        if self.count > 0 {
+            warnings.gap(format!(
+                "{} could not be read, the first {}",
+                Plural(self.count, "slot"),
+                self.first
+            ));
+        }
     }
 }
 
@@ -224,7 +274,7 @@ impl Display for SlotRecord {
         } else {
             ""
         };
-        write!(f, "{equals} {}", self.content)?;
+        write!(f, "{equals} {}", self.content.after(self.r#type.as_deref()))?;
         if let Some(location) = &self.location {
             write!(
                 f,

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::crash::signal_name;
 use crate::failure::Result;
+use crate::filter::finer_state;
 use crate::hang::{self, Mark};
 use crate::output::Output;
 use crate::records::{ThreadRecord, address_of};
@@ -274,10 +275,7 @@ impl View {
             format!("{kind} thread {}", Label::of(thread)),
         );
         write!(out, "{title} {}", palette.state(thread.state))?;
-        if let Some(finer) = thread
-            .vm_state
-            .filter(|&finer| Some(finer) != thread.state.map(|state| state.name()))
-        {
+        if let Some(finer) = finer_state(thread) {
             write!(out, " ({finer})")?;
         }
         write!(out, " at {}", palette.paint(Style::Address, address))?;

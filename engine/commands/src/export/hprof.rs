@@ -9,7 +9,9 @@ mod stream;
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use jweft_model::{Class, ClassInfo, Detail, Frame, FrameId, FrameKind, SlotKind, Stacks, Thread};
+use jweft_model::{
+    Class, ClassInfo, Detail, Frame, FrameId, FrameKind, SlotKind, Stacks, Thread, Walk,
+};
 use rustc_hash::FxHashMap;
 
 use self::stream::{NO_TRACE, Stream, Tag};
@@ -18,6 +20,7 @@ use crate::failure::Result;
 use crate::filter::memo;
 use crate::output::Output;
 use crate::selection::Selection;
+use crate::values::Damage;
 
 const ROOT_UNKNOWN: u8 = 0xff;
 const ROOT_JNI_LOCAL: u8 = 0x02;
@@ -103,9 +106,13 @@ pub fn write(
     }
 
     objects::write(session, &classes, &mut stream)?;
+    let mut damage = Damage::default();
     selection.each(session, "writing roots", |position, thread| {
-        thread_roots(session, position, thread, &mut stream)
+        let walk = vm.walk(thread, Detail::Slots);
+        damage.add(thread, &walk);
+        thread_roots(stacks, position, thread, &walk, &mut stream)
     })?;
+    damage.report(session.warnings());
     let mut roots = Vec::new();
     let listed = vm.heap().roots(&mut |object| {
         roots.push(object);
@@ -203,24 +210,25 @@ fn frame_names(stacks: &Stacks, frame: FrameId, stream: &mut Stream) -> Result<[
 }
 
 fn thread_roots(
-    session: &Session,
+    stacks: &Stacks,
     position: usize,
     thread: &Thread,
+    walk: &Walk,
     stream: &mut Stream,
 ) -> Result<()> {
     let Some(object) = thread.object else {
         return Ok(());
     };
-    let (vm, serial) = (session.vm(), thread_serial(position));
+    let serial = thread_serial(position);
     stream.heap(ROOT_THREAD_OBJECT, |record| {
         record
             .object(Some(object))
             .u32(serial)
             .u32(trace_serial(position))
     })?;
-    let depth = java_frames(vm.stacks(), thread).count() as u32;
+    let depth = java_frames(stacks, thread).count() as u32;
     let mut number = 0;
-    for activation in vm.walk(thread, Detail::Slots).activations {
+    for activation in &walk.activations {
         // What a stub holds goes to its caller, and to no frame if it has none.
         let frame = if number < depth { number } else { u32::MAX };
         for slot in &activation.slots {
@@ -239,7 +247,7 @@ fn thread_roots(
                 stream.heap(ROOT_MONITOR_USED, |record| record.object(Some(held)))?;
             }
         }
-        number += u32::from(is_method(vm.stacks(), activation.frame));
+        number += u32::from(is_method(stacks, activation.frame));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use jweft_model::{Detail, Object, Peer, State, Thread, Walk};
+use jweft_model::{Detail, Object, Peer, State, Thread, Value, Walk};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -242,28 +242,27 @@ impl Check<'_> {
         let vm = self.session.vm();
         for activation in &walk.activations {
             for slot in &activation.slots {
-                let Some(object) = slot.value.as_ref().ok().and_then(|value| value.object()) else {
-                    continue;
-                };
-                self.summary.references += 1;
-                match vm.heap().class_of(object) {
-                    Ok(_) => {}
-                    Err(error) if error.is_cancelled() => return Err(Failure::Cancelled),
-                    Err(error) => {
-                        let (kind, frame) = (
-                            slot.kind.name(),
-                            frames::Text(vm.stacks(), activation.frame),
-                        );
-                        self.add(
-                            "reference",
-                            thread,
-                            format!(
-                                "{kind} {} of {frame} holds {object}, which is no object: {error}",
-                                slot.index
-                            ),
-                        );
+                let fault = match slot.value {
+                    Err(ref why) if slot.damaged => format!("is damaged: {why}"),
+                    Ok(Value::Reference(Some(object))) => {
+                        self.summary.references += 1;
+                        match vm.heap().class_of(object) {
+                            Ok(_) => continue,
+                            Err(error) if error.is_cancelled() => return Err(Failure::Cancelled),
+                            Err(error) => format!("holds {object}, which is no object: {error}"),
+                        }
                     }
-                }
+                    _ => continue,
+                };
+                let (kind, frame) = (
+                    slot.kind.name(),
+                    frames::Element(vm.stacks(), activation.frame),
+                );
+                self.add(
+                    "reference",
+                    thread,
+                    format!("{kind} {} of {frame} {fault}", slot.index),
+                );
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use crate::groups::{self, Group};
 use crate::output::Output;
 use crate::records::{address_of, frames_json};
 use crate::selection::{Selection, error_of};
-use crate::style::{Bytes, Label, Plural, Style};
+use crate::style::{Bytes, Count, Label, Plural, Style};
 
 /// How many of a group's threads its text names.
 const NAMED: usize = 3;
@@ -23,6 +23,8 @@ const NAMED: usize = 3;
 struct Record {
     count: usize,
     state: Option<&'static str>,
+    mounted: usize,
+    pinned: usize,
     stack_id: usize,
     stack_bytes: Option<u64>,
     sample_ids: Vec<i64>,
@@ -61,6 +63,8 @@ fn record(group: &Group, selection: &Selection) -> Result<Record> {
     Ok(Record {
         count: group.count,
         state: group.state.map(State::name),
+        mounted: group.mounted,
+        pinned: group.pinned,
         stack_id: group.stack_id,
         stack_bytes: address_of(first).map(|_| group.stack_bytes),
         sample_ids: group
@@ -77,10 +81,24 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
     let (palette, first) = (out.palette, selection.get(group.samples[0]));
     write!(
         out,
-        "\n{} {}",
-        palette.paint(Style::Heading, Plural(group.count, "thread")),
-        palette.state(group.state)
+        "\n{}",
+        palette.paint(Style::Heading, Plural(group.count, "thread"))
     )?;
+    if selection.census.has_states() {
+        write!(out, " {}", palette.state(group.state))?;
+    }
+    if group.mounted > group.pinned {
+        write!(out, ", {} mounted", Count(group.mounted as u64))?;
+    }
+    if group.pinned > 0 {
+        let reason = first.pin().map(|pin| format!(" ({})", pin.reason));
+        let pinned = format!(
+            "{} pinned{}",
+            Count(group.pinned as u64),
+            reason.unwrap_or_default()
+        );
+        write!(out, ", {}", palette.paint(Style::Notice, pinned))?;
+    }
     if group.stack_bytes > 0 {
         write!(out, ", {} of stack", Bytes(group.stack_bytes))?;
     }

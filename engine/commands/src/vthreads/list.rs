@@ -100,26 +100,22 @@ pub fn text(
             )?;
         }
         let label = palette.paint(Style::Heading, Label::of(thread).to_string());
-        write!(
-            line,
-            "{:state_width$}  {label:label_width$}",
-            palette.state(thread.state)
-        )?;
+        if selection.census.has_states() {
+            write!(line, "{:state_width$}  ", palette.state(thread.state))?;
+        }
+        write!(line, "{label:label_width$}")?;
         let frames = rendered.get(thread.stack, || {
             Ok(match thread.stack {
                 Some(stack) if whole => stack_text(stacks, stack, selection.hidden, palette)?,
-                stack => stack
-                    .and_then(|stack| frames::top_of_application(stacks, stack))
-                    .map_or(String::new(), |frame| {
-                        format!("  {}", frames::Text(stacks, frame))
-                    }),
+                Some(stack) => gist(stacks, stack, palette),
+                None => String::new(),
             }
             .into())
         })?;
         if !whole {
             line += frames;
         }
-        if let Some(place) = place(thread, stacks, palette) {
+        if let Some(place) = place(thread, stacks, whole, palette) {
             write!(line, "  [{place}]")?;
         }
         writeln!(
@@ -156,8 +152,24 @@ pub fn text(
     Ok(selection.len())
 }
 
+/// Where a thread is in the application, and what it has called in the JDK from there.
+fn gist(stacks: &Stacks, stack: StackId, palette: Palette) -> String {
+    let Some(top) = frames::top_of_application(stacks, stack) else {
+        return String::new();
+    };
+    let mut text = format!("  {}", frames::Text(stacks, top));
+    let above = frames::shown(stacks, stack, false).take_while(|&frame| frame != top);
+    if let Some(callee) = above.last() {
+        let method = stacks.method(stacks.frame(callee).method);
+        let class = method.class.rsplit('.').next().unwrap_or_default();
+        let call = format!(" calls {}.{}", Safe(class), Safe(&method.name));
+        text += &palette.paint(Style::Faint, call).to_string();
+    }
+    text
+}
+
 /// How a thread stands to its OS thread, where that is worth saying.
-pub fn place(thread: &Thread, stacks: &Stacks, palette: Palette) -> Option<String> {
+fn place(thread: &Thread, stacks: &Stacks, whole: bool, palette: Palette) -> Option<String> {
     let mut text = match (thread.carrier(), thread.carries()) {
         (Some(carrier), _) => format!("on {}", Label(carrier.id, &carrier.name)),
         (_, Some(mounted)) => format!("platform, carries {}", Label(mounted.id, &mounted.name)),
@@ -169,8 +181,13 @@ pub fn place(thread: &Thread, stacks: &Stacks, palette: Palette) -> Option<Strin
             ", {}",
             palette.paint(Style::Notice, format_args!("pinned: {}", pin.reason))
         );
+        let on_the_line = thread
+            .stack
+            .filter(|_| !whole)
+            .and_then(|stack| frames::top_of_application(stacks, stack));
         text.extend(
             pinning_frame(thread, stacks, false)
+                .filter(|&(_, frame)| Some(frame) != on_the_line)
                 .map(|(_, frame)| format!(" in {}", frames::Text(stacks, frame))),
         );
     }

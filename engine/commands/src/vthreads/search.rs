@@ -14,8 +14,11 @@ use crate::output::Output;
 use crate::records::{AsText, address_of};
 use crate::selection::Selection;
 use crate::style::{Label, Plural, Safe, Style};
-use crate::values::SlotRecord;
+use crate::values::{Damage, SlotRecord};
 use crate::{Session, frames};
+
+/// Bytes in a slot.
+const WORD: u64 = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,6 +88,7 @@ struct Search<'a> {
     /// Matches past the limit count too.
     found: usize,
     in_a_frame: bool,
+    damage: Damage,
 }
 
 #[derive(Serialize)]
@@ -107,6 +111,7 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
         matches: Vec::new(),
         found: 0,
         in_a_frame: false,
+        damage: Damage::default(),
     };
     selection.each(&session, "searching stacks", |_, thread| {
         search.thread(thread)
@@ -114,6 +119,12 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
     if !search.in_a_frame {
         search.os_stacks(&selection, filter)?;
     }
+    std::mem::take(&mut search.damage).report(&cx.warnings);
+    // An address near an object's, or one that only other objects hold, is the usual reason for finding nothing.
+    let hint = (search.found == 0).then(|| match session.vm().heap().object_at(address) {
+        Ok(_) => "It is an object, which a stack may still reach through other objects.".to_owned(),
+        Err(what) => format!("{}.", Safe(&what.to_string())),
+    });
     cx.resume();
 
     let out = &mut cx.out;
@@ -127,10 +138,10 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
             matches: search.found,
         });
     }
-    if search.found == 0 {
+    if let Some(hint) = hint {
         return Ok(writeln!(
             out,
-            "No stack contains {address} or refers to it, among {}.",
+            "No stack contains {address} or refers to it, among {}.\n{hint}",
             Plural(selection.len(), "thread")
         )?);
     }
@@ -165,6 +176,7 @@ impl Search<'_> {
             self.add(|| Ok(Match::new(Relation::Is, thread)))?;
         }
         let walk = session.vm().walk(thread, Detail::Slots);
+        self.damage.add(thread, &walk);
         let stacks = session.vm().stacks();
         let hidden = self.hidden;
         let in_frame = |relation, index: usize, slot: Option<&Slot>| {
@@ -203,7 +215,8 @@ impl Search<'_> {
                 .as_ref()
                 .is_some_and(|extent| extent.contains(&address))
         };
-        let home = slots().find(|(_, slot)| slot.location == Location::Memory(address));
+        let starts_at = |start| slots().find(|(_, slot)| slot.location == Location::Memory(start));
+        let home = starts_at(address).or_else(|| starts_at(Address(address.0 & !(WORD - 1))));
         if let Some(index) = home
             .map(|(index, _)| index)
             .or_else(|| walk.activations.iter().position(covers))

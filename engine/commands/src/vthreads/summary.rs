@@ -48,10 +48,10 @@ pub fn heading(census: &Census, filter: &Filter, source: &str, out: &mut Output)
         .iter()
         .map(|&(&state, &count)| format!("{} {}", Count(count as u64), palette.state(state)))
         .collect();
-    if counts.is_empty() {
-        if !filter.lists_platform() {
-            writeln!(out, "--platform lists the platform threads too.")?;
-        }
+    if census.total() == 0 && !filter.lists_platform() {
+        writeln!(out, "--platform lists the platform threads too.")?;
+    }
+    if !census.has_states() {
         return Ok(());
     }
     write!(out, "{}", counts.join(", "))?;

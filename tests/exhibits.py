@@ -1,0 +1,67 @@
+"""Exhibits.java, live or as a core beside the JDK's own thread dumps of the same process."""
+
+import contextlib
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import native_code
+from harness import SHELL, Core, Jvm, named
+
+HOTSPOTS = ["21", "25"]
+JDKS = [*HOTSPOTS, "openj9"]
+SCRIPT_NAME = "</script><script>document.title='owned'</script>;\"\\ é線🧵"
+ESCAPE_NAME = '\x1b[2J\n#1 "forged"\x9b\u202e\0'
+
+
+def start(jdk, *flags):
+    library = native_code.build("exhibits.c", "libexhibits.so", *native_code.LIBRARY)
+    jvm = Jvm(jdk, "Exhibits", *flags, args=[library])
+    jvm.truth()
+    return jvm
+
+
+@dataclass
+class Exhibit:
+    """The dumps were taken before the thread with escape codes started, and the core after."""
+
+    core: Core
+    json_dump: Path
+    text_dump: Path
+
+    def run(self, command):
+        return SHELL.run(self.core, command)
+
+    def id(self, name):
+        return named(self.core.truth(), name)["id"]
+
+    def stack(self, name, options=""):
+        """The thread's record from `cstack`."""
+        [record] = self.run(f"cstack --json --id {self.id(name)} {options}").ok().records("thread")
+        return record
+
+    def local(self, name, variable):
+        """The slot of a variable of `hold` in the thread of this name."""
+        frames = self.stack(name, "--slots")["frames"]
+        [frame] = [frame for frame in frames if frame["method"] == "hold"]
+        return named(frame["slots"], variable)
+
+
+@pytest.fixture(scope="session")
+def exhibits():
+    """`exhibits(jdk)`: an Exhibit, made once and shared, so no test may change it."""
+    with contextlib.ExitStack() as cleanup:
+
+        @functools.cache
+        def make(jdk):
+            jvm = cleanup.enter_context(start(jdk))
+            dumps = [jvm.directory / name for name in ("threads.json", "threads.txt")]
+            if not jvm.jdk.openj9:
+                jvm.jcmd("Thread.dump_to_file", "-format=json", dumps[0])
+                jvm.jcmd("Thread.dump_to_file", dumps[1])
+            jvm.ask("escapes")
+            return Exhibit(jvm.kernel_core(), *dumps)
+
+        yield make
