@@ -24,6 +24,8 @@ mod regions;
 mod running;
 mod slots;
 mod stack_memory;
+#[cfg(test)]
+mod synthetic;
 mod threads;
 mod vm;
 mod walker;
@@ -42,6 +44,7 @@ pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
 }
 
 /// Parses `bytes` as a DDR blob and resolves every layout from it. This is the fuzzer's entry point.
+#[doc(hidden)]
 pub fn check_blob(bytes: &[u8]) -> Result<()> {
     layout::Layout::resolve(&blob::Blob::parse(bytes)?).map(drop)
 }
