@@ -106,10 +106,14 @@ class Jvm:
             raise
 
     @classmethod
-    def shapes(cls, jdk, *flags):
-        """Shapes.java at rest. On HotSpot, -Xbatch makes its hot methods compile in time."""
-        batch = [] if jdk == "openj9" else ["-Xbatch"]
-        jvm = cls(jdk, "Shapes", *batch, *flags)
+    def shapes(cls, jdk, *flags, **options):
+        """Shapes.java at rest, or PlatformShapes.java before JDK 21.
+
+        On HotSpot, -Xbatch makes the hot methods compile in time.
+        """
+        jdk = jdks.jdk(jdk) if isinstance(jdk, str) else jdk
+        program = "Shapes" if jdk.feature >= 21 else "PlatformShapes"
+        jvm = cls(jdk, program, *([] if jdk.openj9 else ["-Xbatch"]), *flags, **options)
         jvm.truth()
         return jvm
 

@@ -48,6 +48,7 @@ public final class Shapes {
         executors();
         oddNames();
         start("deep", WAITING, () -> recurse(3000, Fixture::parkForever));
+        start("witness", WAITING, Witness::hold);
         start("terminated", TERMINATED, () -> {});
         Fixture.track(Thread.ofVirtual().name("unstarted").unstarted(Fixture::parkForever));
         monitors();

@@ -9,6 +9,9 @@ use crate::Library;
 
 const CONTAINERS: &str = "jdk.internal.vm.ThreadContainers";
 const TRACKING_ROOT: &str = "jdk.internal.vm.ThreadContainers$RootContainer$TrackingRootContainer";
+/// The only kind of container that belongs to a thread.
+const FLOCK: &str = "jdk.internal.misc.ThreadFlock";
+const VIRTUAL_FACTORY: &str = "java.lang.ThreadBuilders$VirtualThreadFactory";
 const MISSING: &str = "some threads of a thread container may be missing";
 
 /// A `jdk.internal.vm.ThreadContainer`.
@@ -27,6 +30,8 @@ pub struct Container {
     /// The threads that it keeps a set of. The root and the pools keep none of their platform threads;
     /// [`Library::container_of`] places those.
     pub threads: Vec<Object>,
+    /// Whether `threads` are known to be virtual without a look at them.
+    pub(crate) all_virtual: bool,
 }
 
 /// The containers found so far.
@@ -47,10 +52,7 @@ impl Tree<'_> {
     fn keys(&mut self, set: Option<Object>) -> Result<Vec<Object>> {
         let mut keys = Vec::new();
         if let Some(set) = set {
-            let walked = self.library.concurrent_keys(self.heap, set, &mut |key| {
-                keys.push(key);
-                Ok(())
-            });
+            let walked = self.library.key_set(self.heap, set, &mut keys);
             self.survive(walked)?;
         }
         // The threads are read next, and in this order they share cached blocks.
@@ -86,6 +88,11 @@ impl Tree<'_> {
         }
         let parent = parent.map_or(Ok(0), |parent| self.add(parent, depth + 1))?;
         let keeper = field(object, "flock")?.unwrap_or(object);
+        let mixed = field(keeper, "threads")?;
+        let all_virtual = match field(keeper, "factory")? {
+            Some(factory) => &*heap.class(heap.class_of(factory)?)?.name == VIRTUAL_FACTORY,
+            None => mixed.is_none(),
+        };
         let container = Container {
             object,
             class: heap.class(heap.class_of(object)?)?.name.clone(),
@@ -94,7 +101,8 @@ impl Tree<'_> {
                 .transpose()?,
             owner,
             parent: Some(parent),
-            threads: self.keys(field(keeper, "threads")?.or(field(keeper, "virtualThreads")?))?,
+            threads: self.keys(mixed.or(field(keeper, "virtualThreads")?))?,
+            all_virtual,
         };
         self.index.insert(object, self.found.len());
         self.found.push(container);
@@ -154,6 +162,7 @@ impl Tree<'_> {
             owner: None,
             parent: None,
             threads: self.keys(object(TRACKING_ROOT, "VTHREADS")?)?,
+            all_virtual: true,
         };
         self.index.insert(root, 0);
         self.found.push(container);
@@ -167,7 +176,10 @@ impl Tree<'_> {
             });
             self.survive(added)?;
         }
-        let Some(scopes) = library.thread_layout(heap)?.scopes else {
+        // Looking at every thread is a pass over the heap, which a program without such scopes is spared.
+        let (Some(scopes), Some(_)) =
+            (library.thread_layout(heap)?.scopes, heap.boot_class(FLOCK)?)
+        else {
             return Ok(());
         };
         for &thread in threads {

@@ -4,8 +4,8 @@ use jweft_model::{Heap, Object, Reach, Result, Severity};
 
 use crate::Library;
 
-/// A heap up to this size is scanned unasked, which takes a fraction of a second.
-const SMALL_HEAP: u64 = 256 << 20;
+/// A heap up to this size is scanned unasked, which takes a few hundredths of a second.
+const SMALL_HEAP: u64 = 64 << 20;
 
 const UNSTARTED: &str = "virtual threads that were never started or have ended";
 
@@ -26,16 +26,19 @@ impl Library {
         }
         let warnings = heap.warnings();
         let (containers, complete) = self.tree(heap, running)?;
-        let mut found = running.to_vec();
-        containers
-            .into_iter()
-            .for_each(|container| found.extend(container.threads));
-        // Executors and scopes hold platform threads too. One that can't be read stays, to be reported.
-        found.retain(|&thread| {
+        // Some executors and scopes hold platform threads too. One that can't be read stays, to be reported.
+        let is_virtual = |&thread: &Object| {
             heap.class_of(thread)
                 .and_then(|class| Ok(layout.is_virtual(class) || !self.is_thread(heap, class)?))
                 .unwrap_or_else(|_| !running.contains(&thread))
-        });
+        };
+        let mut found = Vec::from_iter(running.iter().copied().filter(is_virtual));
+        for mut container in containers {
+            if !container.all_virtual {
+                container.threads.retain(is_virtual);
+            }
+            found.append(&mut container.threads);
+        }
 
         let mut scan = || {
             let scanned = heap.objects(&mut |object, class| {
@@ -68,7 +71,8 @@ impl Library {
                 "{UNSTARTED} were not sought in this large heap; --scan finds them"
             ));
         }
-        found.sort_unstable();
+        // The parts are sorted already, and this sort merges them.
+        found.sort();
         found.dedup();
         Ok(found)
     }

@@ -6,6 +6,7 @@
 mod collections;
 mod containers;
 mod discovery;
+mod key_set;
 mod origin;
 mod string;
 mod thread;
@@ -23,6 +24,7 @@ pub use string::Text;
 #[derive(Default)]
 pub struct Library {
     fields: RefCell<FxHashMap<(Class, &'static str), Option<Field>>>,
+    nodes: OnceCell<key_set::NodeLayout>,
     strings: OnceCell<string::StringLayout>,
     threads: OnceCell<thread::ThreadLayout>,
     hashed_modules: OnceCell<FxHashSet<String>>,

@@ -76,7 +76,11 @@ impl Library {
             heap.elements(value, 0, &mut bytes)?;
         }
         let text = if width == 1 {
-            bytes.into_iter().map(char::from).collect()
+            match bytes.is_ascii() {
+                // Nearly every name, and it keeps its one allocation.
+                true => String::from_utf8(bytes).unwrap_or_default(),
+                false => bytes.into_iter().map(char::from).collect(),
+            }
         } else {
             let units: Vec<_> = bytes
                 .chunks_exact(2)

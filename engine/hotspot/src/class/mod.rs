@@ -11,6 +11,7 @@ use jweft_model::{
 use jweft_target::{Address, Memory, Process};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::heap::constants::MISC_IS_ANONYMOUS;
 use crate::tables::{Field, Tables};
 use fields::FieldLayout;
 
@@ -47,6 +48,15 @@ impl Shape {
     }
 }
 
+/// What follows the name of an anonymous class, the forerunner of hidden ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Anonymity {
+    /// In JDK 8, its mirror's identity hash.
+    Hashed,
+    /// From then on, its address.
+    Addressed,
+}
+
 /// The classes of the boot loader by name, and the first failure to read one's name.
 type BootClasses = (FxHashMap<Vec<u8>, Class>, Option<Error>);
 
@@ -60,6 +70,8 @@ pub struct Classes {
     name: Field,
     superclass: Field,
     primary_supers: Field,
+    /// The flags that mark an anonymous class, and its bit, in a VM that has such classes.
+    anonymous: Option<(Field, u64, Anonymity)>,
     fields: FieldLayout,
     /// `java.lang.Object`.
     root: Class,
@@ -105,7 +117,27 @@ fn external_name(internal: &str) -> Rc<str> {
 impl Classes {
     /// Resolves the layouts.
     pub fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
+        let anonymous = match tables.find_constant("InstanceKlass::_misc_is_anonymous") {
+            Some(bit) => Some((
+                tables.field("InstanceKlass::_misc_flags")?,
+                bit as u64,
+                Anonymity::Addressed,
+            )),
+            None if tables.release(process.memory())? == 8 => {
+                let flags = tables
+                    .field("InstanceKlass::_minor_version")?
+                    .offset
+                    .wrapping_sub(2);
+                Some((
+                    Field::unlisted(flags, 2),
+                    MISC_IS_ANONYMOUS,
+                    Anonymity::Hashed,
+                ))
+            }
+            None => None,
+        };
         Ok(Self {
+            anonymous,
             symbol_length: tables.field("Symbol::_length")?,
             symbol_body: tables.field("Symbol::_body")?,
             layout_helper: tables.field("Klass::_layout_helper")?,
@@ -183,7 +215,17 @@ impl Classes {
         Ok(shape)
     }
 
-    /// `Class.getName()`.
+    /// How a class's name ends, if it is anonymous.
+    pub fn anonymity(&self, class: Class) -> Result<Option<Anonymity>> {
+        let (Some((flags, bit, kind)), Some(_)) =
+            (self.anonymous, self.shape(class)?.instance_size())
+        else {
+            return Ok(None);
+        };
+        Ok((flags.unsigned(self.memory(), class.address())? & bit != 0).then_some(kind))
+    }
+
+    /// `Class.getName()`, but for [`Anonymity::Hashed`].
     pub fn name(&self, class: Class) -> Result<Rc<str>> {
         if let Some(name) = self.names.borrow().get(&class) {
             return Ok(name.clone());
@@ -193,7 +235,10 @@ impl Classes {
             .name
             .pointer(self.memory(), class.address())
             .reading("the class", class.address())?;
-        let name = external_name(&modified_utf8(&self.symbol_bytes(symbol)?));
+        let mut name = external_name(&modified_utf8(&self.symbol_bytes(symbol)?));
+        if self.anonymity(class)? == Some(Anonymity::Addressed) {
+            name = format!("{name}/{:#018x}", class.address().0).into();
+        }
         self.names.borrow_mut().insert(class, name.clone());
         Ok(name)
     }

@@ -6,6 +6,8 @@ pub const ACC_STATIC: u32 = 0x8;
 pub const ACC_FIELD_INTERNAL: u32 = 0x400;
 /// Up to JDK 20, a field with one more short at the end of the list. Checked likewise.
 pub const ACC_FIELD_HAS_GENERIC_SIGNATURE: u32 = 0x800;
+/// In JDK 8's `InstanceKlass::_misc_flags`, the short before its minor version. It only adds to a class's name.
+pub const MISC_IS_ANONYMOUS: u64 = 1 << 3;
 /// Where the elements of an `Array<u1>` or `Array<u2>` start, after its length. Checked likewise.
 pub const ARRAY_DATA: u64 = 4;
 
@@ -52,6 +54,8 @@ pub mod z {
     /// `ZGeneration`: its id (0 for the young), page allocator, page table and forwarding table. A generation is
     /// found by its pointing at the heap's allocator and page table.
     pub const GENERATION: [u64; 4] = [8, 16, 24, 32];
+    /// `ZGranuleMap`: the number of its entries, which can't exceed what the offsets allow.
+    pub const MAP_SIZE: u64 = 0;
     /// `ZForwardingEntry`, of both kinds of ZGC: above the bit that says it is in use lie the new offset, then the
     /// old index from this bit up. Whatever it leads to is checked to be an object.
     pub const ENTRY_INDEX_SHIFT: u32 = 46;

@@ -19,7 +19,7 @@ use jweft_model::{
 };
 use jweft_target::{Address, Memory, Process};
 
-use crate::class::{Classes, Shape, well_known};
+use crate::class::{Anonymity, Classes, Shape, well_known};
 use crate::tables::{self, Tables};
 use collector::Collector;
 use constants::{LOCK_BITS, MARKED};
@@ -170,9 +170,17 @@ impl JavaHeap {
         self.classes.symbol(symbol)
     }
 
-    /// `Class.getName()`. Fails unless there is a class at that address. Cached.
+    /// `Class.getName()`. Fails unless there is a class at that address.
     pub fn class_name(&self, class: Class) -> Result<Rc<str>> {
-        self.classes.name(class)
+        let name = self.classes.name(class)?;
+        // JDK 8 tells anonymous classes apart by the hash of their mirror, which it makes when first asked.
+        if self.classes.anonymity(class)? == Some(Anonymity::Hashed)
+            && let Some(mirror) = self.mirror(class)?
+            && let Ok(Some(hash)) = self.hash(mirror)
+        {
+            return Ok(format!("{name}/{hash}").into());
+        }
+        Ok(name)
     }
 
     /// The bytes of an instance. A stack chunk's stack starts there.
@@ -470,5 +478,9 @@ impl Heap for JavaHeap {
 
     fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
         self.visit_roots(visit)
+    }
+
+    fn identity_hash(&self, object: Object) -> Result<Option<u32>> {
+        self.hash(object)
     }
 }

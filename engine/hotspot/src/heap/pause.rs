@@ -55,8 +55,9 @@ impl JavaHeap {
                 };
             }
             // Its full collection starts by emptying the collection set.
-            Collector::Shenandoah => !paused || self.shenandoah_regions()?.1,
+            Collector::Shenandoah if self.shenandoah_regions()?.1 => true,
             _ if !paused => return Ok(Motion::Still),
+            Collector::Shenandoah => false,
             _ => !self.in_full_collection()?,
         };
         Ok(if copying {

@@ -7,7 +7,9 @@ use jweft_model::{Context, Error, Result};
 use jweft_target::{Address, Memory};
 
 use super::collector::{MAX_REGIONS, Span};
-use super::constants::z::{COLOUR_BITS, ENTRY_INDEX_SHIFT, GENERATION, REMAPPED_SHIFT, REMEMBERED};
+use super::constants::z::{
+    COLOUR_BITS, ENTRY_INDEX_SHIFT, GENERATION, MAP_SIZE, REMAPPED_SHIFT, REMEMBERED,
+};
 use crate::tables::{Field, Tables};
 
 enum Colours {
@@ -29,6 +31,8 @@ pub(super) struct Zgc {
     colours: Colours,
     offset_mask: u64,
     granule_shift: u32,
+    /// The entries in the page table and in each forwarding table.
+    granules: u64,
     pages: Address,
     page_start: Field,
     page_top: Field,
@@ -127,10 +131,14 @@ impl Zgc {
                 8,
             ))
         };
+        let offset_mask = global("AddressOffsetMask")?;
+        let granule_shift = tables.constant(&format!("{z}GranuleSizeShift"))? as u32 & 63;
+        let most = (offset_mask >> granule_shift).min(MAX_REGIONS - 1) + 1;
         Ok(Self {
             colours,
-            offset_mask: global("AddressOffsetMask")?,
-            granule_shift: tables.constant(&format!("{z}GranuleSizeShift"))? as u32 & 63,
+            offset_mask,
+            granule_shift,
+            granules: memory.u64(page_table + MAP_SIZE)?.min(most),
             pages: field("GranuleMapForPageTable::_map")?.pointer(memory, page_table)?,
             page_start: inner("Page::_virtual", "VirtualMemory::_start")?,
             page_top: Field::unlisted(field("Page::_top")?.offset, 8),
@@ -174,9 +182,10 @@ impl Zgc {
 
     /// What a table with one pointer for each granule has for `offset`.
     fn granule(&self, memory: &Memory, table: Address, offset: u64) -> Result<Option<Address>> {
-        Ok(memory
-            .pointer(table + ((offset & self.offset_mask) >> self.granule_shift).wrapping_mul(8))?
-            .non_null())
+        match (offset & self.offset_mask) >> self.granule_shift {
+            index if index < self.granules => Ok(memory.pointer(table + 8 * index)?.non_null()),
+            _ => Ok(None),
+        }
     }
 
     /// Where a page's table says that the object at `offset` went.
@@ -338,7 +347,7 @@ impl Zgc {
     /// The used parts of the pages.
     pub fn spans(&self, memory: &Memory) -> Result<Vec<Span>> {
         let (mut spans, mut scratch, mut last) = (Vec::new(), Vec::new(), 0);
-        let bytes = 8 * ((self.offset_mask >> self.granule_shift).min(MAX_REGIONS - 1) + 1);
+        let bytes = 8 * self.granules;
         for start in (0..bytes).step_by(1 << 18) {
             let view = memory.view(
                 self.pages + start,

@@ -1,0 +1,205 @@
+//! The keys of a `ConcurrentHashMap`, which is how the JDK tracks its virtual threads.
+//!
+//! A million nodes lie all over the heap, and the table has them in the order of their hashes. They are read in one
+//! sweep up through the addresses instead, so that each block of a live target is fetched once.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use jweft_model::{Class, Error, Heap, Object, Result, Value, limits};
+
+use crate::collections::references;
+use crate::{Library, cached, required_class, required_offset};
+
+/// A bin holds a handful of nodes unless the keys' hashes collide, so more than this is a cycle.
+const BIN_LENGTH: u32 = 1 << 16;
+/// A node this far ahead of the sweep shares its cached blocks.
+const NEAR: u64 = 1 << 20;
+/// Damaged bins after which the rest of a map is not worth reading.
+const MAX_FAILURES: usize = 100_000;
+
+pub(crate) struct NodeLayout {
+    class: Class,
+    key: u32,
+    next: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Node {
+    object: Object,
+    bin: u32,
+    /// The nodes before it in its bin.
+    depth: u32,
+}
+
+struct Sweep<'a> {
+    library: &'a Library,
+    heap: &'a dyn Heap,
+    layout: &'a NodeLayout,
+    map: Object,
+    keys: &'a mut Vec<Object>,
+    /// The table that a resize is filling, and the bins of the present one that have moved there.
+    larger: Option<Object>,
+    moved: Vec<u32>,
+    steps: usize,
+    failures: usize,
+    failure: Option<Error>,
+}
+
+impl Sweep<'_> {
+    fn corrupt(&self, detail: impl Into<String>) -> Error {
+        Error::corrupt("the map", self.map.address(), detail)
+    }
+
+    #[inline]
+    fn survive<T>(&mut self, result: Result<Option<T>>) -> Result<Option<T>> {
+        result.or_else(|error| {
+            self.failures += 1;
+            if error.is_cancelled() || self.failures > MAX_FAILURES {
+                return Err(error);
+            }
+            self.failure.get_or_insert(error);
+            Ok(None)
+        })
+    }
+
+    /// Takes a node's key, and returns the next node.
+    #[inline]
+    fn step(&mut self, node: Node) -> Result<Option<Object>> {
+        let (heap, object) = (self.heap, node.object);
+        if node.depth == BIN_LENGTH {
+            return Err(self.corrupt("its nodes form a cycle"));
+        }
+        if heap.class_of(object)? != self.layout.class {
+            let field = |name| self.library.try_get(heap, object, name);
+            if let Some(larger) = field("nextTable")? {
+                self.larger = larger.object();
+                self.moved.push(node.bin);
+                return Ok(None);
+            }
+            // A tree bin also links its nodes as a list. A reservation has no key and no next.
+            if let Some(first) = field("first")? {
+                return Ok(first.object());
+            }
+            self.library.get(heap, object, "key")?;
+        }
+        self.keys.extend(heap.reference(object, self.layout.key)?);
+        heap.reference(object, self.layout.next)
+    }
+
+    /// Reads these bins of a table that has `length`.
+    fn bins(&mut self, table: Object, length: u32, bins: impl Iterator<Item = u32>) -> Result<()> {
+        let mut heads = Vec::new();
+        for bin in bins {
+            let head = self.survive(self.heap.element(table, bin))?;
+            heads.extend(head.map(|object| Node {
+                object,
+                bin,
+                depth: 0,
+            }));
+        }
+        heads.sort_unstable_by_key(|node| node.object);
+        self.keys.reserve(heads.len());
+        // A table is doubled when it is three quarters full.
+        let most = self.steps + 4 * (length + BIN_LENGTH) as usize;
+        let mut ahead = BinaryHeap::<Reverse<Node>>::new();
+        let mut heads = heads.into_iter().peekable();
+        while let Some(mut node) = heads
+            .next_if(|head| ahead.peek().is_none_or(|next| head.object <= next.0.object))
+            .or_else(|| ahead.pop().map(|next| next.0))
+        {
+            let reached = node.object.address() + NEAR;
+            loop {
+                self.steps += 1;
+                if self.steps > most {
+                    return Err(self.corrupt("it has more nodes than its table could hold"));
+                }
+                if self.steps.is_multiple_of(4096) {
+                    self.heap.memory().check_cancelled()?;
+                }
+                let next = self.step(node);
+                let Some(object) = self.survive(next)? else {
+                    break;
+                };
+                node = Node {
+                    object,
+                    depth: node.depth + 1,
+                    ..node
+                };
+                if object.address() > reached {
+                    ahead.push(Reverse(node));
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// In mid-resize a bin is read from the old table until it is marked as moved, and from the new one after that.
+    fn tables(&mut self, table: Object) -> Result<()> {
+        let mut length = references(self.heap, table)?;
+        // While G1 copies a long array, it counts its progress in the copy's length. The threshold is 3/4 of the true one.
+        if let Value::Int(threshold @ 1..) = self.library.get(self.heap, self.map, "sizeCtl")? {
+            let implied = threshold as u32 / 3 * 4;
+            if implied.is_power_of_two() {
+                length = length.max(implied);
+            }
+        }
+        if !length.is_power_of_two() || length as usize > 4 * limits::LIST_LENGTH {
+            return Err(self.corrupt(format!("its table has {length} bins")));
+        }
+        self.bins(table, length, 0..length)?;
+        while let Some(larger) = self.larger.take() {
+            if references(self.heap, larger)? != 2 * length {
+                return Err(self.corrupt("its next table is not twice the size"));
+            }
+            let moved = std::mem::take(&mut self.moved).into_iter();
+            self.bins(
+                larger,
+                2 * length,
+                moved.flat_map(|bin| [bin, bin + length]),
+            )?;
+            length *= 2;
+        }
+        self.failure.take().map_or(Ok(()), Err)
+    }
+}
+
+impl Library {
+    /// Adds the keys of a set made by `ConcurrentHashMap.newKeySet()` to `keys`, in no order.
+    /// A damaged bin doesn't hide the others: the first error is returned at the end.
+    pub(crate) fn key_set(
+        &self,
+        heap: &dyn Heap,
+        set: Object,
+        keys: &mut Vec<Object>,
+    ) -> Result<()> {
+        let Some(map) = self.follow(heap, set, &["map"])? else {
+            return Ok(());
+        };
+        let Some(table) = self.follow(heap, map, &["table"])? else {
+            return Ok(());
+        };
+        let layout = cached(&self.nodes, || {
+            let class = required_class(heap, "java.util.concurrent.ConcurrentHashMap$Node")?;
+            Ok(NodeLayout {
+                class,
+                key: required_offset(heap, class, "key")?,
+                next: required_offset(heap, class, "next")?,
+            })
+        })?;
+        let mut sweep = Sweep {
+            library: self,
+            heap,
+            layout,
+            map,
+            keys,
+            larger: None,
+            moved: Vec::new(),
+            steps: 0,
+            failures: 0,
+            failure: None,
+        };
+        sweep.tables(table)
+    }
+}
