@@ -1,0 +1,59 @@
+//! Completes a command's words in a debugger, from the same grammar that parses them.
+
+use clap::{Arg, Command};
+use pyo3::prelude::*;
+
+/// What the debugger should complete by itself, or else the candidates.
+#[derive(IntoPyObject)]
+pub(crate) enum Completion {
+    /// `file` or `expression`.
+    Kind(&'static str),
+    Words(Vec<String>),
+}
+
+/// Completes `partial`, which follows the command `name` and the words `before`.
+#[pyfunction]
+pub(crate) fn complete(name: &str, before: Vec<String>, partial: &str) -> Completion {
+    let mut grammar = jweft_commands::debugger_grammar();
+    grammar.build();
+    let mut command = grammar.find_subcommand(name).unwrap_or(&grammar);
+    let mut awaited: Option<&Arg> = None;
+    for word in &before {
+        if awaited.take().is_none() {
+            command = command.find_subcommand(word).unwrap_or(command);
+            awaited = command
+                .get_arguments()
+                .find(|arg| arg.get_action().takes_values() && is_called(arg, word));
+        }
+    }
+    let candidates: Vec<String> = match awaited {
+        Some(arg) if takes_path(arg) => return Completion::Kind("file"),
+        Some(arg) => (arg.get_possible_values().iter())
+            .map(|value| value.get_name().to_owned())
+            .collect(),
+        None if partial.starts_with('-') => flags(command).collect(),
+        None if command.get_positionals().next().is_some() => {
+            return Completion::Kind("expression");
+        }
+        None => (command.get_subcommands())
+            .map(|it| it.get_name().to_owned())
+            .chain(flags(command))
+            .collect(),
+    };
+    let matching = candidates.into_iter().filter(|it| it.starts_with(partial));
+    Completion::Words(matching.collect())
+}
+
+fn flags(command: &Command) -> impl Iterator<Item = String> {
+    let shown = command.get_arguments().filter(|arg| !arg.is_hide_set());
+    shown.filter_map(|arg| Some(format!("--{}", arg.get_long()?)))
+}
+
+fn is_called(arg: &Arg, word: &str) -> bool {
+    arg.get_long().is_some_and(|it| word == format!("--{it}"))
+        || arg.get_short().is_some_and(|it| word == format!("-{it}"))
+}
+
+fn takes_path(arg: &Arg) -> bool {
+    arg.get_value_hint() == clap::ValueHint::AnyPath
+}

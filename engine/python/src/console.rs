@@ -1,0 +1,71 @@
+//! A debugger's console.
+
+use std::io;
+
+use jweft_cli::Progress;
+use jweft_commands::Console;
+use jweft_target::{Address, Observer};
+use pyo3::prelude::*;
+
+use crate::Error;
+use crate::callback::call;
+
+/// The engine's side of a `_host.Console`, for one command.
+pub(crate) struct DebuggerConsole {
+    host: Py<PyAny>,
+    colour: bool,
+    pub(crate) progress: Progress,
+}
+
+impl DebuggerConsole {
+    pub(crate) fn new(host: Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self {
+            colour: host.call_method0("has_colour")?.extract()?,
+            progress: Progress::new(host.call_method0("is_terminal")?.extract()?),
+            host: host.unbind(),
+        })
+    }
+}
+
+impl Observer for DebuggerConsole {
+    fn cancelled(&self) -> bool {
+        call(|py| self.host.call_method0(py, "check_interrupt")).is_none()
+    }
+
+    fn progress(&self, what: &'static str, done: u64, total: u64) {
+        self.progress.show(what, done, total);
+    }
+}
+
+impl Console for DebuggerConsole {
+    fn write(&self, text: &str) -> io::Result<()> {
+        self.progress.erase();
+        call(|py| self.host.call_method1(py, "write", (text,)).map(drop))
+            .ok_or_else(|| io::ErrorKind::ConnectionAborted.into())
+    }
+
+    fn warn(&self, line: &str) {
+        self.progress.erase();
+        call(|py| self.host.call_method1(py, "warn", (line,)));
+    }
+
+    fn colour(&self) -> bool {
+        self.colour
+    }
+
+    fn evaluate(&self, expression: &str) -> Option<Result<Address, String>> {
+        call(
+            |py| match self.host.call_method1(py, "evaluate", (expression,)) {
+                Ok(value) => Ok(Ok(Address(value.extract(py)?))),
+                Err(raised) if raised.is_instance_of::<Error>(py) => {
+                    Ok(Err(raised.value(py).to_string()))
+                }
+                Err(raised) => Err(raised),
+            },
+        )
+    }
+
+    fn selected_thread(&self) -> Option<u32> {
+        call(|py| self.host.call_method0(py, "selected_thread")?.extract(py))?
+    }
+}

@@ -1,0 +1,172 @@
+//! A target at one stop: what the commands and the Python API have read from it so far.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use jweft_commands::{Failure, Session, run_in_debugger, thread_record};
+use jweft_model::{Reach, State, Thread};
+use jweft_target::{Observer, OpenError, Process, Search};
+use pyo3::prelude::*;
+
+use crate::callback::{call, enter};
+use crate::console::DebuggerConsole;
+use crate::{Error, error, target};
+
+/// A thread's id, name, whether it is virtual, its state and its address.
+type Summary = (Option<i64>, String, bool, Option<&'static str>, Option<u64>);
+
+enum Source {
+    /// A `_host.Target`.
+    Debugger(Py<PyAny>),
+    Own(Rc<Process>),
+    Closed,
+}
+
+/// A target at one stop. Its owner drops it when the target runs or changes.
+#[pyclass(unsendable, frozen)]
+pub(crate) struct Stop {
+    source: RefCell<Source>,
+    session: RefCell<Option<(Search, Rc<Session>)>>,
+    /// What the Python API's indexes refer to.
+    listed: RefCell<Rc<Vec<Thread>>>,
+}
+
+/// Lets Ctrl-C stop a script's long call.
+struct Signals;
+
+impl Observer for Signals {
+    fn cancelled(&self) -> bool {
+        call(|py| py.check_signals()).is_none()
+    }
+
+    fn progress(&self, _what: &'static str, _done: u64, _total: u64) {}
+}
+
+#[pymethods]
+impl Stop {
+    #[new]
+    fn new(target: Py<PyAny>) -> Self {
+        Self::of(Source::Debugger(target))
+    }
+
+    #[staticmethod]
+    fn of_core(path: PathBuf, jdk: Option<PathBuf>, sysroot: Option<PathBuf>) -> PyResult<Self> {
+        Self::own(|| Process::open_core(path, &Search { jdk, sysroot }))
+    }
+
+    #[staticmethod]
+    fn of_process(pid: u32) -> PyResult<Self> {
+        Self::own(|| Process::attach(pid, &Search::default()))
+    }
+
+    /// Runs a command as the user typed it.
+    fn run(&self, name: &str, line: &str, console: Bound<'_, PyAny>) -> PyResult<()> {
+        let console = Rc::new(DebuggerConsole::new(console)?);
+        let session = |search: &Search| self.session(search);
+        let answered = self.enter(|| run_in_debugger(name, line, console.clone(), &session));
+        console.progress.erase();
+        answered?
+            .map(drop)
+            .map_err(|failure| Error::new_err(failure.to_string()))
+    }
+
+    /// Lists the threads that have not ended, and returns how many there are.
+    fn list_threads(&self) -> PyResult<usize> {
+        let listed = self.ask(|session| Ok(session.threads(Reach::Alive, &|_| false)?))?;
+        let count = listed.len();
+        self.listed.replace(listed);
+        Ok(count)
+    }
+
+    fn summary(&self, index: usize) -> PyResult<Summary> {
+        let thread = self.thread(index)?;
+        let address = thread.object.map(|object| object.address().0);
+        let state = thread.state.map(State::name);
+        Ok((
+            thread.id,
+            thread.name.into(),
+            thread.is_virtual,
+            state,
+            address,
+        ))
+    }
+
+    /// A listed thread's record, as JSON.
+    fn record(&self, index: usize, hidden: bool, slots: bool) -> PyResult<String> {
+        let thread = self.thread(index)?;
+        self.ask(|session| thread_record(session, &thread, hidden, slots))
+    }
+
+    /// The warnings since the last call, and those that hold for the whole stop.
+    fn take_warnings(&self) -> PyResult<Vec<String>> {
+        let warnings = self.ask(|session| Ok(session.take_warnings()))?;
+        Ok(warnings.into_iter().map(|it| it.message).collect())
+    }
+
+    /// Forgets everything, and lets a process that we stopped run again.
+    fn close(&self) {
+        self.session.take();
+        self.listed.take();
+        if let Source::Own(process) = self.source.replace(Source::Closed) {
+            process.resume();
+        }
+    }
+}
+
+impl Stop {
+    fn of(source: Source) -> Self {
+        Self {
+            source: source.into(),
+            session: RefCell::default(),
+            listed: RefCell::default(),
+        }
+    }
+
+    fn own(open: impl FnOnce() -> Result<Rc<Process>, OpenError>) -> PyResult<Self> {
+        let process = enter(open)?.map_err(error)?;
+        Ok(Self::of(Source::Own(process)))
+    }
+
+    fn enter<T>(&self, work: impl FnOnce() -> T) -> PyResult<T> {
+        enter(work).inspect_err(|_| drop(self.session.take()))
+    }
+
+    /// Answers one call of the Python API.
+    fn ask<T>(&self, work: impl FnOnce(&Session) -> Result<T, Failure>) -> PyResult<T> {
+        let answered = self.enter(|| {
+            let session = self.session(&Search::default())?;
+            let memory = session.process().memory();
+            memory.set_observer(Some(Rc::new(Signals)));
+            work(&session)
+        });
+        answered?.map_err(|failure| Error::new_err(failure.to_string()))
+    }
+
+    /// A listed thread, without the stack that another session may have interned for it.
+    fn thread(&self, index: usize) -> PyResult<Thread> {
+        let thread = self.listed.borrow().get(index).cloned();
+        let thread = thread.ok_or_else(|| error(CLOSED))?;
+        Ok(Thread {
+            stack: None,
+            ..thread
+        })
+    }
+
+    fn session(&self, search: &Search) -> Result<Rc<Session>, Failure> {
+        if let Some((_, session)) = self.session.borrow().as_ref().filter(|it| it.0 == *search) {
+            return Ok(session.clone());
+        }
+        let process = match &*self.source.borrow() {
+            Source::Debugger(host) => call(|py| target::open(host.bind(py), search, None)),
+            Source::Own(process) => Some(process.clone()),
+            Source::Closed => return Err(Failure::NoAnswer(CLOSED.into())),
+        };
+        let session = Rc::new(Session::open(process.ok_or(Failure::Cancelled)?)?);
+        self.session
+            .replace(Some((search.clone(), session.clone())));
+        Ok(session)
+    }
+}
+
+const CLOSED: &str = "the target is closed, or has run since it was opened. Open it again";

@@ -1,0 +1,23 @@
+"""jweft in lldb: registers the commands, and lends the engine lldb's target and console."""
+
+from __future__ import annotations
+
+import lldb
+
+from .. import _engine, _host
+from . import commands, signals
+
+
+def register(debugger: lldb.SBDebugger) -> None:
+    """Adds the commands, and watches for a JVM. A second call does nothing."""
+    if _host.current_stop:
+        return
+    # The `debugger` that lldb passes lives only as long as the call.
+    own = lldb.SBDebugger.FindDebuggerWithID(debugger.GetID())
+    _host.current_stop = lambda: commands.stop_of(own.GetSelectedTarget())
+    own.HandleCommand(f"script import {__name__}")
+    for name, usage in _engine.commands():
+        own.HandleCommand(f"command script add --class {commands.create(name, usage)} {name}")
+    hook = f"{signals.__name__}.{signals.StopHook.__name__}"
+    result = lldb.SBCommandReturnObject()
+    own.GetCommandInterpreter().HandleCommand(f"target stop-hook add -P {hook}", result)

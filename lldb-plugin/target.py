@@ -1,0 +1,111 @@
+"""An lldb target, as `_host.Target`."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from pathlib import Path
+
+import lldb
+
+from .. import _host
+from .._engine import Error
+
+
+def identity(target: lldb.SBTarget) -> object:
+    """Changes when the target runs, even for an expression, or finds more of its files."""
+    process = target.GetProcess()
+    stop = process.GetUniqueID(), process.GetStopID(True), process.GetState()
+    # What the engine has read stays on the thread that read it.
+    return stop, target.GetNumModules(), threading.get_ident()
+
+
+class Target:
+    """A target with its process or core."""
+
+    def __init__(self, target: lldb.SBTarget) -> None:
+        self._target, self._process = target, target.GetProcess()
+        self._error = lldb.SBError()
+
+    def describe(self) -> _host.Description:
+        state = self._process.GetState()
+        if state in (lldb.eStateRunning, lldb.eStateStepping):
+            raise Error(_host.RUNNING)
+        if state not in (lldb.eStateStopped, lldb.eStateCrashed):
+            raise Error(_host.NO_TARGET)
+        core, pid = self._process.GetCoreFile().fullpath, self._process.GetProcessID()
+        is_local = not core and _is_traced_by_our_server(pid)
+        return _host.Description(
+            processor=self._target.GetTriple(),
+            pid=pid,
+            is_local=is_local,
+            core=core,
+            maps=b"" if core or is_local else self._remote_maps(pid),
+            sysroot=self._sysroot(),
+            libraries=[module.file.fullpath for module in self._target.modules if module.file],
+        )
+
+    def read_into(self, address: int, buffer: memoryview) -> bool:
+        data = self._process.ReadMemory(address, len(buffer), self._error)
+        if data is None or len(data) != len(buffer):
+            return False
+        buffer[:] = data
+        return True
+
+    def threads(self) -> list[tuple[int, str | None]]:
+        return [(thread.GetThreadID(), _printable(thread.GetName())) for thread in self._process]
+
+    def registers(self, tid: int, names: list[str]) -> list[int | None]:
+        frame = self._process.GetThreadByID(tid).GetFrameAtIndex(0)
+        values = map(frame.FindRegister, names)
+        return [it.GetValueAsUnsigned() if it.GetError().Success() else None for it in values]
+
+    def fetch_file(self, path: str) -> bytes | None:
+        """lldb's API fetches only from a platform server, so the engine looks on this machine."""
+        return None
+
+    def _command(self, line: str) -> str:
+        result = lldb.SBCommandReturnObject()
+        self._target.GetDebugger().GetCommandInterpreter().HandleCommand(line, result)
+        return result.GetOutput() or ""
+
+    def _sysroot(self) -> str | None:
+        found = re.search(r"(?m)^ *Sysroot: (.+)$", self._command("platform status"))
+        return found[1] if found else None
+
+    def _remote_maps(self, pid: int) -> bytes:
+        """The regions that the server lists, if it does, with each module's path at its header."""
+        paths = {}
+        for module in self._target.modules:
+            start = module.GetObjectFileHeaderAddress().GetLoadAddress(self._target)
+            if start != lldb.LLDB_INVALID_ADDRESS:
+                paths[start] = module.GetPlatformFileSpec().fullpath
+        lines = []
+        regions, region = self._process.GetMemoryRegions(), lldb.SBMemoryRegionInfo()
+        for index in range(regions.GetSize()):
+            regions.GetMemoryRegionAtIndex(index, region)
+            start, end = region.GetRegionBase(), region.GetRegionEnd()
+            rights = "r" * region.IsReadable() + "w" * region.IsWritable()
+            rights += "x" * region.IsExecutable()
+            lines.append(f"{start:x}-{end:x} {rights}p 0 0:0 0 {paths.pop(start, '')}")
+        lines += [f"{start:x}-{start + 4096:x} rp 0 0:0 0 {path}" for start, path in paths.items()]
+        return os.fsencode("\n".join(lines))
+
+
+def _printable(name: str | None) -> str | None:
+    """The kernel cuts a name at 15 bytes, even within a character."""
+    return name and name.encode(errors="replace").decode()
+
+
+def _is_traced_by_our_server(pid: int) -> bool:
+    """Whether /proc/PID is the target. lldb reaches local and remote processes alike."""
+
+    def status(pid: int, field: bytes) -> int:
+        found = re.search(rb"(?m)^%b:\s*(\d+)" % field, Path(f"/proc/{pid}/status").read_bytes())
+        return int(found[1]) if found else 0
+
+    try:
+        return status(status(pid, b"TracerPid"), b"PPid") == os.getpid()
+    except OSError:
+        return False

@@ -1,0 +1,18 @@
+"""Reads a JVM's threads, frames and slots from a core, a live process or a debugger's target."""
+
+from ._engine import Error
+
+__all__ = ["Error", "Frame", "Jvm", "Slot", "Thread", "Value", "attach", "current", "open_core"]
+
+# The API loads on first use, since `typing` alone would double the start of the `jweft` command.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._api import Frame, Jvm, Slot, Thread, Value, attach, current, open_core
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'jweft' has no attribute {name!r}")
+        from . import _api
+
+        return getattr(_api, name)
