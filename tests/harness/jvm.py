@@ -38,16 +38,27 @@ def compile_java(program, jdk, preview=False):
     if preview:
         compiler, options = jdk, ["--enable-preview", "--release", str(jdk.feature)]
     else:
-        compiler, options = jdks.jdk("21"), ["--release", "21" if jdk.feature >= 21 else "8"]
+        compiler, options = (
+            jdks.jdk("21"),
+            ["--release", "21" if jdk.feature >= 21 else "8"],
+        )
     sources = sorted(_sources(program, set()))
     digest = hashlib.sha256(repr([options, *map(Path.read_text, sources)]).encode())
     classes = CLASSES / f"{program}-{digest.hexdigest()[:16]}"
     if not classes.exists():
         CLASSES.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(dir=CLASSES))
-        command = [compiler.tool("javac"), "-J-XX:TieredStopAtLevel=1", "-g", "-encoding", "UTF-8"]
+        command = [
+            compiler.tool("javac"),
+            "-J-XX:TieredStopAtLevel=1",
+            "-g",
+            "-encoding",
+            "UTF-8",
+        ]
         done = subprocess.run(
-            [*command, *options, "-d", scratch, *sources], capture_output=True, text=True
+            [*command, *options, "-d", scratch, *sources],
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, done.stderr
         scratch.rename(classes)
@@ -78,7 +89,9 @@ class Jvm:
     `wrapper` is a command to put before `java`.
     """
 
-    def __init__(self, jdk, program, *flags, args=(), preview=False, env=None, wrapper=()):
+    def __init__(
+        self, jdk, program, *flags, args=(), preview=False, env=None, wrapper=()
+    ):
         self.jdk = jdks.jdk(jdk) if isinstance(jdk, str) else jdk
         classes = compile_java(program, self.jdk, preview)
         command = [*wrapper, self.jdk.tool("java"), "-cp", classes]
@@ -200,12 +213,17 @@ class Jvm:
         reply = None
         with contextlib.suppress(queue.Empty):
             reply = self._replies.get(timeout=PATIENCE)
-        assert reply is not None, f"the JVM did not reply; it printed:\n{''.join(self.output)}"
+        assert reply is not None, (
+            f"the JVM did not reply; it printed:\n{''.join(self.output)}"
+        )
         return reply
 
     def _asleep(self):
         try:
-            stats = [path.read_bytes() for path in Path(f"/proc/{self.pid}/task").glob("*/stat")]
+            stats = [
+                path.read_bytes()
+                for path in Path(f"/proc/{self.pid}/task").glob("*/stat")
+            ]
         except (FileNotFoundError, ProcessLookupError):
             return False
         return all(stat.rpartition(b") ")[2].startswith(b"S") for stat in stats)

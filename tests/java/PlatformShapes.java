@@ -51,6 +51,7 @@ public final class PlatformShapes {
         }
         start("platform-compiled", WAITING, () -> optimised(Fixture::parkForever, 1));
         start("witness", WAITING, Witness::hold);
+        Churn.offer();
         Fixture.ready();
     }
 

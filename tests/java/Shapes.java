@@ -55,6 +55,7 @@ public final class Shapes {
         pinned();
         Thread.ofPlatform().name("platform-sleeping").start(Fixture.unchecked(() -> Thread.sleep(AGES)));
         Thread.ofPlatform().name("platform-compiled").start(() -> Hot.optimised(Fixture::parkForever, 1));
+        Churn.offer();
         Fixture.ready();
     }
 

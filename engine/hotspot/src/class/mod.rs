@@ -308,7 +308,31 @@ impl Classes {
             self.tables.field("Klass::_next_sibling")?,
             self.tables.field("Klass::_subklass")?,
         ];
-        self.follow(self.root.address(), &links)
+        let (mut classes, mut failure) = self.follow(self.root.address(), &links)?;
+        // An array class that comes from an archive is linked only from the class of its elements.
+        let of_instance = self.tables.field("InstanceKlass::_array_klasses")?;
+        let of_array = self.tables.field("ArrayKlass::_higher_dimension")?;
+        let mut seen = FxHashSet::from_iter(classes.iter().copied());
+        let mut next = 0;
+        while let Some(&class) = classes.get(next) {
+            next += 1;
+            let array_of = || {
+                let link = self
+                    .shape(class)?
+                    .instance_size()
+                    .map_or(of_array, |_| of_instance);
+                let array = Class::at(link.pointer(self.memory(), class.address())?);
+                array
+                    .map(|array| self.shape(array).map(|_| array))
+                    .transpose()
+            };
+            match array_of() {
+                Ok(array) => classes.extend(array.filter(|&array| seen.insert(array))),
+                Err(error) if error.is_cancelled() => return Err(error),
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        Ok((classes, failure))
     }
 
     fn boot_classes(&self) -> Result<BootClasses> {

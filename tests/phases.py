@@ -1,0 +1,50 @@
+"""Stops a JVM in the middle of a phase of a collection. The JVM's own log says when it is there."""
+
+import contextlib
+import random
+import re
+import signal
+import time
+from pathlib import Path
+
+from harness import wait_until
+
+LOG = "-Xlog:gc,gc+start,gc+phases,gc+phases+start=debug:file=gc.log:tags:filecount=0"
+
+
+def _is_stopped(jvm):
+    try:
+        stats = [
+            path.read_bytes() for path in Path(f"/proc/{jvm.pid}/task").glob("*/stat")
+        ]
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    return all(stat.rpartition(b") ")[2].startswith(b"T") for stat in stats)
+
+
+def _is_in(jvm, phase):
+    """Whether the log's last word on `phase` is that it has begun."""
+    with (jvm.directory / "gc.log").open("rb") as log:
+        log.seek(max(0, log.seek(0, 2) - 8192))
+        lines = re.findall(
+            rf"(?m)^(\[gc[^\]]*\]) GC\(\d+\) (?:\w: )?(?:{phase})", log.read().decode()
+        )
+    return bool(lines) and "start" in lines[-1]
+
+
+@contextlib.contextmanager
+def stopped_in(jvm, phase, instants=random.Random(1)):  # noqa: B008
+    """Holds a JVM that was started with LOG in the phase whose name matches a regular expression."""
+
+    def catch():
+        jvm.process.send_signal(signal.SIGCONT)
+        time.sleep(instants.uniform(0, 0.005))
+        jvm.process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: _is_stopped(jvm), "the JVM stops")
+        return _is_in(jvm, phase)
+
+    wait_until(catch, f"the JVM is caught in {phase!r}")
+    try:
+        yield
+    finally:
+        jvm.process.send_signal(signal.SIGCONT)
