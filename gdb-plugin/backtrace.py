@@ -6,7 +6,7 @@ The first two belong to the JVM's library, so a process without a JVM never runs
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 import gdb
 import gdb.unwinder
@@ -16,6 +16,11 @@ from .. import _engine, _host
 from . import target
 
 FRAME_COMMANDS = ["up", "down", "frame"]
+# Lines a name up with those that follow a frame's number and address.
+INDENT = " " * len("#10 0x0000000000000000 in ")
+
+# A function, its file and its line number.
+Line = tuple[str, Optional[str], Optional[int]]
 
 _enabled = True
 _hooked = False
@@ -87,12 +92,16 @@ class Unwinder(gdb.unwinder.Unwinder):
 class JavaLine(FrameDecorator):
     """One Java method. gdb numbers only the first of those that share a frame."""
 
-    def __init__(self, base: FrameDecorator, line: tuple[str, str | None, int | None]) -> None:
+    def __init__(self, base: FrameDecorator, line: Line, is_first: bool) -> None:
         super().__init__(base)
         self._function, self._file, self._line = line
+        self._is_first = is_first
+
+    def address(self) -> int | None:
+        return super().address() if self._is_first else None
 
     def function(self) -> str:
-        return self._function
+        return self._function if self._is_first else INDENT + self._function
 
     def filename(self) -> str | None:
         return self._file
@@ -118,7 +127,7 @@ class FrameFilter:
     def filter(self, frames: Iterable[FrameDecorator]) -> Iterator[FrameDecorator]:
         for frame in frames:
             lines = _lines(frame.inferior_frame())
-            yield from [JavaLine(frame, line) for line in lines] or [frame]
+            yield from [JavaLine(frame, it, not index) for index, it in enumerate(lines)] or [frame]
 
 
 class Switch(gdb.Parameter):
@@ -202,7 +211,7 @@ def _current() -> _engine.Backtraces | None:
     return _backtraces[1]
 
 
-def _lines(frame: gdb.Frame) -> list[tuple[str, str | None, int | None]]:
+def _lines(frame: gdb.Frame) -> list[Line]:
     # Asking for its type has gdb choose the frame's unwinder.
     if frame.type() != gdb.NORMAL_FRAME:
         return []

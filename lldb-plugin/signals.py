@@ -16,7 +16,7 @@ class StopHook:
     def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
         """Whether to stay stopped."""
         process, thread = context.process, context.thread
-        if process.GetUniqueID() in self._done or process.GetCoreFile():
+        if process.GetUniqueID() in self._done or process.GetCoreFile().fullpath:
             return True
         if not any(_engine.is_jvm_library(it.file.basename or "") for it in context.target.modules):
             return True

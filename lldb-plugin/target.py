@@ -34,7 +34,7 @@ class Target:
             raise Error(_host.RUNNING)
         if state not in (lldb.eStateStopped, lldb.eStateCrashed):
             raise Error(_host.NO_TARGET)
-        core, pid = self._process.GetCoreFile().fullpath, self._process.GetProcessID()
+        core, pid = self._process.GetCoreFile().fullpath or None, self._process.GetProcessID()
         is_local = not core and _is_traced_by_our_server(pid)
         return _host.Description(
             processor=self._target.GetTriple(),

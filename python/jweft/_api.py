@@ -80,7 +80,7 @@ class Jvm:
             raise
 
     def threads(self, *, platform: bool = False) -> Iterator[Thread]:
-        """The virtual threads that have not ended, after the platform threads if those are asked."""
+        """The virtual threads that have not ended; with `platform`, the platform threads first."""
         for index in range(self._stop().list_threads()):
             thread = Thread(*self._stop().summary(index), self, index)
             if (platform or thread.virtual) and thread.state != "TERMINATED":

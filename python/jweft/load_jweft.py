@@ -6,7 +6,7 @@ lldb:  command script import /path/to/load_jweft.py
 
 
 def _load_jweft(plugin: str, *arguments: object) -> None:
-    """Imports the package by its path, since a debugger's Python is seldom the one that pip used."""
+    """Imports the package by its path: a debugger's Python is seldom the one that pip used."""
     # gdb runs this file in the user's namespace, so nothing is imported at the top.
     import importlib
     import importlib.util

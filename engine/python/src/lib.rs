@@ -36,12 +36,10 @@ fn main(arguments: Vec<OsString>, loader: PathBuf) -> u8 {
 /// Each command's name and help.
 #[pyfunction]
 fn commands() -> Vec<(String, String)> {
-    let mut grammar = jweft_commands::debugger_grammar();
-    grammar.build();
-    grammar
-        .get_subcommands_mut()
+    jweft_commands::debugger_grammar()
+        .get_subcommands()
         .map(|command| {
-            let help = command.render_help().to_string();
+            let help = command.clone().render_help().to_string();
             (command.get_name().to_owned(), help)
         })
         .collect()
