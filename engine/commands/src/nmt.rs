@@ -2,9 +2,11 @@
 
 mod text;
 
+use std::collections::BTreeMap;
+
 use jweft_model::{OsStack, Reach, ThreadRole};
 use jweft_target::{Address, Evidence, Process, Registers, StackBounds, StackGauge};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Session;
@@ -30,6 +32,9 @@ struct Row {
     exact: bool,
     #[serde(skip)]
     evidence: Option<Evidence>,
+    /// Why native memory tracking, though on, gives no figure.
+    #[serde(skip)]
+    untracked: Option<&'static str>,
 }
 
 /// The figures of one stack or of several, in bytes. A sum is of the figures that are known.
@@ -152,23 +157,16 @@ fn measure(session: &Session) -> jweft_model::Result<Vec<Row>> {
         "the VM's records of its threads are missing",
         session.vm().os_stacks(),
     )?;
+    // A thread that the VM has made but not yet started has no OS thread.
+    let known = known.into_iter().flatten().filter(|it| it.os_tid != 0);
     let gauge = StackGauge::new(process);
-    let mut seen = FxHashSet::default();
     let mut rows = Vec::new();
-    let mut add = |tid: u32, record: Option<OsStack>| -> jweft_model::Result<()> {
-        let range = record.as_ref().and_then(|record| record.range.clone());
-        let os_tid = range
-            .clone()
-            .and_then(|range| process.thread_on(tid, range))
-            .map_or(tid, |thread| thread.tid);
-        if !seen.insert(os_tid) {
-            return Ok(());
-        }
-        let sp = process.registers(os_tid).and_then(Registers::sp);
-        let bounds = match range {
-            Some(range) => {
-                Some(gauge.bounds_of(range, record.as_ref().and_then(|record| record.guard)))
-            }
+    for (os_tid, sp, record) in pair(session, known.collect()) {
+        let bounds = match record
+            .as_ref()
+            .and_then(|it| Some((it.range.clone()?, it.guard)))
+        {
+            Some((range, guard)) => Some(gauge.bounds_of(range, guard)),
             None => sp.and_then(|sp| gauge.bounds_around(sp)),
         };
         let mut row = describe(process, os_tid, sp, record);
@@ -177,20 +175,48 @@ fn measure(session: &Session) -> jweft_model::Result<Vec<Row>> {
             None => session.warnings().gap(format!("the stack of OS thread {os_tid} is missing: neither the VM nor the target says where it lies")),
         }
         rows.push(row);
-        Ok(())
-    };
-    // A thread that the VM has made but not yet started has no OS thread.
-    for record in known
-        .into_iter()
-        .flatten()
-        .filter(|record| record.os_tid != 0)
-    {
-        add(record.os_tid, Some(record))?;
-    }
-    for thread in process.threads() {
-        add(thread.tid, None)?;
     }
     Ok(rows)
+}
+
+/// Each thread's id, its stack pointer on its own stack, and the VM's record of it. Where a stack pointer lies decides
+/// before the id does, since a core may number a container's threads from outside it.
+fn pair(session: &Session, known: Vec<OsStack>) -> Vec<(u32, Option<Address>, Option<OsStack>)> {
+    let process = session.process();
+    let by_top: BTreeMap<_, _> = known
+        .iter()
+        .filter_map(|it| {
+            it.range
+                .as_ref()
+                .map(|range| (range.end, (range.start, it.os_tid)))
+        })
+        .collect();
+    let owner = |sp: Address| {
+        let (_, &(low, tid)) = by_top.range(sp + 1..).next()?;
+        (low <= sp).then_some(tid)
+    };
+    let mut known: FxHashMap<_, _> = known.into_iter().map(|it| (it.os_tid, it)).collect();
+    let mut threads = Vec::new();
+    for thread in process.threads() {
+        let sp = match process.registers(thread.tid).and_then(Registers::sp) {
+            // It may be on a signal stack.
+            Some(sp) if owner(sp).is_none() => {
+                session.weaver().interrupted_sp(thread.tid).or(Some(sp))
+            }
+            sp => sp,
+        };
+        let record = sp.and_then(owner).and_then(|tid| known.remove(&tid));
+        threads.push((thread.tid, sp, record));
+    }
+    for (tid, _, record) in threads.iter_mut().filter(|thread| thread.2.is_none()) {
+        *record = known.remove(tid);
+    }
+    threads.extend(
+        known
+            .into_iter()
+            .map(|(tid, record)| (tid, None, Some(record))),
+    );
+    threads
 }
 
 fn describe(process: &Process, os_tid: u32, sp: Option<Address>, record: Option<OsStack>) -> Row {
@@ -200,8 +226,10 @@ fn describe(process: &Process, os_tid: u32, sp: Option<Address>, record: Option<
     let java_stack = record
         .as_ref()
         .and_then(|record| record.java_stack.as_ref());
+    let tracked = record.as_ref().and_then(|record| record.tracked_committed);
     Row {
         os_tid,
+        untracked: tracked.and_then(|figure| figure.err()),
         role: match record.as_ref().map(|record| record.role) {
             Some(ThreadRole::Java) => "java",
             Some(ThreadRole::Compiler) => "compiler",
@@ -211,7 +239,7 @@ fn describe(process: &Process, os_tid: u32, sp: Option<Address>, record: Option<
             None => "other",
         },
         sizes: Sizes {
-            nmt_committed: record.as_ref().and_then(|record| record.tracked_committed),
+            nmt_committed: tracked.and_then(|figure| figure.ok()),
             java_stack: java_stack.map(|stack| stack.range.end - stack.range.start),
             java_stack_used: java_stack.map(|stack| stack.used),
             ..Sizes::default()

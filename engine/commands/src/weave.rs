@@ -7,9 +7,9 @@ use std::rc::Rc;
 
 use jweft_model::{Result, Thread, Vm, Walk};
 use jweft_target::{Address, Process, Signal};
-use jweft_unwind::{Found, Frame, Unwinder};
+use jweft_unwind::{Found, Frame, Step, Unwinder};
+use rustc_hash::FxHashSet;
 
-pub use crash::Crash;
 use descent::{Descent, OsFrame};
 
 /// A thread's Java and native frames in their true order.
@@ -36,7 +36,6 @@ pub enum Entry {
 #[derive(Clone, Debug)]
 pub struct NativeFrame {
     pub pc: Address,
-    pub sp: Address,
     /// Demangled. Without a module, the VM's name for code that it generated.
     pub symbol: Option<String>,
     /// From the symbol's start; without a symbol, from the module's base, as `addr2line` takes it.
@@ -127,14 +126,45 @@ impl Weaver {
             });
         }
         self.process.memory().check_cancelled()?;
+        self.note_missing_files(vm, &weave);
         Ok(weave)
+    }
+
+    /// Target memory may be enough to unwind a library, but holds only its exported names.
+    fn note_missing_files(&self, vm: &dyn Vm, weave: &Weave) {
+        let modules = weave.entries.iter().filter_map(|entry| match entry {
+            Entry::Native(frame) => self.process.module_at(frame.pc),
+            _ => None,
+        });
+        let mut seen = FxHashSet::default();
+        for module in modules.filter(|it| it.path().is_absolute() && seen.insert(it.path())) {
+            if let Err(why) = module.file() {
+                let path = module.path().display();
+                let note = format!("frames in {path} may lack names and lines: {why}");
+                vm.heap().warnings().note(note);
+            }
+        }
+    }
+
+    /// The stack pointer at which a signal that is still being handled interrupted an OS thread: the first signal's.
+    pub fn interrupted_sp(&self, tid: u32) -> Option<Address> {
+        /// More frames than a signal stack holds.
+        const HANDLER_DEPTH: usize = 4096;
+        let beneath = |frame: &Frame| match self.unwinder.step(frame).ok()? {
+            Step::Caller(next) | Step::Signal(_, next) => Some(next),
+            Step::Bottom => None,
+        };
+        std::iter::successors(self.unwinder.top(tid).ok(), beneath)
+            .take(HANDLER_DEPTH)
+            .filter(|frame| frame.found == Found::Signal)
+            .last()
+            .map(|frame| frame.sp)
     }
 
     /// The functions that run in one OS frame, innermost first.
     fn describe(&self, os_frame: &OsFrame) -> Vec<NativeFrame> {
         let bare = |frame: &Frame| NativeFrame {
             pc: frame.pc,
-            sp: frame.sp,
             symbol: None,
             offset: None,
             module: None,

@@ -4,8 +4,8 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Result, Vm};
-use jweft_target::Process;
+use jweft_model::{Error, Result, Vm};
+use jweft_target::{Module, Process};
 
 mod class;
 mod code;
@@ -15,6 +15,7 @@ mod frames;
 mod heap;
 mod method;
 mod monitor;
+mod nmt;
 mod slots;
 mod stack;
 mod stream;
@@ -32,7 +33,10 @@ pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
             .filter(|module| !module.name().contains(".so")),
     );
     let Some(libjvm) = modules.find(|module| module.symbol("gHotSpotVMStructs").is_some()) else {
-        return Ok(None);
+        let problem = process
+            .module_named("libjvm.so")
+            .and_then(Module::symbol_problem);
+        return problem.map_or(Ok(None), |problem| Err(Error::not_found(problem)));
     };
     let tables = tables::Tables::read(process.memory(), &|name| libjvm.symbol(name))?;
     Ok(Some(Box::new(vm::Handle::open(

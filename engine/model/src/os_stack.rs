@@ -30,8 +30,8 @@ pub struct OsStack {
     pub range: Option<Range<Address>>,
     /// Bytes at the low end of `range` that the VM keeps as a guard.
     pub guard: Option<u64>,
-    /// The bytes that native memory tracking counts as committed, where it is on and readable.
-    pub tracked_committed: Option<u64>,
+    /// The bytes that native memory tracking counts as committed, if it is on; or why there is no figure.
+    pub tracked_committed: Option<Result<u64, &'static str>>,
     /// The thread's Java stack, in a VM that keeps it apart.
     pub java_stack: Option<JavaStack>,
 }

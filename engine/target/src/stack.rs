@@ -301,3 +301,47 @@ impl<'a> StackGauge<'a> {
             .sum()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Arch;
+    use crate::synthetic::Synthetic;
+
+    #[test]
+    fn a_synthetic_page_map_tells_swap_from_ram_guards_and_the_zero_page() {
+        let page = |number| Address(number * PAGE);
+        let entries = [
+            0,
+            SWAPPED | GUARD_REGION,
+            PRESENT,
+            SWAPPED,
+            0,
+            PRESENT | EXCLUSIVE,
+        ];
+        let pagemap = tempfile::tempfile().unwrap();
+        pagemap
+            .write_all_at(&entries.map(u64::to_le_bytes).concat(), 0)
+            .unwrap();
+        let process = Synthetic::new(Arch::X86_64).words(page(2), &[0]).process();
+        let gauge = StackGauge {
+            pagemap: Some(pagemap),
+            ..StackGauge::new(&process)
+        };
+        let bounds = StackBounds {
+            range: page(1)..page(6),
+            guard: 0,
+            exact: true,
+        };
+        let measured = gauge.measure(&bounds, Some(page(6) - 8)).unwrap();
+        assert_eq!(
+            [
+                measured.committed,
+                measured.resident,
+                measured.swapped,
+                measured.used
+            ],
+            [3 * PAGE, PAGE, PAGE, 8].map(Some)
+        );
+    }
+}

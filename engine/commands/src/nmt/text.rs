@@ -1,5 +1,6 @@
 //! The table of `nmt-stacks`, and the sentences that explain its figures.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jweft_target::Evidence;
@@ -142,7 +143,9 @@ pub(super) fn explanations(rows: &[Row], totals: &Sizes) -> Vec<String> {
             row.sizes
                 .nmt_committed
                 .zip(row.sizes.committed)
-                .is_some_and(|(nmt, ours)| nmt / 2 > ours)
+                .is_some_and(|(nmt, ours)| {
+                    nmt.saturating_sub(row.sizes.guard.unwrap_or(0)) / 2 > ours
+                })
         },
         &|stacks| {
             format!(
@@ -150,6 +153,9 @@ pub(super) fn explanations(rows: &[Row], totals: &Sizes) -> Vec<String> {
             )
         },
     );
+    explain(|row| row.sizes.nmt_committed.is_some(), &|_| {
+        "NMT is what native memory tracking has on record as committed, as of its last report. It counts the JVM's guard pages.".to_owned()
+    });
     explain(|row| row.evidence == Some(Evidence::CoreScan), &|_| {
         "A core doesn't record which pages were in RAM. Committed and resident are estimated from the pages that are not all zeros.".to_owned()
     });
@@ -175,5 +181,13 @@ pub(super) fn explanations(rows: &[Row], totals: &Sizes) -> Vec<String> {
             format!("Used is unknown for {stacks}: the target has no stack pointer inside them.")
         },
     );
+    let mut untracked = BTreeMap::new();
+    for reason in rows.iter().filter_map(|row| row.untracked) {
+        *untracked.entry(reason).or_insert(0) += 1;
+    }
+    found.extend(untracked.into_iter().map(|(reason, count)| {
+        let stacks = Plural(count, "stack");
+        format!("Native memory tracking is on, but gives no figure for {stacks}: {reason}.")
+    }));
     found
 }

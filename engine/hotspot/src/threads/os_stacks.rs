@@ -1,7 +1,7 @@
 //! The stacks of the VM's OS threads, those that run no Java code included.
 
 use jweft_model::{Heap, OsStack, Result, ThreadRole};
-use jweft_target::Address;
+use jweft_target::{Address, StackGauge};
 
 use crate::constants::{GUARD_UNIT, WORD};
 use crate::tables::text;
@@ -66,6 +66,7 @@ impl HotSpot {
             self.heap.memory().check_cancelled()?;
             stacks.extend(self.unlisted_stack(thread.tid)?);
         }
+        self.add_tracked_figures(&mut stacks)?;
         Ok(stacks)
     }
 
@@ -96,15 +97,16 @@ impl HotSpot {
         else {
             return Ok(None);
         };
-        let Some(mapping) = process.mapping_at(sp) else {
+        let Some(bounds) = StackGauge::new(process).bounds_around(sp) else {
             return Ok(None);
         };
+        let block = bounds.range;
         let own_stack = |thread: Address| {
             let base = layout.stack_base.pointer(memory, thread).ok()?;
             let range = base - layout.stack_size.unsigned(memory, thread).ok()?..base;
             let fits = range.contains(&sp)
-                && base <= mapping.end
-                && range.start + 64 * GUARD_UNIT >= mapping.start;
+                && base <= block.end
+                && range.start + 64 * GUARD_UNIT >= block.start;
             (fits
                 && layout
                     .tid
@@ -113,11 +115,9 @@ impl HotSpot {
             .then_some((thread, range))
         };
         let words = (1..=DESCRIPTOR_BYTES / WORD)
-            .filter_map(|index| memory.pointer(mapping.end - index * WORD).ok());
+            .filter_map(|index| memory.pointer(block.end - index * WORD).ok());
         let mut pointers = words.filter(|&word| {
-            word.0 % WORD == 0
-                && !(mapping.start..mapping.end).contains(&word)
-                && process.mapping_at(word).is_some()
+            word.0 % WORD == 0 && !block.contains(&word) && process.mapping_at(word).is_some()
         });
         let Some((thread, range)) = pointers.find_map(own_stack) else {
             return Ok(None);
