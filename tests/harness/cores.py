@@ -8,6 +8,13 @@ from pathlib import Path
 from .jdks import Jdk
 from .tools import PATIENCE, missing, require
 
+# By default HotSpot has the kernel copy every mapped file into a core. Before JDK 15 it didn't.
+WITHOUT_FILES = (
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-DumpPrivateMappingsInCore",
+    "-XX:-DumpSharedMappingsInCore",
+)
+
 
 @dataclass
 class Core:
@@ -44,3 +51,14 @@ def gcore(pid, path):
         command, cwd=path.parent, capture_output=True, text=True, timeout=PATIENCE
     )
     assert path.exists(), f"gcore wrote nothing:\n{done.stderr}"
+
+
+def minidump(pid, path, style="full"):
+    """Has lldb write a core of a process, which lives on."""
+    command = [require("lldb-19", "lldb"), "--no-lldbinit", "--batch"]
+    command += ["-O", "settings set target.preload-symbols false", "-p", str(pid)]
+    command += ["-o", f"process save-core --plugin-name=minidump --style={style} {path.name}"]
+    done = subprocess.run(
+        command, cwd=path.parent, capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert path.exists(), f"lldb wrote nothing:\n{done.stderr}"

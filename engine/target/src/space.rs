@@ -158,7 +158,7 @@ impl Space {
             return Err(explain(mapping, gap.cause));
         };
         let image = self.image(path).map_err(|why| match gap.cause {
-            GapCause::CutShort if mapping.writable => explain(mapping, gap.cause),
+            GapCause::CutShort { .. } if mapping.writable => explain(mapping, gap.cause),
             _ => format!("the core leaves out {}, and {why}", path.display()),
         })?;
         let offset = mapping.offset.saturating_add(gap.start - mapping.start);
@@ -233,7 +233,7 @@ fn explain(mapping: &Mapping, cause: GapCause) -> String {
         )
     };
     match (cause, &mapping.path) {
-        (GapCause::CutShort, _) => "the core is cut short before it. Raise the size limit and take another".to_owned(),
+        (GapCause::CutShort { size, full_size }, _) => format!("the core is cut short before it, with {size} of {full_size} bytes. Raise the size limit and take another"),
         (GapCause::Unsaved, _) => "the core holds part of memory only. Save another with `--style full`".to_owned(),
         (GapCause::Filtered, Some(path)) if is_shared_memory(mapping) => {
             filter(&format!("the shared memory {}", path.display()), "0x73")

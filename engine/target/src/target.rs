@@ -142,7 +142,12 @@ pub enum GapCause {
     /// The writer was told to save part of memory only, so they may have been written.
     Unsaved,
     /// The file ends before them.
-    CutShort,
+    CutShort {
+        /// The bytes that the file has.
+        size: u64,
+        /// The bytes that it should have.
+        full_size: u64,
+    },
 }
 
 /// A thread as the kernel knows it.

@@ -12,6 +12,8 @@ use crate::{Address, Arch, CoreWriter, Gap, GapCause, Mapping, OsThread, Registe
 const NT_AUXV: u32 = 6;
 /// Points into the first thread's stack.
 const AT_RANDOM: u64 = 25;
+const AT_PHDR: u64 = 3;
+const AT_EXECFN: u64 = 31;
 const AT_SYSINFO_EHDR: u64 = 33;
 /// In place of the number of segments, when that is in the first section header.
 const PN_XNUM: u16 = 0xffff;
@@ -55,14 +57,17 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
         threads: Vec::new(),
         registers: FxHashMap::default(),
         full_size,
+        lacks_files: false,
     };
     for load in headers.iter().filter(|header| header.p_type == PT_LOAD) {
         add_segment(&mut contents, load, bytes.len());
     }
     contents.mappings.sort_by_key(|mapping| mapping.start);
+    contents.segments.sort_by_key(|segment| segment.start);
     if let Some(notes) = headers.iter().find(|header| header.p_type == PT_NOTE) {
         read_notes(
             &mut contents,
+            bytes,
             &bytes[held(notes.p_offset, notes.p_filesz, bytes.len())],
         );
     }
@@ -109,7 +114,10 @@ fn add_segment(contents: &mut Contents, load: &ProgramHeader, size: usize) {
     let len = bytes.len() as u64;
     // A mapping dumped only for its ELF header was never written, whether or not that page survives.
     let cause = if load.p_filesz == load.p_memsz {
-        GapCause::CutShort
+        GapCause::CutShort {
+            size: size as u64,
+            full_size: contents.full_size,
+        }
     } else {
         GapCause::Filtered
     };
@@ -130,9 +138,9 @@ fn add_segment(contents: &mut Contents, load: &ProgramHeader, size: usize) {
     }
 }
 
-fn read_notes(contents: &mut Contents, bytes: &[u8]) {
+fn read_notes(contents: &mut Contents, file: &[u8], notes: &[u8]) {
     let (mut files, mut auxv) = (None, &[][..]);
-    for note in elf::notes(bytes) {
+    for note in elf::notes(notes) {
         match (note.owner, note.kind) {
             (b"GDB", _) => contents.writer = CoreWriter::Gdb,
             (b"CORE", NT_PRSTATUS) => {
@@ -162,9 +170,12 @@ fn read_notes(contents: &mut Contents, bytes: &[u8]) {
             _ => {}
         }
     }
-    for (key, name) in [(AT_SYSINFO_EHDR, "[vdso]"), (AT_RANDOM, "[stack]")] {
+    let auxiliary = |key| {
         let pair = auxv.chunks(16).find(|pair| u64_at(pair, 0) == Some(key));
-        let inside = Address(pair.and_then(|pair| u64_at(pair, 8)).unwrap_or_default());
+        Address(pair.and_then(|pair| u64_at(pair, 8)).unwrap_or_default())
+    };
+    for (key, name) in [(AT_SYSINFO_EHDR, "[vdso]"), (AT_RANDOM, "[stack]")] {
+        let inside = auxiliary(key);
         if let Some(mapping) = contents
             .mappings
             .iter_mut()
@@ -173,9 +184,11 @@ fn read_notes(contents: &mut Contents, bytes: &[u8]) {
             mapping.set_name(name.as_bytes());
         }
     }
-    if let Some(files) = files {
-        name_mappings(&mut contents.mappings, files);
-    }
+    contents.lacks_files = files.is_none();
+    match files {
+        Some(files) => name_mappings(&mut contents.mappings, files),
+        None => contents.name_libraries(file, auxiliary(AT_PHDR), auxiliary(AT_EXECFN)),
+    };
 }
 
 /// Applies `NT_FILE`: a count, a page size, a table of ranges, then their names.

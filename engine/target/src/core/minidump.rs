@@ -43,6 +43,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
         threads: Vec::new(),
         registers: FxHashMap::default(),
         full_size: 0,
+        lacks_files: false,
     };
     let (narrow, wide) = (stream(MEMORY_LIST), stream(MEMORY64_LIST));
     if narrow.is_none() && wide.is_none() {
@@ -64,6 +65,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
             .zip(u64_at(entry, 8))
             .and_then(|(offset, size)| offset.checked_add(size));
     }
+    contents.segments.sort_by_key(|segment| segment.start);
     let sizes: FxHashMap<_, _> = contents
         .segments
         .iter()

@@ -1,6 +1,7 @@
 //! Core files, mapped into our address space.
 
 mod compressed;
+mod link_map;
 mod linux;
 mod minidump;
 
@@ -31,6 +32,18 @@ struct Contents {
     registers: FxHashMap<u32, Registers>,
     /// The length that the file should have.
     full_size: u64,
+    /// Whether the core lacks its list of mapped files.
+    lacks_files: bool,
+}
+
+impl Contents {
+    /// The segment that holds `address`. The segments must be sorted.
+    fn segment_at(&self, address: Address) -> Option<&Segment> {
+        let after = self.segments.partition_point(|it| it.start <= address);
+        self.segments[..after]
+            .last()
+            .filter(|it| address - it.start < it.bytes.len() as u64)
+    }
 }
 
 /// An ELF core or a minidump.
@@ -48,7 +61,7 @@ impl Core {
     /// Parses an uncompressed core. The error names the cause and the cure.
     pub fn parse(bytes: impl Deref<Target = [u8]> + 'static) -> Result<Self, String> {
         let bytes = Box::new(bytes);
-        let mut contents = match &bytes[..] {
+        let contents = match &bytes[..] {
             [] => return Err(
                 "the file is empty. Check `ulimit -c` and the free disk space, and take another"
                     .to_owned(),
@@ -57,7 +70,6 @@ impl Core {
             [b'M', b'D', b'M', b'P', ..] => minidump::parse(&bytes)?,
             other => return Err(not_a_core(other)),
         };
-        contents.segments.sort_by_key(|segment| segment.start);
         Ok(Self { bytes, contents })
     }
 }
@@ -113,11 +125,8 @@ impl Target for Core {
     }
 
     fn mapped(&self, address: Address) -> Option<(Address, &[u8])> {
-        let segments = &self.contents.segments;
-        let segment =
-            segments[..segments.partition_point(|segment| segment.start <= address)].last()?;
-        (address - segment.start < segment.bytes.len() as u64)
-            .then(|| (segment.start, &self.bytes[segment.bytes.clone()]))
+        let segment = self.contents.segment_at(address)?;
+        Some((segment.start, &self.bytes[segment.bytes.clone()]))
     }
 
     fn mappings(&self) -> Vec<Mapping> {
@@ -139,7 +148,7 @@ impl Target for Core {
             let is_cut = |mapping: &&Mapping| {
                 mapping
                     .gap
-                    .is_some_and(|gap| gap.cause == GapCause::CutShort)
+                    .is_some_and(|gap| matches!(gap.cause, GapCause::CutShort { .. }))
             };
             warnings.push(format!(
                 "the core is cut short: it has {size} of {full_size} bytes, and {} of {} mappings are incomplete. \
@@ -147,6 +156,13 @@ impl Target for Core {
                 self.contents.mappings.iter().filter(is_cut).count(),
                 self.contents.mappings.len()
             ));
+        }
+        if self.contents.lacks_files {
+            warnings.push(
+                "the core has no list of mapped files, so only the loader's libraries can stand in for what it leaves out. \
+                 Raise kernel.core_file_note_size_limit before taking the next one"
+                    .to_owned(),
+            );
         }
         warnings
     }
