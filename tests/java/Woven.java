@@ -3,7 +3,7 @@ import java.util.Locale;
 /** Threads that go Java → C → Java → C. The argument is the path of the library built from woven.c. */
 public class Woven {
     /** What the innermost C function does. */
-    enum Ending { REST, SIGNAL, SIGNAL_STACK, SMASH, SEGV, NULL_CALL, ABORT }
+    enum Ending { REST, SIGNAL, SIGNAL_STACK, SMASH, SEGV, NULL_CALL, ABORT, OVERFLOW }
 
     static native void outer(int ending);
 
@@ -12,6 +12,8 @@ public class Woven {
     static native int resting();
 
     static native void startForeignThread(int stackSize);
+
+    static native void crashForeignThread();
 
     static void enter(Ending ending) {
         outer(ending.ordinal());
@@ -36,6 +38,7 @@ public class Woven {
                 Fixture.on(name, () -> start(Thread.ofVirtual(), name, () -> enter(ending)));
             }
         }
+        Fixture.on("foreign", () -> start(Thread.ofPlatform(), "joiner", Woven::crashForeignThread));
         start(Thread.ofPlatform(), "platform", () -> enter(Ending.REST));
         Fixture.await(start(Thread.ofVirtual(), "unmounted", Fixture::parkForever), Thread.State.WAITING);
         startForeignThread(300 * 1024);

@@ -1,5 +1,6 @@
 /* The native half of Woven.java and Upcall.java. */
 
+#define _GNU_SOURCE
 #include <jni.h>
 #include <pthread.h>
 #include <signal.h>
@@ -33,6 +34,12 @@ FRAME static void call_nothing(void) { no_function(); }
 
 FRAME static void give_up(void) { abort(); }
 
+FRAME static int overflow(int depth) {
+    volatile char room[512];
+    room[0] = 0;
+    return depth < 0 ? 0 : overflow(depth + 1) + room[0];
+}
+
 FRAME static void smash(void) {
     ((volatile uintptr_t *)__builtin_frame_address(0))[1] = 0x414141414141;
     rest();
@@ -62,7 +69,8 @@ JNIEXPORT void JNICALL Java_Woven_inner(JNIEnv *env, jclass class, jint ending) 
     case 3: smash(); break;
     case 4: write_nowhere(); break;
     case 5: call_nothing(); break;
-    default: give_up();
+    case 6: give_up(); break;
+    default: overflow(0);
     }
 }
 
@@ -93,6 +101,18 @@ JNIEXPORT void JNICALL Java_Woven_startForeignThread(JNIEnv *env, jclass class, 
     pthread_attr_setstacksize(&attributes, stack_size);
     pthread_create(&thread, &attributes, foreign_thread, NULL);
     pthread_setname_np(thread, "foreign");
+}
+
+FRAME static void *crashing_thread(void *unused) {
+    write_nowhere();
+    return unused;
+}
+
+JNIEXPORT void JNICALL Java_Woven_crashForeignThread(JNIEnv *env, jclass class) {
+    (void)env, (void)class;
+    pthread_t thread;
+    pthread_create(&thread, NULL, crashing_thread, NULL);
+    pthread_join(thread, NULL);
 }
 
 JNIEXPORT void call_up(void (*function)(int), int ending) { function(ending); }

@@ -53,6 +53,8 @@ impl Weaver {
                 _ => None,
             });
         let (signal, start) = match handled {
+            // `kill -SEGV` is a way to ask for an error log and a core.
+            Some((signal, _)) if signal.code == SI_USER => return Ok(None),
             Some(found) => found,
             None if last.is_fault() || (last.is_fatal() && !forked) => (last, 0),
             None => return Ok(None),
