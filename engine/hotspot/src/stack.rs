@@ -81,7 +81,7 @@ impl HotSpot {
         let (mut bytes, mut outermost) = (0u64, None);
         for chunk in self.walker.chunks(continuation) {
             let chunk = chunk?;
-            bytes = bytes.saturating_add(self.heap.size_of(chunk.object)?);
+            bytes = bytes.saturating_add(chunk.bytes);
             self.walker.chunk_frames(&chunk, |frame| {
                 outermost = Some(frame.site);
                 visit(frame)
@@ -99,39 +99,53 @@ impl HotSpot {
         Ok(bytes)
     }
 
+    #[inline]
     pub(crate) fn trace_thread(&self, thread: &mut Thread) {
-        let mut frames = self.scratch.take();
-        frames.clear();
-        let end = if thread.on_os.is_none() {
+        let unmounted = thread.continuation.filter(|_| thread.on_os.is_none());
+        if let Some((stack, bytes)) =
+            unmounted.and_then(|it| self.shapes.recognise(&self.walker, it))
+        {
+            (thread.stack, thread.stack_bytes) = (Some(stack), bytes);
+            return;
+        }
+        let mut frames = Vec::new();
+        let end = self.trace_anew(thread, &mut frames);
+        let learns = unmounted.filter(|_| end.is_ok() && !frames.is_empty());
+        let stack = self.interned().intern(&frames, End::from(end));
+        thread.stack = Some(stack);
+        if let Some(continuation) = learns {
+            self.shapes.learn(&self.walker, continuation, stack);
+        }
+    }
+
+    /// Fills `frames`, and sets the thread's `stack_bytes` and pin.
+    fn trace_anew(&self, thread: &mut Thread, frames: &mut Vec<FrameId>) -> Result<()> {
+        if thread.on_os.is_none() {
             let add = |frame: Frame<'_>| {
                 frame
                     .site
                     .frames
                     .iter()
-                    .try_for_each(|&id| push(&mut frames, id))
+                    .try_for_each(|&id| push(frames, id))
             };
-            self.frozen(thread, add)
-                .map(|bytes| thread.stack_bytes = bytes)
-        } else {
-            let (segment, host) = self.segment(thread);
-            frames.extend(segment.frames.iter().flat_map(|frame| &frame.site.frames));
-            if let (Some(continuation), Some(host)) = (thread.continuation, host) {
-                let chunks = self.walker.chunks(continuation).flatten();
-                thread.stack_bytes = chunks
-                    .filter_map(|chunk| self.heap.size_of(chunk.object).ok())
-                    .sum();
-                let pin = self.heap.warnings().survive(
-                    "a pinned thread may not be shown as one",
-                    self.pin(thread, host, &segment.frames),
-                );
-                if let Some(on_os) = &mut thread.on_os {
-                    on_os.pin = pin.ok().flatten().flatten();
-                }
+            return self
+                .frozen(thread, add)
+                .map(|bytes| thread.stack_bytes = bytes);
+        }
+        let (segment, host) = self.segment(thread);
+        frames.extend(segment.frames.iter().flat_map(|frame| &frame.site.frames));
+        if let (Some(continuation), Some(host)) = (thread.continuation, host) {
+            let chunks = self.walker.chunks(continuation).flatten();
+            thread.stack_bytes = chunks.map(|chunk| chunk.bytes).sum();
+            let pin = self.heap.warnings().survive(
+                "a pinned thread may not be shown as one",
+                self.pin(thread, host, &segment.frames),
+            );
+            if let Some(on_os) = &mut thread.on_os {
+                on_os.pin = pin.ok().flatten().flatten();
             }
-            segment.end
-        };
-        thread.stack = Some(self.interned().intern(&frames, End::from(end)));
-        self.scratch.set(frames);
+        }
+        segment.end
     }
 
     pub(crate) fn walk_thread(&self, thread: &Thread, detail: Detail) -> Walk {

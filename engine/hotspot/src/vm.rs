@@ -1,19 +1,19 @@
 //! [`Vm`] for HotSpot.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
 
 use jweft_classlib::Library;
 use jweft_model::{
-    Description, Detail, Error, FrameId, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result,
-    Stacks, State, Step, Thread, Vm, Wait, Walk,
+    Description, Detail, Error, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result, Stacks,
+    State, Step, Thread, Vm, Wait, Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
 use crate::code::Code;
 use crate::constants::NEWEST_TESTED;
-use crate::frames::Walker;
+use crate::frames::{Shapes, Walker};
 use crate::heap::JavaHeap;
 use crate::method::{CONTINUATION, Methods};
 use crate::monitor::{LockCache, Locks};
@@ -31,8 +31,7 @@ pub struct HotSpot {
     pub(crate) slot_layout: SlotLayout,
     /// Whether a virtual thread that holds a monitor must stay on its carrier.
     pub(crate) monitors_pin: bool,
-    /// Spares each of a million walks an allocation.
-    pub(crate) scratch: Cell<Vec<FrameId>>,
+    pub(crate) shapes: Shapes,
     /// The frames of the OS thread that a native unwinder last asked about.
     pub(crate) os_frames: RefCell<Option<(u32, Vec<OsFrame>, Result<()>)>>,
     description: Description,
@@ -76,7 +75,7 @@ impl HotSpot {
             walker: Walker::new(process.clone(), heap.clone(), &tables, code)?,
             library: Library::default(),
             locks: LockCache::default(),
-            scratch: Cell::default(),
+            shapes: Shapes::default(),
             os_frames: RefCell::default(),
             threads: OnceCell::new(),
             tables,
@@ -393,6 +392,6 @@ impl Vm for Handle {
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        self.walker.code.counters()
+        [&self.walker.code.counters()[..], &self.shapes.counters()].concat()
     }
 }

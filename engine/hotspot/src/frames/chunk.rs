@@ -36,7 +36,15 @@ pub struct Chunk {
     pub stack: Range<Address>,
     /// The part that frames take.
     pub frames: Range<Address>,
+    /// What it takes in the heap.
+    pub bytes: u64,
     parent: Option<Object>,
+}
+
+impl Chunk {
+    pub fn frame_bytes(&self) -> u64 {
+        self.frames.end.0.saturating_sub(self.frames.start.0)
+    }
 }
 
 impl Walker {
@@ -108,6 +116,7 @@ impl Walker {
             object,
             stack: word(0)..word(size),
             frames: word(sp)..word(bottom),
+            bytes: self.heap.chunk_size(layout.stack, size),
             parent: self.heap.reference(object, layout.parent)?,
         })
     }

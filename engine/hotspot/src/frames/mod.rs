@@ -2,6 +2,7 @@
 
 mod chunk;
 mod os_stack;
+mod shapes;
 mod top;
 
 use std::cell::OnceCell;
@@ -12,6 +13,7 @@ use jweft_target::{Address, Arch, Memory, Process};
 use jweft_unwind::Unwinder;
 
 pub use os_stack::{Entry, OsThreadView, Segment, push};
+pub use shapes::Shapes;
 
 use crate::code::{Code, Site, SiteKind};
 use crate::constants::{LINKAGE, WORD};

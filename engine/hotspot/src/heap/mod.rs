@@ -327,13 +327,19 @@ impl JavaHeap {
                 fixed.max(8 * words(self.mirror_size)?)
             }
             (Some(fixed), Some((chunk, size))) if class == chunk => {
-                // A bitmap follows the stack, with a bit wherever a reference could lie.
-                let stack = words(size)?;
-                fixed + 8 * (stack + (stack << u32::from(self.compressed_oops())).div_ceil(64))
+                self.chunk_size(fixed, words(size)?)
             }
             (Some(fixed), _) => fixed,
         };
         Ok((size + self.alignment - 1) & !(self.alignment - 1))
+    }
+
+    /// The size of a stack chunk with `fixed` bytes of fields and `words` of stack. A bitmap follows those, with a
+    /// bit wherever a reference could lie.
+    #[inline]
+    pub fn chunk_size(&self, fixed: u64, words: u64) -> u64 {
+        let bitmap = (words << u32::from(self.compressed_oops())).div_ceil(64);
+        (fixed + 8 * (words + bitmap) + self.alignment - 1) & !(self.alignment - 1)
     }
 
     fn element_address(&self, array: Object, index: u32) -> Result<Address> {
