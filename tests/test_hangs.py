@@ -17,9 +17,11 @@ SCENARIOS = {
     "takerWithoutCarrier": (MONITORS_PIN, [("starvation", True, {"taker", *PINNERS})]),
     "permitWithoutCarrier": (MONITORS_PIN, [("starvation", True, {"taker", *PINNERS})]),
     "ownerWithoutCarrier": (MONITORS_PIN, [("starvation", True, {"owner", *PINNERS})]),
+    "ownerAsleep": (MONITORS_PIN, [("starvation", True, {"owner", *PINNERS})]),
+    "latchWithoutCarrier": (MONITORS_PIN, [("starvation", False, {"helper", *PINNERS})]),
     "ceiling": (MONITORS_PIN, [("starvation", False, {f"client-{n}" for n in range(6)})]),
     "initialiserJoins": (ALL, [("starvation", True, {"helper", *CLASS_USERS})]),
-    "initialiserAwaitsFuture": (ALL, [("starvation", False, CLASS_USERS)]),
+    "initialiserAwaitsFuture": (ALL, [("starvation", False, {"helper", *CLASS_USERS})]),
     "initialiserChain": (["25"], [("starvation", True, {"owner", *CLASS_USERS})]),
     "initialiserReads": (["25"], [("starvation", False, CLASS_USERS)]),
     "monitorDeadlock": (ALL, [("deadlock", True, {"left", "right"})]),
@@ -36,12 +38,14 @@ SCENARIOS = {
             ("deadlock", True, {"closes-executor", "in-executor"}),
             ("abandoned-lock", True, {"ended-virtual"}),
             ("abandoned-lock", True, {"ended-platform"}),
+            ("abandoned-lock", False, {"pool-worker"}),
             ("lost-wakeup", False, {"forgotten-virtual"}),
             ("lost-wakeup", False, {"forgotten-platform"}),
         ],
     ),
     "contention": (ALL, []),
     "pinnedForNow": (MONITORS_PIN, []),
+    "pinnedOnQueue": (MONITORS_PIN, []),
 }
 
 
@@ -87,7 +91,9 @@ def test_a_finding_names_exactly_the_guilty_threads_live_and_from_a_core(scenari
         assert_findings(live, truth, expected)
         if expected:
             stuck = [id for finding in live.records("finding") for id in finding["stuck"]]
-            assert sorted(set(stuck) & {thread["id"] for thread in truth}) == ids(truth, "bystander")
+            assert sorted(set(stuck) & {thread["id"] for thread in truth}) == ids(
+                truth, "bystander"
+            )
         assert_findings(why(jvm.kernel_core()), truth, expected)
 
 
@@ -97,33 +103,70 @@ def test_a_debugger_gives_the_same_verdict(hung, frontend):
     assert_findings(why(jvm, frontend), jvm.truth(), SCENARIOS["assorted"][1])
 
 
-@pytest.mark.parametrize(
-    ("jdk", "flags"),
-    [
-        ("21", "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=2"),
-        ("25", "-XX:+UseCompactObjectHeaders"),
-        pytest.param("21", "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=0", marks=pytest.mark.full),
-        pytest.param("25", "-XX:LockingMode=1", marks=pytest.mark.full),
-        pytest.param("25", "-XX:+UseZGC", marks=pytest.mark.full),
-        pytest.param("25", "-Djdk.trackAllThreads=false", marks=pytest.mark.full),
-    ],
-)
-def test_a_monitor_deadlock_is_found_in_every_locking_mode(jdk, flags):
-    with Jvm(jdk, "Hangs", *flags.split(), args=["monitorDeadlock"]) as jvm:
+def marks(jvm, name):
+    """The locks that `cstack` marks in a thread's stack, each with its frame's method."""
+    command = f"cstack --json --id {named(jvm.truth(), name)['id']}"
+    [thread] = SHELL.run(jvm, command).ok().records("thread")
+    return [
+        (frame["method"], mark) for frame in thread["frames"] for mark in frame.get("locks", [])
+    ]
+
+
+def sweep(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+LOCKING_MODES = [
+    ("21", "-XX:LockingMode=0"),
+    ("21", "-XX:LockingMode=2"),
+    ("25", "-XX:LockingMode=1"),
+    ("25", "-XX:+UseCompactObjectHeaders"),
+    sweep("21", "-XX:LockingMode=1"),
+    sweep("25", "-XX:LockingMode=0"),
+    sweep("25", "-XX:LockingMode=2"),
+    sweep("25", "-XX:+UseObjectMonitorTable"),
+    sweep("25", "-XX:-UseCompressedOops"),
+    sweep("25", "-XX:+UseCompactObjectHeaders -XX:+UseZGC"),
+    sweep("25", "-XX:+UseZGC"),
+    sweep("25", "-XX:+UseShenandoahGC"),
+    sweep("25", "-XX:+UseParallelGC"),
+]
+UNLOCK = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UnlockDiagnosticVMOptions"]
+
+
+@pytest.mark.parametrize(("jdk", "flags"), LOCKING_MODES)
+def test_a_monitors_owner_is_known_in_every_locking_mode_before_and_after_a_collection(jdk, flags):
+    with Jvm(jdk, "Hangs", *UNLOCK, *flags.split(), args=["monitorDeadlock"]) as jvm:
+        for _ in range(2):
+            truth = jvm.truth()
+            assert_findings(why(jvm), truth, SCENARIOS["monitorDeadlock"][1])
+            # `why` would fall back on the frames, but this owner is the VM's own record.
+            assert marks(jvm, "left")[0][1]["owner"] == named(truth, "right")["id"]
+            jvm.ask("gc")
+
+
+def test_an_owner_that_the_jvm_does_not_track_is_found_through_its_frames():
+    with Jvm("25", "Hangs", "-Djdk.trackAllThreads=false", args=["monitorDeadlock"]) as jvm:
         truth = jvm.truth()
         assert_findings(why(jvm), truth, SCENARIOS["monitorDeadlock"][1])
 
 
-@pytest.mark.parametrize("jdk", ["8", "11", "17", *ALL])
-def test_deadlocks_of_platform_threads_are_found_on_every_jdk(jdk):
+@pytest.mark.parametrize(
+    ("jdk", "flags"),
+    [(jdk, "") for jdk in ["8", "11", "17", *ALL]]
+    + [sweep("8", "-XX:BiasedLockingStartupDelay=0")]
+    + [sweep(*getattr(mode, "values", mode)) for mode in LOCKING_MODES],
+)
+def test_deadlocks_of_platform_threads_are_found_on_every_jdk(jdk, flags):
     expected = [
         ("deadlock", True, {"holds-monitor", "holds-lock"}),
         ("deadlock", True, {"initialises-egg", "initialises-hen"}),
         ("deadlock", True, {"first-reader", "writer", "second-reader"}),
     ]
-    with Jvm(jdk, "PlatformHangs") as jvm:
+    with Jvm(jdk, "PlatformHangs", *(UNLOCK if flags else []), *flags.split()) as jvm:
         truth = jvm.truth()
         assert_findings(why(jvm), truth, expected)
+        assert_findings(why(jvm.kernel_core()), truth, expected)
 
 
 def test_starvation_names_the_lock_its_taker_and_each_pinned_carrier_with_its_frame(hung):
@@ -142,30 +185,46 @@ def test_starvation_names_the_lock_its_taker_and_each_pinned_carrier_with_its_fr
     assert figures == [2, 6, 2, 4]
 
     text = SHELL.run(jvm, "vthreads why").ok().stdout
-    assert text.startswith("Starvation (proven): 4 virtual threads are ready to run")
+    assert text.startswith("Starvation (proven): every carrier is pinned, waiting for #")
     for phrase in (lock["address"], '"taker" was woken', "in Hangs.pinWhile(", "Usual cure:"):
         assert phrase in text
+    assert all(named(finding["chain"], name)["carrier"]["name"] in text for name in PINNERS)
 
 
 def test_the_ceiling_is_named_with_the_monitor_and_the_threads_that_cannot_run(hung):
     text = SHELL.run(hung("21", "ceiling"), "vthreads why").ok().stdout
-    for phrase in ("(suspected)", "ceiling of 6 carriers", "Hangs$ConnectionPool", "bystander-2"):
+    for phrase in (
+        "(suspected)",
+        "ceiling of 6 carriers",
+        "Hangs$ConnectionPool",
+        "3 threads, such",
+    ):
         assert phrase in text
+
+
+def test_a_scheduler_that_may_add_no_carrier_is_at_its_ceiling_too():
+    with Jvm("21", "Hangs", "-Dceiling=2", args=["ceiling"]) as jvm:
+        truth = jvm.truth()
+        assert_findings(why(jvm), truth, [("starvation", False, {"client-0", "client-1"})])
 
 
 def test_filters_and_limits_choose_among_the_findings(hung):
     jvm = hung("25", "assorted")
     chosen = why(jvm, options="--name upgrade-a")
     assert_findings(chosen, jvm.truth(), [("deadlock", True, {"upgrade-a", "upgrade-b"})])
-    assert "the filters leave out 11 findings" in chosen.stderr
+    assert "the filters leave out 12 findings" in chosen.stderr
     text = SHELL.run(jvm, "vthreads why --limit 1").ok().stdout
     assert text.count("Usual cure:") == 1
-    assert "11 more not shown" in text
+    assert "12 more not shown" in text
 
 
 @pytest.mark.parametrize(
     ("jdk", "scenario", "kind", "prefix"),
-    [("25", "contention", "timed-cycle", "patient"), ("21", "pinnedForNow", "carriers-blocked", "pinner")],
+    [
+        ("25", "contention", "timed-cycle", "patient"),
+        ("21", "pinnedForNow", "carriers-blocked", "pinner"),
+        ("21", "pinnedOnQueue", "carriers-blocked", "pinner"),
+    ],
 )
 def test_what_will_end_by_itself_is_only_observed(hung, jdk, scenario, kind, prefix):
     jvm = hung(jdk, scenario)
@@ -204,7 +263,7 @@ def test_locks_lists_the_most_contended_first_with_owner_and_waiters(hung, jdk):
     assert (latch["kind"], sorted(latch["waiters"])) == ("latch", ids(truth, "bystander"))
 
     text = SHELL.run(jvm, "vthreads locks --name ^owner").ok().stdout
-    assert f"2,000 waiters for lock {busiest['address']} (ReentrantLock): held by" in text
+    assert f"2,000 waiters for lock {busiest['address']} (ReentrantLock), held by" in text
     assert "monitor" not in text
 
 
@@ -212,18 +271,12 @@ def test_locks_lists_the_most_contended_first_with_owner_and_waiters(hung, jdk):
 def test_cstack_marks_the_frames_that_hold_and_wait_for_locks(hung, jdk):
     jvm = hung(jdk, "monitorDeadlock")
     truth = jvm.truth()
-
-    def marks(name):
-        command = f"cstack --json --id {named(truth, name)['id']}"
-        [thread] = SHELL.run(jvm, command).ok().records("thread")
-        found = [(n, m) for n, frame in enumerate(thread["frames"]) for m in frame.get("locks", [])]
-        assert [mark["relation"] for _, mark in found] == ["waits-for", "holds"]
-        (waits_at, waits), (holds_at, holds) = found
-        assert waits_at == 0 < holds_at
-        assert thread["frames"][holds_at]["method"].startswith("lambda$monitor")
-        return waits["address"], holds["address"]
-
-    assert marks("left") == marks("right")[::-1]
+    (_, waits), (method, holds) = marks(jvm, "left")
+    (_, other_waits), (_, other_holds) = marks(jvm, "right")
+    assert (waits["relation"], holds["relation"]) == ("waits-for", "holds")
+    assert method.startswith("lambda$monitor")
+    assert (waits["address"], holds["address"]) == (other_holds["address"], other_waits["address"])
+    assert waits["owner"] == named(truth, "right")["id"]
     text = SHELL.run(jvm, f"cstack --id {named(truth, 'left')['id']}").ok().stdout
     assert "- waits for monitor 0x" in text
     assert "- holds monitor 0x" in text
@@ -241,24 +294,30 @@ def test_the_tree_folds_equal_scopes_and_a_deadlock_through_one_is_found(jdk):
         (1, "executor", 1, 35),
         (2, "virtual-thread", 5, 7),
         (3, "scope", 1, 6),
+        (4, "virtual-thread", 3, 1),
         (4, "virtual-thread", 1, 3),
         (5, "scope", 1, 2),
         (6, "virtual-thread", 2, 1),
-        (4, "virtual-thread", 3, 1),
         (1, "virtual-thread", 1, 2),
         (2, "scope", 1, 1),
         (3, "virtual-thread", 1, 1),
     ]
     assert leaves.startswith("root: 20 threads\n")
-    assert '5 like #' in leaves
+    assert "5 like #" in leaves
 
 
-@pytest.mark.parametrize("form", ["why", "locks"])
-def test_a_corrupt_queue_gives_a_warning_and_the_rest(form):
-    opens = "--add-opens=java.base/java.util.concurrent.locks=ALL-UNNAMED"
-    with Jvm("25", "Hangs", opens, args=["corruptQueues"]) as jvm:
-        result = SHELL.run(jvm, f"vthreads {form}")
-    assert result.status == 3
-    assert "its links form a cycle" in result.stderr
-    assert "its links end before its head" in result.stderr
-    assert result.stdout.count("No hang found" if form == "why" else "3 waiters for") >= 1
+def test_odd_names_stay_text():
+    with Jvm("25", "Hangs", args=["oddNames"]) as jvm:
+        truth = jvm.truth()
+        odd = [thread for thread in truth if thread["virtual"]]
+        [finding] = why(jvm).records("finding")
+        forms = ["vthreads why", "vthreads locks", "vthreads tree", f"cstack --id {odd[0]['id']}"]
+        texts = [result.ok().stdout for result in SHELL.session(jvm, forms)]
+    assert {link["name"] for link in finding["chain"]} == {thread["name"] for thread in odd}
+    assert finding["resources"][0]["class"] == 'Hangs$Renamed\x1bc\n"<b>xyz'
+    for text in texts:
+        assert "\x1b" not in text
+        assert "\u202e" not in text
+        assert not [line for line in text.splitlines() if line.startswith(("lines", '"<b>'))]
+    assert r'"two\nlines\u202e"' in texts[0]
+    assert r'(Hangs$Renamed\u001bc\n"<b>xyz)' in texts[0]

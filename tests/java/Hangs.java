@@ -2,16 +2,18 @@ import static java.lang.Thread.State.BLOCKED;
 import static java.lang.Thread.State.TERMINATED;
 import static java.lang.Thread.State.WAITING;
 
-import java.lang.reflect.AccessibleObject;
+import java.lang.invoke.MethodHandles;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executors;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.AbstractQueuedSynchronizer;
@@ -25,7 +27,7 @@ import java.util.concurrent.locks.ReentrantReadWriteLock;
  */
 public final class Hangs {
     private static final int CARRIERS = 2;
-    private static final int CEILING = 6;
+    private static final int CEILING = Integer.getInteger("ceiling", 6);
     private static final int BYSTANDERS = 3;
     private static final Duration AGES = Duration.ofDays(365);
 
@@ -100,6 +102,22 @@ public final class Hangs {
         bystanders(() -> {});
     }
 
+    /** JDK 21: the same a moment earlier, while the owner still sleeps. It can never get a carrier again. */
+    public static void ownerAsleep() {
+        var lock = new ReentrantLock();
+        Fixture.await(virtual("owner", () -> locked(lock).around(() -> Thread.sleep(AGES))), Thread.State.TIMED_WAITING);
+        pinEveryCarrier(lock::lock);
+        bystanders(() -> {});
+    }
+
+    /** JDK 21: every carrier is pinned on a latch that a queued thread would count down. */
+    public static void latchWithoutCarrier() {
+        var done = new CountDownLatch(1);
+        pinEveryCarrier(done::await);
+        virtual("helper", done::countDown);
+        bystanders(() -> {});
+    }
+
     /** JDK 21: each Object.wait takes a carrier and adds one, until the scheduler may add no more. */
     public static void ceiling() {
         var pool = new ConnectionPool();
@@ -160,7 +178,8 @@ public final class Hangs {
     public static void initialiserAwaitsFuture() {
         var result = new CompletableFuture<String>();
         initialiseWithNoCarrierLeft(result::get);
-        bystanders(() -> result.complete("done"));
+        virtual("helper", () -> result.complete("done"));
+        bystanders(() -> {});
     }
 
     /** JDK 24 and later: class initialisation, then a monitor, then an owner with no carrier. */
@@ -201,7 +220,10 @@ public final class Hangs {
     }
 
     private static Guard monitor() {
-        var monitor = new Object();
+        return monitor(new Object());
+    }
+
+    private static Guard monitor(Object monitor) {
         return task -> {
             synchronized (monitor) {
                 task.run();
@@ -304,12 +326,17 @@ public final class Hangs {
         lock.lock();
     }
 
-    private static void abandonedLocks() {
+    private static void abandonedLocks() throws Exception {
         Lock first = new ReentrantLock(), second = new ReentrantReadWriteLock().writeLock();
         Fixture.await(virtual("ended-virtual", first::lock), TERMINATED);
         Fixture.await(Fixture.track(platform("ended-platform", second::lock)), TERMINATED);
         bystanders(first::lock);
         bystanders(second::lock);
+
+        Lock third = new ReentrantLock();
+        var pool = Executors.newFixedThreadPool(1, Thread.ofPlatform().name("pool-worker").factory());
+        pool.submit(third::lock).get();
+        bystanders(third::lock);
     }
 
     /** Its release frees it, but reports that it didn't, so the next thread in the queue sleeps on. */
@@ -339,20 +366,20 @@ public final class Hangs {
         second.release(1);
     }
 
-    /** Two broken queues, as a damaged heap might hold them. Needs --add-opens for the locks' package. */
-    public static void corruptQueues() throws ReflectiveOperationException {
-        for (boolean cycle : List.of(true, false)) {
-            var mutex = new ForgetfulMutex();
-            mutex.acquire(1);
-            for (int i = 0; i < BYSTANDERS; i++) {
-                waiting(virtual("bystander-" + i, () -> mutex.acquire(1)));
-            }
-            var tail = AbstractQueuedSynchronizer.class.getDeclaredField("tail");
-            var prev = tail.getType().getDeclaredField("prev");
-            AccessibleObject.setAccessible(new AccessibleObject[] {tail, prev}, true);
-            Object last = tail.get(mutex);
-            prev.set(prev.get(last), cycle ? last : null);
-        }
+    private static final class Renamed0123456789 {}
+
+    /** A deadlock whose threads and monitors have names that a terminal or a parser would act on. */
+    public static void oddNames() throws Exception {
+        String file = Renamed0123456789.class.getName() + ".class";
+        String code = new String(Hangs.class.getResourceAsStream(file).readAllBytes(), StandardCharsets.ISO_8859_1);
+        byte[] renamed = code.replace("0123456789", "\033c\n\"<b>xyz").getBytes(StandardCharsets.ISO_8859_1);
+        var constructor = MethodHandles.lookup().defineClass(renamed).getDeclaredConstructor();
+        constructor.setAccessible(true);
+        Guard a = monitor(constructor.newInstance()), b = monitor(constructor.newInstance());
+        var bothHold = new CountDownLatch(2);
+        Thread first = virtual("\033[2J\"; <script>", cross(a, bothHold, b));
+        Fixture.await(virtual("two\nlines\u202e", cross(b, bothHold, a)), BLOCKED);
+        Fixture.await(first, BLOCKED);
     }
 
     /** No hang: thousands wait for a lock whose owner is at work, and a few for other things. */
@@ -383,6 +410,13 @@ public final class Hangs {
                 Thread.currentThread().wait();
             }
         }));
+    }
+
+    /** No hang, on JDK 21: every carrier is pinned, but only until a platform thread brings work. */
+    public static void pinnedOnQueue() {
+        var jobs = new LinkedBlockingQueue<Runnable>();
+        pinEveryCarrier(jobs::take);
+        bystanders(jobs::take);
     }
 
     /** No hang, on JDK 21: every carrier is pinned, but only until a sleep ends or a client connects. */

@@ -29,6 +29,15 @@ public final class Healthy {
             }
         });
 
+        // Brief holds, so that snapshots catch threads on their way into and out of a monitor's queue.
+        var brief = new Object();
+        loop(() -> {
+            synchronized (brief) {
+                counter++;
+                Thread.yield();
+            }
+        });
+
         var queue = new ArrayBlockingQueue<String>(2);
         loop(() -> queue.put("job"));
         loop(queue::take);

@@ -1,5 +1,6 @@
 //! `vthreads why`, `locks` and `tree`, and what `cstack` and the exports say about locks.
 
+mod chain;
 mod locks;
 mod marks;
 mod records;

@@ -6,11 +6,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use jweft_model::State;
+use jweft_model::PinReason;
 use rustc_hash::FxHashSet;
 
+use crate::observations::observe;
 use crate::outlook::{Node, Outlook, PerNode, outlooks};
-use crate::{Graph, ResourceKind, Supply};
+use crate::{Graph, Observation, ObservationKind, ResourceKind, Supply};
 
 /// The kinds of hang.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +20,7 @@ pub enum FindingKind {
     Deadlock,
     /// Virtual threads could run, and the carriers are held by threads that wait for them.
     Starvation,
-    /// A lock's owner has ended.
+    /// A lock's owner has ended, or has gone back to its pool.
     AbandonedLock,
     /// A lock is free, and the first in its queue sleeps on.
     LostWakeup,
@@ -48,19 +49,20 @@ pub struct Finding {
     pub threads: Vec<usize>,
     /// The other threads that it holds up.
     pub behind: Vec<usize>,
-    /// The locks that an ended thread left, or the carriers that the hang has used up.
+    /// The locks that were abandoned or forgotten, and the carriers that the hang has used up.
     pub resources: Vec<usize>,
 }
 
-/// Something that looks like a hang, and that a healthy JVM shows too.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Observation {
-    /// These threads wait for one another in a cycle, which a time limit will break.
-    TimedCycle(Vec<usize>),
-    /// Threads queue for these carriers, and every carrier is blocked, though not for good.
-    CarriersBlocked(usize),
-    /// This lock is free and the first in its queue sleeps, but a running thread may be about to wake it.
-    WakeupPending(usize),
+impl Finding {
+    fn new(kind: FindingKind, proven: bool, threads: Vec<usize>, resources: Vec<usize>) -> Self {
+        Self {
+            kind,
+            proven,
+            threads,
+            behind: Vec::new(),
+            resources,
+        }
+    }
 }
 
 /// What a graph shows.
@@ -89,8 +91,8 @@ pub fn diagnose(graph: &Graph) -> Diagnosis {
     let mut held_up: BTreeMap<Node, Vec<usize>> = BTreeMap::new();
     let mut path = Vec::new();
     for thread in 0..graph.thread_count() {
-        if graph.edge(thread).is_some()
-            && analysis.outlooks[Node::Thread(thread)] != Outlook::Proceeds
+        if analysis.outlooks[Node::Thread(thread)] != Outlook::Proceeds
+            && (graph.edge(thread).is_some() || graph.carriers_needed(thread).is_some())
         {
             held_up
                 .entry(analysis.find_cause(Node::Thread(thread), &mut path))
@@ -124,62 +126,32 @@ pub fn diagnose(graph: &Graph) -> Diagnosis {
     diagnosis
         .findings
         .sort_by_key(|finding| (!finding.proven, Reverse(finding.behind.len()), finding.kind));
-    observe_resources(graph, &mut diagnosis);
     diagnosis
-}
-
-fn observe_resources(graph: &Graph, diagnosis: &mut Diagnosis) {
-    let explained = FxHashSet::from_iter(
-        diagnosis
-            .findings
-            .iter()
-            .flat_map(|finding| &finding.resources),
-    );
-    for (index, resource) in graph.resources.iter().enumerate() {
-        if resource.waiters.is_empty() || explained.contains(&index) {
-            continue;
-        }
-        let is_blocked = |&thread: &usize| {
-            graph.edge(thread).is_some() || graph.thread(thread).state != Some(State::Runnable)
-        };
-        let front_sleeps = resource
-            .front
-            .and_then(|front| graph.edge(front))
-            .is_some_and(|edge| edge.resource == index && !edge.timed);
-        match (resource.kind, resource.supply) {
-            (ResourceKind::Carriers, Supply::AnyHolder)
-                if resource.holders.iter().all(is_blocked) =>
-            {
-                diagnosis
-                    .observations
-                    .push(Observation::CarriersBlocked(index));
-            }
-            (ResourceKind::Lock | ResourceKind::ReadWriteLock, Supply::Free)
-                if front_sleeps && !resource.read_locked && !resource.held_by_unknown =>
-            {
-                diagnosis
-                    .observations
-                    .push(Observation::WakeupPending(index));
-            }
-            _ => {}
-        }
-    }
+        .observations
+        .extend(observe(graph, &diagnosis.findings));
+    diagnosis
 }
 
 impl Analysis<'_> {
     /// What a node waits for, as far as that is held up too. A chain stops at the carriers.
     fn obstacles(&self, node: Node) -> impl Iterator<Item = Node> {
-        let (edge, resource) = match node {
-            Node::Thread(thread) => (self.graph.edge(thread), None),
-            Node::Resource(index) => (None, Some(&self.graph.resources[index])),
+        let (edge, carriers, resource) = match node {
+            Node::Thread(thread) => (
+                self.graph.edge(thread),
+                self.graph.carriers_needed(thread),
+                None,
+            ),
+            Node::Resource(index) => (None, None, Some(&self.graph.resources[index])),
         };
         let blockers = resource
             .filter(|resource| resource.kind != ResourceKind::Carriers)
             .into_iter()
             .flat_map(|resource| resource.blockers());
         let all = edge
-            .map(|edge| Node::Resource(edge.resource))
+            .map(|edge| edge.resource)
             .into_iter()
+            .chain(carriers)
+            .map(Node::Resource)
             .chain(blockers.map(Node::Thread));
         all.filter(|&next| self.outlooks[next] != Outlook::Proceeds)
     }
@@ -259,73 +231,89 @@ impl Analysis<'_> {
         observations: &mut Vec<Observation>,
     ) -> Option<Finding> {
         let proven = self.outlooks[cause] == Outlook::Stuck;
-        let finding = |kind, proven, threads, resources| {
-            Some(Finding {
-                kind,
-                proven,
-                threads,
-                behind: Vec::new(),
-                resources,
-            })
-        };
         if self.next(cause).is_some() {
-            let threads = self.chain([cause].into_iter(), |node| self.causes[node] == Some(cause));
-            if !proven
-                && threads
-                    .iter()
-                    .any(|&thread| self.graph.edge(thread).is_some_and(|edge| edge.timed))
-            {
-                observations.push(Observation::TimedCycle(threads));
+            let threads = self.cycle(cause);
+            let is_timed = |&thread: &usize| self.graph.edge(thread).is_some_and(|edge| edge.timed);
+            if !proven && threads.iter().any(is_timed) {
+                let kind = ObservationKind::TimedCycle;
+                observations.push(Observation { kind, threads });
                 return None;
             }
-            return finding(FindingKind::Deadlock, proven, threads, Vec::new());
-        }
-        let index = match cause {
-            Node::Resource(index) => index,
-            Node::Thread(ended) => {
-                let resources = &self.graph.resources;
-                let awaited = BTreeSet::from_iter(
-                    held_up
-                        .iter()
-                        .filter_map(|&thread| Some(self.graph.edge(thread)?.resource)),
-                );
-                let left = Vec::from_iter(
-                    awaited
-                        .into_iter()
-                        .filter(|&lock| resources[lock].holders.contains(&ended)),
-                );
-                // An application's own synchronizer may let another thread release it.
-                let proven = left.iter().any(|&lock| {
-                    resources[lock]
-                        .class
-                        .starts_with("java.util.concurrent.locks.")
-                });
-                return finding(FindingKind::AbandonedLock, proven, vec![ended], left);
-            }
-        };
-        let resource = &self.graph.resources[index];
-        if resource.supply == Supply::Forgotten {
-            return finding(
-                FindingKind::LostWakeup,
-                false,
-                Vec::from_iter(resource.front),
+            return Some(Finding::new(
+                FindingKind::Deadlock,
+                proven,
+                threads,
                 Vec::new(),
-            );
+            ));
         }
-        if resource.kind != ResourceKind::Carriers {
-            return None;
+        match cause {
+            Node::Thread(owner) => self.abandonment(owner, held_up),
+            Node::Resource(index) => match &self.graph.resources[index] {
+                resource if resource.kind == ResourceKind::Carriers => {
+                    self.starvation(index, proven)
+                }
+                resource if resource.supply == Supply::Forgotten => {
+                    let front = Vec::from_iter(resource.front);
+                    Some(Finding::new(
+                        FindingKind::LostWakeup,
+                        false,
+                        front,
+                        vec![index],
+                    ))
+                }
+                _ => None,
+            },
         }
-        let threads = self.chain(resource.holders.iter().copied().map(Node::Thread), |_| true);
+    }
+
+    /// The threads of the cycle through `cause`. The oldest comes first, so that two snapshots read alike.
+    fn cycle(&self, cause: Node) -> Vec<usize> {
+        let mut threads = self.chain([cause].into_iter(), |node| self.causes[node] == Some(cause));
+        let oldest = (0..threads.len()).min_by_key(|&at| self.graph.thread(threads[at]).id);
+        threads.rotate_left(oldest.unwrap_or(0));
+        threads
+    }
+
+    fn abandonment(&self, owner: usize, held_up: &[usize]) -> Option<Finding> {
+        let resources = &self.graph.resources;
+        let edges = held_up.iter().filter_map(|&thread| self.graph.edge(thread));
+        let mut left = Vec::from_iter(BTreeSet::from_iter(edges.map(|edge| edge.resource)));
+        left.retain(|&lock| {
+            resources[lock].kind.is_lock() && resources[lock].holders.contains(&owner)
+        });
+        // An application's own synchronizer may let another thread release it.
+        let is_strict = |&lock: &usize| {
+            resources[lock]
+                .class
+                .starts_with("java.util.concurrent.locks.")
+        };
+        let proven = self.graph.has_ended(owner) && left.iter().any(is_strict);
+        (!left.is_empty())
+            .then(|| Finding::new(FindingKind::AbandonedLock, proven, vec![owner], left))
+    }
+
+    fn starvation(&self, index: usize, proven: bool) -> Option<Finding> {
+        let carriers = &self.graph.resources[index];
+        let threads = self.chain(carriers.holders.iter().copied().map(Node::Thread), |node| {
+            !proven || self.outlooks[node] == Outlook::Stuck
+        });
+        // Pinned threads wait for signals from platform threads in many healthy programs. Such a wait is
+        // suspect only if it has used up every spare carrier, or holds up a class.
+        let initializes = |&thread: &usize| {
+            let pin = self.graph.thread(thread).pin();
+            pin.is_some_and(|pin| pin.reason == PinReason::ClassInitializer)
+        };
+        let signals_are_suspect = !proven
+            && (self.graph.is_at_ceiling(carriers) || carriers.holders.iter().any(initializes));
         let needs_a_carrier = |&thread: &usize| match self.causes[Node::Thread(thread)] {
             Some(Node::Resource(end)) => {
-                end == index || !proven && self.graph.resources[end].supply == Supply::Signal
+                end == index
+                    || signals_are_suspect && self.graph.resources[end].supply == Supply::Signal
             }
             _ => false,
         };
-        threads
-            .iter()
-            .any(needs_a_carrier)
-            .then(|| finding(FindingKind::Starvation, proven, threads, vec![index]))?
+        let starves = threads.iter().any(needs_a_carrier);
+        starves.then(|| Finding::new(FindingKind::Starvation, proven, threads, vec![index]))
     }
 }
 

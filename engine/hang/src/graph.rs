@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use jweft_model::{Object, Result, State, Thread, Vm};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Pool;
 
@@ -82,6 +82,8 @@ pub enum Supply {
     AnyHolder,
     /// Some thread must signal, and nothing records which.
     Signal,
+    /// Some thread must signal, and its holder is a guess at which.
+    LikelyHolder,
     /// It is free, yet the first in its queue sleeps, and no thread is about to wake it.
     Forgotten,
 }
@@ -135,9 +137,18 @@ impl Resource {
         self.front.filter(|_| self.front_woken)
     }
 
+    /// For carriers, whether a queued thread must wait for a mounted one to leave.
+    pub(crate) fn is_exhausted(&self) -> bool {
+        let mounted = self.holders.len();
+        mounted > 0 && self.pool.is_some_and(|pool| pool.is_exhausted(mounted))
+    }
+
     /// The threads that its waiters depend on.
     pub fn blockers(&self) -> impl Iterator<Item = usize> + '_ {
-        let held = matches!(self.supply, Supply::AllHolders | Supply::AnyHolder);
+        let held = matches!(
+            self.supply,
+            Supply::AllHolders | Supply::AnyHolder | Supply::LikelyHolder
+        );
         self.holders
             .iter()
             .copied()
@@ -147,7 +158,7 @@ impl Resource {
 }
 
 /// One thread's wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Edge {
     /// What it waits for.
     pub resource: usize,
@@ -163,6 +174,10 @@ pub struct Graph {
     /// Threads traced since the listing, and ended owners, whose indices lie beyond it.
     own: FxHashMap<usize, Thread>,
     pub(crate) edges: Vec<Option<Edge>>,
+    /// See [`Graph::carriers_needed`].
+    pub(crate) unmounted: FxHashMap<usize, usize>,
+    /// Pool workers that hold a lock while they wait for their next task.
+    pub(crate) off_duty: FxHashSet<usize>,
     /// Everything that is waited for, and the schedulers that are in use.
     pub resources: Vec<Resource>,
 }
@@ -174,6 +189,8 @@ impl Graph {
             listing,
             own: FxHashMap::default(),
             edges,
+            unmounted: FxHashMap::default(),
+            off_duty: FxHashSet::default(),
             resources: Vec::new(),
         }
     }
@@ -193,6 +210,21 @@ impl Graph {
         self.edges[thread]
     }
 
+    /// The carriers that a thread will need once its wait ends, if none is free and others wait for the thread.
+    pub fn carriers_needed(&self, thread: usize) -> Option<usize> {
+        self.unmounted.get(&thread).copied()
+    }
+
+    /// Whether these carriers have reached their ceiling through `Object.wait`, each call of which adds one.
+    pub fn is_at_ceiling(&self, carriers: &Resource) -> bool {
+        let mut edges = carriers
+            .holders
+            .iter()
+            .filter_map(|&thread| self.edge(thread));
+        carriers.pool.is_some_and(|pool| pool.is_at_ceiling())
+            && edges.any(|edge| self.resources[edge.resource].kind == ResourceKind::Notification)
+    }
+
     /// Gives a thread its stack and its pin. Most threads need neither, so the graph starts without.
     pub fn trace(&mut self, vm: &dyn Vm, index: usize) -> Result<&Thread> {
         if self.thread(index).stack.is_none() {
@@ -210,7 +242,8 @@ impl Graph {
         self.edges.len() - 1
     }
 
-    pub(crate) fn has_ended(&self, thread: usize) -> bool {
+    /// Whether a thread has terminated.
+    pub fn has_ended(&self, thread: usize) -> bool {
         self.thread(thread).state == Some(State::Terminated)
     }
 

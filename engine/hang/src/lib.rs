@@ -6,6 +6,7 @@
 mod awaited;
 mod findings;
 mod graph;
+mod observations;
 mod outlook;
 mod reader;
 mod scheduler;
@@ -14,8 +15,9 @@ mod synchronizer;
 mod tree;
 
 pub use awaited::{Awaited, awaited};
-pub use findings::{Diagnosis, Finding, FindingKind, Observation, diagnose};
+pub use findings::{Diagnosis, Finding, FindingKind, diagnose};
 pub use graph::{Edge, Graph, Resource, ResourceKind, Supply};
+pub use observations::{Observation, ObservationKind};
 pub use scheduler::Pool;
 pub use survey::survey;
 pub use tree::{Branch, Group, GroupKind, Item, tree};

@@ -84,23 +84,33 @@ fn spread(
     let at_ceiling = graph
         .resources
         .iter()
-        .any(|resource| resource.pool.is_some_and(|pool| pool.is_at_ceiling()));
+        .any(|resource| graph.is_at_ceiling(resource));
+    let is_unsure = |supply| {
+        matches!(
+            supply,
+            Supply::Signal | Supply::LikelyHolder | Supply::Forgotten
+        )
+    };
     let ends_by_itself = |thread: usize, edge: Edge| {
         let resource = &graph.resources[edge.resource];
         // Polling for a signal is ordinary life, unless it is what has used up every spare carrier.
         let fills_pool = at_ceiling
             && resource.kind == ResourceKind::Notification
             && graph.thread(thread).carrier().is_some();
-        edge.timed
-            && (trusting
-                || matches!(resource.supply, Supply::Signal | Supply::Forgotten) && !fills_pool)
+        edge.timed && (trusting || is_unsure(resource.supply) && !fills_pool)
     };
     let mut needed = Vec::from_iter(
         graph
             .resources
             .iter()
             .map(|resource| match resource.supply {
-                Supply::Signal | Supply::Forgotten if !trusting => usize::MAX,
+                supply if is_unsure(supply) => {
+                    if trusting {
+                        resource.taker().iter().count()
+                    } else {
+                        usize::MAX
+                    }
+                }
                 Supply::AnyHolder => 1,
                 _ => resource.blockers().count(),
             }),
@@ -110,21 +120,27 @@ fn spread(
         .map(Node::Resource);
     let running = (0..graph.thread_count()).filter(|&thread| match graph.edge(thread) {
         Some(edge) => ends_by_itself(thread, edge),
-        None => !graph.has_ended(thread),
+        None => !graph.has_ended(thread) && (trusting || !graph.off_duty.contains(&thread)),
     });
     let mut pending = Vec::from_iter(free.chain(running.map(Node::Thread)));
+    let mut without_carrier: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
     while let Some(node) = pending.pop() {
+        if let Node::Thread(thread) = node
+            && let Some(carriers) = graph.carriers_needed(thread)
+            && outlooks[Node::Resource(carriers)] != outlook
+        {
+            without_carrier.entry(carriers).or_default().push(thread);
+            continue;
+        }
         if std::mem::replace(&mut outlooks[node], outlook) == outlook {
             continue;
         }
         match node {
-            Node::Resource(resource) => pending.extend(
-                graph.resources[resource]
-                    .waiters
-                    .iter()
-                    .copied()
-                    .map(Node::Thread),
-            ),
+            Node::Resource(resource) => {
+                let waiters = graph.resources[resource].waiters.iter().copied();
+                let woken = without_carrier.remove(&resource).unwrap_or_default();
+                pending.extend(waiters.chain(woken).map(Node::Thread));
+            }
             Node::Thread(thread) => {
                 for &resource in blocked_by.get(&thread).into_iter().flatten() {
                     needed[resource] = needed[resource].saturating_sub(1);

@@ -1,10 +1,10 @@
 //! Fields by name, and what kind of thing a thread is parked on.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use jweft_classlib::Library;
-use jweft_model::{Class, Error, Heap, Object, Result, State, Thread, Value, Vm};
+use jweft_classlib::{Library, cached};
+use jweft_model::{Class, Context, Error, Heap, Object, Result, State, Thread, Value, Vm};
 use rustc_hash::FxHashMap;
 
 use crate::ResourceKind;
@@ -17,11 +17,23 @@ pub struct Blocker {
     pub is_synchronizer: bool,
 }
 
+/// The offsets of fields that are read from every thread, where a look-up by name would cost too much.
+pub struct ThreadFields {
+    interrupted: Option<u32>,
+    pub scopes: Option<u32>,
+    pub locals: Option<u32>,
+    /// The rest are `VirtualThread`'s, so only a thread with a continuation has them.
+    permit: Option<u32>,
+    pub scheduler: Option<u32>,
+    pub termination: Option<u32>,
+}
+
 pub struct Reader<'a> {
     pub vm: &'a dyn Vm,
     pub heap: &'a dyn Heap,
     pub library: Library,
     blockers: RefCell<FxHashMap<Class, Blocker>>,
+    thread_fields: OnceCell<ThreadFields>,
 }
 
 impl<'a> Reader<'a> {
@@ -31,6 +43,41 @@ impl<'a> Reader<'a> {
             heap: vm.heap(),
             library: Library::default(),
             blockers: RefCell::default(),
+            thread_fields: OnceCell::new(),
+        }
+    }
+
+    pub fn offset(&self, class: Option<Class>, name: &str) -> Result<Option<u32>> {
+        let field = class.map(|class| self.heap.field(class, name));
+        Ok(field.transpose()?.flatten().map(|field| field.offset))
+    }
+
+    pub fn thread_fields(&self) -> Result<&ThreadFields> {
+        cached(&self.thread_fields, || {
+            let thread = self.heap.boot_class("java.lang.Thread")?;
+            let virtual_thread = self.heap.boot_class("java.lang.VirtualThread")?;
+            Ok(ThreadFields {
+                interrupted: self.offset(thread, "interrupted")?,
+                scopes: self.offset(thread, "headStackableScopes")?,
+                locals: self.offset(thread, "threadLocals")?,
+                permit: self.offset(virtual_thread, "parkPermit")?,
+                scheduler: self.offset(virtual_thread, "scheduler")?,
+                termination: self.offset(virtual_thread, "termination")?,
+            })
+        })
+    }
+
+    /// One of the references among the [`ThreadFields`]; `None` if it is null or this JDK lacks it.
+    pub fn of_thread(
+        &self,
+        thread: &Thread,
+        field: impl FnOnce(&ThreadFields) -> Option<u32>,
+    ) -> Result<Option<Object>> {
+        match (thread.object, field(self.thread_fields()?)) {
+            (Some(object), Some(offset)) if thread.state.is_some() => {
+                self.heap.reference(object, offset)
+            }
+            _ => Ok(None),
         }
     }
 
@@ -68,9 +115,15 @@ impl<'a> Reader<'a> {
         else {
             return Ok(false);
         };
-        let is_set =
-            |name| Ok::<_, Error>(self.optional(object, name)? == Some(Value::Boolean(true)));
-        Ok(!(is_set("interrupted")? || thread.is_virtual && is_set("parkPermit")?))
+        let fields = self.thread_fields()?;
+        let permit = thread.continuation.and(fields.permit);
+        for offset in fields.interrupted.into_iter().chain(permit) {
+            let flag = self.heap.memory().u8(object.address() + u64::from(offset));
+            if flag.reading("the thread", object.address())? != 0 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Whether a traced thread has a frame for whose class and method `wanted` holds.

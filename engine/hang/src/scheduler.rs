@@ -35,7 +35,7 @@ impl Pool {
 
     /// Whether it has added every spare worker that it may.
     pub fn is_at_ceiling(&self) -> bool {
-        self.workers >= self.ceiling && self.ceiling > self.parallelism
+        self.workers >= self.ceiling
     }
 }
 

@@ -1,13 +1,16 @@
 //! Builds the graph: first what each thread waits for, then what each of those things depends on.
 
 mod carriers;
+mod joins;
 mod owners;
 mod queues;
+mod signallers;
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use jweft_model::{Error, Object, Owner, Result, State, Thread, Vm, Wait};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::reader::Reader;
 use crate::{Edge, Graph, Resource, ResourceKind, Supply};
@@ -22,8 +25,10 @@ struct Survey<'a> {
     resources: FxHashMap<(Object, ResourceKind), usize>,
     /// The owners that the VM names by id, with their resources.
     vm_owners: Vec<(usize, Owner)>,
-    /// The synchronizers that threads wait for, and the locks of the conditions that they wait on.
-    synchronizers: FxHashSet<Object>,
+    /// The synchronizers that threads wait for, and the locks of the conditions that they wait on, which are marked.
+    synchronizers: BTreeMap<Object, bool>,
+    /// The last object that a thread was parked on, with its resource. Crowds wait for one thing.
+    last_blocker: Option<(Object, usize)>,
     /// Threads parked on nothing, without a time limit. Only their stacks tell why.
     bare_parks: Vec<usize>,
 }
@@ -43,7 +48,8 @@ pub fn survey(vm: &dyn Vm, threads: Rc<Vec<Thread>>) -> Result<Graph> {
         by_object,
         resources: FxHashMap::default(),
         vm_owners: Vec::new(),
-        synchronizers: FxHashSet::default(),
+        synchronizers: BTreeMap::new(),
+        last_blocker: None,
         bare_parks: Vec::new(),
     };
     for (index, thread) in threads.iter().enumerate() {
@@ -59,15 +65,14 @@ pub fn survey(vm: &dyn Vm, threads: Rc<Vec<Thread>>) -> Result<Graph> {
             survey.read_wait(index, thread)
         })?;
     }
-    let mut synchronizers = Vec::from_iter(survey.synchronizers.drain());
-    synchronizers.sort_unstable();
-    for synchronizer in synchronizers {
+    for (synchronizer, has_conditions) in std::mem::take(&mut survey.synchronizers) {
         survey.attempt("a lock's owner and queue are missing", |survey| {
-            survey.read_synchronizer(synchronizer)
+            survey.read_synchronizer(synchronizer, has_conditions)
         })?;
     }
     let bare_parks = std::mem::take(&mut survey.bare_parks);
-    survey.find_owners(&bare_parks)?;
+    survey.find_owners()?;
+    survey.find_joined(&bare_parks)?;
     survey.excuse_late_wakeups()?;
     survey.read_schedulers(&bare_parks)?;
     survey.graph.gather_waiters();
@@ -98,7 +103,12 @@ impl Survey<'_> {
                 "it is no java.lang.Thread",
             ));
         }
-        let index = self.graph.add_thread(library.thread(heap, object)?);
+        let mut thread = library.thread(heap, object)?;
+        if !thread.is_virtual {
+            // Not every VM keeps a platform thread's state in its object.
+            thread = self.reader.vm.thread_at(object.address())?;
+        }
+        let index = self.graph.add_thread(thread);
         self.by_object.insert(object, index);
         Ok(index)
     }
@@ -138,8 +148,8 @@ impl Survey<'_> {
         if matches!(state, State::New | State::Terminated) {
             return Ok(());
         }
-        if thread.is_virtual && (thread.on_os.is_some() || state == State::Runnable) {
-            if let Some(scheduler) = self.reader.object(object, "scheduler")? {
+        if thread.continuation.is_some() && (thread.on_os.is_some() || state == State::Runnable) {
+            if let Some(scheduler) = self.reader.of_thread(thread, |fields| fields.scheduler)? {
                 let (carriers, _) = self.resource(scheduler, ResourceKind::Carriers)?;
                 match thread.on_os {
                     Some(_) => self.graph.resources[carriers].holders.push(index),
@@ -163,8 +173,12 @@ impl Survey<'_> {
             Wait::Enter(object) => {
                 let (resource, is_new) = self.resource(object, ResourceKind::Monitor)?;
                 if is_new {
-                    self.graph.resources[resource].supply = Supply::Free;
-                    self.vm_owners.push((resource, vm.monitor(object)?.owner));
+                    let missing = "a monitor's own record of its owner is missing";
+                    let monitor = heap.warnings().survive(missing, vm.monitor(object))?;
+                    self.vm_owners.push((
+                        resource,
+                        monitor.map_or(Owner::Unknown, |monitor| monitor.owner),
+                    ));
                 }
                 (resource, true)
             }
@@ -240,15 +254,24 @@ impl Survey<'_> {
             }
             return Ok(());
         };
+        if let Some((_, resource)) = self.last_blocker.filter(|last| last.0 == blocker) {
+            self.link(index, resource);
+            return Ok(());
+        }
         let class = self.reader.blocker(blocker)?;
         let (resource, is_new) = self.resource(blocker, class.kind)?;
+        self.last_blocker = Some((blocker, resource));
         self.link(index, resource);
         match class.kind {
             _ if !is_new => {}
-            _ if class.is_synchronizer => drop(self.synchronizers.insert(blocker)),
-            ResourceKind::Condition => self
-                .synchronizers
-                .extend(self.reader.object(blocker, "this$0")?),
+            _ if class.is_synchronizer => {
+                self.synchronizers.entry(blocker).or_default();
+            }
+            ResourceKind::Condition => {
+                let lock = self.reader.object(blocker, "this$0")?;
+                self.synchronizers.extend(lock.map(|lock| (lock, true)));
+            }
+            ResourceKind::StampedLock => self.graph.resources[resource].held_by_unknown = true,
             ResourceKind::Future => self.read_future(resource, blocker)?,
             _ => {}
         }

@@ -1,7 +1,6 @@
 //! The queue of an `AbstractQueuedSynchronizer`, in the form that it has had since JDK 14 and in the older one.
 
-use jweft_model::{Error, Object, Result, limits};
-use rustc_hash::FxHashSet;
+use jweft_model::{Class, Error, Object, Result, limits};
 
 use crate::reader::Reader;
 
@@ -26,6 +25,14 @@ pub struct Queue {
     pub damage: Option<Error>,
 }
 
+/// Where one class of node keeps its thread and its backward link.
+#[derive(Clone, Copy)]
+struct NodeLayout {
+    class: Class,
+    thread: u32,
+    previous: u32,
+}
+
 impl Reader<'_> {
     /// Walks from the tail, as the synchronizer does: only the backward links are always whole.
     pub fn queue(&self, synchronizer: Object) -> Result<Queue> {
@@ -44,16 +51,19 @@ impl Reader<'_> {
             |detail| Error::corrupt("the queue of the lock", synchronizer.address(), detail);
         let head = self.object(synchronizer, "head")?;
         let mut next = self.object(synchronizer, "tail")?;
-        let mut seen = FxHashSet::default();
+        let mut layouts = Vec::new();
+        // A node is kept at each power of two, so a cycle comes back to one without a set of them all.
+        let (mut kept, mut steps) = (None, 0_usize);
         while let Some(node) = next.filter(|&node| Some(node) != head) {
-            if !seen.insert(node) || seen.len() > limits::LIST_LENGTH {
+            steps += 1;
+            if kept == Some(node) || steps > limits::LIST_LENGTH {
                 return Err(corrupt("its links form a cycle"));
+            } else if steps.is_power_of_two() {
+                kept = Some(node);
             }
-            let waiter = match self.optional(node, "waiter")? {
-                Some(waiter) => waiter,
-                None => self.library.get(self.heap, node, "thread")?,
-            };
-            next = self.library.get(self.heap, node, "prev")?.object();
+            let layout = self.node_layout(node, &mut layouts)?;
+            let waiter = self.heap.reference(node, layout.thread)?;
+            next = self.heap.reference(node, layout.previous)?;
             // A thread that has won cuts its backward link just before it becomes the head.
             let has_won = || {
                 Ok::<_, Error>(
@@ -64,9 +74,37 @@ impl Reader<'_> {
                 return Err(corrupt("its links end before its head"));
             }
             // A cancelled node has no thread.
-            places.extend(waiter.object().map(|thread| Place { node, thread }));
+            places.extend(waiter.map(|thread| Place { node, thread }));
         }
         Ok(())
+    }
+
+    fn node_layout(&self, node: Object, known: &mut Vec<NodeLayout>) -> Result<NodeLayout> {
+        let class = self.heap.class_of(node)?;
+        if let Some(&layout) = known.iter().find(|layout| layout.class == class) {
+            return Ok(layout);
+        }
+        let name = self.class_name(node)?;
+        let offset = |field| self.offset(Some(class), field);
+        match (offset("waiter")?.or(offset("thread")?), offset("prev")?) {
+            (Some(thread), Some(previous)) if name.starts_with("java.util.concurrent.locks.") => {
+                known.push(NodeLayout {
+                    class,
+                    thread,
+                    previous,
+                });
+                Ok(NodeLayout {
+                    class,
+                    thread,
+                    previous,
+                })
+            }
+            _ => Err(Error::corrupt(
+                "the queue's node",
+                node.address(),
+                format!("it is a {name}"),
+            )),
+        }
     }
 
     /// Whether the thread would share the synchronizer, as a reader does.

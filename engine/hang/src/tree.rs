@@ -126,7 +126,9 @@ impl<K: Eq + Hash> Shapes<K> {
                     .iter()
                     .map(|(&child, &count)| (child, count, depth + 1)),
             );
-            children.sort_by_key(|&(child, count, _)| Reverse(self.all[child].threads * count));
+            children.sort_by_key(|&(child, count, _)| {
+                Reverse((self.all[child].threads * count, count))
+            });
             pending.extend(children.into_iter().rev());
         }
         branches

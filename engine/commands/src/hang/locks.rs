@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::Write;
 
 use jweft_hang::{Graph, ResourceKind};
-use jweft_model::{Stacks, State};
+use jweft_model::Stacks;
 use serde::Serialize;
 
 use super::records::ResourceRecord;
@@ -12,9 +12,8 @@ use super::{Limit, words};
 use crate::context::Context;
 use crate::failure::Result;
 use crate::filter::Filter;
-use crate::frames;
 use crate::output::Output;
-use crate::style::{Label, Plural, Style};
+use crate::style::{Count, Label, Plural, Style};
 
 const USUAL_LIMIT: usize = 20;
 /// Holders of one resource whose place is shown.
@@ -72,7 +71,7 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
             let waiting = entries.iter().map(|entry| entry.waiters.len()).sum();
             let heading = format!(
                 "{title}: {}, with {}",
-                entries.len(),
+                Count(entries.len() as u64),
                 Plural(waiting, "waiter")
             );
             writeln!(out, "{}", out.palette.paint(Style::Heading, heading))?;
@@ -96,6 +95,7 @@ fn entries(graph: &Graph, filter: &Filter, stacks: &Stacks) -> Vec<Entry> {
             && resource.kind != ResourceKind::Carriers
             && !waiters.is_empty();
         if is_listed && waiters.iter().chain(&resource.holders).any(matches) {
+            waiters.sort_by_cached_key(|&thread| graph.thread(thread).id);
             if let Some(front) = waiters
                 .iter()
                 .position(|&thread| Some(thread) == resource.front)
@@ -115,45 +115,29 @@ fn entries(graph: &Graph, filter: &Filter, stacks: &Stacks) -> Vec<Entry> {
 fn write_entry(out: &mut Output, graph: &Graph, stacks: &Stacks, entry: &Entry) -> Result<()> {
     let resource = &graph.resources[entry.resource];
     let count = Plural(entry.waiters.len(), "waiter").to_string();
-    let standing = words::standing(graph, resource)
-        .map(|text| format!(": {text}"))
-        .unwrap_or_default();
+    let count = out.palette.paint(Style::Notice, count);
     writeln!(
         out,
-        "  {} for {}{standing}",
-        out.palette.paint(Style::Notice, count),
-        words::resource(graph, resource)
+        "  {count} for {}",
+        words::with_standing(graph, resource)
     )?;
-    let place = |thread: usize| {
-        let frame = words::place(stacks, graph.thread(thread));
-        frame
-            .map(|frame| format!(" at {}", frames::Text(stacks, frame)))
-            .unwrap_or_default()
-    };
     for &holder in resource.holders.iter().take(HOLDERS) {
-        let thread = graph.thread(holder);
         writeln!(
             out,
-            "      {} is {}{}",
-            Label::of(thread),
-            thread.state.map_or("unreadable", State::name),
-            place(holder)
+            "      {}",
+            words::whereabouts(stacks, graph.thread(holder))
         )?;
     }
     if let Some((&first, others)) = entry.waiters.split_first() {
+        let first = graph.thread(first);
         writeln!(
             out,
             "      {} waits{}",
-            Label::of(graph.thread(first)),
-            place(first)
+            Label::of(first),
+            words::at(stacks, first)
         )?;
         if !others.is_empty() {
-            writeln!(
-                out,
-                "      so {} {}",
-                words::agree(others.len(), "does", "do"),
-                words::list(graph, others)
-            )?;
+            writeln!(out, "      also waiting: {}", words::list(graph, others))?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use jweft_hang::{Branch, GroupKind, Item};
-use jweft_model::{FrameId, Stacks, State, Thread};
+use jweft_model::{Stacks, State, Thread};
 use serde::Serialize;
 
 use super::{Limit, records, words};
@@ -36,10 +36,9 @@ pub fn tree(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
     let threads = super::threads(&session, filter, true)?;
     let mut lines = Vec::new();
     let likeness = |thread: &Thread| {
-        let line = |frame: FrameId| (stacks.frame(frame).method, stacks.frame(frame).line);
         let place = thread.stack.and_then(|stack| {
             *memo(&mut lines, stack.index(), || {
-                words::place(stacks, thread).map(line)
+                words::place(stacks, thread).map(|frame| words::line(stacks, frame))
             })
         });
         (thread.is_virtual, thread.state, place)
@@ -107,15 +106,8 @@ fn write_branch(
         Item::Thread(index) => {
             let thread = &threads[*index];
             let kind = if thread.is_virtual { "" } else { " (platform)" };
-            write!(
-                out,
-                "{}{kind} {}",
-                Label::of(thread),
-                thread.state.map_or("unreadable", State::name)
-            )?;
-            if let Some(frame) = words::place(stacks, thread) {
-                write!(out, " at {}", frames::Text(stacks, frame))?;
-            }
+            let (state, place) = (words::state(thread), words::at(stacks, thread));
+            write!(out, "{}{kind} {state}{place}", Label::of(thread))?;
         }
         Item::Group(group) => {
             write!(out, "{}", palette.paint(Style::Heading, group.kind.name()))?;

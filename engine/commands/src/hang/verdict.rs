@@ -5,6 +5,7 @@ use jweft_model::Reach;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::chain::{TOLD, Teller};
 use super::story::Story;
 use super::{why, words};
 use crate::Session;
@@ -45,11 +46,15 @@ pub struct Node {
 pub fn verdict(session: &Session) -> Result<Verdict> {
     let mut graph = jweft_hang::survey(session.vm(), session.threads(Reach::Alive, &|_| false)?)?;
     let found = why::diagnose(session.vm(), &mut graph)?.findings;
-    let stories = found.iter().take(FINDINGS).map(|finding| Story {
+    let teller = Teller {
         graph: &graph,
         stacks: session.vm().stacks(),
-        finding,
-    });
+        told: TOLD,
+    };
+    let stories = found
+        .iter()
+        .take(FINDINGS)
+        .map(|finding| Story { teller, finding });
     Ok(Verdict {
         findings: stories.map(|story| draw(&story)).collect::<Result<_>>()?,
         left_out: found.len().saturating_sub(FINDINGS),
@@ -57,7 +62,7 @@ pub fn verdict(session: &Session) -> Result<Verdict> {
 }
 
 fn draw(story: &Story) -> Result<Finding> {
-    let Story { graph, finding, .. } = *story;
+    let (graph, finding) = (story.teller.graph, story.finding);
     let (mut nodes, mut edges) = (Vec::new(), Vec::new());
     let mut add = |label, is_thread| {
         nodes.push(Node { label, is_thread });
@@ -65,10 +70,14 @@ fn draw(story: &Story) -> Result<Finding> {
     };
     let (mut of_thread, mut drawn) = (FxHashMap::default(), Vec::<(usize, usize)>::new());
     let mut waits = Vec::new();
-    for link in story.links().iter().take(LINKS) {
+    for link in story.teller.links(&finding.threads).iter().take(LINKS) {
         let node = add(words::brief(graph, &link.threads), true);
         of_thread.extend(link.threads.iter().map(|&thread| (thread, node)));
-        waits.extend(link.resource.map(|resource| (Some(node), resource)));
+        let awaited = link
+            .resource
+            .into_iter()
+            .chain(graph.carriers_needed(link.threads[0]));
+        waits.extend(awaited.map(|resource| (Some(node), resource)));
     }
     if let Some(edge) = finding
         .behind

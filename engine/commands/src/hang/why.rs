@@ -3,11 +3,12 @@
 use std::io::Write;
 
 use jweft_hang::{Diagnosis, Graph, Resource, ResourceKind};
-use jweft_model::{Stacks, Vm};
+use jweft_model::{Severity, Vm};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::json;
 
+use super::chain::{TOLD, Teller};
 use super::records::{self, Link, ResourceRecord};
 use super::story::{self, Story};
 use super::{Limit, words};
@@ -33,7 +34,7 @@ pub fn why(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
         .retain(|finding| finding.threads.iter().chain(&finding.behind).any(matches));
     diagnosis
         .observations
-        .retain(|observation| story::observed(&graph, observation).1.iter().any(matches));
+        .retain(|observation| observation.threads.iter().any(matches));
     let hidden = found - diagnosis.findings.len();
     if hidden > 0 {
         cx.warnings.note(format!(
@@ -41,18 +42,24 @@ pub fn why(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
             Plural(hidden, "finding")
         ));
     }
+    let teller = Teller {
+        graph: &graph,
+        stacks,
+        told: if limit.all { usize::MAX } else { TOLD },
+    };
     if cx.out.json {
-        write_records(&mut cx.out, &graph, stacks, &diagnosis)
-    } else {
-        write_text(
-            &mut cx.out,
-            &graph,
-            stacks,
-            &diagnosis,
-            limit.or(USUAL_LIMIT),
-            hidden,
-        )
+        return write_records(&mut cx.out, teller, &diagnosis);
     }
+    if diagnosis.findings.is_empty() && hidden > 0 {
+        writeln!(cx.out, "No hang involves the threads that match.")?;
+    } else if diagnosis.findings.is_empty() {
+        let is_partial = cx
+            .all_warnings()
+            .iter()
+            .any(|warning| warning.severity == Severity::Gap);
+        write_all_clear(&mut cx.out, teller, is_partial)?;
+    }
+    write_text(&mut cx.out, teller, &diagnosis, limit.or(USUAL_LIMIT))
 }
 
 /// The diagnosis, with a stack for each thread whose place or pin is told.
@@ -62,8 +69,13 @@ pub fn diagnose(vm: &dyn Vm, graph: &mut Graph) -> Result<Diagnosis> {
         .findings
         .iter()
         .flat_map(|finding| finding.threads.iter().chain(finding.behind.first()));
+    let observed = diagnosis
+        .observations
+        .iter()
+        .flat_map(|observation| &observation.threads);
     let mounted = schedulers(graph).flat_map(|carriers| &carriers.holders);
-    for thread in Vec::from_iter(blamed.chain(mounted).copied()) {
+    let owner = most_contended(graph).and_then(|lock| lock.holders.first());
+    for thread in Vec::from_iter(blamed.chain(observed).chain(mounted).chain(owner).copied()) {
         graph.trace(vm, thread)?;
     }
     Ok(diagnosis)
@@ -76,67 +88,65 @@ fn schedulers(graph: &Graph) -> impl Iterator<Item = &Resource> {
         .filter(|resource| resource.kind == ResourceKind::Carriers)
 }
 
-fn write_text(
-    out: &mut Output,
-    graph: &Graph,
-    stacks: &Stacks,
-    diagnosis: &Diagnosis,
-    limit: usize,
-    hidden: usize,
-) -> Result<()> {
+fn most_contended(graph: &Graph) -> Option<&Resource> {
+    let locks = graph
+        .resources
+        .iter()
+        .filter(|resource| resource.kind.is_lock() && !resource.waiters.is_empty());
+    locks.max_by_key(|lock| lock.waiters.len())
+}
+
+fn write_text(out: &mut Output, teller: Teller, diagnosis: &Diagnosis, limit: usize) -> Result<()> {
     let palette = out.palette;
     for (index, finding) in diagnosis.findings.iter().take(limit).enumerate() {
         if index > 0 {
             writeln!(out)?;
         }
-        Story {
-            graph,
-            stacks,
-            finding,
-        }
-        .write(out, palette)?;
+        Story { teller, finding }.write(out, palette)?;
     }
     super::write_left_out(out, diagnosis.findings.len(), limit)?;
-    if diagnosis.findings.is_empty() && hidden > 0 {
-        writeln!(out, "No hang involves the threads that match.")?;
-    } else if diagnosis.findings.is_empty() {
-        write_all_clear(out, graph)?;
-    }
     for observation in diagnosis.observations.iter().take(limit) {
+        let title = palette.paint(Style::Notice, "Worth a second look:");
         writeln!(
             out,
-            "{} {}",
-            palette.paint(Style::Notice, "Worth a second look:"),
-            story::observed(graph, observation).2
+            "\n{title} {}",
+            story::observed(teller.graph, observation)
         )?;
+        teller.write(out, &observation.threads)?;
     }
     super::write_left_out(out, diagnosis.observations.len(), limit)
 }
 
-fn write_all_clear(out: &mut Output, graph: &Graph) -> Result<()> {
+fn write_all_clear(out: &mut Output, teller: Teller, is_partial: bool) -> Result<()> {
+    let Teller { graph, stacks, .. } = teller;
+    let title = if is_partial {
+        out.palette
+            .paint(Style::Notice, "No hang found in what could be read:")
+    } else {
+        out.palette.paint(Style::Good, "No hang found:")
+    };
+    let threads = Plural(graph.thread_count(), "thread");
     writeln!(
         out,
-        "{} no deadlock, starvation, abandoned lock or lost wake-up among {}.",
-        out.palette.paint(Style::Good, "No hang found:"),
-        Plural(graph.thread_count(), "thread")
+        "{title} no deadlock, starvation, abandoned lock or lost wake-up among {threads}."
     )?;
     for figures in schedulers(graph).filter_map(|carriers| words::scheduler(graph, carriers)) {
         writeln!(out, "  Scheduler: {figures}")?;
     }
-    let locks = graph
-        .resources
-        .iter()
-        .filter(|resource| resource.kind.is_lock() && !resource.waiters.is_empty());
-    if let Some(lock) = locks.max_by_key(|lock| lock.waiters.len()) {
-        let standing = words::standing(graph, lock)
-            .map(|text| format!(", {text}"))
-            .unwrap_or_default();
+    if let Some(lock) = most_contended(graph) {
+        let waiters = Plural(lock.waiters.len(), "waiter");
         writeln!(
             out,
-            "  Most contended: {}{standing}, with {}",
-            words::resource(graph, lock),
-            Plural(lock.waiters.len(), "waiter")
+            "  Most contended: {waiters} for {}",
+            words::with_standing(graph, lock)
         )?;
+        if let Some(&owner) = lock.holders.first() {
+            writeln!(
+                out,
+                "      {}",
+                words::whereabouts(stacks, graph.thread(owner))
+            )?;
+        }
     }
     Ok(writeln!(
         out,
@@ -170,18 +180,10 @@ struct SchedulerRecord {
     queued: usize,
 }
 
-fn write_records(
-    out: &mut Output,
-    graph: &Graph,
-    stacks: &Stacks,
-    diagnosis: &Diagnosis,
-) -> Result<()> {
+fn write_records(out: &mut Output, teller: Teller, diagnosis: &Diagnosis) -> Result<()> {
+    let Teller { graph, stacks, .. } = teller;
     for finding in &diagnosis.findings {
-        let story = Story {
-            graph,
-            stacks,
-            finding,
-        };
+        let story = Story { teller, finding };
         let (mut resources, mut numbers) = (Vec::new(), FxHashMap::default());
         let mut number = |index: usize| {
             *numbers.entry(index).or_insert_with(|| {
@@ -214,8 +216,12 @@ fn write_records(
         })?;
     }
     for observation in &diagnosis.observations {
-        let (kind, threads, explanation) = story::observed(graph, observation);
-        out.record(&json!({"type": "observation", "kind": kind, "threads": records::ids(graph, threads), "explanation": explanation}))?;
+        out.record(&json!({
+            "type": "observation",
+            "kind": observation.kind.name(),
+            "threads": records::ids(graph, &observation.threads),
+            "explanation": story::observed(graph, observation),
+        }))?;
     }
     for carriers in schedulers(graph) {
         out.record(&SchedulerRecord {

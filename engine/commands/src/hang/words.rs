@@ -1,32 +1,41 @@
 //! The phrases that name threads and resources. Everything here is safe for a terminal.
 
+use std::fmt::Display;
+
 use jweft_hang::{Graph, Resource, ResourceKind, Supply};
-use jweft_model::{FrameId, Object, Stacks, State, Thread};
+use jweft_model::{FrameId, MethodId, Object, Stacks, State, Thread};
 
 use crate::frames;
 use crate::style::{Count, Label, Plural, Safe};
 
 /// Threads named in one phrase.
-const NAMED: usize = 5;
+const NAMED: usize = 3;
 
 /// `#31 "a", #32 "b" and 7 more`.
 pub fn list(graph: &Graph, threads: &[usize]) -> String {
-    list_of(graph, threads, NAMED)
+    join(
+        threads
+            .iter()
+            .map(|&thread| Label::of(graph.thread(thread))),
+        NAMED,
+    )
 }
 
 /// `#31 "a" and 8 more`.
 pub fn brief(graph: &Graph, threads: &[usize]) -> String {
-    list_of(graph, threads, 1)
+    join(
+        threads
+            .iter()
+            .map(|&thread| Label::of(graph.thread(thread))),
+        1,
+    )
 }
 
-fn list_of(graph: &Graph, threads: &[usize], named: usize) -> String {
-    let labels = threads
-        .iter()
-        .take(named)
-        .map(|&thread| Label::of(graph.thread(thread)).to_string());
-    let mut parts = Vec::from_iter(labels);
-    if threads.len() > named {
-        parts.push(format!("{} more", Count((threads.len() - named) as u64)));
+/// `a, b and c`, with a count for those beyond the first `named`.
+pub fn join(mut items: impl Iterator<Item = impl Display>, named: usize) -> String {
+    let mut parts = Vec::from_iter(items.by_ref().take(named).map(|item| item.to_string()));
+    if let more @ 1.. = items.count() {
+        parts.push(format!("{} more", Count(more as u64)));
     }
     match parts.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
@@ -56,7 +65,9 @@ pub fn name(kind: ResourceKind, object: Option<Object>, class: &str) -> String {
     let noun = match kind {
         ResourceKind::ClassInit => return format!("the initializer of class {}", Safe(class)),
         ResourceKind::Carriers => return "a carrier".into(),
-        ResourceKind::Condition => return format!("condition {object}"),
+        ResourceKind::Condition | ResourceKind::Future => {
+            return format!("{} {object}", kind.name());
+        }
         ResourceKind::Subtasks if class.contains("ThreadFlock") => {
             return format!("the threads of scope {object}");
         }
@@ -65,10 +76,7 @@ pub fn name(kind: ResourceKind, object: Option<Object>, class: &str) -> String {
         ResourceKind::Notification => "a notify on monitor",
         ResourceKind::Park => "a signal from",
         ResourceKind::Join => "the end of thread",
-        ResourceKind::Monitor
-        | ResourceKind::Semaphore
-        | ResourceKind::Latch
-        | ResourceKind::Future => kind.name(),
+        ResourceKind::Monitor | ResourceKind::Semaphore | ResourceKind::Latch => kind.name(),
     };
     format!("{noun} {object} ({})", Safe(short))
 }
@@ -86,6 +94,7 @@ pub fn resource(graph: &Graph, resource: &Resource) -> String {
 /// What its holders do to a resource: it is "held by" them.
 pub fn holding(resource: &Resource) -> &'static str {
     match resource.kind {
+        _ if resource.supply == Supply::LikelyHolder => "probably to be signalled by",
         _ if resource.read_locked => "held for reading by",
         ResourceKind::ClassInit | ResourceKind::Future => "run by",
         ResourceKind::Subtasks | ResourceKind::Join => "namely",
@@ -93,37 +102,41 @@ pub fn holding(resource: &Resource) -> &'static str {
     }
 }
 
-/// Who has a resource and who is next: `held by #31`, `free; woken to take it: #32`.
-pub fn standing(graph: &Graph, resource: &Resource) -> Option<String> {
+/// A resource with who has it and who is next: `lock …, held by #31`, `lock …, which is free; #32 was woken…`.
+pub fn with_standing(graph: &Graph, resource: &Resource) -> String {
     let is_free = matches!(resource.supply, Supply::Free | Supply::Forgotten);
     let held = match &resource.holders[..] {
         _ if matches!(resource.kind, ResourceKind::Join | ResourceKind::Carriers) => None,
-        [] if resource.held_by_unknown => Some("held by a thread that is not recorded".into()),
-        [] => (is_free && resource.kind.is_lock()).then(|| "free".into()),
-        &[owner] if graph.thread(owner).state == Some(State::Terminated) => Some(format!(
+        [] if resource.held_by_unknown => Some("whose owner is unknown".into()),
+        [] => (is_free && resource.kind.is_lock()).then(|| "which is free".into()),
+        &[owner] if graph.has_ended(owner) => Some(format!(
             "{} {}, which has ended",
             holding(resource),
             list(graph, &[owner])
         )),
         holders => Some(format!("{} {}", holding(resource), list(graph, holders))),
     };
-    let next = resource
-        .taker()
-        .map(|taker| format!("{} was woken to take it", list(graph, &[taker])));
-    Some(Vec::from_iter(held.into_iter().chain(next)).join("; ")).filter(|text| !text.is_empty())
+    let mut text = self::resource(graph, resource);
+    text.extend(held.map(|held| format!(", {held}")));
+    text.extend(
+        resource
+            .taker()
+            .map(|taker| format!("; {} was woken to take it", list(graph, &[taker]))),
+    );
+    text
 }
 
 /// A scheduler in figures. Its mounted threads must be traced.
 pub fn scheduler(graph: &Graph, carriers: &Resource) -> Option<String> {
     let pool = carriers.pool?;
     Some(format!(
-        "parallelism {}, ceiling {}; {}: {} pinned, {} idle; {} queued",
-        pool.parallelism,
-        pool.ceiling,
+        "{} ({} pinned, {} idle), {} queued; parallelism {}, ceiling {}",
         Plural(pool.workers, "carrier"),
         pinned(graph, carriers),
         pool.idle,
-        Plural(carriers.waiters.len(), "thread")
+        Plural(carriers.waiters.len(), "thread"),
+        pool.parallelism,
+        pool.ceiling,
     ))
 }
 
@@ -138,4 +151,30 @@ pub fn pinned(graph: &Graph, carriers: &Resource) -> usize {
 /// Where a traced thread waits, in the application's terms.
 pub fn place(stacks: &Stacks, thread: &Thread) -> Option<FrameId> {
     frames::top_of_application(stacks, thread.stack?)
+}
+
+/// ` at ` and a traced thread's [`place`], or nothing.
+pub fn at(stacks: &Stacks, thread: &Thread) -> String {
+    let text = place(stacks, thread).map(|frame| format!(" at {}", frames::Text(stacks, frame)));
+    text.unwrap_or_default()
+}
+
+/// What makes two frames read alike, however they are run.
+pub fn line(stacks: &Stacks, frame: FrameId) -> (MethodId, i32) {
+    let frame = stacks.frame(frame);
+    (frame.method, frame.line)
+}
+
+pub fn state(thread: &Thread) -> &'static str {
+    thread.state.map_or("unreadable", State::name)
+}
+
+/// `#31 "a" is WAITING at …`, of a traced thread.
+pub fn whereabouts(stacks: &Stacks, thread: &Thread) -> String {
+    format!(
+        "{} is {}{}",
+        Label::of(thread),
+        state(thread),
+        at(stacks, thread)
+    )
 }

@@ -27,18 +27,68 @@ impl Survey<'_> {
                 ));
             }
             resource.pool = pool.flatten();
-            let mounted = resource.holders.len();
-            let is_exhausted =
-                mounted > 0 && resource.pool.is_some_and(|pool| pool.is_exhausted(mounted));
-            resource.supply = if is_exhausted {
-                Supply::AnyHolder
-            } else {
-                Supply::Free
-            };
-            exhausted |= is_exhausted;
+            resource.supply = Supply::Free;
+            if resource.is_exhausted() && !self.has_leaver(index)? {
+                self.graph.resources[index].supply = Supply::AnyHolder;
+                exhausted = true;
+            }
         }
         if exhausted {
             self.read_bare_parks(bare_parks)?;
+            self.attempt(
+                "a thread that must signal may be missing",
+                Self::guess_signallers,
+            )?;
+            self.find_unmounted_blockers()?;
+        }
+        Ok(())
+    }
+
+    /// Whether a mounted thread is free to leave. One that is about to unmount already shows what it will wait for.
+    fn has_leaver(&mut self, carriers: usize) -> Result<bool> {
+        let (vm, mut has_leaver) = (self.reader.vm, false);
+        for index in self.graph.resources[carriers].holders.clone() {
+            let thread = self.graph.trace(vm, index)?;
+            let is_whole = thread
+                .stack
+                .is_some_and(|stack| vm.stacks().end(stack).error().is_none());
+            let parks_pinned = matches!(thread.vm_state, Some("PINNED" | "TIMED_PINNED"));
+            if thread.pin().is_none() && !parks_pinned {
+                has_leaver = true;
+                if !is_whole && thread.state != Some(State::Runnable) {
+                    self.reader.heap.warnings().gap(
+                        "starvation can't be judged: the stack of a mounted thread is incomplete",
+                    );
+                }
+            }
+        }
+        Ok(has_leaver)
+    }
+
+    /// A thread that sleeps off its carrier needs one again before it can release anything.
+    fn find_unmounted_blockers(&mut self) -> Result<()> {
+        for index in Vec::from_iter(self.graph.resources.iter().flat_map(Resource::blockers)) {
+            let thread = self.graph.thread(index);
+            let sleeps = matches!(
+                thread.state,
+                Some(State::Blocked | State::Waiting | State::TimedWaiting)
+            );
+            if !sleeps || thread.continuation.is_none() || thread.on_os.is_some() {
+                continue;
+            }
+            let scheduler = self.reader.of_thread(thread, |fields| fields.scheduler);
+            let scheduler = self
+                .reader
+                .heap
+                .warnings()
+                .survive("a thread's scheduler is missing", scheduler)?;
+            let carriers = scheduler
+                .flatten()
+                .and_then(|scheduler| self.known_resource(scheduler, ResourceKind::Carriers))
+                .filter(|&carriers| self.graph.resources[carriers].supply == Supply::AnyHolder);
+            self.graph
+                .unmounted
+                .extend(carriers.map(|carriers| (index, carriers)));
         }
         Ok(())
     }

@@ -1,19 +1,16 @@
 //! Finds the holders that a resource doesn't name itself.
 
-use jweft_model::{Detail, Object, Owner, Result, SlotKind, Value};
+use jweft_model::{Detail, Object, Owner, Result, SlotKind};
 use rustc_hash::FxHashMap;
 
 use super::Survey;
 use crate::{ResourceKind, Supply};
 
-const FLOCK: &str = "jdk.internal.misc.ThreadFlock";
-
 impl Survey<'_> {
-    /// `bare_parks` are the threads that may be waiting for a scope.
-    pub fn find_owners(&mut self, bare_parks: &[usize]) -> Result<()> {
+    pub fn find_owners(&mut self) -> Result<()> {
         self.find_vm_owners()?;
         self.find_readers()?;
-        self.find_joined(bare_parks)
+        self.find_off_duty()
     }
 
     fn find_vm_owners(&mut self) -> Result<()> {
@@ -156,12 +153,9 @@ impl Survey<'_> {
         counters: &FxHashMap<Object, usize>,
     ) -> Result<()> {
         let (reader, heap) = (&self.reader, self.reader.heap);
-        let locals = self.graph.thread(thread).object.map(|object| {
-            reader
-                .library
-                .follow(heap, object, &["threadLocals", "table"])
-        });
-        let Some(table) = locals.transpose()?.flatten() else {
+        let locals = reader.of_thread(self.graph.thread(thread), |fields| fields.locals)?;
+        let table = locals.map(|locals| reader.object(locals, "table"));
+        let Some(table) = table.transpose()?.flatten() else {
             return Ok(());
         };
         for slot in 0..heap.array(table)?.length {
@@ -179,102 +173,34 @@ impl Survey<'_> {
         Ok(())
     }
 
-    /// Joining a virtual thread and closing an executor wait on a private latch; joining a scope parks on nothing.
-    fn find_joined(&mut self, bare_parks: &[usize]) -> Result<()> {
-        for &thread in bare_parks {
-            self.attempt("a wait for a scope may be missing", |survey| {
-                survey.link_to_scope(thread)
-            })?;
-        }
-        if !self
-            .graph
-            .resources
-            .iter()
-            .any(|resource| matches!(resource.kind, ResourceKind::Latch | ResourceKind::Subtasks))
-        {
-            return Ok(());
-        }
-        let mut members: FxHashMap<Object, Vec<usize>> = FxHashMap::default();
-        for thread in 0..self.graph.thread_count() {
-            let Some(object) = self.graph.thread(thread).object else {
-                continue;
-            };
-            self.attempt("a join may be missing", |survey| {
-                if let Some(container) = survey
+    /// A pool's worker outlives the task that forgot to unlock, so its lock never shows an ended owner.
+    fn find_off_duty(&mut self) -> Result<()> {
+        let locks = self.graph.resources.iter().filter(|resource| {
+            matches!(
+                resource.kind,
+                ResourceKind::Lock | ResourceKind::ReadWriteLock
+            )
+        });
+        let awaits_task = |class: &str, method: &str| {
+            matches!(
+                (class.strip_prefix("java.util.concurrent."), method),
+                (Some("ThreadPoolExecutor"), "getTask") | (Some("ForkJoinPool"), "awaitWork")
+            )
+        };
+        for owner in Vec::from_iter(locks.flat_map(|lock| &lock.holders).copied()) {
+            let wait = self
+                .graph
+                .edge(owner)
+                .map(|edge| &self.graph.resources[edge.resource]);
+            if !self.graph.thread(owner).is_virtual
+                && wait.is_some_and(|wait| !wait.kind.is_lock())
+                && self
                     .reader
-                    .library
-                    .container_of(survey.reader.heap, object)?
-                {
-                    members.entry(container).or_default().push(thread);
-                }
-                if survey.graph.thread(thread).is_virtual {
-                    survey.explain_latch(object, "termination", ResourceKind::Join, &[thread])?;
-                }
-                Ok(())
-            })?;
-        }
-        for (container, threads) in members {
-            match self.known_resource(container, ResourceKind::Subtasks) {
-                // The end of any one subtask may cancel the scope.
-                Some(scope) => self.await_ends(scope, Supply::AnyHolder, &threads),
-                None => self.attempt("a wait for an executor may be missing", |survey| {
-                    survey.explain_latch(
-                        container,
-                        "terminationSignal",
-                        ResourceKind::Subtasks,
-                        &threads,
-                    )
-                })?,
+                    .is_in(self.graph.trace(self.reader.vm, owner)?, awaits_task)
+            {
+                self.graph.edges[owner] = None;
+                self.graph.off_duty.insert(owner);
             }
-        }
-        Ok(())
-    }
-
-    /// Links a thread to its innermost scope if it waits for that.
-    fn link_to_scope(&mut self, thread: usize) -> Result<()> {
-        let scope = self
-            .graph
-            .thread(thread)
-            .object
-            .map(|object| self.reader.object(object, "headStackableScopes"));
-        let Some(scope) = scope.transpose()?.flatten() else {
-            return Ok(());
-        };
-        let Some(flock) = self.reader.object(scope, "flock")? else {
-            return Ok(());
-        };
-        let joins =
-            |class: &str, method: &str| class == FLOCK && matches!(method, "awaitAll" | "close");
-        if !self
-            .reader
-            .is_in(self.graph.trace(self.reader.vm, thread)?, joins)
-            || self.reader.optional(flock, "permit")? == Some(Value::Boolean(true))
-        {
-            return Ok(());
-        }
-        let (resource, _) = self.resource(scope, ResourceKind::Subtasks)?;
-        self.graph.resources[resource].supply = Supply::Free;
-        self.link(thread, resource);
-        Ok(())
-    }
-
-    /// If threads wait on the latch in `keeper`'s field, makes that a wait for the end of `threads`.
-    fn explain_latch(
-        &mut self,
-        keeper: Object,
-        field: &'static str,
-        kind: ResourceKind,
-        threads: &[usize],
-    ) -> Result<()> {
-        if let Some(latch) = self.reader.object(keeper, field)?
-            && let Some(synchronizer) = self.reader.object(latch, "sync")?
-            && let Some(index) = self.known_resource(synchronizer, ResourceKind::Latch)
-            && self.graph.resources[index].supply == Supply::Signal
-        {
-            let resource = &mut self.graph.resources[index];
-            (resource.kind, resource.object, resource.class) =
-                (kind, Some(keeper), self.reader.class_name(keeper)?);
-            self.await_ends(index, Supply::AllHolders, threads);
         }
         Ok(())
     }

@@ -1,13 +1,22 @@
 //! What a synchronizer's waiters depend on: its owner, and the first in its queue.
 
-use jweft_model::{FrameKind, Object, Result, State, Value};
+use jweft_model::{FrameKind, Object, Result, State};
 
 use super::Survey;
 use crate::synchronizer::Place;
 use crate::{ResourceKind, Supply};
 
+/// The first thread in a queue.
+#[derive(Clone, Copy)]
+struct Front {
+    /// Whether it would share the synchronizer, as a reader does.
+    shares: bool,
+    /// Whether it sleeps until a release wakes it.
+    is_patient: bool,
+}
+
 impl Survey<'_> {
-    pub fn read_synchronizer(&mut self, synchronizer: Object) -> Result<()> {
+    pub fn read_synchronizer(&mut self, synchronizer: Object, has_conditions: bool) -> Result<()> {
         let kind = self.reader.blocker(synchronizer)?.kind;
         let queue = self.reader.queue(synchronizer)?;
         if let Some(damage) = &queue.damage {
@@ -19,26 +28,34 @@ impl Survey<'_> {
             return Ok(());
         }
         let (index, _) = self.resource(synchronizer, kind)?;
-        for &place in &queue.places {
-            self.enqueue(place, index, kind)?;
+        // Until its owner has been read.
+        self.graph.resources[index].held_by_unknown = kind.is_lock();
+        if has_conditions || kind == ResourceKind::ReadWriteLock {
+            self.attempt("some of a lock's waiters are missing", |survey| {
+                queue
+                    .places
+                    .iter()
+                    .try_for_each(|&place| survey.enqueue(place, index, kind))
+            })?;
         }
         let front = queue.places.last().filter(|_| queue.damage.is_none());
-        let (mut front_shares, mut front_is_patient) = (false, false);
-        if let Some(&place) = front {
-            let thread = self.thread_index(place.thread)?;
-            let woken = self.is_woken(thread, place)?;
-            let edge = &mut self.graph.edges[thread];
-            edge.take_if(|edge| woken && edge.resource == index);
-            front_is_patient = edge.is_some_and(|edge| edge.resource == index && !edge.timed);
-            front_shares = self.reader.is_shared(place)?;
-            let resource = &mut self.graph.resources[index];
-            (resource.front, resource.front_woken) = (Some(thread), woken);
-        }
+        let front = front
+            .map(|&place| self.read_front(place, index))
+            .transpose();
+        let front = self
+            .reader
+            .heap
+            .warnings()
+            .survive("the first in a lock's queue is unknown", front)?
+            .flatten();
+        let (front_shares, front_is_patient) =
+            front.map_or((false, false), |front| (front.shares, front.is_patient));
 
         let is_clear = self.reader.number(synchronizer, "state")? == 0;
         let owner = self.reader.object(synchronizer, "exclusiveOwnerThread")?;
         let owner = owner.map(|owner| self.thread_index(owner)).transpose()?;
         let resource = &mut self.graph.resources[index];
+        resource.held_by_unknown = false;
         // Of an application's own synchronizer, only the way in which it is taken tells that it is a lock.
         if kind == ResourceKind::Park && (owner.is_some() || front.is_some() && !front_shares) {
             resource.kind = ResourceKind::Lock;
@@ -81,6 +98,19 @@ impl Survey<'_> {
         Ok(())
     }
 
+    fn read_front(&mut self, place: Place, lock: usize) -> Result<Front> {
+        let thread = self.thread_index(place.thread)?;
+        let woken = self.is_woken(thread, place)?;
+        let resource = &mut self.graph.resources[lock];
+        (resource.front, resource.front_woken) = (Some(thread), woken);
+        let edge = &mut self.graph.edges[thread];
+        edge.take_if(|edge| woken && edge.resource == lock);
+        Ok(Front {
+            shares: self.reader.is_shared(place)?,
+            is_patient: edge.is_some_and(|edge| edge.resource == lock && !edge.timed),
+        })
+    }
+
     /// A signalled thread has moved to the lock's queue, though its blocker is still the condition.
     fn enqueue(&mut self, place: Place, lock: usize, kind: ResourceKind) -> Result<()> {
         let thread = self.thread_index(place.thread)?;
@@ -96,12 +126,9 @@ impl Survey<'_> {
 
     /// A platform thread's permit lies in the VM, so its node has to tell.
     fn is_woken(&self, thread: usize, place: Place) -> Result<bool> {
-        let has_permit = matches!(
-            self.reader.optional(place.thread, "parkPermit")?,
-            Some(Value::Boolean(_))
-        );
-        Ok(!self.reader.sleeps(self.graph.thread(thread))?
-            || !has_permit && self.reader.is_signalled(place)?)
+        let thread = self.graph.thread(thread);
+        Ok(!self.reader.sleeps(thread)?
+            || thread.continuation.is_none() && self.reader.is_signalled(place)?)
     }
 
     /// A lock is free for a moment before its next taker is woken, so no thread may be in the middle of that.
@@ -114,18 +141,15 @@ impl Survey<'_> {
         {
             return Ok(());
         }
-        let mut waker = None;
         for index in 0..self.graph.thread_count() {
             let thread = self.graph.thread(index);
             let at_work = matches!(thread.state, Some(State::Runnable | State::Blocked));
             if at_work && thread.on_os.is_some() && self.may_be_waking(index)? {
-                waker = Some(index);
+                let resources = self.graph.resources.iter_mut();
+                resources
+                    .filter(|resource| resource.supply == Supply::Forgotten)
+                    .for_each(|resource| resource.supply = Supply::Free);
                 break;
-            }
-        }
-        for resource in &mut self.graph.resources {
-            if resource.supply == Supply::Forgotten && waker.is_some() {
-                resource.supply = Supply::Free;
             }
         }
         Ok(())

@@ -30,9 +30,15 @@ pub struct LockCache {
     runners: OnceCell<Vec<Runner>>,
     on_lock_stacks: OnceCell<FxHashMap<Object, Owner>>,
     in_chunks: OnceCell<FxHashMap<Object, Owner>>,
-    monitors: OnceCell<FxHashMap<Object, Address>>,
+    monitors: OnceCell<Monitors>,
     init_locks: OnceCell<FxHashMap<Object, Class>>,
     waiter: OnceCell<Option<u32>>,
+}
+
+/// The VM's list of monitors.
+struct Monitors {
+    by_object: FxHashMap<Object, Address>,
+    damage: Option<Error>,
 }
 
 struct Layout {
@@ -146,13 +152,17 @@ impl<'a> Locks<'a> {
             Lock::Inflated(Some(monitor)) => self
                 .owner_of(monitor, object)
                 .reading("the monitor", monitor)?,
-            Lock::Inflated(None) => match self.monitors()?.get(&object) {
-                Some(&monitor) => self
-                    .owner_of(monitor, object)
-                    .reading("the monitor", monitor)?,
-                // A monitor joins the list just after it is installed, while its first owner still has it.
-                None => self.lock_stack_owner(object)?,
-            },
+            Lock::Inflated(None) => {
+                let monitors = self.monitors()?;
+                match (monitors.by_object.get(&object), &monitors.damage) {
+                    (Some(&monitor), _) => self
+                        .owner_of(monitor, object)
+                        .reading("the monitor", monitor)?,
+                    (None, Some(damage)) => return Err(damage.clone()),
+                    // A monitor joins the list just after it is installed, while its first owner still has it.
+                    (None, None) => self.lock_stack_owner(object)?,
+                }
+            }
         };
         Ok(Monitor { owner })
     }
@@ -177,34 +187,45 @@ impl<'a> Locks<'a> {
         }
     }
 
-    /// Every monitor in use, by its object.
-    fn monitors(self) -> Result<&'a FxHashMap<Object, Address>> {
+    /// Every monitor in use, by its object. If the list is broken, they are those before the break.
+    fn monitors(self) -> Result<&'a Monitors> {
         cached(&self.cache.monitors, || {
-            let (memory, next) = (
-                self.heap.memory(),
-                self.tables.field("ObjectMonitor::_next_om")?,
-            );
-            let (mut monitors, mut seen) = (FxHashMap::default(), FxHashSet::default());
-            let mut monitor =
-                memory.pointer(self.tables.global("ObjectSynchronizer::_in_use_list")?)?;
-            while !monitor.is_null() {
-                if !seen.insert(monitor) || seen.len() > limits::LIST_LENGTH {
-                    return Err(Error::corrupt(
-                        "the monitor",
-                        monitor,
-                        "the list of monitors has a cycle",
-                    ));
-                }
-                // A deflated monitor stays on the list for a while, behind its object's newer one.
-                if let Some(object) = self.object_of(monitor)? {
-                    monitors.entry(object).or_insert(monitor);
-                }
-                monitor = next
-                    .pointer(memory, monitor)
-                    .reading("the monitor", monitor)?;
+            let mut by_object = FxHashMap::default();
+            match self.read_monitors(&mut by_object) {
+                Err(error) if error.is_cancelled() => Err(error),
+                read => Ok(Monitors {
+                    by_object,
+                    damage: read.err(),
+                }),
             }
-            Ok(monitors)
         })
+    }
+
+    fn read_monitors(self, monitors: &mut FxHashMap<Object, Address>) -> Result<()> {
+        let (memory, next) = (
+            self.heap.memory(),
+            self.tables.field("ObjectMonitor::_next_om")?,
+        );
+        let mut seen = FxHashSet::default();
+        let mut monitor =
+            memory.pointer(self.tables.global("ObjectSynchronizer::_in_use_list")?)?;
+        while !monitor.is_null() {
+            if !seen.insert(monitor) || seen.len() > limits::LIST_LENGTH {
+                return Err(Error::corrupt(
+                    "the monitor",
+                    monitor,
+                    "the list of monitors has a cycle",
+                ));
+            }
+            // A deflated monitor stays on the list for a while, behind its object's newer one.
+            if let Some(object) = self.object_of(monitor)? {
+                monitors.entry(object).or_insert(monitor);
+            }
+            monitor = next
+                .pointer(memory, monitor)
+                .reading("the monitor", monitor)?;
+        }
+        Ok(())
     }
 
     /// Lightweight locking records a lock with its owner only: on the OS thread, or in the chunk of an unmounted one.

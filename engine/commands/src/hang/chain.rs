@@ -1,0 +1,140 @@
+//! The threads of a hang, line by line: what each waits for, where, and what pins it.
+
+use std::io::{self, Write};
+
+use jweft_hang::{Graph, ResourceKind};
+use jweft_model::{FrameId, PinReason, Stacks};
+use rustc_hash::FxHashMap;
+
+use super::words::{self, agree};
+use crate::frames;
+use crate::records::pinning_frame;
+use crate::style::{Count, Quoted};
+
+/// Links of one chain, and carriers of one link, that are told before the rest are counted.
+pub const TOLD: usize = 8;
+
+/// Threads of a chain that wait for the same thing at the same place, and are pinned alike.
+pub struct Link {
+    pub threads: Vec<usize>,
+    pub resource: Option<usize>,
+    place: Option<FrameId>,
+    pin: Option<(PinReason, Option<FrameId>)>,
+}
+
+/// Tells of threads that are traced.
+#[derive(Clone, Copy)]
+pub struct Teller<'a> {
+    pub graph: &'a Graph,
+    pub stacks: &'a Stacks,
+    /// [`TOLD`], or more if the user asked for all.
+    pub told: usize,
+}
+
+impl Teller<'_> {
+    pub fn links(self, threads: &[usize]) -> Vec<Link> {
+        let line = |frame| words::line(self.stacks, frame);
+        let (mut links, mut known) = (Vec::new(), FxHashMap::default());
+        for &index in threads {
+            let (thread, edge) = (self.graph.thread(index), self.graph.edge(index));
+            let place = words::place(self.stacks, thread);
+            let pinned_at = pinning_frame(thread, self.stacks, false).map(|(_, frame)| frame);
+            let likeness = (
+                edge,
+                thread.state,
+                place.map(line),
+                pinned_at.map(line),
+                thread.carrier().is_some(),
+            );
+            let at = *known.entry(likeness).or_insert_with(|| {
+                links.push(Link {
+                    threads: Vec::new(),
+                    resource: edge.map(|edge| edge.resource),
+                    place,
+                    pin: thread.pin().map(|pin| (pin.reason, pinned_at)),
+                });
+                links.len() - 1
+            });
+            links[at].threads.push(index);
+        }
+        links
+    }
+
+    pub fn write(self, out: &mut impl Write, threads: &[usize]) -> io::Result<()> {
+        let links = self.links(threads);
+        for link in links.iter().take(self.told) {
+            writeln!(
+                out,
+                "  {} {}",
+                words::list(self.graph, &link.threads),
+                self.predicate(link)
+            )?;
+            if let Some(frame) = link.place {
+                writeln!(out, "      at {}", frames::Text(self.stacks, frame))?;
+            }
+            if let Some((reason, frame)) = link.pin {
+                let place = frame.map(|frame| format!(" in {}", frames::Text(self.stacks, frame)));
+                writeln!(
+                    out,
+                    "      pinned by a {reason}{}",
+                    place.unwrap_or_default()
+                )?;
+            }
+            let carriers = link
+                .threads
+                .iter()
+                .filter_map(|&thread| self.graph.thread(thread).carrier());
+            let names = words::join(carriers.map(|carrier| Quoted(&carrier.name)), self.told);
+            if !names.is_empty() {
+                writeln!(out, "      on {names}")?;
+            }
+        }
+        if links.len() > self.told {
+            let more = Count((links.len() - self.told) as u64);
+            writeln!(out, "  The chain has {more} more links; --all shows them.")?;
+        }
+        Ok(())
+    }
+
+    /// What the threads of a link do.
+    fn predicate(self, link: &Link) -> String {
+        let (graph, first, count) = (self.graph, link.threads[0], link.threads.len());
+        let is = agree(count, "is", "are");
+        let doing = match graph
+            .edge(first)
+            .map(|edge| (edge, &graph.resources[edge.resource]))
+        {
+            None => format!("{is} {}", words::state(graph.thread(first))),
+            Some((_, resource)) if resource.kind == ResourceKind::Carriers => {
+                format!(
+                    "{is} ready to run, and {} no carrier",
+                    agree(count, "has", "have")
+                )
+            }
+            Some((edge, resource)) => {
+                let limit = if edge.timed {
+                    ", with a time limit,"
+                } else {
+                    ""
+                };
+                let purpose = match resource.kind {
+                    ResourceKind::ReadWriteLock if edge.shared => "to read under",
+                    ResourceKind::ReadWriteLock => "to write under",
+                    _ => "for",
+                };
+                let mut what = words::with_standing(graph, resource);
+                if let Some(writer) = resource
+                    .front
+                    .filter(|_| edge.shared && resource.read_locked && !resource.front_woken)
+                {
+                    what += &format!("; {} is queued ahead", words::list(graph, &[writer]));
+                }
+                format!("{}{limit} {purpose} {what}", agree(count, "waits", "wait"))
+            }
+        };
+        match graph.carriers_needed(first) {
+            Some(_) => format!("{doing}, and will then need a carrier"),
+            None => doing,
+        }
+    }
+}
