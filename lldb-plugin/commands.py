@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 
 import lldb
 
 from .. import _engine, _host
 from . import target
+
+LONGEST_WORD = 1 << 16
 
 _stops = _host.Stops()
 
@@ -24,36 +28,79 @@ def create(name: str, usage: str) -> str:
 
 
 class Command:
-    """One of the engine's commands."""
+    """One of the engine's commands.
+
+    lldb completes only the flags that it parses itself, so it does, and the engine gets them back
+    as a line.
+    """
 
     name: str
     usage: str
 
     def __init__(self, _debugger: lldb.SBDebugger, _namespace: object) -> None:
-        pass
+        self._definitions: dict[str, dict[str, object]] = {}
+        self._counts: dict[str, int] = {}
+        self._given: list[tuple[str, str]] = []
+        for long, short, summary, count, is_path, choices in _engine.all_flags(self.name):
+            definition: dict[str, object] = {"help": summary}
+            if short:
+                definition["short_option"] = short
+            if count:
+                definition["value_type"] = lldb.eArgTypePath if is_path else lldb.eArgTypeValue
+            if is_path:
+                definition["completion_type"] = lldb.eDiskFileCompletion
+            if choices:
+                definition["enum_values"] = [[choice, ""] for choice in choices]
+            self._definitions[long], self._counts[long] = definition, count
 
     def get_short_help(self) -> str:
         return f"{self.usage.splitlines()[0]}."
 
     def get_long_help(self) -> str:
-        return self.usage.split("\n", 2)[2]
+        """The subcommands and arguments. lldb lists the flags."""
+        parts = self.usage.split("\n\n")
+        return "\n\n".join(it for it in parts if it.startswith(("Commands:", "Arguments:")))
+
+    def get_options_definition(self) -> dict[str, dict[str, object]]:
+        return self._definitions
+
+    def get_args_definition(self) -> list[list[dict[str, object]]]:
+        return [[{"arg_type": lldb.eArgTypeValue, "repeat": "star"}]]
 
     def get_repeat_command(self, _line: str) -> str:
         return ""
 
+    def option_parsing_started(self) -> None:
+        self._given.clear()
+
+    def set_option_value(self, _context: object, long: str, value: str) -> bool:
+        self._given.append((long, value))
+        return True
+
     def __call__(
         self,
         debugger: lldb.SBDebugger,
-        line: str,
+        arguments: lldb.SBStructuredData,
         context: lldb.SBExecutionContext,
         result: lldb.SBCommandReturnObject,
     ) -> None:
+        items = map(arguments.GetItemAtIndex, range(arguments.GetSize()))
+        line = self._line([item.GetStringValue(LONGEST_WORD) for item in items])
         try:
             stop_of(context.target).run(self.name, line, Console(debugger, context, result))
         except _engine.Error as error:
             result.SetError(str(error))
         except KeyboardInterrupt:
             result.SetError("interrupted")
+
+    def _line(self, words: list[str]) -> str:
+        for long, value in self._given:
+            if self._counts[long] > 1:
+                # lldb took the flag's first value, and left the others as arguments.
+                words = [f"--{long}", value, *words]
+            else:
+                words.append(f"--{long}={value}" if self._counts[long] else f"--{long}")
+        return shlex.join(words)
 
 
 class Console:
@@ -102,7 +149,7 @@ class Console:
             if error.Success():
                 return int(address)
         complaint = (error.GetCString() or "it has no value").strip().splitlines()[0]
-        raise _engine.Error(complaint.removeprefix("error: "))
+        raise _engine.Error(re.sub(r"^(error: )?(<user expression.*?: )?", "", complaint))
 
     def selected_thread(self) -> int | None:
         thread = self._context.thread

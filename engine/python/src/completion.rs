@@ -28,9 +28,7 @@ pub(crate) fn complete(name: &str, before: Vec<String>, partial: &str) -> Comple
     }
     let candidates: Vec<String> = match awaited {
         Some(arg) if takes_path(arg) => return Completion::Kind("file"),
-        Some(arg) => (arg.get_possible_values().iter())
-            .map(|value| value.get_name().to_owned())
-            .collect(),
+        Some(arg) => choices(arg),
         None if partial.starts_with('-') => flags(command).collect(),
         None if command.get_positionals().next().is_some() => {
             return Completion::Kind("expression");
@@ -42,6 +40,35 @@ pub(crate) fn complete(name: &str, before: Vec<String>, partial: &str) -> Comple
     };
     let matching = candidates.into_iter().filter(|it| it.starts_with(partial));
     Completion::Words(matching.collect())
+}
+
+/// A flag's long and short name, its help, how many values it takes, whether those are paths, and their choices.
+type Flag = (String, Option<char>, String, usize, bool, Vec<String>);
+
+/// The flags of a command and of its subcommands, for lldb, which completes only what it parses itself.
+#[pyfunction]
+pub(crate) fn all_flags(name: &str) -> Vec<Flag> {
+    let mut grammar = jweft_commands::debugger_grammar();
+    grammar.build();
+    let command = grammar.find_subcommand(name).unwrap_or(&grammar);
+    let family = std::iter::once(command).chain(command.get_subcommands());
+    let shown = family.flat_map(Command::get_arguments).filter(|arg| !arg.is_hide_set());
+    let describe = |arg: &Arg| {
+        Some((
+            arg.get_long()?.to_owned(),
+            arg.get_short(),
+            arg.get_help().map(ToString::to_string).unwrap_or_default(),
+            arg.get_num_args().map_or(0, |count| count.min_values()),
+            takes_path(arg),
+            choices(arg),
+        ))
+    };
+    shown.filter_map(describe).collect()
+}
+
+fn choices(arg: &Arg) -> Vec<String> {
+    let values = arg.get_possible_values();
+    values.iter().map(|it| it.get_name().to_owned()).collect()
 }
 
 fn flags(command: &Command) -> impl Iterator<Item = String> {

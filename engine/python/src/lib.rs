@@ -54,6 +54,7 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(backtrace::may_run_java, module)?)?;
     module.add_function(wrap_pyfunction!(backtrace::register_names, module)?)?;
     module.add_function(wrap_pyfunction!(commands, module)?)?;
+    module.add_function(wrap_pyfunction!(completion::all_flags, module)?)?;
     module.add_function(wrap_pyfunction!(completion::complete, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }
