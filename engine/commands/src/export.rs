@@ -118,12 +118,13 @@ pub fn run(args: &Args, filter: Filter, dump: Option<&Path>, cx: &mut Context) -
     let weight = args.weight.unwrap_or(Weight::Threads);
 
     let dump = dump.map(|path| Dump::read(path, cx)).transpose()?;
-    let selection = match &dump {
+    let mut selection = match &dump {
         Some(dump) => dump.select(&filter, None, &cx.warnings)?,
         None => Selection::read(&*cx.session()?, &filter, None)?,
     };
     match format {
         Format::Json | Format::Text => {
+            selection.drop_internal();
             let roster = match dump {
                 Some(dump) => dump.into_roster(&selection),
                 None => Roster::read(&*cx.session()?, &selection, taken(cx))?,

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use jweft_model::{End, Stacks, State, Thread, Warnings};
 
-use crate::Session;
 use crate::failure::Result;
 use crate::filter::{Filter, is_mounted};
 use crate::style::{Label, Plural};
+use crate::{Session, frames};
 
 /// The threads that pass the filters. It needs no target, so a live process can run on while it is shown.
 pub struct Selection {
@@ -127,6 +127,17 @@ impl Selection {
             threads,
             chosen,
         })
+    }
+
+    /// Leaves out the threads that the VM hides from Java code. One with frames only shares their name.
+    pub fn drop_internal(&mut self) {
+        self.chosen.retain(|&index| {
+            let thread = &self.threads[index as usize];
+            !thread.on_os.as_ref().is_some_and(|os| os.internal)
+                || frames::shown_of(&self.stacks, thread.stack, true)
+                    .next()
+                    .is_some()
+        });
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Thread> + Clone {

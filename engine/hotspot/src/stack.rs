@@ -150,9 +150,10 @@ impl HotSpot {
 
     pub(crate) fn walk_thread(&self, thread: &Thread, detail: Detail) -> Walk {
         let (segment, host) = self.segment(thread);
-        // A thread that waits for a monitor, or in `Object.wait`, has it in a frame without holding it.
+        // A thread that waits to enter a monitor has it in a frame already. One that `Object.wait` gave up stays
+        // listed, as in the JDK's dumps.
         let awaited = match (detail > Detail::Frames).then(|| self.wait_of(thread)) {
-            Some(Ok(Some(Wait::Enter(object) | Wait::Notify(object)))) => Some(object),
+            Some(Ok(Some(Wait::Enter(object)))) => Some(object),
             _ => None,
         };
         let mut activations = Vec::new();

@@ -22,6 +22,16 @@ use crate::stack::OsFrame;
 use crate::tables::{Tables, text};
 use crate::threads::{JavaThread, Threads};
 
+/// How the names begin of the threads that HotSpot hides from Java code. Only their C++ classes say so.
+const INTERNAL_THREADS: [&str; 6] = [
+    "C1 CompilerThread",
+    "C2 CompilerThread",
+    "Service Thread",
+    "Monitor Deflation Thread",
+    "StringDedupThread",
+    "Sweeper thread",
+];
+
 /// One HotSpot VM at one stop.
 pub struct HotSpot {
     pub(crate) tables: Rc<Tables>,
@@ -153,6 +163,9 @@ impl HotSpot {
         thread.on_os = Some(Box::new(OnOs {
             os_tid: host.view.os_tid,
             carries: self.peer(host.carries)?,
+            internal: INTERNAL_THREADS
+                .iter()
+                .any(|name| thread.name.starts_with(name)),
             ..OnOs::default()
         }));
         Ok(thread)

@@ -109,6 +109,8 @@ pub struct OnOs {
     pub carries: Option<Peer>,
     /// See [`Thread::pin`].
     pub pin: Option<Pin>,
+    /// It has the name of a thread that the VM hides from Java code, such as a compiler's.
+    pub internal: bool,
 }
 
 /// The other half of a mounted pair. [`Vm::thread_at`](crate::Vm::thread_at) gives the whole of it.

@@ -13,7 +13,7 @@ use crate::{End, FrameId, Value};
 pub enum Detail {
     /// No slots.
     Frames,
-    /// The monitors that each frame holds; not one that it still waits to enter.
+    /// The monitors that each frame has entered, one that `Object.wait` gave up included; not one that it waits to enter.
     Monitors,
     /// Every slot.
     Slots,
