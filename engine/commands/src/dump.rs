@@ -54,8 +54,8 @@ impl Dump {
                 (Category::Io, _) if error.io_error_kind() == Some(io::ErrorKind::ConnectionAborted) => return Failure::Cancelled,
                 (Category::Io, _) => format!("cannot read {name}: {error}"),
                 (_, []) => format!("{name} is empty; {CURE}"),
-                (_, [0x7f, b'E', b'L', b'F']) => format!("{name} is no thread dump but an ELF file; give a core to --core"),
-                (_, [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd] | [b'P', b'K', 3, 4]) => format!("{name} is compressed; unpack it first"),
+                (_, [0x7f, b'E', b'L']) => format!("{name} is no thread dump but an ELF file; give a core to --core"),
+                (_, [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f] | [b'P', b'K', 3]) => format!("{name} is compressed; unpack it first"),
                 (Category::Eof, _) => format!(
                     "{name} is cut short at line {}. jcmd leaves half a file when the disk is full, or when a thread's name holds \
                      a control character; --core and --pid read the JVM itself",
@@ -124,7 +124,7 @@ impl Read for Watched<'_> {
         const STEP: u64 = 8 << 20;
         let length = self.file.read(buffer)?;
         self.start
-            .extend(buffer[..length].iter().take(4 - self.start.len()));
+            .extend(buffer[..length].iter().take(3 - self.start.len()));
         if self.done % STEP + length as u64 >= STEP {
             self.console
                 .progress("reading the dump", self.done, self.total);
