@@ -120,10 +120,10 @@ LOCKING_MODES = [
     ("21", "-XX:LockingMode=0"),
     ("21", "-XX:LockingMode=2"),
     ("25", "-XX:LockingMode=1"),
+    ("25", "-XX:LockingMode=2"),
     ("25", "-XX:+UseCompactObjectHeaders"),
     sweep("21", "-XX:LockingMode=1"),
     sweep("25", "-XX:LockingMode=0"),
-    sweep("25", "-XX:LockingMode=2"),
     sweep("25", "-XX:+UseObjectMonitorTable"),
     sweep("25", "-XX:-UseCompressedOops"),
     sweep("25", "-XX:+UseCompactObjectHeaders -XX:+UseZGC"),
@@ -265,6 +265,15 @@ def test_locks_lists_the_most_contended_first_with_owner_and_waiters(hung, jdk):
     text = SHELL.run(jvm, "vthreads locks --name ^owner").ok().stdout
     assert f"2,000 waiters for lock {busiest['address']} (ReentrantLock), held by" in text
     assert "monitor" not in text
+
+
+def test_an_owner_at_work_is_no_hang_and_is_shown_with_its_place(hung):
+    jvm = hung("25", "monitorContention")
+    owner = f'#{named(jvm.truth(), "owner")["id"]} "owner"'
+    text = SHELL.run(jvm, "vthreads why").ok().stdout
+    assert text.startswith("No hang found:")
+    assert "Most contended: 2,000 waiters for monitor" in text
+    assert f"{owner} is TIMED_WAITING at Hangs.lambda$monitorContention" in text
 
 
 @pytest.mark.parametrize("jdk", ALL)

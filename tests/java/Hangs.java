@@ -386,12 +386,7 @@ public final class Hangs {
     public static void contention() {
         var lock = new ReentrantLock();
         Fixture.await(virtual("owner", () -> locked(lock).around(() -> Thread.sleep(AGES))), Thread.State.TIMED_WAITING);
-        int waiters = Integer.getInteger("waiters", 2000);
-        List<Thread> started = new ArrayList<>();
-        for (int i = 0; i < waiters; i++) {
-            started.add(Thread.ofVirtual().name("waiter-" + i).start(lock::lock));
-        }
-        started.forEach(Hangs::waiting);
+        crowd(lock::lock).forEach(Hangs::waiting);
 
         Guard monitor = monitor();
         waiting(platform("monitor-owner", () -> monitor.around(Fixture::parkForever)));
@@ -410,6 +405,21 @@ public final class Hangs {
                 Thread.currentThread().wait();
             }
         }));
+    }
+
+    /** No hang, from JDK 24: a crowd waits for a monitor whose owner sleeps off its carrier. */
+    public static void monitorContention() {
+        Guard monitor = monitor();
+        Fixture.await(virtual("owner", () -> monitor.around(() -> Thread.sleep(AGES))), Thread.State.TIMED_WAITING);
+        crowd(() -> monitor.around(() -> {})).forEach(thread -> Fixture.await(thread, BLOCKED));
+    }
+
+    private static List<Thread> crowd(Fixture.Task task) {
+        List<Thread> started = new ArrayList<>();
+        for (int i = Integer.getInteger("waiters", 2000); i > 0; i--) {
+            started.add(Thread.ofVirtual().name("waiter-" + started.size()).start(Fixture.unchecked(task)));
+        }
+        return started;
     }
 
     /** No hang, on JDK 21: every carrier is pinned, but only until a platform thread brings work. */

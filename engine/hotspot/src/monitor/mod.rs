@@ -1,18 +1,18 @@
 //! Who owns an object's monitor, in every locking mode.
 
+mod lock_stack;
 mod wait;
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
 use jweft_classlib::{Library, cached};
-use jweft_model::{Class, Context, Error, Heap, Monitor, Object, Owner, Result, Value, limits};
+use jweft_model::{Class, Context, Error, Heap, Monitor, Object, Owner, Result, limits};
 use jweft_target::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::constants::CHUNK_HAS_BITMAP;
-use crate::heap::constants::{LOCK_STACK_CAPACITY, OWNER_MARKERS};
-use crate::heap::{JavaHeap, Lock, Place};
+use crate::heap::constants::OWNER_MARKERS;
+use crate::heap::{JavaHeap, Lock};
 use crate::tables::{Field, Tables};
 
 /// A `JavaThread`, and the Java thread that it runs: the mounted one, if there is one.
@@ -226,100 +226,5 @@ impl<'a> Locks<'a> {
                 .reading("the monitor", monitor)?;
         }
         Ok(())
-    }
-
-    /// Lightweight locking records a lock with its owner only: on the OS thread, or in the chunk of an unmounted one.
-    fn lock_stack_owner(self, object: Object) -> Result<Owner> {
-        let owner =
-            match cached(&self.cache.on_lock_stacks, || self.read_lock_stacks())?.get(&object) {
-                Some(owner) => Some(owner),
-                None => cached(&self.cache.in_chunks, || self.read_chunk_locks())?.get(&object),
-            };
-        Ok(owner.copied().unwrap_or(Owner::Unknown))
-    }
-
-    fn read_lock_stacks(self) -> Result<FxHashMap<Object, Owner>> {
-        let (heap, tables) = (self.heap, self.tables);
-        let stack = tables.field("JavaThread::_lock_stack")?.offset;
-        let (top, base) = (
-            tables.field("LockStack::_top")?,
-            stack + tables.field("LockStack::_base[0]")?.offset,
-        );
-        let mut owners = FxHashMap::default();
-        for runner in self.runners()? {
-            let mut read = || {
-                // The top is an offset from the thread.
-                let count = top
-                    .unsigned(heap.memory(), runner.address + stack)?
-                    .wrapping_sub(base)
-                    / 8;
-                if count > LOCK_STACK_CAPACITY {
-                    return Err(Error::corrupt(
-                        "the lock stack",
-                        runner.address + stack,
-                        "its top lies outside it",
-                    ));
-                }
-                for index in 0..count {
-                    let reference = heap.memory().u64(runner.address + base + 8 * index)?;
-                    let (object, _) =
-                        heap.stack_reference(reference, Place::Handles(runner.address))?;
-                    owners.extend(object.map(|object| (object, runner.owner)));
-                }
-                Ok(())
-            };
-            heap.warnings()
-                .survive("a thread's locks are missing", read())?;
-        }
-        Ok(owners)
-    }
-
-    /// The locks of the unmounted threads that containers track. Those of others are found through their frames.
-    fn read_chunk_locks(self) -> Result<FxHashMap<Object, Owner>> {
-        let (heap, library) = (self.heap, self.library);
-        let running: Vec<_> = self
-            .runners()?
-            .iter()
-            .filter_map(|runner| runner.object)
-            .collect();
-        let mut owners = FxHashMap::default();
-        for thread in library
-            .containers(heap, &running)?
-            .into_iter()
-            .flat_map(|container| container.threads)
-        {
-            let mut read = || {
-                let Some(continuation) = library
-                    .try_get(heap, thread, "cont")?
-                    .and_then(Value::object)
-                else {
-                    return Ok(());
-                };
-                let Some(chunk) = library.follow(heap, continuation, &["tail"])? else {
-                    return Ok(());
-                };
-                let Some(Value::Byte(count @ 1..)) =
-                    library.try_get(heap, chunk, "lockStackSize")?
-                else {
-                    return Ok(());
-                };
-                let rewritten = matches!(library.get(heap, chunk, "flags")?, Value::Byte(flags) if flags as u8 & CHUNK_HAS_BITMAP != 0);
-                let owner = Owner::Thread(library.thread_id(heap, thread)?);
-                // They lie at the low end of the chunk's stack, a word each.
-                let first = chunk.address() + heap.instance_size(heap.class_of(chunk)?)?;
-                for index in 0..count as u64 {
-                    let word = heap.memory().u64(first + 8 * index)?;
-                    let object = match rewritten && heap.compressed_oops() {
-                        true => heap.decode_narrow(word as u32)?,
-                        false => heap.stack_reference(word, Place::Chunk(chunk))?.0,
-                    };
-                    owners.extend(object.map(|object| (object, owner)));
-                }
-                Ok(())
-            };
-            heap.warnings()
-                .survive("a thread's locks are missing", read())?;
-        }
-        Ok(owners)
     }
 }
