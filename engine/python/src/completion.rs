@@ -52,7 +52,9 @@ pub(crate) fn all_flags(name: &str) -> Vec<Flag> {
     grammar.build();
     let command = grammar.find_subcommand(name).unwrap_or(&grammar);
     let family = std::iter::once(command).chain(command.get_subcommands());
-    let shown = family.flat_map(Command::get_arguments).filter(|arg| !arg.is_hide_set());
+    let shown = family
+        .flat_map(Command::get_arguments)
+        .filter(|arg| !arg.is_hide_set());
     let describe = |arg: &Arg| {
         Some((
             arg.get_long()?.to_owned(),

@@ -91,6 +91,7 @@ struct Line {
 #[derive(Serialize)]
 struct Group {
     count: usize,
+    pinned: usize,
     state: Option<&'static str>,
     bytes: u64,
     samples: Vec<String>,
@@ -150,6 +151,7 @@ pub fn write(
         frames_taken += lines.len();
         data.groups.push(Group {
             count: group.count,
+            pinned: group.pinned,
             state: group.state.map(State::name),
             bytes: group.stack_bytes,
             samples: group

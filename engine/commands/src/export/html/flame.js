@@ -4,9 +4,11 @@ function flameGraph(container, groups, lines, weigh, describe, isHit) {
   const branch = (name, library, parent) => ({ name, library, parent, weight: 0, children: new Map() });
   const root = branch("all", true, null);
   for (const group of groups) {
-    const path = group.lines.slice(-DEEPEST).reverse().map((line) => lines[line]);
+    // A method that calls itself takes one row.
+    const calls = group.lines.map((line) => lines[line]).filter((line, at, all) => line.method !== all[at + 1]?.method);
+    const path = calls.slice(-DEEPEST).reverse();
     if (group.root) path.unshift({ method: group.root, library: true });
-    if (group.lines.length > DEEPEST) path.push({ method: "[deeper frames]", library: true });
+    if (calls.length > DEEPEST) path.push({ method: "[deeper frames]", library: true });
     let node = root;
     root.weight += weigh(group);
     for (const { method, library } of path) {

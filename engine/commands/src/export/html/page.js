@@ -18,10 +18,14 @@ function showVerdict() {
     return place.append(html("p", { class: "good" }, "No deadlock, starvation, abandoned lock or lost wake-up was found."));
   }
   for (const finding of data.verdict.findings) {
+    const [headline, ...story] = finding.text.split("\n");
     place.append(html("div", { class: finding.proven ? "finding proven" : "finding" },
-      html("h3", { class: finding.proven ? "bad" : "notice" }, `${finding.kind} (${finding.proven ? "proven" : "suspected"})`),
-      html("pre", {}, finding.text),
+      html("h3", { class: finding.proven ? "bad" : "notice" }, headline),
+      html("pre", {}, story.join("\n")),
       finding.nodes.length ? html("div", { class: "scroll" }, waitForGraph(finding)) : null));
+  }
+  if (data.verdict.left_out) {
+    place.append(html("p", { class: "notice" }, `${plural(data.verdict.left_out, "more finding")} not shown: see vthreads why --all.`));
   }
 }
 
@@ -32,11 +36,16 @@ function groupRow(group, open) {
     html("b", { class: "number" }, count(group.count)),
     html("span", { class: group.state }, group.state ?? ""),
     html("span", { class: "number faint" }, group.bytes ? size(group.bytes) : ""),
-    html("code", {}, top?.text ?? "no frames")));
+    html("code", {}, group.pinned ? html("b", { class: "notice" }, `${count(group.pinned)} pinned `) : null, top?.text ?? "no frames"),
+    html("code", { class: "faint" }, group.samples[0] + (group.count > 1 ? ", …" : ""))));
   const expand = () => {
     if (row.children.length > 1) return;
     const frames = html("pre", {});
-    lines.forEach((line) => frames.append(html("span", { class: line.library ? "faint" : "" }, `at ${line.text}\n`)));
+    for (let first = 0, end = 0; first < lines.length; first = end) {
+      while (lines[end] === lines[first]) end++;
+      const repeats = end - first > 1 ? `  × ${count(end - first)}` : "";
+      frames.append(html("span", { class: lines[first].library ? "faint" : "" }, `at ${lines[first].text}${repeats}\n`));
+    }
     row.append(html("div", {},
       html("p", {}, group.samples.join(", ") + (group.count > group.samples.length ? ", …" : "")),
       frames,
