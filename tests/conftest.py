@@ -7,6 +7,8 @@ import pytest
 
 from harness import FRONTENDS, Jvm
 
+pytest_plugins = ["exhibits"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the wide sweeps")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,3 +66,16 @@ def exhibits():
             return Exhibit(jvm.kernel_core(), *dumps)
 
         yield make
+
+
+def assert_inert(text):
+    """Nothing in the text would act on a terminal."""
+    assert not re.search("[\0-\x09\x0b-\x1f\x7f-\x9f\u202e]", text)
+
+
+def assert_refused(result, status, *words):
+    """There is no answer, and one line says why."""
+    assert (result.status, result.stdout) == (status, "")
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    for word in words:
+        assert word in result.stderr
