@@ -82,6 +82,8 @@ def _general(message):
 def _fault(thread):
     """What makes this stack one that the program can't have."""
     frames, name = thread["frames"], thread["name"]
+    if name not in PARKED + BUSY and thread["id"] is None:
+        return None if thread["error"] or not frames else "it has frames and no identity"
     if name not in PARKED + BUSY:
         ours = name != "main" and name != "churn" and any(map(_is_work, frames))
         return "it has another thread's frames" if ours else None

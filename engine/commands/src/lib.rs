@@ -3,6 +3,7 @@
 //!
 //! A command asks the `Vm` trait and never which VM it has. Only [`Session::open`] names the back ends.
 
+mod attach;
 mod console;
 mod context;
 mod crash;

@@ -11,6 +11,7 @@ use jweft_model::Severity;
 use jweft_target::{Process, Search};
 use serde::Serialize;
 
+use crate::attach::attach;
 use crate::context::{Context, Opener};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
@@ -25,7 +26,7 @@ pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Statu
     let open = || {
         let process = match (&options.core, options.pid) {
             (Some(core), None) => Process::open_core(core, &options.search()),
-            (None, Some(pid)) => Process::attach(pid, &options.search()),
+            (None, Some(pid)) => return attach(pid, &options.search(), &console).map(Rc::new),
             _ => {
                 return Err(Failure::Usage(
                     "name one target: --core FILE or --pid PID".into(),

@@ -225,6 +225,10 @@ impl Vm for Handle {
         self.interned()
     }
 
+    fn is_compacting(&self) -> bool {
+        self.heap.is_compacting()
+    }
+
     fn platform_threads(&self) -> Result<Vec<Thread>> {
         let mut threads = self
             .listed_threads()?

@@ -54,6 +54,11 @@ pub trait Vm {
     /// Where its methods, frames and stacks are interned.
     fn stacks(&self) -> &Rc<Stacks>;
 
+    /// Whether it was stopped in a collection that leaves its objects unreadable until it ends.
+    fn is_compacting(&self) -> bool {
+        false
+    }
+
     /// The platform threads, carriers included, without stacks.
     fn platform_threads(&self) -> Result<Vec<Thread>>;
 

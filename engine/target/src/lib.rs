@@ -31,7 +31,7 @@ pub use files::Search;
 pub use memory::{Memory, Observer, Stats};
 pub use module::Module;
 pub use process::Process;
-pub use procfs::parse_maps;
+pub use procfs::{is_suspended, parse_maps};
 pub use stack::{Evidence, StackBounds, StackGauge, StackUse};
 pub use symbols::Symbols;
 pub use target::{CoreWriter, Gap, GapCause, Mapping, Origin, OsThread, Signal, Target};

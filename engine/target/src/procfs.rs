@@ -33,6 +33,11 @@ pub(crate) fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
     Ok(parse_maps(&fs::read(format!("/proc/{pid}/maps"))?))
 }
 
+/// Whether a signal such as `SIGSTOP` holds a process still.
+pub fn is_suspended(pid: u32) -> bool {
+    status(pid, pid, "State").is_some_and(|state| state.starts_with('T'))
+}
+
 /// One field of a thread's `status` file.
 pub(crate) fn status(pid: u32, tid: u32, field: &str) -> Option<String> {
     let text = fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;

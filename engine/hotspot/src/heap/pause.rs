@@ -41,6 +41,11 @@ fn logged_full_collections(records: &[u8]) -> Option<u32> {
 }
 
 impl JavaHeap {
+    /// Whether a full collection has left no object readable.
+    pub fn is_compacting(&self) -> bool {
+        matches!(self.motion, Motion::Lost(_)) && self.collector != Collector::Z
+    }
+
     pub(super) fn find_motion(&self) -> Result<Motion> {
         let active = self.tables.any_field(&[
             "CollectedHeap::_is_stw_gc_active",

@@ -53,7 +53,8 @@ pub struct Core {
 }
 
 impl Core {
-    pub(crate) fn open(path: &Path) -> Result<Self, String> {
+    /// Maps a core, which may be compressed. The error names the cause and the cure.
+    pub fn open(path: &Path) -> Result<Self, String> {
         let file = files::map(path).map_err(|error| error.to_string())?;
         Self::parse(compressed::expand(&file)?.unwrap_or(file))
     }
