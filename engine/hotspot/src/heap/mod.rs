@@ -107,6 +107,7 @@ pub struct JavaHeap {
     chunk: OnceCell<Option<(Class, u64)>>,
     /// Where a `JavaThread` points to its watermark.
     watermark_offset: OnceCell<u64>,
+    newest_epoch: OnceCell<u32>,
     stack_references: OnceCell<StackReferences>,
 }
 
@@ -154,6 +155,7 @@ impl JavaHeap {
             mirror_in_handle: tables.type_of("Klass::_java_mirror") == Some("OopHandle"),
             chunk: OnceCell::new(),
             watermark_offset: OnceCell::new(),
+            newest_epoch: OnceCell::new(),
             stack_references: OnceCell::new(),
             marks: MarkLayout::new(memory, &tables)?,
             tables: tables.clone(),

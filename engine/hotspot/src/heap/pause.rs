@@ -59,8 +59,8 @@ impl JavaHeap {
                     zgc => Ok(zgc.map_or_else(Motion::Lost, |zgc| Motion::Coloured(zgc.into()))),
                 };
             }
-            // Its full collection starts by emptying the collection set.
-            Collector::Shenandoah if self.shenandoah_regions()?.1 => true,
+            // Nothing is forwarded without a collection set, which its full collection starts by emptying.
+            Collector::Shenandoah if self.shenandoah_regions().map_or(true, |it| it.1) => true,
             _ if !paused => return Ok(Motion::Still),
             Collector::Shenandoah => false,
             _ => !self.in_full_collection()?,

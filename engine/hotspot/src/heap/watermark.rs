@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use jweft_classlib::cached;
 use jweft_model::{Context, Error, Heap, Object, Result};
 use jweft_target::Address;
 
@@ -34,8 +35,8 @@ pub struct Watermark {
     epoch: u32,
     done: bool,
     mark: Address,
-    /// The collector's epoch, which Shenandoah keeps out of reach.
-    current: Option<u32>,
+    /// The collector's epoch.
+    current: u32,
 }
 
 impl fmt::Display for Watermark {
@@ -45,12 +46,10 @@ impl fmt::Display for Watermark {
             true => f.write_str("done")?,
             false => write!(f, "not done, at {}", self.mark)?,
         }
-        match self.current {
-            Some(current) if current != self.epoch => {
-                write!(f, "; not started for the collector's epoch {current:#x}")
-            }
-            _ => Ok(()),
+        if self.current != self.epoch {
+            write!(f, "; not started for the collector's epoch {:#x}", self.current)?;
         }
+        Ok(())
     }
 }
 
@@ -65,7 +64,10 @@ impl JavaHeap {
         let read = || {
             let (memory, address) = (self.memory(), self.find_watermark(thread)?);
             let state = memory.u32(address + STATE)?;
-            let current = self.zgc().map(|zgc| zgc.epoch());
+            let current = match self.zgc() {
+                Some(zgc) => zgc.epoch(),
+                None => *cached(&self.newest_epoch, || self.newest_epoch())?,
+            };
             let mark = memory.pointer(address + MARK)?;
             Ok::<_, Error>(Watermark {
                 address,
@@ -78,6 +80,14 @@ impl JavaHeap {
         read()
             .map(Some)
             .reading("the stack watermark of the thread", thread)
+    }
+
+    /// Shenandoah keeps its epoch out of reach. It counts up, and the stack that it has reached last has the highest.
+    fn newest_epoch(&self) -> Result<u32> {
+        let epoch = |thread| Ok::<_, Error>(self.memory().u32(self.find_watermark(thread)? + STATE)? >> 1);
+        let newest = self.java_threads()?.into_iter().flat_map(epoch).max();
+        self.memory().check_cancelled()?;
+        Ok(newest.unwrap_or(0))
     }
 
     fn find_watermark(&self, thread: Address) -> Result<Address> {

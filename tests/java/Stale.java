@@ -1,0 +1,43 @@
+import static java.lang.Thread.State.WAITING;
+
+import java.util.concurrent.locks.LockSupport;
+
+/** Platform threads whose outermost frames refer to one object, far beneath the frames that run. */
+public final class Stale {
+    private static volatile int wakes;
+
+    /** The arguments are the number of threads and their depth. */
+    public static void main(String[] args) {
+        Thread[] threads = new Thread[Integer.parseInt(args[0])];
+        String text = "shared by ".concat(args[0]);
+        for (int i = 0; i < threads.length; i++) {
+            threads[i] = new Thread(() -> hold(text, Integer.parseInt(args[1])), "holder-" + i);
+            threads[i].start();
+            Fixture.await(threads[i], WAITING);
+        }
+        Fixture.on("wake", () -> {
+            int before = wakes;
+            LockSupport.unpark(threads[0]);
+            Fixture.await(() -> wakes > before && threads[0].getState() == WAITING);
+            return "woken";
+        });
+        Churn.offer();
+        Fixture.ready();
+    }
+
+    private static int hold(String outer, int depth) {
+        return descend(depth, new String[] {outer}) + outer.length();
+    }
+
+    private static int descend(int depth, String[] box) {
+        return depth == 0 ? rest(box[0]) : descend(depth - 1, box) + 1;
+    }
+
+    private static int rest(String inner) {
+        while (!inner.isEmpty()) {
+            LockSupport.park();
+            wakes++;
+        }
+        return 0;
+    }
+}

@@ -1,0 +1,88 @@
+"""Frames that a concurrent collector has not fixed yet hold old addresses, which are resolved."""
+
+import struct
+
+import phases
+import pytest
+from matrix import EAGER, GENERATIONAL, ZGC, local
+
+from harness import SHELL, Jvm, named, wait_until
+
+
+def held(jvm, slot):
+    """The word that the frame really holds."""
+    with open(f"/proc/{jvm.pid}/mem", "rb", buffering=0) as memory:
+        memory.seek(int(slot["location"], 16))
+        return hex(struct.unpack("<Q", memory.read(8))[0])
+
+
+def watermarks(jvm):
+    listing = SHELL.run(jvm, "vthreads --json --verbose --platform --name holder").ok()
+    return {it["name"]: it["details"]["watermark"] for it in listing.records("thread")}
+
+
+@pytest.mark.parametrize(
+    ("jdk", "flags"),
+    [
+        pytest.param("21", ZGC, id="21-one-generation"),
+        pytest.param("21", GENERATIONAL, id="21-generational", marks=pytest.mark.full),
+        pytest.param("25", GENERATIONAL, id="25"),
+    ],
+)
+def test_zgc_later_writes_the_address_that_jweft_foretold(jdk, flags):
+    with Jvm(jdk, "Stale", "-Xint", "-XX:-ZProactive", *flags.split(), args=[1, 50]) as jvm:
+        truth = jvm.truth()
+
+        def variable(name):
+            return local(jvm, truth, "holder-0", name)
+
+        def collected():
+            jvm.ask("gc")
+            jvm.settle()
+            return variable("outer").get("stale")
+
+        # The thread sleeps through the relocation, so none of its frames is fixed.
+        wait_until(collected, "the object is moved")
+        assert "not started" in watermarks(jvm)["holder-0"]
+        assert variable("inner")["stale"]
+
+        # On waking it fixes the frames that it runs in, and no more.
+        jvm.ask("wake")
+        jvm.settle()
+        inner, outer = variable("inner"), variable("outer")
+        mark = int(watermarks(jvm)["holder-0"].partition("not done, at ")[2], 16)
+        assert mark < int(outer["location"], 16)
+        assert outer["stale"] and "stale" not in inner
+        assert outer["value"] == inner["value"]
+        assert outer["value"]["text"] == "shared by 1"
+        assert held(jvm, inner) == outer["value"]["address"] != held(jvm, outer)
+        thread = named(truth, "holder-0")["id"]
+        assert "[stale" in SHELL.run(jvm, f"cstack --slots --id {thread}").ok().stdout
+
+        # Taking a stack trace makes the JVM fix the rest.
+        jvm.truth()
+        assert held(jvm, outer) == outer["value"]["address"]
+        assert "stale" not in variable("outer")
+        assert watermarks(jvm)["holder-0"].endswith(", done")
+
+
+@pytest.mark.parametrize("jdk", [pytest.param("21", marks=pytest.mark.full), "25"])
+def test_stacks_that_shenandoah_has_yet_to_reach_lead_to_the_copy(jdk):
+    with Jvm(jdk, "Stale", "-Xint", *EAGER.split(), phases.LOG, args=[16, 1000]) as jvm:
+        truth = jvm.truth()
+
+        def caught():
+            with phases.stopped_in(jvm, "Concurrent thread roots"):
+                marks = watermarks(jvm)
+                done = [name for name, mark in marks.items() if mark.endswith(", done")]
+                behind = [name for name, mark in marks.items() if "not started" in mark]
+                if not (done and behind):
+                    return False
+                fixed, old = (local(jvm, truth, it[0], "outer") for it in (done, behind))
+                assert old["value"] == fixed["value"]
+                assert old["value"]["text"] == "shared by 16"
+                assert held(jvm, fixed) == old["value"]["address"]
+                assert old.get("stale", False) == (held(jvm, old) != held(jvm, fixed))
+                return old.get("stale")
+
+        wait_until(caught, "one stack has been fixed and another has not")
