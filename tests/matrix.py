@@ -19,6 +19,7 @@ from harness import (
     Jvm,
     assert_matches_truth,
     compile_java,
+    frames_of,
     jdk,
     mismatches,
     named,
@@ -46,9 +47,7 @@ def local(target, truth, thread, name):
     """The slot of the variable of this name in one thread's stack."""
     command = f"cstack --json --slots --id {named(truth, thread)['id']}"
     [record] = SHELL.run(target, command).ok().records("thread")
-    [slot] = [
-        it for frame in record["frames"] for it in frame["slots"] if it["name"] == name
-    ]
+    [slot] = [it for frame in record["frames"] for it in frame["slots"] if it["name"] == name]
     return slot
 
 
@@ -81,39 +80,60 @@ def at_rest(jvm, _row):
 
 def in_motion(jvm, row):
     """Live, several times in each phase, then from a core of the last phase."""
-    truth, refused = jvm.truth(), False
-
-    def look(target):
-        result = SHELL.run(target, "vthreads --json --stacks --platform")
-        if row.request == "churn-full" and COMPACTING in result.stderr:
-            assert result.status in (1, 3)
-            assert not [it for it in result.records("thread") if not it["error"]]
-            return True
-        assert result.status in (0, 3), result.stderr
-        started = [thread for thread in truth if thread["frames"]]
-        problems = mismatches(
-            result.records("thread"), [it for it in started if _is_ours(it)]
-        )
-        assert not problems, (problems[:5], result.stderr)
-        slot = local(target, truth, "witness", "text")
-        assert slot.get("value", {}).get("text") == "witness of witness", slot
-        return False
-
-    jvm.ask(row.request)
+    truth = [it for it in jvm.truth() if _stays(it)]
+    jvm.ask("churn")
     for phase in row.phases:
         for _ in range(STOPS):
             with phases.stopped_in(jvm, phase):
-                refused |= look(jvm)
+                compare_in_motion(jvm, truth)
     with phases.stopped_in(jvm, row.phases[-1]):
         core = jvm.gcore(at_rest=False)
     jvm.process.kill()
-    refused |= look(core)
-    return "yes, or refused" if row.request == "churn-full" else "yes"
+    compare_in_motion(core, truth)
+    return "yes"
 
 
-def _is_ours(thread):
-    """A collection wakes the threads that handle references."""
-    return thread["name"] not in ("Reference Handler", "Finalizer")
+def compare_in_motion(target, truth):
+    result = SHELL.run(target, "vthreads --json --stacks --platform")
+    assert result.status in (0, 3), result.stderr
+    problems = mismatches(result.records("thread"), truth)
+    assert not problems, (problems[:5], result.stderr)
+    slot = local(target, truth, "witness", "text")
+    assert slot.get("value", {}).get("text") == "witness of witness", slot
+
+
+def in_full_collection(jvm, _row):
+    """Live, until one stop has been answered. Every thread is right, or its gap is named."""
+    truth = [it for it in jvm.truth() if _stays(it)]
+    jvm.ask("churn-full")
+    for stop in range(40 * STOPS):
+        with phases.stopped_in(jvm, "Pause Full"):
+            if threads_read_while_compacting(jvm, truth) == len(truth) and stop >= STOPS:
+                return "in part"
+    raise AssertionError("no stop was answered in full")
+
+
+def threads_read_while_compacting(target, truth):
+    """How many threads were read whole. Anything else that is said of one must be right too."""
+    result = SHELL.run(target, "vthreads --json --stacks --platform")
+    records = {it["id"]: it for it in result.records("thread")}
+    whole = [it for it in truth if it["id"] in records and not records[it["id"]]["error"]]
+    problems = mismatches(result.records("thread"), whole)
+    assert not problems, (problems[:5], result.stderr)
+    for thread in truth:
+        if record := records.get(thread["id"]):
+            frames = frames_of(record)
+            assert frames == frames_of(thread)[: len(frames)], record
+            assert record["name"] in (thread["name"], "", None), record
+    if len(whole) < len(truth):
+        assert result.status in (1, 3) and COMPACTING in result.stderr, result.stderr
+    return len(whole)
+
+
+def _stays(thread):
+    """Whether a thread has a stack that collections leave alone. They wake those that handle references."""
+    woken = thread["name"] in ("Reference Handler", "Finalizer")
+    return thread["steady"] and thread["frames"] and not woken
 
 
 def _jar(home, folder):
@@ -135,16 +155,12 @@ def _archive(write, *read):
 
 def _stripped(home, folder):
     copy = folder / "jdk"
-    shutil.copytree(
-        home.home, copy, copy_function=lambda real, link: Path(link).symlink_to(real)
-    )
+    shutil.copytree(home.home, copy, copy_function=lambda real, link: Path(link).symlink_to(real))
     # The launcher and the VM find the JDK from their own real paths.
     for name in ("bin/java", "lib/libjli.so", "lib/server/libjvm.so"):
         (copy / name).unlink()
         shutil.copy(home.home / name, copy / name)
-    subprocess.run(
-        [require("strip"), "--strip-all", copy / "lib/server/libjvm.so"], check=True
-    )
+    subprocess.run([require("strip"), "--strip-all", copy / "lib/server/libjvm.so"], check=True)
     return replace(home, home=copy), []
 
 
@@ -160,7 +176,7 @@ class Row:
     prints: str = ""
     prepare: Callable | None = None
     phases: tuple = ()
-    request: str = "churn"
+    check: Callable | None = None
 
     def run(self, name):
         """The text of one cell. It raises an error where jweft and the JVM disagree."""
@@ -171,7 +187,7 @@ class Row:
             flags += self.flags.split() + ([phases.LOG] if self.phases else [])
             with Jvm.shapes(home, *flags) as jvm:
                 assert re.search(self.prints, "".join(jvm.output)), jvm.output
-                return (in_motion if self.phases else at_rest)(jvm, self)
+                return (self.check or (in_motion if self.phases else at_rest))(jvm, self)
 
 
 G1, SERIAL, PARALLEL = "-XX:+UseG1GC", "-XX:+UseSerialGC", "-XX:+UseParallelGC"
@@ -181,6 +197,7 @@ GENERATIONAL = f"{ZGC} -XX:+IgnoreUnrecognizedVMOptions -XX:+ZGenerational"
 SHENANDOAH = "-XX:+UseShenandoahGC"
 EAGER = f"{DIAGNOSTIC} {SHENANDOAH} -XX:ShenandoahGCHeuristics=aggressive"
 YOUNG = "-Xms64m -Xmn40m -XX:SurvivorRatio=1 -XX:+NeverTenure"
+SLIDING = "-XX:MarkSweepDeadRatio=0"
 COMPACT = "-XX:+UseCompactObjectHeaders"
 COOPS = "-Xlog:gc+heap+coops=debug"
 
@@ -191,7 +208,7 @@ EVACUATION = (
     "Concurrent evacuation",
     "Concurrent update references",
 )
-FULL = {"phases": ("Pause Full",), "request": "churn-full"}
+FULL = {"phases": ("Pause Full",), "check": in_full_collection}
 
 TABLES = {
     "Collector": [
@@ -212,8 +229,8 @@ TABLES = {
         Row("zgc-moving", "ZGC, one generation: marking, relocation", "21", ZGC, phases=RELOCATION),
         Row("zgc-gen-moving", "ZGC, generational: marking, relocation", "21 25", GENERATIONAL, usual="25", phases=RELOCATION),
         Row("shenandoah-moving", "Shenandoah: marking, evacuation, updating", "21 25", EAGER, phases=EVACUATION),
-        Row("g1-full", "G1: a full collection", "21 25", G1, **FULL),
-        Row("serial-full", "Serial: a full collection", "21 25", SERIAL, usual="25", **FULL),
+        Row("g1-full", "G1: a full collection", "21 25", f"{G1} {SLIDING}", **FULL),
+        Row("serial-full", "Serial: a full collection", "21 25", f"{SERIAL} {SLIDING}", usual="25", **FULL),
         Row("parallel-full", "Parallel: a full collection", "21 25", PARALLEL, **FULL),
         Row("shenandoah-full", "Shenandoah: a full collection", "21 25", f"{SHENANDOAH} -XX:-ExplicitGCInvokesConcurrent", **FULL),
     ],
@@ -224,6 +241,7 @@ TABLES = {
         Row("based", "31 GiB heap: based pointers", "21 25", f"{PARALLEL} -Xmx31g -Xms32m {COOPS}", usual="21", prints="Non-zero"),
         Row("aligned", "40 GiB heap, `-XX:ObjectAlignmentInBytes=16`", "21 25", f"{SERIAL} -Xmx40g -Xms32m -XX:ObjectAlignmentInBytes=16 {COOPS}", prints="Oop shift amount: 4"),
         Row("huge", "40 GiB heap: full-width pointers", "21 25", f"{G1} -Xmx40g -Xms64m"),
+        Row("huge-zgc", "256 GiB heap under ZGC", "21 25", f"{ZGC} -Xmx256g -Xms64m"),
         Row("compact", "`-XX:+UseCompactObjectHeaders`", "25 temurin25", COMPACT, usual="25"),
         Row("compact-young", "The same, stopped in a young collection", "25", f"{COMPACT} {G1} {YOUNG}", phases=PAUSE),
         Row("no-archive", "`-Xshare:off`", "21 25", "-Xshare:off"),
@@ -255,18 +273,12 @@ def _cell(row, name):
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/matrix", description=__doc__)
-    parser.add_argument(
-        "rows", nargs="*", metavar="ROW", help=" ".join(row.key for row in ROWS)
-    )
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=" ".join(row.key for row in ROWS))
     wanted, failed = parser.parse_args().rows, False
     if unknown := set(wanted) - {row.key for row in ROWS}:
-        parser.error(
-            f"no row is called {', '.join(sorted(unknown))}; --help lists them"
-        )
+        parser.error(f"no row is called {', '.join(sorted(unknown))}; --help lists them")
     for heading, rows in TABLES.items():
-        names = [
-            name for name in COLUMNS if any(name in row.jdks.split() for row in rows)
-        ]
+        names = [name for name in COLUMNS if any(name in row.jdks.split() for row in rows)]
         if rows := [row for row in rows if row.key in wanted or not wanted]:
             print(f"| {heading} |", *(f"{COLUMNS[name]} |" for name in names))
             print("|---" * (len(names) + 1) + "|")

@@ -8,6 +8,9 @@ from matrix import EAGER, GENERATIONAL, ZGC, local
 
 from harness import SHELL, Jvm, named, wait_until
 
+# With so much room, ZGC collects only when it is asked to.
+IDLE = ["-Xmx1g", "-XX:-ZProactive"]
+
 
 def held(jvm, slot):
     """The word that the frame really holds."""
@@ -30,21 +33,18 @@ def watermarks(jvm):
     ],
 )
 def test_zgc_later_writes_the_address_that_jweft_foretold(jdk, flags):
-    with Jvm(jdk, "Stale", "-Xint", "-XX:-ZProactive", *flags.split(), args=[1, 50]) as jvm:
+    with Jvm(jdk, "Stale", "-Xint", *IDLE, *flags.split(), args=[1, 50]) as jvm:
         truth = jvm.truth()
 
         def variable(name):
             return local(jvm, truth, "holder-0", name)
 
-        def collected():
+        def sleeps_through_a_move():
             jvm.ask("gc")
             jvm.settle()
-            return variable("outer").get("stale")
+            return "not started" in watermarks(jvm)["holder-0"] and variable("inner").get("stale")
 
-        # The thread sleeps through the relocation, so none of its frames is fixed.
-        wait_until(collected, "the object is moved")
-        assert "not started" in watermarks(jvm)["holder-0"]
-        assert variable("inner")["stale"]
+        wait_until(sleeps_through_a_move, "the object has moved, and no frame has been fixed")
 
         # On waking it fixes the frames that it runs in, and no more.
         jvm.ask("wake")

@@ -40,6 +40,7 @@ public final class Shapes {
     public static void main(String[] args) throws Exception {
         // More carriers than the threads below pin, however few processors there are.
         System.setProperty("jdk.virtualThreadScheduler.parallelism", "8");
+        Churn.offer();
         chunkChain();
         waiting();
         sockets();
@@ -55,7 +56,6 @@ public final class Shapes {
         pinned();
         Thread.ofPlatform().name("platform-sleeping").start(Fixture.unchecked(() -> Thread.sleep(AGES)));
         Thread.ofPlatform().name("platform-compiled").start(() -> Hot.optimised(Fixture::parkForever, 1));
-        Churn.offer();
         Fixture.ready();
     }
 

@@ -27,11 +27,15 @@ pub const MARK_VALUES: [(&str, u64); 4] = [
     ("marked_value", MARKED),
 ];
 
+/// Since JDK 24, a full collection writes a destination above the lock bits, in words from the start of the heap.
+/// Each is checked to lie in the heap.
+pub const DESTINATION_SHIFT: u32 = 2;
+
 /// `CollectedHeap::_gc_heap_log`. It is believed only if it leads to the log's text.
 pub const HEAP_LOG: u64 = 8;
 /// Words of the log in which the pointer to its records is sought.
 pub const HEAP_LOG_WORDS: u64 = 40;
-/// The bytes of one record of that log, at least.
+/// The bytes of one record of that log, at most.
 pub const HEAP_LOG_RECORD: usize = 1056;
 /// `CollectedHeap::_total_full_collections`, from `_total_collections`. Checked not to exceed that.
 pub const FULL_COLLECTIONS: u64 = 4;

@@ -31,7 +31,7 @@ impl JavaHeap {
         let is_object = |object: &Object| self.class_of(*object).is_ok();
         let address = match &self.motion {
             Motion::Lost(why) => return Err(why.clone()),
-            Motion::Still => given,
+            Motion::Still | Motion::Sliding(_) => given,
             _ => self
                 .resolve(given.0)
                 .ok()

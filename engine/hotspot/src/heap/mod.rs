@@ -1,6 +1,7 @@
 //! [`Heap`] for HotSpot: references, object headers and sizes.
 
 mod collector;
+mod compaction;
 pub mod constants;
 mod header;
 mod locate;
@@ -77,6 +78,8 @@ enum Motion {
     Still,
     /// An object may have been copied, and then its mark word says where to.
     Copying,
+    /// A reference may already hold the address to which its object has yet to move.
+    Sliding(compaction::Plan),
     /// A reference's colour says whether to look its object up in a table.
     Coloured(Box<Zgc>),
     /// References can't be followed, for this reason.
@@ -241,6 +244,7 @@ impl JavaHeap {
                     Object::at(Address(mark & !LOCK_BITS)).filter(|_| mark & 0b111 == MARKED);
                 Ok(copy.or(Some(object)))
             }
+            Motion::Sliding(plan) => plan.resolve(object).map(Some),
             Motion::Coloured(zgc) => Ok(Object::at(zgc.resolve(self.memory(), raw, None)?)),
             Motion::Lost(why) => Err(why.clone()),
         }

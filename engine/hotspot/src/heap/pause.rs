@@ -1,28 +1,19 @@
 //! What a collector that stops the world was doing when the target was stopped.
 //!
 //! A young collection copies objects and leaves their new addresses behind, so every reference can be followed. A
-//! full one marks, then plans, then rewrites references and slides objects: from the plan on, nothing can be trusted.
+//! full one reuses the same header bits for where objects will go, so the two must be told apart.
 
-use jweft_model::{Error, Heap, Result};
+use jweft_model::{Heap, Result};
 
 use super::collector::Collector;
-use super::constants::{
-    FULL_COLLECTIONS, HEAP_LOG, HEAP_LOG_RECORD, HEAP_LOG_WORDS, LOCK_BITS, MARKED,
-};
+use super::constants::{FULL_COLLECTIONS, HEAP_LOG, HEAP_LOG_RECORD, HEAP_LOG_WORDS};
 use super::zgc::Zgc;
-use super::{Header, JavaHeap, Motion};
-
-fn compacting() -> Error {
-    Error::unsupported(
-        "the JVM was stopped while a full collection was compacting the heap, so no object can be read; \
-         stop it again, or take another core",
-    )
-}
+use super::{JavaHeap, Motion};
 
 /// The count of full collections at the end of the last collection, from the VM's log for crash reports.
 /// `None` if `records` is not that log.
 fn logged_full_collections(records: &[u8]) -> Option<u32> {
-    let text = String::from_utf8_lossy(records);
+    let text = String::from_utf8_lossy(records).to_ascii_lowercase();
     let counts = |rest: &str| {
         let (all, rest) = rest.split_once(" (full ")?;
         Some((
@@ -31,13 +22,13 @@ fn logged_full_collections(records: &[u8]) -> Option<u32> {
         ))
     };
     let after = text
-        .split("after GC invocations=")
+        .split("after gc invocations=")
         .skip(1)
         .filter_map(counts)
         .max();
     after
         .map(|(_, full)| full)
-        .or(text.contains("before GC invocations=").then_some(0))
+        .or(text.contains("before gc invocations=").then_some(0))
 }
 
 impl JavaHeap {
@@ -65,13 +56,11 @@ impl JavaHeap {
             Collector::Shenandoah => false,
             _ => !self.in_full_collection()?,
         };
-        Ok(if copying {
-            Motion::Copying
-        } else if self.nothing_is_planned()? {
-            Motion::Still
+        if copying {
+            Ok(Motion::Copying)
         } else {
-            Motion::Lost(compacting())
-        })
+            self.compaction()
+        }
     }
 
     /// The VM counts a full collection as it begins, and logs the count as it ends. Without the log, assume the worst.
@@ -108,30 +97,6 @@ impl JavaHeap {
         memory.check_cancelled()?;
         Ok(true)
     }
-
-    /// Whether a full collection is still marking, or is over: the heap parses, and no object has a destination.
-    fn nothing_is_planned(&self) -> Result<bool> {
-        // Before JDK 23 the parallel collector keeps its plan in tables of its own, and objects show no sign of it.
-        let plans_in_headers = match self.collector {
-            Collector::Parallel => self.tables.find_flag("UseCompactObjectHeaders").is_some(),
-            collector => collector != Collector::Cms,
-        };
-        if !plans_in_headers {
-            return Ok(false);
-        }
-        let destination = match self.header {
-            Header::Compact(_, shift) => (1 << shift) - 1,
-            _ => u64::MAX,
-        } & !0b111;
-        let walked = self.walk_strictly(&mut |object, _| match self.mark(object)? {
-            mark if mark & LOCK_BITS == MARKED && mark & destination != 0 => Err(compacting()),
-            _ => Ok(()),
-        });
-        match walked {
-            Err(error) if error.is_cancelled() => Err(error),
-            walked => Ok(walked.is_ok()),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -140,7 +105,7 @@ mod tests {
 
     #[test]
     fn the_latest_finished_collection_gives_the_count_wherever_it_lies_in_the_ring() {
-        let ring = b"{Heap after GC invocations=12 (full 3):\0\xff{Heap before GC invocations=12 (full 4):\0\
+        let ring = b"{heap After GC invocations=12 (full 3):\0\xff{Heap before GC invocations=12 (full 4):\0\
                      {Heap after GC invocations=9 (full 2):\0";
         assert_eq!(logged_full_collections(ring), Some(3));
         assert_eq!(

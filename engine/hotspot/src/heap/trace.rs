@@ -2,7 +2,7 @@
 //!
 //! A concurrent collector's heap can't be walked from one object to the next: it has holes with stale objects in
 //! them, and dead objects whose references and classes are gone. Only what is reachable is sound. The same holds
-//! while a collector that stops the world is copying.
+//! while a collector that stops the world is copying or compacting.
 
 use std::rc::Rc;
 

@@ -47,7 +47,11 @@ impl fmt::Display for Watermark {
             false => write!(f, "not done, at {}", self.mark)?,
         }
         if self.current != self.epoch {
-            write!(f, "; not started for the collector's epoch {:#x}", self.current)?;
+            write!(
+                f,
+                "; not started for the collector's epoch {:#x}",
+                self.current
+            )?;
         }
         Ok(())
     }
@@ -84,7 +88,8 @@ impl JavaHeap {
 
     /// Shenandoah keeps its epoch out of reach. It counts up, and the stack that it has reached last has the highest.
     fn newest_epoch(&self) -> Result<u32> {
-        let epoch = |thread| Ok::<_, Error>(self.memory().u32(self.find_watermark(thread)? + STATE)? >> 1);
+        let epoch =
+            |thread| Ok::<_, Error>(self.memory().u32(self.find_watermark(thread)? + STATE)? >> 1);
         let newest = self.java_threads()?.into_iter().flat_map(epoch).max();
         self.memory().check_cancelled()?;
         Ok(newest.unwrap_or(0))
