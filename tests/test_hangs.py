@@ -4,6 +4,7 @@ import contextlib
 import functools
 
 import pytest
+from planting import peek, planted, replaced
 
 from harness import GDB, LLDB, SHELL, Jvm, named, wait_until
 
@@ -330,3 +331,62 @@ def test_odd_names_stay_text():
         assert not [line for line in text.splitlines() if line.startswith(("lines", '"<b>'))]
     assert r'"two\nlines\u202e"' in texts[0]
     assert r'(Hangs$Renamed\u001bc\n"<b>xyz)' in texts[0]
+
+
+def field(core, address, name):
+    """A field's value: a number, or an object's address."""
+    [record] = SHELL.run(core, f"jobject --json {address}").ok().records("object")
+    value = named(record["fields"], name)["value"]
+    return value["address"] if isinstance(value, dict) else value
+
+
+@pytest.fixture(scope="module")
+def assorted_core():
+    with Jvm("25", "Hangs", args=["assorted"]) as jvm:
+        yield jvm.kernel_core()
+
+
+@pytest.mark.parametrize(
+    ("link", "warning"),
+    [
+        ("tail", "its links form a cycle"),
+        ("null", "its links end before its head"),
+        ("lock", "it is a java.util.concurrent.locks.ReentrantLock$NonfairSync"),
+        ("nowhere", "0x1238"),
+    ],
+)
+def test_a_corrupt_queue_gives_a_warning_and_every_finding(assorted_core, link, warning):
+    core = assorted_core
+    [lock] = [
+        lock
+        for lock in SHELL.run(core, "vthreads locks --json").ok().records("lock")
+        if lock["owners"] == ids(core.truth(), "locks-virtual")
+    ]
+    tail = field(core, lock["address"], "tail")
+    node = field(core, tail, "prev")
+    wrong = {"tail": tail, "null": "0", "lock": lock["address"], "nowhere": "0x1238"}[link]
+    # The heap lies below 4 GiB, so a compressed reference is the address itself.
+    with replaced(core, node, "<I", int(field(core, node, "prev"), 16), int(wrong, 16)):
+        verdict, locks = SHELL.session(core, ["vthreads why --json", "vthreads locks --json"])
+    for result in (verdict, locks):
+        assert result.status == 3
+        assert "the order of a lock's waiters is unknown" in result.stderr
+        assert warning in result.stderr
+    assert_findings(verdict, core.truth(), SCENARIOS["assorted"][1])
+    assert {**lock, "next": None, "waiters": sorted(lock["waiters"])} in locks.records("lock")
+
+
+def test_a_cycle_in_the_list_of_monitors_gives_a_warning_and_the_finding():
+    monitor_in_waiter, next_in_monitor = 32, 128  # As in JDK 25.
+    with contextlib.ExitStack() as cleanup:
+        jvm = Jvm("25", "Hangs", "-XX:+UseCompactObjectHeaders", args=["monitorDeadlock"])
+        core = cleanup.enter_context(jvm).kernel_core()
+        for thread in SHELL.run(core, "vthreads --json --name left|right").ok().records("thread"):
+            waiter = field(core, thread["vthread"], "objectWaiter")
+            monitor = peek(core, waiter + monitor_in_waiter, 8)
+            link = int.from_bytes(monitor, "little") + next_in_monitor
+            cleanup.enter_context(planted(core, link, 8, lambda _, itself=monitor: itself))
+        result = SHELL.run(core, "vthreads why --json")
+    assert result.status == 3
+    assert "the list of monitors has a cycle" in result.stderr
+    assert_findings(result, core.truth(), SCENARIOS["monitorDeadlock"][1])
