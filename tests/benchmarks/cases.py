@@ -1,0 +1,146 @@
+"""Each case sets up a JVM, and measures jweft and a peer on that one process or its core."""
+
+import itertools
+import statistics
+import subprocess
+from collections.abc import Callable
+
+import jdmpview
+
+from harness import GDB, LLDB, SHELL, Core, Jvm
+
+from .measure import STOPPED, Report, Trial, command, peak_own_memory, shell, stat, words_for
+
+GROUP = "vthreads --group"
+MILLION = 1_000_000
+
+
+def crowd(kind: str, count: int, ballast_mib: int = 0, jdk: str = "25") -> Jvm:
+    """Crowd.java at rest, with a heap in which it fits with room to spare."""
+    heap_mib = 256 + count * 3 // 1024 + ballast_mib * 5 // 4
+    flags = jdmpview.SYSTEM_DUMP if jdk == "openj9" else ["-XX:+UseG1GC", "-Xss256k"]
+    jvm = Jvm(jdk, "Crowd", f"-Xmx{heap_mib}m", *flags, args=[kind, count, ballast_mib])
+    jvm.settle()
+    return jvm
+
+
+def core_of(jvm: Jvm) -> Core:
+    """A kernel core that is on disk and in the page cache, so that no trial pays for either."""
+    core = jvm.kernel_core(at_rest=False)
+    subprocess.run(["sync", core.path], check=True)
+    shell(core, GROUP)()
+    return core
+
+
+def million(report: Report) -> None:
+    with crowd("virtual", MILLION) as jvm:
+        used, dump = int(jvm.ask("used")), jvm.directory / "dump.json"
+        export = f"vthreads export --format json --output {dump}"
+        jcmd = command(jvm.jdk.tool("jcmd"), jvm.pid, "Thread.dump_to_file", "-format=json", dump)
+
+        def afresh(trial: Trial) -> Trial:
+            return lambda: (dump.unlink(missing_ok=True), trial())[1]
+
+        def pause(line: str) -> Trial:
+            return lambda: stat(SHELL.run(jvm, f"{line} --stats").ok().stderr, STOPPED)
+
+        # jcmd goes last, since its garbage makes the heap another one.
+        exports, pauses, live, group_pauses = report.sample(
+            afresh(shell(jvm, export)), afresh(pause(export)), shell(jvm, GROUP), pause(GROUP)
+        )
+        snapshot = jvm.gcore(at_rest=False)
+        [theirs] = report.sample(afresh(jcmd))
+        dump.unlink()
+        report.faster(
+            "1,000,000 threads, live: `export --format json`", exports, "`jcmd`", theirs, 10
+        )
+        report.alone("The target's pause in that", pauses)
+        report.alone(f"The same, live: `{GROUP}`", live)
+        report.alone("The target's pause in that", group_pauses)
+        jvm.process.kill()
+        subprocess.run(["sync", snapshot.path], check=True)
+        from_core(report, snapshot, used, theirs)
+
+
+def from_core(report: Report, core: Core, used: int, jcmd: list[float]) -> None:
+    plain_read = command("dd", f"if={core.path}", "of=/dev/null", "bs=1M", f"count={used >> 20}")
+    plain_read()
+    shell(core, GROUP)()
+    ours, read = report.sample(shell(core, GROUP), plain_read)
+    report.faster(f"The same, from a core: `{GROUP}`", ours, "that `jcmd`", jcmd, 50)
+    report.within("The same", ours, f"one read of {used >> 20} MiB", read, 3)
+
+    first = SHELL.run(core, "vthreads --limit 1 --json").ok().records("thread")[0]["vthread"]
+    [alone] = report.sample(shell(core, f"cstack {first}"))
+    report.under("`cstack ADDR` in the shell, with its start", alone, 0.05)
+    lines = [f"{line} --stats" for line in (GROUP, f"cstack {first}", "vthreads")]
+    for debugger in (GDB, LLDB):
+        sessions = [debugger.session(core, lines) for _ in range(report.runs)]
+        group, cstack, again = (
+            [stat(result.stderr, "total") for result in results]
+            for results in zip(*sessions, strict=True)
+        )
+        report.within(f"`{GROUP}` in {debugger.name}", group, "the shell", ours, 2)
+        report.under("Then `cstack ADDR`", cstack, 0.05)
+        report.under("Then `vthreads`", again, 0.05)
+
+
+def hundred_thousand(report: Report) -> None:
+    with crowd("waiters", 100_000) as jvm:
+        core = core_of(jvm)
+        group, why = report.sample(shell(core, GROUP), shell(core, "vthreads why"))
+        [in_gdb] = report.sample(lambda: stat(GDB.run(core, f"{GROUP} --stats").stderr, "total"))
+    report.under(f"100,000 waiters for a lock: `{GROUP}`", group, 2)
+    report.under("The same in gdb", in_gdb, 2)
+    report.within("The same: `vthreads why`", why, f"`{GROUP}`", group, 2)
+
+
+def platform(report: Report) -> None:
+    with crowd("platform", 2000, jdk="temurin25") as jvm:
+        core, tool = core_of(jvm), jvm.jdk.tool
+        jhsdb = command(tool("jhsdb"), "jstack", "--exe", tool("java"), "--core", core.path)
+        ours, theirs = report.sample(shell(core, "vthreads --platform --all --stacks"), jhsdb)
+    report.faster("2,000 platform threads, from a core", ours, "`jhsdb jstack`", theirs, 30)
+
+
+def openj9(report: Report) -> None:
+    with crowd("virtual", 10_000, jdk="openj9") as jvm:
+        core = jdmpview.system_dump(jvm)
+        lines = SHELL.run(core, "vthreads --all --format ddr").ok().stdout.splitlines()
+        stacks = [" ".join(it.split()[:2]) for it in lines if it.startswith("!continuationstack")]
+        assert len(stacks) == 10_000
+        script = jvm.directory / "commands"
+        script.write_text("\n".join(["!vthreads", *stacks, "quit", ""]))
+        peer = command(jvm.jdk.tool("jdmpview"), "-core", core.path, "-cmdfile", script)
+        ours, theirs = report.sample(shell(core, "vthreads --all --stacks"), peer)
+    report.faster("10,000 threads on OpenJ9, all stacks", ours, "`jdmpview`", theirs, 50)
+
+
+def large_heap(report: Report) -> None:
+    with crowd("virtual", 1000, 8192) as large, crowd("virtual", 1000) as small:
+        ours, theirs = report.sample(shell(large, GROUP), shell(small, GROUP))
+    report.within("1,000 threads beside 8 GiB of other objects, live", ours, "without", theirs, 2)
+
+
+def growth(report: Report) -> None:
+    measured = []
+    for count in (100_000, MILLION, 5 * MILLION):
+        with crowd("virtual", count) as jvm:
+            core = core_of(jvm)
+            [times] = report.sample(shell(core, GROUP))
+            export = "vthreads export --format json --output /dev/null"
+            peaks = [peak_own_memory(words_for(core, line)) / count for line in (GROUP, export)]
+        measured.append((count, times))
+        ours = f"{statistics.median(times) / count * 1e9:.0f} ns a thread"
+        memory = f"{peaks[0]:.0f} bytes a thread; {peaks[1]:.0f} for the export"
+        work = f"{count:,} threads, from a core: `{GROUP}`"
+        report.row(work, ours, memory, "", "under 200 bytes", max(peaks) < 200)
+    for (few, before), (many, after) in itertools.pairwise(measured):
+        scaled = [it * many / few for it in before]
+        report.within(f"{many:,} threads", after, f"{many // few} times {few:,}", scaled, 1.25)
+
+
+CASES: dict[str, Callable[[Report], None]] = {
+    case.__name__.replace("_", "-"): case
+    for case in (million, hundred_thousand, platform, openj9, large_heap, growth)
+}
