@@ -14,9 +14,7 @@ LOG = "-Xlog:gc,gc+start,gc+phases,gc+phases+start=debug:file=gc.log:tags:fileco
 
 def _is_stopped(jvm):
     try:
-        stats = [
-            path.read_bytes() for path in Path(f"/proc/{jvm.pid}/task").glob("*/stat")
-        ]
+        stats = [path.read_bytes() for path in Path(f"/proc/{jvm.pid}/task").glob("*/stat")]
     except (FileNotFoundError, ProcessLookupError):
         return False
     return all(stat.rpartition(b") ")[2].startswith(b"T") for stat in stats)
@@ -36,12 +34,16 @@ def _is_in(jvm, phase):
 def stopped_in(jvm, phase, instants=random.Random(1)):  # noqa: B008
     """Holds a JVM that was started with LOG in the phase whose name matches a regular expression."""
 
+    log = jvm.directory / "gc.log"
+    before = log.stat().st_size
+
     def catch():
         jvm.process.send_signal(signal.SIGCONT)
         time.sleep(instants.uniform(0, 0.005))
         jvm.process.send_signal(signal.SIGSTOP)
         wait_until(lambda: _is_stopped(jvm), "the JVM stops")
-        return _is_in(jvm, phase)
+        # On a busy machine the JVM may not have run at all since it was last held.
+        return log.stat().st_size > before and _is_in(jvm, phase)
 
     wait_until(catch, f"the JVM is caught in {phase!r}")
     try:

@@ -1,6 +1,6 @@
 //! Finding every virtual thread.
 
-use jweft_model::{Heap, Object, Reach, Result, Severity};
+use jweft_model::{Heap, Object, Reach, Result, Severity, State};
 
 use crate::Library;
 
@@ -40,9 +40,9 @@ impl Library {
             found.append(&mut container.threads);
         }
 
-        let mut scan = || {
+        let mut scan = |wanted: &dyn Fn(Object) -> Result<bool>| {
             let scanned = heap.objects(&mut |object, class| {
-                if layout.is_virtual(class) {
+                if layout.is_virtual(class) && wanted(object)? {
                     found.push(object);
                 }
                 Ok(())
@@ -50,11 +50,15 @@ impl Library {
             warnings.survive("the heap was not scanned for virtual threads", scanned)
         };
         if !complete || reach == Reach::Heap {
-            scan()?;
+            scan(&|_| Ok(true))?;
         } else if heap.used_bytes().is_ok_and(|used| used <= SMALL_HEAP) {
-            // Every live thread is known already, so what this scan misses doesn't make the answer partial.
+            // Every live thread is known already. Any other that looks alive is garbage, and what this scan misses
+            // doesn't make the answer partial.
             let earlier = warnings.take();
-            let scanned = scan();
+            let scanned = scan(&|object| {
+                let state = self.thread(heap, object)?.state;
+                Ok(matches!(state, Some(State::New | State::Terminated)))
+            });
             let missed = warnings
                 .take()
                 .into_iter()

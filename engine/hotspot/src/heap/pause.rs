@@ -32,9 +32,10 @@ fn logged_full_collections(records: &[u8]) -> Option<u32> {
 }
 
 impl JavaHeap {
-    /// Whether a full collection has left no object readable.
+    /// Whether a full collection has left some objects unreadable, or all.
     pub fn is_compacting(&self) -> bool {
-        matches!(self.motion, Motion::Lost(_)) && self.collector != Collector::Z
+        matches!(self.motion, Motion::Lost(_) | Motion::Sliding(_))
+            && self.collector != Collector::Z
     }
 
     pub(super) fn find_motion(&self) -> Result<Motion> {

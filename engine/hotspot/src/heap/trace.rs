@@ -11,6 +11,7 @@ use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
 use super::collector::Collector;
+use super::constants::{LOCK_BITS, MARKED};
 use super::{JavaHeap, Motion};
 
 /// Visits the references in one stack chunk's frames or, given none, in every OS stack.
@@ -114,6 +115,10 @@ impl JavaHeap {
             let Some(((class, shape), size)) = found.survive(header)? else {
                 continue;
             };
+            // A guess at an untyped slot may lead to a copy that was left behind, and on to all that it referred to.
+            if self.collector == Collector::Shenandoah && self.mark(object)? & LOCK_BITS == MARKED {
+                continue;
+            }
             (count, done) = (count + 1, done.saturating_add(size));
             if count % 4096 == 0 {
                 self.memory().check_cancelled()?;
