@@ -125,3 +125,13 @@ def test_a_native_method_shows_its_own_jni_references(jdk):
         }
     assert texts["lower"] == ["kept", "pushed"]
     assert texts["upper"] == sorted(f"number {n}" for n in range(100))
+
+
+def test_a_carrier_does_not_show_the_arguments_that_it_mounted_with():
+    """The collector never updates those, so after a collection they may point at anything."""
+    with locals_jvm("21", "interpreter") as jvm:
+        carrier = named(SHELL.run(jvm, "vthreads --json").records("thread"), "guarded")["carrier"]
+        [thread] = SHELL.run(jvm, f"cstack --slots --json --id {carrier['id']}").ok().records()
+    run = thread["frames"][0]
+    assert (run["class"], run["method"]) == ("jdk.internal.vm.Continuation", "run")
+    assert of_kind(run, "local") and not of_kind(run, "operand")

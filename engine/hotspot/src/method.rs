@@ -43,7 +43,7 @@ pub struct MethodInfo {
     pub max_locals: u32,
     /// The local variable slots that its receiver and arguments take.
     pub parameter_slots: u32,
-    hidden: bool,
+    pub hidden: bool,
     constants: Address,
     /// The end of the `ConstMethod`, from which the optional tables are laid out backwards.
     end: Address,

@@ -4,12 +4,16 @@ use jweft_model::{Error, Heap, Location, Result, Slot, SlotKind, Value};
 use jweft_target::Address;
 
 use super::{Declared, Reader};
-use crate::code::SiteKind;
+
 use crate::constants::WORD;
 use crate::frames::slot;
+use crate::method::CONTINUATION;
 
 /// A class file allows no deeper operand stack, and no method holds as many monitors.
 const MAX_SLOTS: u64 = 1 << 16;
+
+/// `Continuation.enterSpecial` takes the continuation and two flags, and has no frame among its caller's callees.
+const ENTER_SPECIAL_ARGUMENTS: u32 = 3;
 
 impl Reader<'_> {
     fn fixed_pointer(&self, words: i64) -> Result<Address> {
@@ -70,19 +74,23 @@ impl Reader<'_> {
         if self.scope.method.is_native || !self.frame.site.exact {
             return Ok(Vec::new());
         }
-        let callee = self.callees.last().filter(|callee| {
-            matches!(callee.site.kind, SiteKind::Interpreted | SiteKind::Compiled)
-        });
-        let top = match (
-            last_sp.non_null(),
-            callee.and_then(|callee| callee.site.scopes.last()),
-        ) {
-            (Some(last_sp), Some(callee)) => {
-                last_sp + u64::from(callee.method.parameter_slots) * WORD
+        let names = self.vm.interned().method(self.scope.method.id);
+        let arguments = match self
+            .callees
+            .last()
+            .and_then(|callee| callee.site.scopes.last())
+        {
+            // The JDK's adapters hold nothing else, and their linker drops one argument on the way to the callee.
+            _ if self.scope.method.hidden && names.class.starts_with("java.lang.invoke.") => {
+                return Ok(Vec::new());
             }
-            (Some(last_sp), None) => last_sp,
-            (None, _) => self.frame.at.sp,
+            Some(callee) => callee.method.parameter_slots,
+            _ if (&*names.class, &*names.name) == (CONTINUATION, "run") => ENTER_SPECIAL_ARGUMENTS,
+            _ => 0,
         };
+        let top = last_sp.non_null().map_or(self.frame.at.sp, |last_sp| {
+            last_sp + u64::from(arguments) * WORD
+        });
         let (base, _) = self.monitor_block()?;
         let count = (base.0.saturating_sub(top.0) / WORD).min(MAX_SLOTS);
         (0..count)
