@@ -187,7 +187,7 @@ def test_starvation_names_the_lock_its_taker_and_each_pinned_carrier_with_its_fr
 
     text = SHELL.run(jvm, "vthreads why").ok().stdout
     assert text.startswith("Starvation (proven): every carrier is pinned, waiting for #")
-    for phrase in (lock["address"], '"taker" was woken', "in Hangs.pinWhile(", "Usual cure:"):
+    for phrase in (lock["address"], f"#{lock['next']} was woken", "in Hangs.pinWhile(", "Usual cure:"):
         assert phrase in text
     assert all(named(finding["chain"], name)["carrier"]["name"] in text for name in PINNERS)
 

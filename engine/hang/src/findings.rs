@@ -68,7 +68,7 @@ impl Finding {
 /// What a graph shows.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
-    /// The proven first, and among them those that hold up the most threads.
+    /// The proven first; then those that use up the carriers; then those that hold up the most threads.
     pub findings: Vec<Finding>,
     /// What is worth a second snapshot.
     pub observations: Vec<Observation>,
@@ -123,13 +123,34 @@ pub fn diagnose(graph: &Graph) -> Diagnosis {
         }
     }
     diagnosis.findings = findings.into_values().collect();
-    diagnosis
-        .findings
-        .sort_by_key(|finding| (!finding.proven, Reverse(finding.behind.len()), finding.kind));
+    for finding in &mut diagnosis.findings {
+        let oldest = oldest(graph, &finding.behind);
+        finding.behind.rotate_left(oldest);
+    }
+    diagnosis.findings.sort_by_cached_key(|finding| {
+        let mut resources = finding
+            .resources
+            .iter()
+            .map(|&index| &graph.resources[index]);
+        let stops_all = resources.any(|resource| resource.kind == ResourceKind::Carriers);
+        (
+            !finding.proven,
+            !stops_all,
+            Reverse(finding.behind.len()),
+            graph.thread(finding.threads[0]).id,
+        )
+    });
     diagnosis
         .observations
         .extend(observe(graph, &diagnosis.findings));
     diagnosis
+}
+
+/// The position of the oldest of `threads`. It is told first, so that two snapshots read alike.
+fn oldest(graph: &Graph, threads: &[usize]) -> usize {
+    (0..threads.len())
+        .min_by_key(|&at| graph.thread(threads[at]).id)
+        .unwrap_or(0)
 }
 
 impl Analysis<'_> {
@@ -266,11 +287,11 @@ impl Analysis<'_> {
         }
     }
 
-    /// The threads of the cycle through `cause`. The oldest comes first, so that two snapshots read alike.
+    /// The threads of the cycle through `cause`.
     fn cycle(&self, cause: Node) -> Vec<usize> {
         let mut threads = self.chain([cause].into_iter(), |node| self.causes[node] == Some(cause));
-        let oldest = (0..threads.len()).min_by_key(|&at| self.graph.thread(threads[at]).id);
-        threads.rotate_left(oldest.unwrap_or(0));
+        let oldest = oldest(self.graph, &threads);
+        threads.rotate_left(oldest);
         threads
     }
 

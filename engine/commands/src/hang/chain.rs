@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::words::{self, agree};
 use crate::frames;
 use crate::records::pinning_frame;
-use crate::style::{Count, Quoted};
+use crate::style::{Count, Label, Quoted};
 
 /// Links of one chain, and carriers of one link, that are told before the rest are counted.
 pub const TOLD: usize = 8;
@@ -67,7 +67,7 @@ impl Teller<'_> {
                 out,
                 "  {} {}",
                 words::list(self.graph, &link.threads),
-                self.predicate(link)
+                self.predicate(link.threads[0], link.threads.len())
             )?;
             if let Some(frame) = link.place {
                 writeln!(out, "      at {}", frames::Text(self.stacks, frame))?;
@@ -96,14 +96,31 @@ impl Teller<'_> {
         Ok(())
     }
 
-    /// What the threads of a link do.
-    fn predicate(self, link: &Link) -> String {
-        let (graph, first, count) = (self.graph, link.threads[0], link.threads.len());
+    /// What one thread does and where, in one line.
+    pub fn whereabouts(self, index: usize) -> String {
+        let thread = self.graph.thread(index);
+        let at = words::at(self.stacks, thread);
+        let comma = if at.is_empty() || self.graph.edge(index).is_none() {
+            ""
+        } else {
+            ","
+        };
+        format!(
+            "{} {}{comma}{at}",
+            Label::of(thread),
+            self.predicate(index, 1)
+        )
+    }
+
+    /// What `count` threads do that are like `first`.
+    fn predicate(self, first: usize, count: usize) -> String {
+        let graph = self.graph;
         let is = agree(count, "is", "are");
         let doing = match graph
             .edge(first)
             .map(|edge| (edge, &graph.resources[edge.resource]))
         {
+            None if graph.has_ended(first) => format!("{} ended", agree(count, "has", "have")),
             None => format!("{is} {}", words::state(graph.thread(first))),
             Some((_, resource)) if resource.kind == ResourceKind::Carriers => {
                 format!(
@@ -127,7 +144,7 @@ impl Teller<'_> {
                     .front
                     .filter(|_| edge.shared && resource.read_locked && !resource.front_woken)
                 {
-                    what += &format!("; {} is queued ahead", words::list(graph, &[writer]));
+                    what += &format!("; {} is queued ahead", words::ids(graph, &[writer]));
                 }
                 format!("{}{limit} {purpose} {what}", agree(count, "waits", "wait"))
             }

@@ -7,6 +7,7 @@ use jweft_hang::{Graph, ResourceKind};
 use jweft_model::Stacks;
 use serde::Serialize;
 
+use super::chain::{TOLD, Teller};
 use super::records::ResourceRecord;
 use super::{Limit, words};
 use crate::context::Context;
@@ -59,6 +60,11 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
     }
     cx.resume();
     let out = &mut cx.out;
+    let teller = Teller {
+        graph: &graph,
+        stacks: vm.stacks(),
+        told: TOLD,
+    };
     if locks.is_empty() {
         writeln!(
             out,
@@ -77,7 +83,7 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
             writeln!(out, "{}", out.palette.paint(Style::Heading, heading))?;
         }
         for entry in entries.iter().take(limit) {
-            write_entry(out, &graph, vm.stacks(), entry)?;
+            write_entry(out, teller, entry)?;
         }
         super::write_left_out(out, entries.len(), limit)?;
     }
@@ -112,7 +118,8 @@ fn entries(graph: &Graph, filter: &Filter, stacks: &Stacks) -> Vec<Entry> {
     entries
 }
 
-fn write_entry(out: &mut Output, graph: &Graph, stacks: &Stacks, entry: &Entry) -> Result<()> {
+fn write_entry(out: &mut Output, teller: Teller, entry: &Entry) -> Result<()> {
+    let Teller { graph, stacks, .. } = teller;
     let resource = &graph.resources[entry.resource];
     let count = Plural(entry.waiters.len(), "waiter").to_string();
     let count = out.palette.paint(Style::Notice, count);
@@ -122,11 +129,7 @@ fn write_entry(out: &mut Output, graph: &Graph, stacks: &Stacks, entry: &Entry) 
         words::with_standing(graph, resource)
     )?;
     for &holder in resource.holders.iter().take(HOLDERS) {
-        writeln!(
-            out,
-            "      {}",
-            words::whereabouts(stacks, graph.thread(holder))
-        )?;
+        writeln!(out, "      {}", teller.whereabouts(holder))?;
     }
     if let Some((&first, others)) = entry.waiters.split_first() {
         let first = graph.thread(first);
@@ -137,7 +140,7 @@ fn write_entry(out: &mut Output, graph: &Graph, stacks: &Stacks, entry: &Entry) 
             words::at(stacks, first)
         )?;
         if !others.is_empty() {
-            writeln!(out, "      also waiting: {}", words::list(graph, others))?;
+            writeln!(out, "      also waiting: {}", words::ids(graph, others))?;
         }
     }
     Ok(())

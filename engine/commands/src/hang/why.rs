@@ -118,7 +118,7 @@ fn write_text(out: &mut Output, teller: Teller, diagnosis: &Diagnosis, limit: us
 }
 
 fn write_all_clear(out: &mut Output, teller: Teller, is_partial: bool) -> Result<()> {
-    let Teller { graph, stacks, .. } = teller;
+    let graph = teller.graph;
     let title = if is_partial {
         out.palette
             .paint(Style::Notice, "No hang found in what could be read:")
@@ -141,11 +141,7 @@ fn write_all_clear(out: &mut Output, teller: Teller, is_partial: bool) -> Result
             words::with_standing(graph, lock)
         )?;
         if let Some(&owner) = lock.holders.first() {
-            writeln!(
-                out,
-                "      {}",
-                words::whereabouts(stacks, graph.thread(owner))
-            )?;
+            writeln!(out, "      {}", teller.whereabouts(owner))?;
         }
     }
     Ok(writeln!(

@@ -21,6 +21,16 @@ pub fn list(graph: &Graph, threads: &[usize]) -> String {
     )
 }
 
+/// `#31, #32 and 7 more`. A server's thread names are long, so a line names its subject only.
+pub fn ids(graph: &Graph, threads: &[usize]) -> String {
+    join(
+        threads
+            .iter()
+            .map(|&thread| Label(graph.thread(thread).id, "")),
+        2 * NAMED,
+    )
+}
+
 /// `#31 "a" and 8 more`.
 pub fn brief(graph: &Graph, threads: &[usize]) -> String {
     join(
@@ -84,9 +94,7 @@ pub fn name(kind: ResourceKind, object: Option<Object>, class: &str) -> String {
 /// A resource by itself.
 pub fn resource(graph: &Graph, resource: &Resource) -> String {
     match (resource.kind, &resource.holders[..]) {
-        (ResourceKind::Join, [target]) => {
-            format!("the end of {}", Label::of(graph.thread(*target)))
-        }
+        (ResourceKind::Join, target @ [_]) => format!("the end of {}", ids(graph, target)),
         _ => name(resource.kind, resource.object, &resource.class),
     }
 }
@@ -109,19 +117,14 @@ pub fn with_standing(graph: &Graph, resource: &Resource) -> String {
         _ if matches!(resource.kind, ResourceKind::Join | ResourceKind::Carriers) => None,
         [] if resource.held_by_unknown => Some("whose owner is unknown".into()),
         [] => (is_free && resource.kind.is_lock()).then(|| "which is free".into()),
-        &[owner] if graph.has_ended(owner) => Some(format!(
-            "{} {}, which has ended",
-            holding(resource),
-            list(graph, &[owner])
-        )),
-        holders => Some(format!("{} {}", holding(resource), list(graph, holders))),
+        holders => Some(format!("{} {}", holding(resource), ids(graph, holders))),
     };
     let mut text = self::resource(graph, resource);
     text.extend(held.map(|held| format!(", {held}")));
     text.extend(
         resource
             .taker()
-            .map(|taker| format!("; {} was woken to take it", list(graph, &[taker]))),
+            .map(|taker| format!("; {} was woken to take it", ids(graph, &[taker]))),
     );
     text
 }
@@ -167,14 +170,4 @@ pub fn line(stacks: &Stacks, frame: FrameId) -> (MethodId, i32) {
 
 pub fn state(thread: &Thread) -> &'static str {
     thread.state.map_or("unreadable", State::name)
-}
-
-/// `#31 "a" is WAITING at …`, of a traced thread.
-pub fn whereabouts(stacks: &Stacks, thread: &Thread) -> String {
-    format!(
-        "{} is {}{}",
-        Label::of(thread),
-        state(thread),
-        at(stacks, thread)
-    )
 }
