@@ -1,22 +1,31 @@
-// A flame graph that hangs from its root. Only what is wide enough to see becomes an element.
+// A flame graph that hangs from its root. Only what is wide enough to see is worked out.
 function flameGraph(container, groups, lines, weigh, describe, isHit) {
   const [ROW, NARROWEST, DEEPEST] = [20, 0.002, 200];
-  const branch = (name, library, parent) => ({ name, library, parent, weight: 0, children: new Map() });
-  const root = branch("all", true, null);
-  for (const group of groups) {
+  const pathOf = (group) => {
     // A method that calls itself takes one row.
     const calls = group.lines.map((line) => lines[line]).filter((line, at, all) => line.method !== all[at + 1]?.method);
     const path = calls.slice(-DEEPEST).reverse();
     if (group.root) path.unshift({ method: group.root, library: true });
     if (calls.length > DEEPEST) path.push({ method: "[deeper frames]", library: true });
-    let node = root;
-    root.weight += weigh(group);
-    for (const { method, library } of path) {
-      if (!node.children.has(method)) node.children.set(method, branch(method, library, node));
-      node = node.children.get(method);
-      node.weight += weigh(group);
+    return path;
+  };
+  const branch = (name, library, parent) => ({ name, library, parent, weight: 0, groups: [] });
+  const add = (node, group) => {
+    node.groups.push(group);
+    node.weight += weigh(group);
+  };
+  const childrenOf = (node, row) => {
+    const children = new Map();
+    for (const group of node.groups) {
+      const call = (group.path ??= pathOf(group))[row];
+      if (!call) continue;
+      if (!children.has(call.method)) children.set(call.method, branch(call.method, call.library, node));
+      add(children.get(call.method), group);
     }
-  }
+    return [...children.values()].sort((a, b) => b.weight - a.weight);
+  };
+  const root = branch("all", true, null);
+  groups.forEach((group) => add(root, group));
 
   const draw = (focus) => {
     const boxes = [];
@@ -33,7 +42,7 @@ function flameGraph(container, groups, lines, weigh, describe, isHit) {
     };
     const descend = (node, row, left) => {
       box(node, row, left, node.weight / focus.weight);
-      for (const child of [...node.children.values()].sort((a, b) => b.weight - a.weight)) {
+      for (const child of childrenOf(node, row)) {
         if (child.weight / focus.weight >= NARROWEST) descend(child, row + 1, left);
         left += child.weight / focus.weight;
       }
