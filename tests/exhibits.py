@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import native_code
 import pytest
 
-import native_code
 from harness import SHELL, Core, Jvm, named
 
 HOTSPOTS = ["21", "25"]

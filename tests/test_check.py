@@ -4,8 +4,8 @@ import contextlib
 import struct
 
 import pytest
-
 from exhibits import HOTSPOTS, JDKS
+
 from harness import SHELL
 
 PT_LOAD = 1

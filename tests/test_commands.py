@@ -7,9 +7,9 @@ import subprocess
 from collections import Counter
 
 import pytest
-
 from exhibits import ESCAPE_NAME, JDKS, assert_inert, assert_refused
-from harness import frames_of, jweft, jweft_command, named
+
+from harness import GDB, LLDB, frames_of, jweft, jweft_command, named
 
 on_each_jdk = pytest.mark.parametrize("jdk", JDKS)
 on_one_jdk = pytest.mark.parametrize("jdk", JDKS[:1])
@@ -267,6 +267,31 @@ def test_output_takes_the_answer_and_stats_go_to_standard_error(exhibits, jdk, t
         "path": str(path),
         "threads": 60,
     }
+
+
+@pytest.mark.parametrize("debugger", [GDB, LLDB], ids=["gdb", "lldb"])
+def test_a_debugger_gives_the_answers_of_the_shell(exhibits, debugger, tmp_path):
+    exhibit = exhibits("25")
+    order = exhibit.local("holder", "order")["value"]["address"]
+    commands = [
+        r"vthreads --group --frame 'Queue\.take$'",
+        "vthreads --stacks --name forged",
+        "vthreads check",
+        "vthreads export --format folded",
+        f"cstack --slots --carrier --id {exhibit.id('pinned-holder')}",
+        f"jobject --depth 2 {order}",
+        f"vthreads search --json {order}",
+    ]
+    expression = f"jobject --depth 2 {int(order, 16) - 16:#x} + 2 * 8"
+    export = f"vthreads export --format folded --output '{tmp_path}/my stacks'"
+    bad, *answers, summed, _ = debugger.session(
+        exhibit.core, ["vthreads --name '('", *commands, expression, export]
+    )
+    assert "no regular expression" in bad.stdout + bad.stderr
+    expected = [exhibit.run(command).ok().stdout for command in commands]
+    assert [answer.stdout for answer in answers] == expected
+    assert summed.stdout == expected[5]
+    assert (tmp_path / "my stacks").read_text() == expected[3]
 
 
 @on_one_jdk

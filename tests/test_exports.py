@@ -7,9 +7,8 @@ import signal
 import subprocess
 from collections import Counter
 
-import pytest
-
 import exhibits as program
+import pytest
 from exhibits import (
     ESCAPE_NAME,
     HOTSPOTS,
@@ -18,6 +17,7 @@ from exhibits import (
     assert_inert,
     assert_refused,
 )
+
 from harness import ROOT, SHELL, jdk, jweft, named, require
 
 FORMATS = ["json", "text", "folded", "pprof", "hprof", "html"]
@@ -79,22 +79,29 @@ def test_text_is_what_jcmd_writes(exhibits, jdk, tmp_path):
     assert ours == text_dump(exhibit.text_dump.read_text())
 
 
-def test_a_live_export_is_what_jcmd_writes_carriers_included():
-    with program.start("25") as jvm:
+def test_a_live_export_is_what_jcmd_writes_but_whole():
+    with program.start("25", "-XX:MaxJavaStackTraceDepth=1024") as jvm:
         jvm.jcmd("Thread.dump_to_file", "-format=json", jvm.directory / "dump")
         jvm.settle()
         texts = [
             (jvm.directory / "dump").read_text(),
             SHELL.run(jvm, "vthreads export --format json").ok().stdout,
         ]
-    assert json_dump(texts[0]) == json_dump(texts[1])
+        read_back = jweft("vthreads", "--dump", jvm.directory / "dump")
+    assert read_back.status == 3
+    assert '"deep" is incomplete: the dump stops at 1,024 frames' in read_back.stderr
 
-    def carrier(text):
+    def threads(text):
         containers = json.loads(re.sub(TIME, "", text))["threadDump"]["threadContainers"]
-        threads = [thread for container in containers for thread in container["threads"]]
-        return next(t for t in threads if t["tid"] == named(threads, "pinned-holder")["carrier"])
+        found = {thread["tid"]: thread for each in containers for thread in each["threads"]}
+        carrier = named(found.values(), "pinned-holder")["carrier"]
+        return [found[id] for id in sorted(found) if id == carrier or is_steady(found[id]["name"])]
 
-    assert carrier(texts[0]) == carrier(texts[1])
+    theirs, ours = map(threads, texts)
+    deep = named(ours, "deep")["stack"]
+    assert len(deep) > 1500
+    del deep[1024:]
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("jdk", JDKS)

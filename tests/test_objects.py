@@ -1,8 +1,8 @@
 """`jobject` and `vthreads search`."""
 
 import pytest
-
 from exhibits import JDKS, assert_refused
+
 from harness import named
 
 pytestmark = pytest.mark.parametrize("jdk", JDKS)

@@ -6,8 +6,8 @@ import re
 import subprocess
 
 import pytest
-
 from exhibits import JDKS, SCRIPT_NAME
+
 from harness import jweft, require
 from harness.tools import PATIENCE
 
@@ -47,13 +47,14 @@ def test_the_page_shows_the_verdict_the_stacks_and_the_memory(exhibits, jdk, tmp
         """
         const seen = {
           heading: texts("h1")[0], findings: texts(".finding"), graph: texts("svg title"),
-          largest: texts("details")[0], memory: texts("#memory td"), root: all("#flame div")[0].title,
+          largest: texts("details")[0], memory: texts("#memory td"),
+          root: all("#flame div")[0].title,
         };
         const serve = () => all("#flame div").find((box) => box.title.startsWith("Exhibits.serve"));
         seen.widths = [serve().style.width];
         serve().click();
         seen.widths.push(serve().style.width);
-        Object.assign(seen, { script: type("owned'"), image: type("<IMG"), none: type("no such frame") });
+        [seen.script, seen.image, seen.none] = ["owned'", "<IMG", "no such frame"].map(type);
         type("");
         return { ...seen, title: document.title, elements: all("script, img").length };
         """,

@@ -204,3 +204,54 @@ impl Formatter for Inert {
         writer.write_all(&fragment.as_bytes()[written..])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use jweft_target::Observer;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Keyboard {
+        ctrl_c: Cell<bool>,
+    }
+
+    impl Observer for Keyboard {
+        fn cancelled(&self) -> bool {
+            self.ctrl_c.get()
+        }
+
+        fn progress(&self, _: &'static str, _: u64, _: u64) {}
+    }
+
+    impl Console for Keyboard {
+        fn write(&self, _: &str) -> io::Result<()> {
+            unreachable!("the answer goes to a file")
+        }
+
+        fn warn(&self, _: &str) {}
+
+        fn colour(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn ctrl_c_in_the_middle_of_a_file_leaves_nothing() {
+        let (folder, keyboard) = (tempfile::tempdir().unwrap(), Keyboard::default());
+        let files = || fs::read_dir(folder.path()).unwrap().count();
+        let mut out = Output::to_file(&keyboard, &folder.path().join("a"), 0o600, false).unwrap();
+        assert_eq!(files(), 0);
+        out.write_all(&[0; BATCH + 1]).unwrap();
+        out.write_all(b"the end").unwrap();
+        assert_eq!(files(), 1);
+        keyboard.ctrl_c.set(true);
+        assert_eq!(
+            out.finish().unwrap_err().kind(),
+            io::ErrorKind::ConnectionAborted
+        );
+        assert_eq!(files(), 0);
+    }
+}

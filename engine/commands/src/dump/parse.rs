@@ -1,6 +1,7 @@
 //! The JSON of a thread dump, turned into threads as it streams by.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::io::Read;
 use std::rc::Rc;
 
@@ -9,12 +10,12 @@ use jweft_model::{
 };
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use super::Dump;
 use crate::roster::{self, Identity, Member, Monitors, Roster};
 
-/// The default of `-XX:MaxJavaStackTraceDepth`, at which the older dumps cut a stack without a mark.
+/// The default of `-XX:MaxJavaStackTraceDepth`, at which JDK 25's dumps cut a stack without a mark.
 const TRACE_DEPTH: usize = 1024;
 
 thread_local! {
@@ -127,20 +128,31 @@ impl TryFrom<String> for Named {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
 struct Line(FrameId);
 
-impl TryFrom<String> for Line {
-    type Error = String;
+impl<'de> Deserialize<'de> for Line {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_str(LineVisitor)
+    }
+}
 
-    fn try_from(text: String) -> Result<Self, String> {
+/// Looks a frame's text up where it lies in the parser's buffer.
+struct LineVisitor;
+
+impl de::Visitor<'_> for LineVisitor {
+    type Value = Line;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a Java frame")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Line, E> {
         TABLES.with_borrow_mut(|tables| {
-            if let Some(&id) = tables.frames.get(&text) {
-                return Ok(Self(id));
+            if let Some(&id) = tables.frames.get(text) {
+                return Ok(Line(id));
             }
             let (origin, method, line) =
-                element(&text).ok_or_else(|| format!("{text:?} is no Java frame"))?;
+                element(text).ok_or_else(|| E::custom(format!("{text:?} is no Java frame")))?;
             let method = tables.stacks.intern_method(method);
             tables.origins.insert(method, origin.into());
             let kind = if line == Frame::NATIVE_LINE {
@@ -155,8 +167,8 @@ impl TryFrom<String> for Line {
                 hidden: false,
                 approximate: false,
             });
-            tables.frames.insert(text, id);
-            Ok(Self(id))
+            tables.frames.insert(text.to_owned(), id);
+            Ok(Line(id))
         })
     }
 }
@@ -197,7 +209,7 @@ impl TryFrom<Entry> for Stored {
             State::ALL
                 .into_iter()
                 .find(|state| state.name() == name)
-                .ok_or(format!("{name:?} is no thread state"))
+                .ok_or_else(|| format!("{name:?} is no thread state"))
         };
         let state = entry.state.map(known).transpose()?;
         let name = entry.name.unwrap_or_default();
@@ -220,9 +232,9 @@ impl TryFrom<Entry> for Stored {
             monitors: monitors.boxed(),
         };
         TABLES.with_borrow_mut(|tables| {
-            let is_cut = state.is_none() && frames.len() == TRACE_DEPTH;
+            let is_cut = frames.len() == TRACE_DEPTH;
             let end = if is_cut {
-                End::Broken("the dump stops at 1,024 frames".into())
+                End::Broken("the dump stops at 1,024 frames, the JVM's usual limit".into())
             } else {
                 End::Bottom
             };
