@@ -1,5 +1,5 @@
 //! The values in a compiled frame. The JIT records which slots and registers hold references, but not which variables
-//! they are, so only the arguments have names.
+//! they are, so of the variables only arguments that are objects have values.
 
 use jweft_model::{
     Activation, Detail, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value,
@@ -136,11 +136,14 @@ impl Reader<'_> {
         activations: &mut [Activation],
     ) -> Result<()> {
         let mapped = self.layout(frame, site, map, stage)?;
-        if let Some(outermost) = activations
-            .last_mut()
-            .filter(|_| self.detail == Detail::Slots)
-        {
-            self.parameters(frame, site, map, &mapped, &mut outermost.slots)?;
+        if let (Detail::Slots, [inlined @ .., outermost]) = (self.detail, &mut *activations) {
+            for (scope, activation) in site.scopes.iter().zip(inlined) {
+                for variable in variables(self.vm, &scope.method, scope.bci)? {
+                    let slot = unavailable(SlotKind::Local, variable.slot, NO_RECORD);
+                    activation.slots.push(named(slot, Some(&variable)));
+                }
+            }
+            self.locals(frame, site, map, &mapped, &mut outermost.slots)?;
             self.temporaries(map, &mapped, &mut outermost.slots)?;
             self.saved_registers(map, &mut outermost.slots)?;
         }
@@ -166,7 +169,7 @@ impl Reader<'_> {
     }
 
     /// Arguments arrive in registers, so a slot of theirs can be trusted only where the map vouches for it.
-    fn parameters(
+    fn locals(
         &self,
         frame: &Frame,
         site: &Site,
@@ -177,7 +180,7 @@ impl Reader<'_> {
         let Some(scope) = site.scopes.last() else {
             return Ok(());
         };
-        for variable in variables(self.vm, &scope.method, Some(0))? {
+        for variable in variables(self.vm, &scope.method, scope.bci)? {
             let home = frame.arg0 - u64::from(variable.slot) * SLOT;
             let slot = match (0..mapped.bits)
                 .zip(&mapped.parameters)

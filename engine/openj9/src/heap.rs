@@ -38,7 +38,7 @@ pub struct J9Heap {
     /// Bytes in a reference, and in an object's header.
     pub reference_size: u64,
     shift: u32,
-    alignment: u64,
+    pub alignment: u64,
     array_header: u64,
     spine_header: u64,
     leaf_size: u64,
@@ -196,16 +196,27 @@ impl J9Heap {
         })
     }
 
+    /// Where an object that has moved since it was hashed keeps its hash code.
+    pub fn hash_offset(&self, object: Object) -> Result<u64> {
+        Ok(self.extent(object, self.class_of(object)?)?.1)
+    }
+
+    /// The bytes of an object without padding, and the offset of a stored hash code.
+    #[inline]
+    fn extent(&self, object: Object, class: Class) -> Result<(u64, u64)> {
+        match self.shape(class)? {
+            Shape::Instance { size, hash } => Ok((size, hash)),
+            Shape::Array(element) => self
+                .spine_size(object, element)
+                .map(|size| (size, size.next_multiple_of(4))),
+        }
+    }
+
     /// The distance from an object of `class` to the next.
     #[inline]
     pub fn footprint(&self, object: Object, class: Class) -> Result<u64> {
         let objects = &self.image.layout.objects;
-        let (mut size, hash) = match self.shape(class)? {
-            Shape::Instance { size, hash } => (size, hash),
-            Shape::Array(element) => self
-                .spine_size(object, element)
-                .map(|size| (size, size.next_multiple_of(4)))?,
-        };
+        let (mut size, hash) = self.extent(object, class)?;
         if self.narrow_word(object.address())? & objects.moved != 0 {
             size = size.max(hash + 4);
         }
@@ -355,6 +366,10 @@ impl Heap for J9Heap {
 
     fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
         self.scan(visit)
+    }
+
+    fn identity_hash(&self, object: Object) -> Result<Option<u32>> {
+        self.hash(object).reading("the object", object.address())
     }
 
     fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {

@@ -85,6 +85,10 @@ layout! {
             monitor_tables: "monitorTables", monitor_table_count: "monitorTableCount",
             shared_classes: "sharedClassConfig", thread_cache_size: "continuationT1Size" optional,
             cache: "continuationT2Cache" optional, cache_size: "continuationT2Size" optional,
+            exclusive: "exclusiveAccessState", more_runtime_flags: "extendedRuntimeFlags", salts: "identityHashData",
+        }
+        salts: J9IdentityHashData {
+            start: "hashData1", end: "hashData2", shift: "hashData3", policy: "hashSaltPolicy", table: "hashSaltTable",
         }
         shared_classes: J9SharedClassConfig { caches: "cacheDescriptorList" }
         shared_cache: J9SharedClassCacheDescriptor { start: "cacheStartAddress", next: "next" }
@@ -188,7 +192,7 @@ layout! {
 
         gc: MM_GCExtensions {
             regions: "heapRegionManager", continuations: "continuationObjectLists" optional,
-            list_option: "continuationListOption" optional,
+            list_option: "continuationListOption" optional, concurrent_scavenger: "concurrentScavenger" optional,
         }
         gc_thread: MM_EnvironmentBase { delegate: "_delegate" }
         gc_delegate: MM_EnvironmentDelegate { buffers: "_gcEnv" }
@@ -265,7 +269,11 @@ layout! {
             smallest: "J9_GC_MINIMUM_OBJECT_SIZE", forwarded: "OMR_FORWARDED_TAG", off_heap: "J9IndexableObjectLayout_DataAddr_NoArraylet" optional,
             ordered: "MM_HeapRegionDescriptor__RegionType.ADDRESS_ORDERED",
             marked: "MM_HeapRegionDescriptor__RegionType.ADDRESS_ORDERED_MARKED",
-            internal_references: "JNIFRAME_TYPE_INTERNAL",
+            internal_references: "JNIFRAME_TYPE_INTERNAL", hashed: "OBJECT_HEADER_HAS_BEEN_HASHED_IN_CLASS",
+        }
+        hashes: HashConstants {
+            unsalted: "J9_IDENTITY_HASH_SALT_POLICY_NONE", by_region: "J9_IDENTITY_HASH_SALT_POLICY_REGION",
+            positive: "J9_EXTENDED_RUNTIME_POSITIVE_HASHCODE",
         }
         policies: Policies {
             gencon: "J9_GC_POLICY_GENCON", balanced: "J9_GC_POLICY_BALANCED",
@@ -285,6 +293,7 @@ layout! {
             os_blocked: "J9THREAD_FLAG_BLOCKED", os_notified: "J9THREAD_FLAG_NOTIFIED",
             system: "J9THREAD_CATEGORY_SYSTEM_THREAD", collector: "J9THREAD_CATEGORY_SYSTEM_GC_THREAD",
             compiler: "J9THREAD_CATEGORY_SYSTEM_JIT_THREAD", activity: "J9VMSTATE_MAJOR", collecting: "J9VMSTATE_GC",
+            idle_collector: "OMRVMSTATE_GC_DISPATCHER_IDLE", exclusive: "J9_XACCESS_EXCLUSIVE",
             show_hidden: "J9_RUNTIME_SHOW_HIDDEN_FRAMES", carrier: "J9_GC_CONTINUATION_STATE_CARRIERID_MASK" optional,
         }
     }

@@ -14,6 +14,8 @@ pub const RAS_EYECATCHER: &[u8; 16] = b"J9VMRAS\0\x55\xaa\x55\xaa\x55\xaa\x55\xa
 pub const RAS_BLOB: u64 = 24;
 /// The first word of a `J9Class`.
 pub const CLASS_EYECATCHER: u64 = 0x9966_9966;
+/// With the address of the `J9JavaVM`, the salt of identity hash codes where the heap has none of its own.
+pub const DEFAULT_SALT: u32 = 1_421_595_292;
 /// `callInReturnPC` is an invocation of this many bytes, and the pc is past it once the callee has returned.
 pub const CALL_IN_LENGTH: u64 = 3;
 

@@ -1,13 +1,9 @@
-//! Monitors: who holds them, who waits, and what pins a virtual thread.
+//! Monitors: who holds them, and who waits.
 
-use jweft_model::{
-    Context, Detail, Error, Heap, Object, Owner, Pin, PinReason, Result, SlotKind, State, Thread,
-    Wait,
-};
+use jweft_model::{Context, Error, Heap, Object, Owner, Result, State, Thread, Wait};
 use jweft_target::Address;
 
 use crate::fields::NO_LOCK_WORD;
-use crate::frame::{Body, Role, Start};
 use crate::linkage::SLOT;
 use crate::threads::Holder;
 use crate::vm::OpenJ9;
@@ -55,7 +51,8 @@ impl OpenJ9 {
         }
     }
 
-    fn os_wait(&self, thread: Address) -> Result<Option<Wait>> {
+    /// What a `J9VMThread` waits for.
+    pub fn os_wait(&self, thread: Address) -> Result<Option<Wait>> {
         let (image, layout, bits) = (&self.image, &self.image.layout, &self.image.layout.threads);
         let flags = image.word(thread + layout.thread.public_flags)?;
         let blocker = self.heap.root(thread + layout.thread.blocker)?;
@@ -193,66 +190,5 @@ impl OpenJ9 {
             }
         }
         Ok(entries)
-    }
-
-    /// What keeps the virtual thread whose frames `start` has on the `J9VMThread` that is running them.
-    pub fn pin(&self, start: &Start, carrier: Address) -> Result<Option<Pin>> {
-        let (image, layout, stacks) =
-            (&self.image, &self.image.layout, &self.walker.methods.stacks);
-        let walk = self.activations(start, Detail::Monitors).activations;
-        let visible_from = |index: usize| {
-            (index..walk.len()).find(|&index| !stacks.frame(walk[index].frame).hidden)
-        };
-        let pin = |reason, frame| Ok(Some(Pin { reason, frame }));
-
-        let wait = self.os_wait(carrier)?;
-        if matches!(wait, Some(Wait::ClassInit { .. })) {
-            return pin(PinReason::ClassInitializer, visible_from(0));
-        }
-        let initializer = walk
-            .iter()
-            .position(|each| &*stacks.method(stacks.frame(each.frame).method).name == "<clinit>");
-        if initializer.is_some() {
-            return pin(PinReason::ClassInitializer, initializer);
-        }
-        if image.optional(carrier, layout.thread.call_out_count)?.0 != 0 {
-            return pin(
-                PinReason::NativeCall,
-                self.first_native(start).and_then(visible_from),
-            );
-        }
-        if image.optional(carrier, layout.thread.pin_count)?.0 != 0 {
-            return pin(PinReason::CriticalSection, None);
-        }
-        let holder = walk
-            .iter()
-            .position(|each| each.slots.iter().any(|slot| slot.kind == SlotKind::Monitor));
-        // A VM whose continuations take their monitors along is not pinned by merely holding one.
-        let held = layout.continuation.monitors.is_none()
-            && image.optional(carrier, layout.thread.monitor_count)?.0 != 0;
-        if held || wait.is_some() {
-            return pin(PinReason::Monitor, holder.or(visible_from(0)));
-        }
-        Ok(None)
-    }
-
-    /// The index of the innermost frame that calls native code, or that native code calls.
-    fn first_native(&self, start: &Start) -> Option<usize> {
-        let (mut index, mut found) = (0, None);
-        // Frames below a break in the stack can't be blamed, and the break itself is reported with the stack.
-        let _ = self.walker.walk(start, |frame| {
-            if matches!(
-                frame.body,
-                Body::Special {
-                    role: Role::Jni | Role::CallIn,
-                    ..
-                }
-            ) {
-                found = found.or(Some(index));
-            }
-            index += frame.ids.len();
-            Ok(())
-        });
-        found
     }
 }

@@ -50,32 +50,40 @@ impl OpenJ9 {
             .map_or(tid, |found| found.tid))
     }
 
+    /// The entry in which a carrier mounted its continuation. Mounting cuts the chain there.
+    pub fn mounting_entry(&self, carrier: Address) -> Result<Entry> {
+        let mut entries = self.chain(self.recorded_start(carrier)?.entry)?;
+        Ok(entries.pop().unwrap_or_default())
+    }
+
     /// The entries of a `J9VMThread`, newest first. While it carries a continuation, that has the link to the older.
     fn entries(&self, thread: Address) -> Result<Vec<Entry>> {
-        let mut entries = vec![self.recorded_start(thread)?.entry];
-        let mut beneath = match self.platform_holder(thread, None) {
-            Ok(Holder::Continuation(structure)) => self
+        let mut entries = self.chain(self.recorded_start(thread)?.entry)?;
+        if let Ok(Holder::Continuation(structure)) = self.platform_holder(thread, None)
+            && let Some(older) = self
                 .image
                 .continuation_start(structure)?
                 .entry
                 .older
-                .non_null(),
-            _ => None,
-        };
-        while let Some(older) = entries[entries.len() - 1]
-            .older
-            .non_null()
-            .or_else(|| beneath.take())
+                .non_null()
         {
-            if entries.len() == limits::STACK_DEPTH || older <= entries[entries.len() - 1].registers
-            {
+            entries.extend(self.chain(self.image.entry(older)?)?);
+        }
+        Ok(entries)
+    }
+
+    fn chain(&self, mut entry: Entry) -> Result<Vec<Entry>> {
+        let mut entries = vec![entry];
+        while let Some(older) = entry.older.non_null() {
+            if entries.len() == limits::STACK_DEPTH || older <= entry.registers {
                 return Err(Error::corrupt(
                     "the entry-local storage",
                     older,
                     "it is not beneath the newer one",
                 ));
             }
-            entries.push(self.image.entry(older)?);
+            entry = self.image.entry(older)?;
+            entries.push(entry);
         }
         Ok(entries)
     }

@@ -6,6 +6,7 @@ use jweft_model::{Class, Context, Error, Heap, Object, Result};
 use jweft_target::Address;
 
 use crate::heap::J9Heap;
+use crate::linkage::SLOT;
 
 /// Objects between two reports of progress.
 const BATCH: u64 = 16384;
@@ -83,10 +84,10 @@ impl J9Heap {
                     self.footprint(copy, class)?,
                 )
             }
-            None if header & tags.hole_mask == tags.short_hole => (None, self.reference_size),
+            None if header & tags.hole_mask == tags.short_hole => (None, SLOT),
             None => (None, self.image.word(address + layout.hole.size)?),
         };
-        if size == 0 || size % self.reference_size != 0 || size > end - address {
+        if size == 0 || size % SLOT != 0 || size > end - address {
             return Err(Error::corrupt(
                 "the object",
                 address,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_model::{
-    Activation, Detail, End, Kind, Location, Object, Result, Slot, SlotKind, Value, Walk,
+    Activation, Detail, End, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value, Walk,
 };
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
@@ -238,18 +238,17 @@ impl<'a> Reader<'a> {
         of: Option<Kind>,
         address: Address,
     ) -> Result<Slot> {
-        let word = self.image.word(address)?;
+        let (heap, word) = (&self.vm.heap, self.image.word(address)?);
         let value = match of {
-            Some(Kind::Reference) => Value::Reference(self.vm.heap.current(Address(word))),
+            Some(Kind::Reference) => Value::Reference(heap.current(Address(word))),
             Some(primitive) => primitive.value(word),
             None => Value::Raw(word),
         };
-        let stale = value
-            .object()
-            .is_some_and(|object| object.address().0 != word);
+        let object = value.object();
+        let sound = object.map_or(Ok(value), |object| heap.class_of(object).map(|_| value));
         Ok(Slot {
-            stale,
-            ..Slot::new(kind, index, Ok(value), Location::Memory(address))
+            stale: object.is_some_and(|object| object.address().0 != word),
+            ..Slot::read(kind, index, sound, Location::Memory(address))
         })
     }
 
@@ -339,10 +338,10 @@ impl<'a> Reader<'a> {
                 _ => used.or(declared),
             };
             let slot = match kind {
-                Some(kind) => self.local(frame, index, kind)?,
-                None => unavailable(SlotKind::Local, index, DEAD),
+                Some(kind) => Some(self.local(frame, index, kind)?),
+                None => variable.map(|_| unavailable(SlotKind::Local, index, DEAD)),
             };
-            slots.push(named(slot, variable));
+            slots.extend(slot.map(|slot| named(slot, variable)));
             index += kind.map_or(1, Kind::slots) as u32;
         }
         // The arguments of the call in progress have become the callee's.

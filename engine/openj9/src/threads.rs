@@ -356,7 +356,7 @@ impl OpenJ9 {
         }
         let mut start = self.image.continuation_start(structure)?;
         if let Some(carrier) = thread.structure.filter(|_| thread.continuation.is_none()) {
-            start.entry.os_position = self.recorded_start(carrier)?.entry.os_position;
+            start.entry.os_position = self.mounting_entry(carrier)?.os_position;
         }
         Ok(Some(start))
     }

@@ -36,6 +36,8 @@ pub struct OpenJ9 {
     /// The `J9ObjectMonitor` of each object that has one.
     pub monitor_table: OnceCell<FxHashMap<Object, Address>>,
     description: Description,
+    /// All threads were held for a collection.
+    collecting: bool,
     /// The frames of the stack being traced, kept for their allocation.
     scratch: RefCell<Vec<FrameId>>,
 }
@@ -86,16 +88,27 @@ impl Image {
         })
     }
 
+    /// Whether some thread collects while all others are held.
     fn is_collecting(&self) -> Result<bool> {
-        let layout = &self.layout;
+        let (layout, states) = (&self.layout, &self.layout.threads);
+        if self.word(self.vm + layout.vm.exclusive)? != states.exclusive {
+            return Ok(false);
+        }
         for thread in self.threads()? {
             let state =
                 self.word(self.pointer(thread + layout.thread.omr)? + layout.omr_thread.state)?;
-            if state & layout.threads.activity == layout.threads.collecting {
+            if state & states.activity == states.collecting && state != states.idle_collector {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Whether the nursery is copied while Java code runs.
+    fn copies_concurrently(&self) -> Result<bool> {
+        let gc = self.pointer(self.vm + self.layout.vm.gc)?;
+        let flag = self.layout.gc.concurrent_scavenger;
+        flag.map_or(Ok(false), |flag| Ok(self.u8(gc + flag)? != 0))
     }
 
     /// A core may leave out the shared class cache. What is written there never changes, so its file will do.
@@ -130,8 +143,9 @@ impl OpenJ9 {
                  or take a dump with -Xdump:system:request=exclusive",
             );
         }
+        let moving = collecting || image.copies_concurrently().reading("the VM", image.vm)?;
         Ok(Self {
-            heap: J9Heap::new(image.clone(), collecting).reading("the VM", image.vm)?,
+            heap: J9Heap::new(image.clone(), moving).reading("the VM", image.vm)?,
             walker: Walker::new(image.clone()).reading("the VM", image.vm)?,
             description: image.describe().reading("J9RAS", image.ras)?,
             library: Library::default(),
@@ -141,6 +155,7 @@ impl OpenJ9 {
             by_os_tid: OnceCell::new(),
             monitor_table: OnceCell::new(),
             scratch: RefCell::default(),
+            collecting,
             image,
         })
     }
@@ -238,6 +253,10 @@ impl Vm for OpenJ9 {
 
     fn stacks(&self) -> &Rc<Stacks> {
         &self.walker.methods.stacks
+    }
+
+    fn is_compacting(&self) -> bool {
+        self.collecting
     }
 
     fn platform_threads(&self) -> Result<Vec<Thread>> {

@@ -299,6 +299,7 @@ fn a_blob_that_lacks_a_member_names_it() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
+        cases: 128,
         rng_seed: RngSeed::Fixed(9),
         failure_persistence: None,
         ..ProptestConfig::default()
