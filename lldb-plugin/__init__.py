@@ -17,7 +17,9 @@ def register(debugger: lldb.SBDebugger) -> None:
     _host.current_stop = lambda: commands.stop_of(own.GetSelectedTarget())
     own.HandleCommand(f"script import {__name__}")
     for name, usage in _engine.commands():
-        own.HandleCommand(f"command script add --parsed --class {commands.create(name, usage)} {name}")
+        own.HandleCommand(
+            f"command script add --parsed --class {commands.create(name, usage)} {name}"
+        )
     hook = f"{signals.__name__}.{signals.StopHook.__name__}"
     result = lldb.SBCommandReturnObject()
     own.GetCommandInterpreter().HandleCommand(f"target stop-hook add -P {hook}", result)

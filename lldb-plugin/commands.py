@@ -42,9 +42,9 @@ class Command:
         self._counts: dict[str, int] = {}
         self._given: list[tuple[str, str]] = []
         for long, short, summary, count, is_path, choices in _engine.all_flags(self.name):
-            definition: dict[str, object] = {"help": summary}
-            if short:
-                definition["short_option"] = short
+            # Left to itself lldb numbers such flags from 0, and then ignores the first.
+            unseen = chr(len(self._definitions) + 1)
+            definition: dict[str, object] = {"help": summary, "short_option": short or unseen}
             if count:
                 definition["value_type"] = lldb.eArgTypePath if is_path else lldb.eArgTypeValue
             if is_path:
@@ -58,8 +58,8 @@ class Command:
 
     def get_long_help(self) -> str:
         """The subcommands and arguments. lldb lists the flags."""
-        parts = self.usage.split("\n\n")
-        return "\n\n".join(it for it in parts if it.startswith(("Commands:", "Arguments:")))
+        sections = self.usage.split("\n\n")[2:]
+        return "".join(f"\n{it}\n" for it in sections if not re.search(r"(?m)^ +-", it))
 
     def get_options_definition(self) -> dict[str, dict[str, object]]:
         return self._definitions

@@ -62,7 +62,7 @@ class Target:
         return [it.GetValueAsUnsigned() if it.GetError().Success() else None for it in values]
 
     def fetch_file(self, path: str) -> bytes | None:
-        """lldb's API fetches only from a platform server, so the engine looks on this machine."""
+        """lldb passes on only text from the server, so the engine looks on this machine."""
         return None
 
     def _command(self, line: str) -> str:
@@ -74,23 +74,24 @@ class Target:
         found = re.search(r"(?m)^ *Sysroot: (.+)$", self._command("platform status"))
         return found[1] if found else None
 
+    def _packet(self, request: str) -> tuple[int, str]:
+        """The number and the text in the server's reply to a file request."""
+        reply = self._command(f"process plugin packet send vFile:{request}")
+        found = re.search(r"(?s)response: F([0-9a-f]+)(?:;(.*))?\n", reply)
+        return (int(found[1], 16), found[2] or "") if found else (-1, "")
+
     def _remote_maps(self, pid: int) -> bytes:
-        """The regions that the server lists, if it does, with each module's path at its header."""
-        paths = {}
-        for module in self._target.modules:
-            start = module.GetObjectFileHeaderAddress().GetLoadAddress(self._target)
-            if start != lldb.LLDB_INVALID_ADDRESS:
-                paths[start] = module.GetPlatformFileSpec().fullpath
-        lines = []
-        regions, region = self._process.GetMemoryRegions(), lldb.SBMemoryRegionInfo()
-        for index in range(regions.GetSize()):
-            regions.GetMemoryRegionAtIndex(index, region)
-            start, end = region.GetRegionBase(), region.GetRegionEnd()
-            rights = "r" * region.IsReadable() + "w" * region.IsWritable()
-            rights += "x" * region.IsExecutable()
-            lines.append(f"{start:x}-{end:x} {rights}p 0 0:0 0 {paths.pop(start, '')}")
-        lines += [f"{start:x}-{start + 4096:x} rp 0 0:0 0 {path}" for start, path in paths.items()]
-        return os.fsencode("\n".join(lines))
+        """Asks the server itself, since behind gdbserver lldb knows neither regions nor libraries."""
+        file, _ = self._packet(f"open:{f'/proc/{pid}/maps'.encode().hex()},0,0")
+        if file < 0:
+            raise Error(f"the server does not hand over /proc/{pid}/maps. Use gdbserver")
+        maps = bytearray()
+        try:
+            while (piece := self._packet(f"pread:{file:x},1000,{len(maps):x}"))[0] > 0:
+                maps += piece[1].encode(errors="surrogateescape")[: piece[0]].ljust(piece[0])
+        finally:
+            self._packet(f"close:{file:x}")
+        return bytes(maps)
 
 
 def _printable(name: str | None) -> str | None:

@@ -63,6 +63,9 @@ def jweft(*words, env=None, **options):
 class Frontend:
     name: str
 
+    def __str__(self):
+        return self.name
+
     def run(self, target, command):
         """The result of one command."""
         return self.session(target, [command])[0]
@@ -80,28 +83,62 @@ class Shell(Frontend):
 
 @dataclass(frozen=True)
 class Gdb(Frontend):
+    """Its target may also be `None`, or a list of gdb's own arguments."""
+
     binary: str
 
+    def launch(self, target):
+        """The words after `jweft`, and the environment, that open the target."""
+        return ["gdb", "-nx", "-q", *_opening(target)], {"JWEFT_GDB": require(self.binary)}
+
+    def python(self, code):
+        """The command that runs a line of Python."""
+        return f"python {code}"
+
+    def select(self, os_tid):
+        """The command that selects an OS thread."""
+        threads = "gdb.selected_inferior().threads()"
+        return self.python(f"next(it for it in {threads} if it.ptid[1] == {os_tid}).switch()")
+
     def session(self, target, commands):
-        words = ["gdb", "-nx", "-batch", target.jdk.tool("java")]
-        words += ["-c", target.path] if isinstance(target, Core) else ["-p", target.pid]
-        for line in _marked(commands, f"python {PRINT_MARK}"):
+        words, env = self.launch(target)
+        for line in _marked(commands, self.python(PRINT_MARK)):
             words += ["-ex", line]
-        return _split(jweft(*words, env={"JWEFT_GDB": require(self.binary)}), commands)
+        return _split(jweft(*words, "-batch", env=env), commands)
 
 
 class Lldb(Frontend):
-    def session(self, target, commands):
-        words = ["lldb", "--no-lldbinit", "--batch", target.jdk.tool("java")]
-        words += ["-c", target.path] if isinstance(target, Core) else ["-p", target.pid]
+    """Its target may also be `None`, or a list of lldb's own arguments."""
+
+    def launch(self, target):
+        """The words after `jweft`, and the environment, that open the target."""
         lldb = os.environ.get("JWEFT_LLDB") or require("lldb-19", "lldb")
+        return ["lldb", "--no-lldbinit", *_opening(target)], {"JWEFT_LLDB": lldb}
+
+    def python(self, code):
+        """The command that runs a line of Python."""
+        return f"script {code}"
+
+    def select(self, os_tid):
+        """The command that selects an OS thread."""
+        return f"thread select -t {os_tid}"
+
+    def session(self, target, commands):
+        words, env = self.launch(target)
         with tempfile.NamedTemporaryFile("w", suffix=".lldb") as script:
-            # Unlike a row of -o options, a sourced file can go on after an error.
-            print(*_marked(commands, f"script {PRINT_MARK}"), sep="\n", file=script, flush=True)
-            words += ["-o", f"command source --stop-on-error false {script.name}"]
-            whole = jweft(*words, env={"JWEFT_LLDB": lldb})
+            # Unlike a row of -o options, a sourced file can go on after an error or a `continue`.
+            print(*_marked(commands, self.python(PRINT_MARK)), sep="\n", file=script, flush=True)
+            source = f"command source --stop-on-error false --stop-on-continue false {script.name}"
+            whole = jweft(*words, "--batch", "-o", source, env=env)
         whole.stdout = re.sub(r"(?m)^\(lldb\) .*\n", "", whole.stdout)
         return _split(whole, commands)
+
+
+def _opening(target):
+    if target is None or isinstance(target, list):
+        return target or []
+    where = ["-c", target.path] if isinstance(target, Core) else ["-p", target.pid]
+    return [target.jdk.tool("java"), *where]
 
 
 def _marked(commands, mark):

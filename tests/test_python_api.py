@@ -1,0 +1,94 @@
+"""The Python API gives the same answers in a plain Python, in gdb and in lldb."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import GDB, LLDB, Jvm, assert_matches_truth, jweft, named
+from harness.tools import PATIENCE
+
+DESCRIBE = """
+import dataclasses, json, jweft
+
+def frame(it):
+    return {**dataclasses.asdict(it), "class": it.class_name}
+
+def describe(jvm):
+    print(json.dumps([
+        {"id": it.id, "name": it.name, "virtual": it.virtual, "state": it.state, "error": None,
+         "frames": [frame(each) for each in it.frames(slots=it.name == "virtual")]}
+        for it in jvm.threads(platform=True)
+    ]))
+"""
+
+
+@pytest.fixture(scope="module")
+def jvm():
+    with Jvm("21", "Locals", "-Xint", "-Xmx16m", args=[0]) as jvm:
+        yield jvm
+
+
+@pytest.fixture(scope="module")
+def python():
+    """Runs code in a plain Python that finds the package under test."""
+    # In place of a debugger, `echo` shows where the command finds its package.
+    loader = jweft("gdb", env={"JWEFT_GDB": "echo"}).stdout.removeprefix("-iex source ").strip()
+
+    def run(code):
+        return subprocess.run(
+            [sys.executable, "-c", code],
+            env={"PYTHONPATH": Path(loader).parents[1]},
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+
+    return run
+
+
+def assert_true(printed, truth):
+    threads = json.loads(printed)
+    assert_matches_truth(threads, truth)
+    [outer] = [it for it in named(threads, "virtual")["frames"] if it["method"] == "outer"]
+    values = {slot["name"]: slot["value"] for slot in outer["slots"]}
+    assert (values["count"], values["ratio"], values["flag"]) == (-7, 0.875, True)
+    assert values["point"]["class_name"] == "Locals$Point" and values["nothing"] is None
+
+
+def test_a_live_process_is_read_and_then_runs_on(jvm, python):
+    truth = jvm.truth()
+    done = python(f"{DESCRIBE}\nwith jweft.attach({jvm.pid}) as jvm: describe(jvm)")
+    assert not done.stderr
+    assert_true(done.stdout, truth)
+    assert jvm.ask("gc") == "collected"
+
+
+def test_a_core_is_read(jvm, python):
+    with jvm.gcore() as core:
+        done = python(f"{DESCRIBE}\ndescribe(jweft.open_core({str(core.path)!r}))")
+    assert_true(done.stdout, core.truth())
+
+
+@pytest.mark.parametrize("debugger", [GDB, LLDB], ids=str)
+def test_a_debuggers_target_is_read_until_it_runs(jvm, debugger):
+    truth = jvm.truth()
+    define, use = debugger.python(f"exec({DESCRIBE!r})"), debugger.python("describe(jvm)")
+    _, _, fresh, _, stale = debugger.session(
+        jvm, [define, debugger.python("jvm = jweft.current()"), use, "detach", use]
+    )
+    assert_true(fresh.stdout, truth)
+    assert "has run or changed" in stale.stdout + stale.stderr
+
+
+def test_mistakes_raise_one_kind_of_error(jvm, python):
+    closed = f"with jweft.attach({jvm.pid}) as jvm: first = next(jvm.threads())\n"
+    for code, cause in {
+        "jweft.open_core('/no/such/core')": "cannot open the core",
+        "jweft.current()": "not loaded in a debugger",
+        f"{closed}list(first.frames())": "closed",
+    }.items():
+        last_line = python(f"import jweft\n{code}").stderr.splitlines()[-1]
+        assert last_line.startswith("jweft.Error: ") and cause in last_line
