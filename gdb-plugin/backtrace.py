@@ -126,7 +126,8 @@ class FrameFilter:
 
     def filter(self, frames: Iterable[FrameDecorator]) -> Iterator[FrameDecorator]:
         for frame in frames:
-            lines = _lines(frame.inferior_frame())
+            # OpenJ9 loads three libraries called libjvm.so, and each has this filter.
+            lines = [] if isinstance(frame, JavaLine) else _lines(frame.inferior_frame())
             yield from [JavaLine(frame, it, not index) for index, it in enumerate(lines)] or [frame]
 
 

@@ -81,7 +81,7 @@ class Target:
         return (int(found[1], 16), found[2] or "") if found else (-1, "")
 
     def _remote_maps(self, pid: int) -> bytes:
-        """Asks the server itself, since behind gdbserver lldb knows neither regions nor libraries."""
+        """Asks the server itself: behind gdbserver lldb knows neither regions nor libraries."""
         file, _ = self._packet(f"open:{f'/proc/{pid}/maps'.encode().hex()},0,0")
         if file < 0:
             raise Error(f"the server does not hand over /proc/{pid}/maps. Use gdbserver")

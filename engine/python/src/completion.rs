@@ -65,7 +65,18 @@ pub(crate) fn all_flags(name: &str) -> Vec<Flag> {
             choices(arg),
         ))
     };
-    shown.filter_map(describe).collect()
+    let mut all: Vec<Flag> = Vec::new();
+    for flag in shown.filter_map(describe) {
+        match all.iter_mut().find(|known| known.0 == flag.0) {
+            Some((_, _, help, .., choices)) if *choices != flag.5 => {
+                *help += &format!("; or: {}", flag.2);
+                choices.extend(flag.5);
+            }
+            Some(_) => {}
+            None => all.push(flag),
+        }
+    }
+    all
 }
 
 fn choices(arg: &Arg) -> Vec<String> {
