@@ -27,11 +27,6 @@ pub struct Container {
     pub owner: Option<Object>,
     /// Its parent's index, which is lower than its own. `None` for the root.
     pub parent: Option<usize>,
-    /// The threads that it keeps a set of. The root and the pools keep none of their platform threads;
-    /// [`Library::container_of`] places those.
-    pub threads: Vec<Object>,
-    /// Whether `threads` are known to be virtual without a look at them.
-    pub(crate) all_virtual: bool,
 }
 
 /// The containers found so far.
@@ -40,7 +35,17 @@ struct Tree<'a> {
     heap: &'a dyn Heap,
     found: Vec<Container>,
     index: FxHashMap<Object, usize>,
+    /// The containers' sets of threads, if those are wanted.
+    members: Option<Vec<Members>>,
     whole: bool,
+}
+
+/// The threads that one container keeps a set of. The root and the pools keep none of their platform threads.
+pub(crate) struct Members {
+    /// In the order of their addresses.
+    pub threads: Vec<Object>,
+    /// Whether they are known to be virtual without a look at them.
+    pub all_virtual: bool,
 }
 
 impl Tree<'_> {
@@ -59,6 +64,17 @@ impl Tree<'_> {
         keys.sort_unstable();
         keys.dedup();
         Ok(keys)
+    }
+
+    fn add_members(&mut self, set: Option<Object>, all_virtual: bool) -> Result<()> {
+        let threads = self.keys(set.filter(|_| self.members.is_some()))?;
+        if let Some(members) = &mut self.members {
+            members.push(Members {
+                threads,
+                all_virtual,
+            });
+        }
+        Ok(())
     }
 
     /// Adds a container after its ancestors, and returns its index.
@@ -101,9 +117,8 @@ impl Tree<'_> {
                 .transpose()?,
             owner,
             parent: Some(parent),
-            threads: self.keys(mixed.or(field(keeper, "virtualThreads")?))?,
-            all_virtual,
         };
+        self.add_members(mixed.or(field(keeper, "virtualThreads")?), all_virtual)?;
         self.index.insert(object, self.found.len());
         self.found.push(container);
         Ok(self.found.len() - 1)
@@ -161,9 +176,8 @@ impl Tree<'_> {
             name: Some("<root>".into()),
             owner: None,
             parent: None,
-            threads: self.keys(object(TRACKING_ROOT, "VTHREADS")?)?,
-            all_virtual: true,
         };
+        self.add_members(object(TRACKING_ROOT, "VTHREADS")?, true)?;
         self.index.insert(root, 0);
         self.found.push(container);
 
@@ -187,9 +201,9 @@ impl Tree<'_> {
             self.survive(added)?;
         }
         let mut next = 0;
-        while next < self.found.len() {
-            for member in 0..self.found[next].threads.len() {
-                let added = self.add_opened_by(self.found[next].threads[member], scopes);
+        while let Some(members) = self.members.as_ref().and_then(|all| all.get(next)) {
+            for thread in members.threads.clone() {
+                let added = self.add_opened_by(thread, scopes);
                 self.survive(added)?;
             }
             next += 1;
@@ -201,32 +215,43 @@ impl Tree<'_> {
 impl Library {
     /// Every thread container, the root first; none if the JVM has not made the root. What is broken is a gap.
     ///
-    /// A scope is found through its owner, so `threads` must hold the platform threads, and the virtual ones too
-    /// if the JVM doesn't track them all.
+    /// A scope is found through its owner, so `threads` must hold every thread.
     pub fn containers(&self, heap: &dyn Heap, threads: &[Object]) -> Result<Vec<Container>> {
-        Ok(self.tree(heap, threads)?.0)
+        Ok(self.tree(heap, threads, None)?.found)
     }
 
-    /// The containers, and whether they hold every virtual thread that is alive.
-    pub(crate) fn tree(
+    /// The threads in the containers, and whether those are every virtual thread that is alive.
+    /// `running` holds the threads on the VM's own list.
+    pub(crate) fn members(
         &self,
         heap: &dyn Heap,
-        threads: &[Object],
-    ) -> Result<(Vec<Container>, bool)> {
-        let mut tree = Tree {
-            library: self,
-            heap,
-            found: Vec::new(),
-            index: FxHashMap::default(),
-            whole: true,
-        };
-        let grown = tree.grow(threads);
-        tree.survive(grown)?;
+        running: &[Object],
+    ) -> Result<(Vec<Members>, bool)> {
+        let tree = self.tree(heap, running, Some(Vec::new()))?;
         // Starting a virtual thread makes the root, so without a root there is nothing to track.
         let tracks_all = tree
             .found
             .first()
             .is_none_or(|root| &*root.class == TRACKING_ROOT);
-        Ok((tree.found, tree.whole && tracks_all))
+        Ok((tree.members.unwrap_or_default(), tree.whole && tracks_all))
+    }
+
+    fn tree<'a>(
+        &'a self,
+        heap: &'a dyn Heap,
+        threads: &[Object],
+        members: Option<Vec<Members>>,
+    ) -> Result<Tree<'a>> {
+        let mut tree = Tree {
+            library: self,
+            heap,
+            found: Vec::new(),
+            index: FxHashMap::default(),
+            members,
+            whole: true,
+        };
+        let grown = tree.grow(threads);
+        tree.survive(grown)?;
+        Ok(tree)
     }
 }

@@ -25,7 +25,7 @@ impl Library {
             return Ok(Vec::new());
         }
         let warnings = heap.warnings();
-        let (containers, complete) = self.tree(heap, running)?;
+        let (containers, complete) = self.members(heap, running)?;
         // Some executors and scopes hold platform threads too. One that can't be read stays, to be reported.
         let is_virtual = |&thread: &Object| {
             heap.class_of(thread)

@@ -15,6 +15,8 @@ use crate::{Library, cached, required_class, required_offset};
 const BIN_LENGTH: u32 = 1 << 16;
 /// A node this far ahead of the sweep shares its cached blocks.
 const NEAR: u64 = 1 << 20;
+/// How many nodes ahead of the sweep the processor is told to fetch.
+const PREFETCH_DISTANCE: usize = 16;
 /// Damaged bins after which the rest of a map is not worth reading.
 const MAX_FAILURES: usize = 100_000;
 
@@ -103,11 +105,15 @@ impl Sweep<'_> {
         // A table is doubled when it is three quarters full.
         let most = self.steps + 4 * (length + BIN_LENGTH) as usize;
         let mut ahead = BinaryHeap::<Reverse<Node>>::new();
-        let mut heads = heads.into_iter().peekable();
+        let mut upcoming = heads.iter().skip(PREFETCH_DISTANCE);
+        let mut heads = heads.iter().copied().peekable();
         while let Some(mut node) = heads
             .next_if(|head| ahead.peek().is_none_or(|next| head.object <= next.0.object))
             .or_else(|| ahead.pop().map(|next| next.0))
         {
+            if let Some(soon) = upcoming.next() {
+                self.heap.memory().prefetch(soon.object.address(), 1);
+            }
             let reached = node.object.address() + NEAR;
             loop {
                 self.steps += 1;

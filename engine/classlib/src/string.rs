@@ -75,7 +75,9 @@ impl Library {
         if taken > 0 {
             heap.elements(value, 0, &mut bytes)?;
         }
-        let text = if width == 1 {
+        let text = if width == 1 && bytes.is_ascii() {
+            String::from_utf8(bytes).unwrap_or_default()
+        } else if width == 1 {
             match bytes.is_ascii() {
                 // Nearly every name, and it keeps its one allocation.
                 true => String::from_utf8(bytes).unwrap_or_default(),

@@ -2,7 +2,9 @@
 
 use std::cell::{Cell, RefCell};
 
-use jweft_model::{Class, Context, Error, Heap, Object, Result, State, Thread, Value};
+use jweft_model::{
+    Class, Context, Error, Heap, Name, Object, Result, State, Thread, Value, limits,
+};
 use rustc_hash::FxHashSet;
 
 use crate::{Library, cached, offset, required_class, required_offset};
@@ -247,18 +249,25 @@ impl Library {
         named
     }
 
-    fn name(&self, heap: &dyn Heap, layout: &ThreadLayout, thread: Object) -> Result<Box<str>> {
+    fn name(&self, heap: &dyn Heap, layout: &ThreadLayout, thread: Object) -> Result<Name> {
         let name = heap
             .reference(thread, layout.name)?
             .filter(|&name| Some(name) != layout.empty_name.get());
         let Some(name) = name else {
-            return Ok(Box::default());
+            return Ok(Name::default());
         };
-        let text = self.string(heap, name)?;
-        if text.is_empty() {
+        let text = self.text(heap, name, limits::STRING_LENGTH)?;
+        if text.truncated {
+            return Err(Error::unsupported(format!(
+                "its name has {} characters, more than jweft's limit of {}",
+                text.length,
+                limits::STRING_LENGTH
+            )));
+        }
+        if text.length == 0 {
             layout.empty_name.set(Some(name));
         }
-        Ok(text.into())
+        Ok(Name::new(text.text))
     }
 
     /// The state that a platform thread's own status field gives.

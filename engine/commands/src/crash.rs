@@ -32,7 +32,7 @@ pub struct Report {
 #[derive(Serialize)]
 struct Victim {
     id: Option<i64>,
-    name: Box<str>,
+    name: jweft_model::Name,
     r#virtual: bool,
     address: Option<AsText<Address>>,
 }

@@ -117,8 +117,8 @@ impl Roster {
             });
         }
         let mut seen_stacks = Vec::new();
-        roster.members.reserve_exact(selection.len());
-        selection.each(session, "reading threads", |_, thread| {
+        roster.members.resize_with(selection.len(), Member::default);
+        selection.each_by_address(session, "reading threads", |position, thread| {
             let mut member = Member::default();
             if let Some(object) = thread.object.filter(|_| indexes.len() > 1) {
                 let container = warnings.survive(
@@ -130,25 +130,26 @@ impl Roster {
                     .and_then(|container| indexes.get(&container).copied())
                     .unwrap_or(0);
             }
-            if roster.detailed {
-                warnings.survive(
-                    "a thread's locks are missing",
-                    member.read_locks(session, thread, selection.hidden),
-                )?;
-            }
-            roster.members.push(member);
-            match thread.stack {
+            let may_lock = match thread.stack {
                 Some(stack) => memo(&mut seen_stacks, stack.index(), || {
                     let mut methods = vm
                         .stacks()
                         .frames(stack)
                         .map(|frame| vm.stacks().frame(frame).method);
-                    methods.try_for_each(|method| roster.read_origin(session, method))
+                    methods.try_for_each(|method| roster.read_origin(session, method))?;
+                    Ok::<_, jweft_model::Error>(vm.may_hold_monitors(stack))
                 })
-                .clone()
-                .map_err(Into::into),
-                None => Ok(()),
+                .clone()?,
+                None => true,
+            };
+            if roster.detailed {
+                warnings.survive(
+                    "a thread's locks are missing",
+                    member.read_locks(session, thread, may_lock, selection.hidden),
+                )?;
             }
+            roster.members[position] = member;
+            Ok(())
         })?;
         Ok(roster)
     }
@@ -209,6 +210,7 @@ impl Member {
         &mut self,
         session: &Session,
         thread: &Thread,
+        may_lock: bool,
         hidden: bool,
     ) -> jweft_model::Result<()> {
         let (vm, identity) = (session.vm(), |object| Identity::read(session, object));
@@ -230,7 +232,8 @@ impl Member {
             _ => {}
         }
         let mut depth = 0;
-        for activation in vm.walk(thread, Detail::Monitors).activations {
+        let walk = may_lock.then(|| vm.walk(thread, Detail::Monitors));
+        for activation in walk.into_iter().flat_map(|walk| walk.activations) {
             for slot in activation
                 .slots
                 .iter()

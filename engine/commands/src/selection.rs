@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use jweft_model::{End, Stacks, State, Thread, Warnings};
+use jweft_model::{End, StackId, Stacks, State, Thread, Warnings};
 
 use crate::failure::Result;
-use crate::filter::{Filter, is_mounted};
+use crate::filter::{Filter, is_mounted, memo};
 use crate::style::{Label, Plural};
 use crate::{Session, frames};
 
@@ -98,7 +98,7 @@ impl Selection {
     ) -> Result<Self> {
         filter.check_states(&threads)?;
         let mut census = Census::default();
-        let mut keys = Vec::new();
+        let (mut keys, mut by_state) = (Vec::new(), [0; State::ALL.len() + 1]);
         for (index, thread) in (0_u32..)
             .zip(threads.iter())
             .filter(|(_, thread)| filter.in_scope(thread))
@@ -109,16 +109,22 @@ impl Selection {
                 census.platform_threads += usize::from(!thread.is_virtual);
                 census.mounted += usize::from(is_mounted(thread));
                 census.pinned += usize::from(thread.pin().is_some());
-                *census.states.entry(thread.state).or_default() += 1;
+                by_state[thread.state.map_or(0, |state| state as usize + 1)] += 1;
                 let id = thread.id.map_or(u64::MAX, |id| id as u64) & (u64::MAX >> 1);
                 keys.push((u64::from(!is_mounted(thread)) << 63 | id, index));
             }
         }
+        let states = std::iter::once(None).chain(State::ALL.map(Some));
+        census.states = states
+            .zip(by_state)
+            .filter(|&(_, count)| count > 0)
+            .collect();
         if let Some(limit) = limit.filter(|&limit| limit < keys.len()) {
             keys.select_nth_unstable(limit);
             keys.truncate(limit);
         }
-        keys.sort_unstable();
+        // Threads lie in the heap in long runs of rising or falling ids, which this sort merges.
+        keys.sort();
         let chosen = keys.iter().map(|&(_, index)| index).collect();
         Ok(Self {
             stacks,
@@ -165,15 +171,47 @@ impl Selection {
         &self,
         session: &Session,
         what: &'static str,
+        visit: impl FnMut(usize, &Thread) -> Result<()>,
+    ) -> Result<()> {
+        self.visit(session, what, 0..self.len(), visit)
+    }
+
+    /// [`Selection::each`] in the order in which the threads lie in the heap, which spares a live target many reads.
+    pub fn each_by_address(
+        &self,
+        session: &Session,
+        what: &'static str,
+        visit: impl FnMut(usize, &Thread) -> Result<()>,
+    ) -> Result<()> {
+        let mut positions = vec![u32::MAX; self.threads.len()];
+        for (position, index) in (0..).zip(self.indexes()) {
+            positions[index] = position;
+        }
+        let chosen = positions
+            .into_iter()
+            .filter(|&position| position != u32::MAX);
+        self.visit(
+            session,
+            what,
+            chosen.map(|position| position as usize),
+            visit,
+        )
+    }
+
+    fn visit(
+        &self,
+        session: &Session,
+        what: &'static str,
+        positions: impl Iterator<Item = usize>,
         mut visit: impl FnMut(usize, &Thread) -> Result<()>,
     ) -> Result<()> {
         let memory = session.process().memory();
-        for (position, thread) in self.iter().enumerate() {
-            if position % 64 == 0 {
-                memory.progress(what, position as u64, self.len() as u64);
+        for (done, position) in positions.enumerate() {
+            if done % 64 == 0 {
+                memory.progress(what, done as u64, self.len() as u64);
                 memory.check_cancelled()?;
             }
-            visit(position, thread)?;
+            visit(position, self.get(position))?;
         }
         Ok(memory.check_cancelled()?)
     }
@@ -201,7 +239,15 @@ pub fn report_gaps<'a>(
     stacks: &Stacks,
     warnings: &Warnings,
 ) {
-    let mut broken = threads.filter_map(|thread| Some((thread, error_of(thread, stacks)?)));
+    let mut whole = Vec::new();
+    let mut is_whole = |stack: StackId| {
+        *memo(&mut whole, stack.index(), || {
+            stacks.end(stack) == End::Bottom
+        })
+    };
+    let mut broken = threads
+        .filter(|thread| thread.error.is_some() || !thread.stack.is_none_or(&mut is_whole))
+        .filter_map(|thread| Some((thread, error_of(thread, stacks)?)));
     if let Some((first, error)) = broken.next() {
         let label = Label::of(first);
         warnings.gap(match broken.count() {

@@ -122,7 +122,7 @@ impl Session {
             // A walk that Ctrl-C cut short must not be remembered as a broken stack.
             self.process
                 .memory()
-                .check_cancelled()
+                .check_not_interrupted()
                 .inspect_err(|_| thread.stack = None)?;
         }
         Ok(())
@@ -221,9 +221,11 @@ impl Session {
         let total = listing.threads.len();
         for index in 0..total {
             if listing.threads[index].stack.is_none() && needs_stack(&listing.threads[index]) {
-                self.process
-                    .memory()
-                    .progress("walking stacks", index as u64, total as u64);
+                if index % 256 == 0 {
+                    let memory = self.process.memory();
+                    memory.progress("walking stacks", index as u64, total as u64);
+                    memory.check_cancelled()?;
+                }
                 self.trace(&mut Rc::make_mut(&mut listing.threads)[index])?;
             }
         }

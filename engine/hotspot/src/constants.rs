@@ -19,6 +19,10 @@ pub const METHOD_IS_HIDDEN: u64 = 1 << 12;
 
 /// The class file's `ACC_STATIC`.
 pub const ACC_STATIC: u64 = 0x8;
+/// The class file's `ACC_SYNCHRONIZED`.
+pub const ACC_SYNCHRONIZED: u64 = 0x20;
+/// The bytecode `monitorenter`.
+pub const MONITORENTER: u8 = 0xc2;
 /// The class file's `ACC_NATIVE`.
 pub const ACC_NATIVE: u64 = 0x100;
 

@@ -8,9 +8,11 @@ use jweft_model::{
     Class, Context, Error, Frame, FrameId, FrameKind, Heap, Method, MethodId, Result, Stacks,
 };
 use jweft_target::Address;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::constants::{ACC_NATIVE, ACC_STATIC, METHOD_IS_HIDDEN, WORD};
+use crate::constants::{
+    ACC_NATIVE, ACC_STATIC, ACC_SYNCHRONIZED, METHOD_IS_HIDDEN, MONITORENTER, WORD,
+};
 use crate::heap::JavaHeap;
 use crate::stream::{Encoding, Stream};
 use crate::tables::{Field, Tables};
@@ -193,6 +195,7 @@ pub struct Methods {
     pub encoding: Encoding,
     layout: Layout,
     known: RefCell<FxHashMap<Address, Rc<MethodInfo>>>,
+    locking: RefCell<FxHashSet<MethodId>>,
 }
 
 impl Methods {
@@ -204,6 +207,7 @@ impl Methods {
             encoding,
             layout: Layout::new(tables)?,
             known: RefCell::default(),
+            locking: RefCell::default(),
         })
     }
 
@@ -266,6 +270,12 @@ impl Methods {
         let start = constant + layout.const_method_size;
         let bytecodes = start..start + read(layout.code_size)?;
         let end = constant + read(layout.words)?.wrapping_mul(WORD);
+        let id = self.stacks.intern_method(method);
+        let code = memory.bytes(start, (bytecodes.end - start) as usize);
+        // An operand may have that value too, which costs only time.
+        if access & ACC_SYNCHRONIZED != 0 || !code.is_ok_and(|code| !code.contains(&MONITORENTER)) {
+            self.locking.borrow_mut().insert(id);
+        }
         Ok(MethodInfo {
             lines: if flags & layout.has_lines == 0 {
                 Vec::new()
@@ -274,7 +284,7 @@ impl Methods {
             },
             max_locals: read(layout.max_locals)? as u32,
             parameter_slots: read(layout.parameter_slots)? as u32,
-            id: self.stacks.intern_method(method),
+            id,
             is_native: access & ACC_NATIVE != 0,
             is_static: access & ACC_STATIC != 0,
             role,
@@ -284,6 +294,11 @@ impl Methods {
             end,
             flags,
         })
+    }
+
+    /// Whether a method that has been read could enter a monitor.
+    pub fn may_lock(&self, method: MethodId) -> bool {
+        self.locking.borrow().contains(&method)
     }
 
     fn symbol(&self, constants: Address, index: u64) -> Result<Rc<str>> {

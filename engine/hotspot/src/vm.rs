@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use jweft_classlib::Library;
 use jweft_model::{
-    Description, Detail, Error, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result, Stacks,
-    State, Step, Thread, Vm, Wait, Walk,
+    Description, Detail, Error, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result, StackId,
+    Stacks, State, Step, Thread, Vm, Wait, Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
@@ -31,6 +31,11 @@ const INTERNAL_THREADS: [&str; 6] = [
     "StringDedupThread",
     "Sweeper thread",
 ];
+
+/// How many threads ahead of the one being read the processor is told to fetch.
+const PREFETCH_DISTANCE: usize = 6;
+/// A virtual thread's name, continuation and chunk mostly follow it in the heap, within this many bytes.
+const THREAD_SPAN: u64 = 832;
 
 /// One HotSpot VM at one stop.
 pub struct HotSpot {
@@ -256,6 +261,9 @@ impl Vm for Handle {
             .library
             .find_virtual_threads(&*self.heap, reach, &running)?;
         for (done, &object) in objects.iter().enumerate() {
+            if let Some(ahead) = objects.get(done + PREFETCH_DISTANCE) {
+                self.heap.memory().prefetch(ahead.address(), THREAD_SPAN);
+            }
             if done % 4096 == 0 {
                 self.heap.memory().check_cancelled()?;
                 self.heap.memory().progress(
@@ -311,6 +319,13 @@ impl Vm for Handle {
 
     fn walk(&self, thread: &Thread, detail: Detail) -> Walk {
         self.walk_thread(thread, detail)
+    }
+
+    fn may_hold_monitors(&self, stack: StackId) -> bool {
+        let (stacks, methods) = (self.interned(), &self.walker.code.methods);
+        stacks
+            .frames(stack)
+            .any(|frame| methods.may_lock(stacks.frame(frame).method))
     }
 
     fn step(&self, os_tid: u32, registers: &Registers, _interrupted: bool) -> Result<Option<Step>> {

@@ -22,7 +22,7 @@ pub use heap::{Array, Class, ClassInfo, Field, Heap, Object};
 pub use lock::{Monitor, Owner, Wait};
 pub use os_stack::{JavaStack, OsStack, StackPool, ThreadRole};
 pub use stacks::{End, FrameId, MethodId, StackId, Stacks};
-pub use thread::{OnOs, Peer, Pin, PinReason, State, Thread};
+pub use thread::{Name, OnOs, Peer, Pin, PinReason, State, Thread};
 pub use value::{Kind, Value};
 pub use vm::{Description, Reach, Step, Vm};
 pub use walk::{Activation, Detail, Location, Slot, SlotKind, Walk};

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::hash::Hash;
+use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -12,12 +13,15 @@ macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(u32);
+        pub struct $name(NonZeroU32);
 
         impl $name {
+            fn new(index: u32) -> Self {
+                Self(NonZeroU32::MIN.saturating_add(index))
+            }
             /// Ids count up from zero, so they can index a vector.
             pub fn index(self) -> usize {
-                self.0 as usize
+                self.0.get() as usize - 1
             }
         }
     };
@@ -108,12 +112,12 @@ pub struct Stacks {
 impl Stacks {
     /// The id of `method`.
     pub fn intern_method(&self, method: Method) -> MethodId {
-        MethodId(self.methods.borrow_mut().intern(Rc::new(method)))
+        MethodId::new(self.methods.borrow_mut().intern(Rc::new(method)))
     }
 
     /// The id of `frame`.
     pub fn intern_frame(&self, frame: Frame) -> FrameId {
-        FrameId(self.frames.borrow_mut().intern(frame))
+        FrameId::new(self.frames.borrow_mut().intern(frame))
     }
 
     /// The id of the hidden frame that stands for the VM's stub of that name.
@@ -134,7 +138,7 @@ impl Stacks {
             .iter()
             .rev()
             .fold(ROOT, |caller, &frame| nodes.intern((caller, frame)));
-        StackId(self.stacks.borrow_mut().intern((top, end)))
+        StackId::new(self.stacks.borrow_mut().intern((top, end)))
     }
 
     /// The method behind an id.

@@ -47,13 +47,16 @@ impl State {
     }
 }
 
+/// A thread's name. The usual short ones need no allocation.
+pub type Name = compact_str::CompactString;
+
 /// One thread. There may be millions, so what few of them have is boxed.
 #[derive(Clone, Debug, Default)]
 pub struct Thread {
     /// `Thread.threadId()`.
     pub id: Option<i64>,
     /// `Thread.getName()`: empty for an unnamed virtual thread. Untrusted text.
-    pub name: Box<str>,
+    pub name: Name,
     /// `Thread.isVirtual()`.
     pub is_virtual: bool,
     /// `Thread.getState()`.
@@ -119,7 +122,7 @@ pub struct Peer {
     /// Its thread id.
     pub id: Option<i64>,
     /// Its name.
-    pub name: Box<str>,
+    pub name: Name,
     /// Its `java.lang.Thread`.
     pub object: Object,
 }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use jweft_target::{Address, Registers};
 
 use crate::{
-    Detail, Error, Heap, Monitor, Object, OsStack, Result, StackPool, Stacks, Thread, Wait, Walk,
+    Detail, Error, Heap, Monitor, Object, OsStack, Result, StackId, StackPool, Stacks, Thread,
+    Wait, Walk,
 };
 
 /// Which JVM this is.
@@ -79,6 +80,11 @@ pub trait Vm {
 
     /// Walks a thread's stack in detail.
     fn walk(&self, thread: &Thread, detail: Detail) -> Walk;
+
+    /// Whether a thread with this stack could hold a monitor. `false` spares a million of them a [`Vm::walk`].
+    fn may_hold_monitors(&self, _stack: StackId) -> bool {
+        true
+    }
 
     /// Walks from a compiled frame that the user names by its stack pointer, pc and entry-local storage.
     fn walk_from(

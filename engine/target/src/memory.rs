@@ -195,6 +195,20 @@ impl Memory {
         bytes.get((address - start) as usize..)
     }
 
+    /// Tells the processor that the `len` bytes at `address` will soon be read, as far as the cache has them.
+    #[inline]
+    pub fn prefetch(&self, address: Address, len: u64) {
+        let (data, available) = self.windows[slot(address)].get().at(address);
+        for offset in (0..len.min(available) as usize).step_by(64) {
+            let _line = data.wrapping_add(offset);
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a prefetch reads nothing and never faults.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+            }
+        }
+    }
+
     /// Reads a NUL-terminated string without its NUL, or its first `max` bytes.
     pub fn c_string(&self, address: Address, max: usize) -> Result<Vec<u8>, Fault> {
         let mut text = Vec::new();
@@ -234,6 +248,12 @@ impl Memory {
         {
             self.cancelled.set(true);
         }
+        self.check_not_interrupted()
+    }
+
+    /// Fails if an earlier read or poll met Ctrl-C. It doesn't ask the console, and so costs nothing.
+    #[inline]
+    pub fn check_not_interrupted(&self) -> Result<(), Fault> {
         if self.cancelled.get() {
             Err(Fault::cancelled())
         } else {

@@ -68,7 +68,7 @@ struct Stored;
 #[serde(rename_all = "camelCase", expecting = "a thread")]
 struct Entry {
     tid: Id,
-    name: Option<Box<str>>,
+    name: Option<jweft_model::Name>,
     r#virtual: Option<bool>,
     state: Option<String>,
     stack: Vec<Line>,
@@ -280,7 +280,7 @@ fn looks_virtual(stacks: &Stacks, frames: &[FrameId], name: &str, is_cut: bool) 
 }
 
 /// A dump has no addresses. Only `cstack`, which takes no dump, follows a peer's.
-fn peer(id: i64, name: Box<str>) -> Option<Peer> {
+fn peer(id: i64, name: jweft_model::Name) -> Option<Peer> {
     Some(Peer {
         id: Some(id),
         name,

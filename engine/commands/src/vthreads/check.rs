@@ -28,7 +28,7 @@ pub struct Args {
 struct Problem {
     kind: &'static str,
     id: Option<i64>,
-    name: Box<str>,
+    name: jweft_model::Name,
     address: Option<AsText<Address>>,
     explanation: String,
 }

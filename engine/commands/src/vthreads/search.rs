@@ -46,7 +46,7 @@ enum Relation {
 struct Match {
     relation: Relation,
     id: Option<i64>,
-    name: Box<str>,
+    name: jweft_model::Name,
     address: Option<AsText<Address>>,
     os_tid: Option<u32>,
     /// The frame's number in `cstack`; for a hidden frame, in `cstack --hidden`.

@@ -1,7 +1,7 @@
 //! Lightweight locking records a lock with its owner only: on the OS thread, or in the chunk of an unmounted one.
 
 use jweft_classlib::cached;
-use jweft_model::{Error, Heap, Object, Owner, Result, Value};
+use jweft_model::{Error, Heap, Object, Owner, Reach, Result, Value};
 use rustc_hash::FxHashMap;
 
 use super::Locks;
@@ -75,11 +75,7 @@ impl Locks<'_> {
             return Ok(owners);
         };
         let running = Vec::from_iter(self.runners()?.iter().filter_map(|runner| runner.object));
-        let containers = library.containers(heap, &running)?;
-        for thread in containers
-            .into_iter()
-            .flat_map(|container| container.threads)
-        {
+        for thread in library.find_virtual_threads(heap, Reach::Alive, &running)? {
             let mut read = || {
                 if heap.class_of(thread)? == virtual_thread
                     && let Some(continuation) = heap.reference(thread, continuation.offset)?
