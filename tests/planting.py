@@ -3,31 +3,26 @@
 import contextlib
 import struct
 
+from core_file import load_segments
 from harness import SHELL
 
-PT_LOAD = 1
 
-
-def _seek(file, address):
-    file.seek(32)
-    table, _, _, _, size, count = struct.unpack("<QQIHHH", file.read(26))
-    file.seek(table)
-    segments = struct.iter_unpack("<IIQQQQQQ", file.read(size * count))
-    for kind, _, offset, start, _, length, _, _ in segments:
-        if kind == PT_LOAD and start <= address < start + length:
-            return file.seek(offset + address - start)
+def _offset(core, address):
+    for start, offset, length in load_segments(core.path):
+        if start <= address < start + length:
+            return offset + address - start
     raise AssertionError(f"the core lacks {address:#x}")
 
 
 def peek(core, address, length):
     with core.path.open("rb") as file:
-        _seek(file, address)
+        file.seek(_offset(core, address))
         return file.read(length)
 
 
 def _poke(core, address, data):
     with core.path.open("r+b") as file:
-        _seek(file, address)
+        file.seek(_offset(core, address))
         file.write(data)
 
 

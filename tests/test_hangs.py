@@ -4,9 +4,9 @@ import contextlib
 import functools
 
 import pytest
-from planting import peek, planted, replaced
 
 from harness import GDB, LLDB, SHELL, Jvm, named, wait_until
+from planting import peek, planted, replaced
 
 PINNERS = {"pinner-0", "pinner-1"}
 CLASS_USERS = {"initialiser", "class-user"}
@@ -187,7 +187,12 @@ def test_starvation_names_the_lock_its_taker_and_each_pinned_carrier_with_its_fr
 
     text = SHELL.run(jvm, "vthreads why").ok().stdout
     assert text.startswith("Starvation (proven): every carrier is pinned, waiting for #")
-    for phrase in (lock["address"], f"#{lock['next']} was woken", "in Hangs.pinWhile(", "Usual cure:"):
+    for phrase in (
+        lock["address"],
+        f"#{lock['next']} was woken",
+        "in Hangs.pinWhile(",
+        "Usual cure:",
+    ):
         assert phrase in text
     assert all(named(finding["chain"], name)["carrier"]["name"] in text for name in PINNERS)
 
@@ -312,6 +317,8 @@ def test_the_tree_folds_equal_scopes_and_a_deadlock_through_one_is_found(jdk):
         (2, "scope", 1, 1),
         (3, "virtual-thread", 1, 1),
     ]
+    examples = [branch["address"] for branch in branches]
+    assert len(set(examples)) == len(examples), "no thread is shown under two parents"
     assert leaves.startswith("root: 20 threads\n")
     assert "5 like #" in leaves
 

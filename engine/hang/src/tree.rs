@@ -72,66 +72,66 @@ enum Label<K> {
     Group(GroupKind),
 }
 
-/// The children of one node, as a count for each shape.
-type Children = BTreeMap<usize, usize>;
+/// The children of one node, by their shape: the first that has it, and how many do.
+type Children = BTreeMap<usize, (usize, usize)>;
 
-/// Subtrees that look alike.
-struct Shape {
-    sample: Item,
+/// The first of some equal siblings. Its children are its own, so every path through the tree is a real one.
+struct Node {
+    item: Item,
     children: Children,
     threads: usize,
 }
 
-struct Shapes<K> {
-    ids: FxHashMap<(Label<K>, Children), usize>,
-    all: Vec<Shape>,
+/// What equal subtrees share: a label, and a count of children for each shape.
+type Shape<K> = (Label<K>, Vec<(usize, usize)>);
+
+struct Forest<K> {
+    shapes: FxHashMap<Shape<K>, usize>,
+    nodes: Vec<Node>,
 }
 
-impl<K: Eq + Hash> Shapes<K> {
-    fn intern(&mut self, label: Label<K>, children: Children, sample: Item) -> usize {
-        *self
-            .ids
-            .entry((label, children))
-            .or_insert_with_key(|(_, children)| {
-                let below: usize = children
-                    .iter()
-                    .map(|(&shape, count)| self.all[shape].threads * count)
-                    .sum();
-                let threads = below + usize::from(matches!(sample, Item::Thread(_)));
-                self.all.push(Shape {
-                    sample,
-                    children: children.clone(),
-                    threads,
-                });
-                self.all.len() - 1
-            })
-    }
-
-    fn unfold(&self, root: usize) -> Vec<Branch> {
-        let (mut branches, mut pending) = (Vec::new(), vec![(root, 1, 0)]);
-        while let Some((shape, count, depth)) = pending.pop() {
-            let Shape {
-                sample,
+impl<K: Eq + Hash> Forest<K> {
+    fn add(&mut self, siblings: &mut Children, label: Label<K>, item: Item, children: Children) {
+        let counts = Vec::from_iter(children.iter().map(|(&shape, &(_, count))| (shape, count)));
+        let fresh = self.shapes.len();
+        let shape = *self.shapes.entry((label, counts)).or_insert(fresh);
+        let (_, count) = siblings.entry(shape).or_insert_with(|| {
+            let below: usize = children
+                .values()
+                .map(|&(node, count)| self.nodes[node].threads * count)
+                .sum();
+            let threads = below + usize::from(matches!(item, Item::Thread(_)));
+            self.nodes.push(Node {
+                item,
                 children,
                 threads,
-            } = &self.all[shape];
+            });
+            (self.nodes.len() - 1, 0)
+        });
+        *count += 1;
+    }
+
+    fn unfold(&self, roots: &Children) -> Vec<Branch> {
+        let (mut branches, mut pending) = (Vec::new(), Vec::new());
+        let (mut children, mut depth) = (roots, 0);
+        loop {
+            let first = pending.len();
+            pending.extend(children.values().map(|&(node, count)| (node, count, depth)));
+            pending[first..].sort_by_key(|&(node, count, _)| {
+                (self.nodes[node].threads * count, count, Reverse(node))
+            });
+            let Some((node, count, level)) = pending.pop() else {
+                return branches;
+            };
+            let node = &self.nodes[node];
             branches.push(Branch {
-                depth,
-                item: sample.clone(),
+                depth: level,
+                item: node.item.clone(),
                 count,
-                threads: *threads,
+                threads: node.threads,
             });
-            let mut children = Vec::from_iter(
-                children
-                    .iter()
-                    .map(|(&child, &count)| (child, count, depth + 1)),
-            );
-            children.sort_by_key(|&(child, count, _)| {
-                Reverse((self.all[child].threads * count, count))
-            });
-            pending.extend(children.into_iter().rev());
+            (children, depth) = (&node.children, level + 1);
         }
-        branches
     }
 }
 
@@ -179,13 +179,13 @@ pub fn tree<K: Eq + Hash>(
         }
     }
 
-    let mut shapes = Shapes {
-        ids: FxHashMap::default(),
-        all: Vec::new(),
+    let mut forest = Forest {
+        shapes: FxHashMap::default(),
+        nodes: Vec::new(),
     };
     let mut within = vec![Children::new(); members.len()];
     let mut opened: FxHashMap<Object, Children> = FxHashMap::default();
-    let mut shape = 0;
+    let mut roots = Children::new();
     // A container comes after its parent, so going backwards meets children first.
     for (index, members) in members.into_iter().enumerate().rev() {
         let mut children = std::mem::take(&mut within[index]);
@@ -196,12 +196,12 @@ pub fn tree<K: Eq + Hash>(
                 .and_then(|object| opened.remove(&object))
                 .unwrap_or_default();
             if wanted(thread) || !scopes.is_empty() {
-                let shape = shapes.intern(
+                forest.add(
+                    &mut children,
                     Label::Thread(likeness(thread)),
-                    scopes,
                     Item::Thread(member),
+                    scopes,
                 );
-                *children.entry(shape).or_default() += 1;
             }
         }
         if children.is_empty() && index > 0 {
@@ -216,17 +216,21 @@ pub fn tree<K: Eq + Hash>(
             },
             group_of,
         );
-        shape = shapes.intern(Label::Group(group.kind), children, Item::Group(group));
         let siblings = match container.map(|container| (container.parent, container.owner)) {
             Some((Some(parent), Some(owner))) if homes[&owner] == Some(parent) => {
                 opened.entry(owner).or_default()
             }
             Some((Some(parent), _)) => &mut within[parent],
-            _ => continue,
+            _ => &mut roots,
         };
-        *siblings.entry(shape).or_default() += 1;
+        forest.add(
+            siblings,
+            Label::Group(group.kind),
+            Item::Group(group),
+            children,
+        );
     }
-    Ok(shapes.unfold(shape))
+    Ok(forest.unfold(&roots))
 }
 
 fn group_of(container: &Container) -> Group {
@@ -236,7 +240,12 @@ fn group_of(container: &Container) -> Group {
         _ if container.class.ends_with("ThreadPerTaskExecutor") => GroupKind::Executor,
         _ => GroupKind::Pool,
     };
-    let name = container.name.clone().filter(|_| kind != GroupKind::Root);
+    // A scope that was given no name takes its own identity string.
+    let is_given = |name: &String| !name.starts_with("java.util.concurrent.StructuredTaskScope");
+    let name = container
+        .name
+        .clone()
+        .filter(|name| kind != GroupKind::Root && is_given(name));
     Group {
         kind,
         object: Some(container.object),

@@ -129,15 +129,15 @@ impl Teller<'_> {
                 )
             }
             Some((edge, resource)) => {
+                let role = match resource.kind {
+                    ResourceKind::ReadWriteLock if edge.shared => " as a reader",
+                    ResourceKind::ReadWriteLock => " as a writer",
+                    _ => "",
+                };
                 let limit = if edge.timed {
                     ", with a time limit,"
                 } else {
                     ""
-                };
-                let purpose = match resource.kind {
-                    ResourceKind::ReadWriteLock if edge.shared => "to read under",
-                    ResourceKind::ReadWriteLock => "to write under",
-                    _ => "for",
                 };
                 let mut what = words::with_standing(graph, resource);
                 if let Some(writer) = resource
@@ -146,7 +146,7 @@ impl Teller<'_> {
                 {
                     what += &format!("; {} is queued ahead", words::ids(graph, &[writer]));
                 }
-                format!("{}{limit} {purpose} {what}", agree(count, "waits", "wait"))
+                format!("{}{role}{limit} for {what}", agree(count, "waits", "wait"))
             }
         };
         match graph.carriers_needed(first) {

@@ -6,7 +6,6 @@ use jweft_hang::{Diagnosis, Graph, Resource, ResourceKind};
 use jweft_model::{Severity, Vm};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use serde_json::json;
 
 use super::chain::{TOLD, Teller};
 use super::records::{self, Link, ResourceRecord};
@@ -176,6 +175,21 @@ struct SchedulerRecord {
     queued: usize,
 }
 
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "observation")]
+struct ObservationRecord {
+    kind: &'static str,
+    threads: Vec<Option<i64>>,
+    explanation: String,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "verdict")]
+struct VerdictRecord {
+    findings: usize,
+    threads: usize,
+}
+
 fn write_records(out: &mut Output, teller: Teller, diagnosis: &Diagnosis) -> Result<()> {
     let Teller { graph, stacks, .. } = teller;
     for finding in &diagnosis.findings {
@@ -212,12 +226,11 @@ fn write_records(out: &mut Output, teller: Teller, diagnosis: &Diagnosis) -> Res
         })?;
     }
     for observation in &diagnosis.observations {
-        out.record(&json!({
-            "type": "observation",
-            "kind": observation.kind.name(),
-            "threads": records::ids(graph, &observation.threads),
-            "explanation": story::observed(graph, observation),
-        }))?;
+        out.record(&ObservationRecord {
+            kind: observation.kind.name(),
+            threads: records::ids(graph, &observation.threads),
+            explanation: story::observed(graph, observation),
+        })?;
     }
     for carriers in schedulers(graph) {
         out.record(&SchedulerRecord {
@@ -231,5 +244,8 @@ fn write_records(out: &mut Output, teller: Teller, diagnosis: &Diagnosis) -> Res
             queued: carriers.waiters.len(),
         })?;
     }
-    out.record(&json!({"type": "verdict", "findings": diagnosis.findings.len(), "threads": graph.thread_count()}))
+    out.record(&VerdictRecord {
+        findings: diagnosis.findings.len(),
+        threads: graph.thread_count(),
+    })
 }
