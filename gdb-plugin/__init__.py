@@ -42,7 +42,8 @@ def _forget(_event: object = None) -> None:
 
 def _on_stop(_event: object) -> None:
     _forget()
-    backtrace.refresh()
+    if backtrace.refresh():
+        backtrace.describe_selected_frame()
 
 
 def _on_library(library: gdb.Objfile) -> None:

@@ -5,6 +5,7 @@ The first two belong to the JVM's library, so a process without a JVM never runs
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Optional
 
@@ -168,16 +169,16 @@ def register(library: gdb.Objfile) -> None:
     refresh()
 
 
-def refresh() -> None:
-    """Learns what the unwinder will need to know of the target, if that has a JVM."""
+def refresh() -> bool:
+    """Learns what the unwinder will need to know of the target, and says if there is a JVM."""
     inferior = gdb.selected_inferior()
+    _surveys.pop(inferior.num, None)
     if _enabled and any("jweft" in library.frame_filters for library in gdb.objfiles()):
-        try:
+        with contextlib.suppress(_engine.Error):
             _surveys[inferior.num] = target.Target().survey()
-        except _engine.Error:
-            _surveys.pop(inferior.num, None)
         forget()
         gdb.invalidate_cached_frames()
+    return inferior.num in _surveys
 
 
 def forget() -> None:
@@ -187,16 +188,16 @@ def forget() -> None:
 
 def describe_selected_frame() -> None:
     """Names the selected frame's Java methods. gdb applies frame filters only to backtraces."""
-    for function, file, line in _lines(gdb.selected_frame()):
+    thread = gdb.selected_thread()
+    for function, file, line in _lines(gdb.selected_frame()) if thread.is_stopped() else []:
         place = f" at {file}" if file else ""
         gdb.write(f"    {function}{place}{f':{line}' if file and line else ''}\n")
 
 
 def _hook(command: str) -> None:
     """Describes the frame after `command`, unless the user has a hook there."""
-    try:
-        gdb.execute(f"show user hookpost-{command}", to_string=True)
-    except gdb.error:
+    # A command that failed here, even if caught, would make a `run` in progress return at once.
+    if f'"hookpost-{command}"' not in gdb.execute("show user", to_string=True):
         call = f"__import__('sys').modules[{__name__!r}].describe_selected_frame()"
         gdb.execute(f"define hookpost-{command}\npython {call}\nend")
 

@@ -143,7 +143,8 @@ def test_up_and_frame_name_java_frames_until_they_are_switched_off():
 def test_finish_returns_into_java_code_and_bt_goes_on_from_there():
     with Jvm("21", "Rounds", "-Xint") as jvm:
         commands = ["tbreak JVM_FreeMemory", "continue", "finish", "bt"]
-        backtrace = GDB.session(jvm, commands)[-1].stdout
+        *_, finished, backtrace = (it.stdout for it in GDB.session(jvm, commands))
+    assert "java.lang.Runtime.freeMemory [native-method]" in finished
     assert_whole(backtrace)
     assert re.match(r"#0 .*Runtime\.freeMemory.*\n#1 .*Rounds\.measure", backtrace)
 

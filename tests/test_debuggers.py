@@ -1,6 +1,7 @@
 """The commands feel native in gdb and lldb, and the debugger outlives every mistake."""
 
 import contextlib
+import os
 import re
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from harness import (
     SHELL,
     Jvm,
     assert_matches_truth,
+    compile_java,
     jdk,
     jweft,
     named,
@@ -148,6 +150,22 @@ def test_continue_passes_sigsegv_and_nothing_is_remembered_across_it(debugger):
     assert [thread["frames"][0]["method"] for thread in threads] == ["freeMemory"] * 3
     first, *later = (int(thread["name"].removeprefix("round-")) for thread in threads)
     assert later == [first + 1, first + 2]
+
+
+def test_a_jvm_that_the_debugger_starts_runs_to_its_breakpoint(debugger, tmp_path):
+    java, classes = jdk("25").tool("java"), compile_java("Rounds", jdk("25"))
+    # The program halts at the end of its input, which a pipe that we hold open never reaches.
+    os.mkfifo(requests := tmp_path / "requests")
+    words = f"{' '.join(SMALL)} -cp '{classes}' Rounds"
+    if debugger is LLDB:
+        start = ["b JVM_FreeMemory", f"process launch -i {requests} -o /dev/null -- {words}"]
+    else:
+        run = f"run {words} < {requests} > /dev/null"
+        start = ["set breakpoint pending on", "break JVM_FreeMemory", run]
+    with open(requests, "r+b", buffering=0):
+        stack = debugger.session([java], [*start, "cstack --json", "kill"])[-2]
+    [thread] = stack.records("thread")
+    assert (thread["name"], thread["frames"][1]["method"]) == ("round-0", "measure")
 
 
 def test_a_second_command_at_one_stop_reads_nothing_again(shapes, debugger):
