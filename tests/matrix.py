@@ -1,9 +1,8 @@
-"""The support matrix. Each cell starts a real JVM and compares jweft's answer with the JVM's own."""
+"""The support matrix. Each cell starts a real JVM and compares jweft's answer with its own."""
 
 import argparse
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -13,21 +12,15 @@ from pathlib import Path
 
 import phases
 import pytest
+from comparisons import at_rest, in_full_collection, in_motion
 
 from harness import (
-    SHELL,
     Jvm,
-    assert_matches_truth,
     compile_java,
-    frames_of,
     jdk,
-    mismatches,
-    named,
     require,
 )
-from harness.truth import assert_no_strangers
 
-EVERYTHING = "vthreads --json --stacks --platform --terminated"
 COLUMNS = {
     "8": "8",
     "11": "11",
@@ -38,104 +31,6 @@ COLUMNS = {
 }
 DIAGNOSTIC = "-XX:+UnlockDiagnosticVMOptions"
 EXPERIMENTAL = "-XX:+UnlockExperimentalVMOptions"
-# Stops in each phase of a collection.
-STOPS = 3
-COMPACTING = "a full collection was compacting the heap"
-
-
-def local(target, truth, thread, name):
-    """The slot of the variable of this name in one thread's stack."""
-    command = f"cstack --json --slots --id {named(truth, thread)['id']}"
-    [record] = SHELL.run(target, command).ok().records("thread")
-    [slot] = [it for frame in record["frames"] for it in frame["slots"] if it["name"] == name]
-    return slot
-
-
-def compare(target, truth):
-    """Every thread, with a scan of the heap, and an object that only a frame refers to."""
-    records = SHELL.run(target, EVERYTHING).ok().records("thread")
-    assert_matches_truth(records, truth)
-    assert_no_strangers(records, truth)
-    slot = local(target, truth, "witness", "text")
-    assert slot.get("value", {}).get("text") == "witness of witness", slot
-    return records
-
-
-def at_rest(jvm, _row):
-    """Live, then live after a collection, then from a kernel core."""
-    records = compare(jvm, jvm.truth())
-    stacks = SHELL.run(jvm, "nmt-stacks --json").ok().records("stack")
-    used = {stack["name"]: stack["used"] for stack in stacks}
-    assert used["main"] > 0, used
-    assert {record["name"] for record in records if not record["virtual"]} <= set(used)
-    truth = jvm.truth()
-    # Asking for the truth again would make a concurrent collector fix the stacks.
-    jvm.ask("gc")
-    jvm.settle()
-    compare(jvm, truth)
-    jvm.process.send_signal(signal.SIGABRT)
-    compare(jvm.await_core(), truth)
-    return "yes"
-
-
-def in_motion(jvm, row):
-    """Live, several times in each phase, then from the core of a kill in the last phase."""
-    truth = [it for it in jvm.truth() if _stays(it)]
-    jvm.ask("churn")
-    for phase in row.phases:
-        for _ in range(STOPS):
-            with phases.stopped_in(jvm, phase):
-                compare_in_motion(jvm, truth)
-    with phases.stopped_in(jvm, row.phases[-1]):
-        jvm.process.send_signal(signal.SIGABRT)
-    compare_in_motion(jvm.await_core(), truth)
-    return "yes"
-
-
-def compare_in_motion(target, truth):
-    result = SHELL.run(target, "vthreads --json --stacks --platform")
-    assert result.status in (0, 3), result.stderr
-    problems = mismatches(result.records("thread"), truth)
-    assert not problems, (problems[:5], result.stderr)
-    slot = local(target, truth, "witness", "text")
-    assert slot.get("value", {}).get("text") == "witness of witness", slot
-
-
-def in_full_collection(jvm, row):
-    """Live, until one stop has been answered. Every thread is right, or its gap is named."""
-    truth = [it for it in jvm.truth() if _stays(it)]
-    jvm.ask("churn-full")
-    counts = []
-    while len(counts) < 2 * STOPS or len(truth) not in counts:
-        with phases.stopped_in(jvm, "Pause Full"):
-            counts.append(threads_read_while_compacting(jvm, truth))
-        if len(counts) == 2 * STOPS and (row.key, jvm.jdk.feature) == ("parallel-full", 21):
-            return "refused"
-        assert len(counts) < 100, f"no stop was answered in full: {counts}"
-    return "in part"
-
-
-def threads_read_while_compacting(target, truth):
-    """How many threads were read whole. Anything else that is said of one must be right too."""
-    result = SHELL.run(target, "vthreads --json --stacks --platform")
-    records = {it["id"]: it for it in result.records("thread")}
-    whole = [it for it in truth if it["id"] in records and not records[it["id"]]["error"]]
-    problems = mismatches(result.records("thread"), whole)
-    assert not problems, (problems[:5], result.stderr)
-    for thread in truth:
-        if record := records.get(thread["id"]):
-            frames = frames_of(record)
-            assert frames == frames_of(thread)[: len(frames)], record
-            assert record["name"] in (thread["name"], "", None), record
-    if len(whole) < len(truth):
-        assert result.status in (1, 3) and COMPACTING in result.stderr, result.stderr
-    return len(whole)
-
-
-def _stays(thread):
-    """Whether a thread has a stack that collections leave alone. They wake those that handle references."""
-    woken = thread["name"] in ("Reference Handler", "Finalizer")
-    return thread["steady"] and thread["frames"] and not woken
 
 
 def _jar(home, folder):
@@ -221,42 +116,130 @@ TABLES = {
         Row("zgc", "ZGC, one generation", "17 21", ZGC, usual="17"),
         Row("zgc-gen", "ZGC, generational", "21 25 temurin25", GENERATIONAL),
         Row("shenandoah", "Shenandoah", "17 21 25", SHENANDOAH),
-        Row("shenandoah-gen", "Shenandoah, generational", "25", f"{SHENANDOAH} -XX:ShenandoahGCMode=generational"),
+        Row(
+            "shenandoah-gen",
+            "Shenandoah, generational",
+            "25",
+            f"{SHENANDOAH} -XX:ShenandoahGCMode=generational",
+        ),
         Row("epsilon", "Epsilon", "11 17 21 25", f"{EXPERIMENTAL} -XX:+UseEpsilonGC -Xmx256m"),
     ],
     "Stopped in": [
-        Row("g1-young", "G1: a young collection", "21 25", f"{G1} {YOUNG}", usual="21", phases=PAUSE),
-        Row("serial-young", "Serial: a young collection", "21 25", f"{SERIAL} {YOUNG}", phases=PAUSE),
-        Row("parallel-young", "Parallel: a young collection", "21 25", f"{PARALLEL} {YOUNG}", phases=PAUSE),
+        Row(
+            "g1-young", "G1: a young collection", "21 25", f"{G1} {YOUNG}", usual="21", phases=PAUSE
+        ),
+        Row(
+            "serial-young", "Serial: a young collection", "21 25", f"{SERIAL} {YOUNG}", phases=PAUSE
+        ),
+        Row(
+            "parallel-young",
+            "Parallel: a young collection",
+            "21 25",
+            f"{PARALLEL} {YOUNG}",
+            phases=PAUSE,
+        ),
         Row("zgc-moving", "ZGC, one generation: marking, relocation", "21", ZGC, phases=RELOCATION),
-        Row("zgc-gen-moving", "ZGC, generational: marking, relocation", "21 25", GENERATIONAL, usual="25", phases=RELOCATION),
-        Row("shenandoah-moving", "Shenandoah: marking, evacuation, updating", "21 25", EAGER, phases=EVACUATION),
+        Row(
+            "zgc-gen-moving",
+            "ZGC, generational: marking, relocation",
+            "21 25",
+            GENERATIONAL,
+            usual="25",
+            phases=RELOCATION,
+        ),
+        Row(
+            "shenandoah-moving",
+            "Shenandoah: marking, evacuation, updating",
+            "21 25",
+            EAGER,
+            phases=EVACUATION,
+        ),
         Row("g1-full", "G1: a full collection", "21 25", f"{G1} {SLIDING}", **FULL),
-        Row("serial-full", "Serial: a full collection", "21 25", f"{SERIAL} {SLIDING}", usual="25", **FULL),
+        Row(
+            "serial-full",
+            "Serial: a full collection",
+            "21 25",
+            f"{SERIAL} {SLIDING}",
+            usual="25",
+            **FULL,
+        ),
         Row("parallel-full", "Parallel: a full collection", "21 25", PARALLEL, **FULL),
-        Row("shenandoah-full", "Shenandoah: a full collection", "21 25", f"{SHENANDOAH} -XX:-ExplicitGCInvokesConcurrent", **FULL),
+        Row(
+            "shenandoah-full",
+            "Shenandoah: a full collection",
+            "21 25",
+            f"{SHENANDOAH} -XX:-ExplicitGCInvokesConcurrent",
+            **FULL,
+        ),
     ],
     "Setting": [
         Row("wide-oops", "`-XX:-UseCompressedOops`", "8 21 25", "-XX:-UseCompressedOops"),
-        Row("wide-classes", "`-XX:-UseCompressedClassPointers`", "17 21 25", "-XX:-UseCompressedClassPointers"),
-        Row("shifted", "6 GiB heap: shifted pointers", "21 25", f"{PARALLEL} -Xmx6g -Xms32m {COOPS}", prints="Zero based, Oop shift amount: 3"),
-        Row("based", "31 GiB heap: based pointers", "21 25", f"{PARALLEL} -Xmx31g -Xms32m {COOPS}", usual="21", prints="Non-zero"),
-        Row("aligned", "40 GiB heap, `-XX:ObjectAlignmentInBytes=16`", "21 25", f"{SERIAL} -Xmx40g -Xms32m -XX:ObjectAlignmentInBytes=16 {COOPS}", prints="Oop shift amount: 4"),
+        Row(
+            "wide-classes",
+            "`-XX:-UseCompressedClassPointers`",
+            "17 21 25",
+            "-XX:-UseCompressedClassPointers",
+        ),
+        Row(
+            "shifted",
+            "6 GiB heap: shifted pointers",
+            "21 25",
+            f"{PARALLEL} -Xmx6g -Xms32m {COOPS}",
+            prints="Zero based, Oop shift amount: 3",
+        ),
+        Row(
+            "based",
+            "31 GiB heap: based pointers",
+            "21 25",
+            f"{PARALLEL} -Xmx31g -Xms32m {COOPS}",
+            usual="21",
+            prints="Non-zero",
+        ),
+        Row(
+            "aligned",
+            "40 GiB heap, `-XX:ObjectAlignmentInBytes=16`",
+            "21 25",
+            f"{SERIAL} -Xmx40g -Xms32m -XX:ObjectAlignmentInBytes=16 {COOPS}",
+            prints="Oop shift amount: 4",
+        ),
         Row("huge", "40 GiB heap: full-width pointers", "21 25", f"{G1} -Xmx40g -Xms64m"),
         Row("huge-zgc", "256 GiB heap under ZGC", "21 25", f"{ZGC} -Xmx256g -Xms64m"),
         Row("compact", "`-XX:+UseCompactObjectHeaders`", "25 temurin25", COMPACT, usual="25"),
-        Row("compact-young", "The same, stopped in a young collection", "25", f"{COMPACT} {G1} {YOUNG}", phases=PAUSE),
+        Row(
+            "compact-young",
+            "The same, stopped in a young collection",
+            "25",
+            f"{COMPACT} {G1} {YOUNG}",
+            phases=PAUSE,
+        ),
         Row("no-archive", "`-Xshare:off`", "21 25", "-Xshare:off"),
-        Row("app-archive", "An application's class-data archive", "21 25", "-Xshare:on", prepare=_archive("-XX:ArchiveClassesAtExit", "-XX:SharedArchiveFile={}")),
-        Row("aot", "An ahead-of-time cache", "25", "-XX:AOTMode=on", prepare=_archive("-XX:AOTCacheOutput", "-XX:AOTCache={}")),
+        Row(
+            "app-archive",
+            "An application's class-data archive",
+            "21 25",
+            "-Xshare:on",
+            prepare=_archive("-XX:ArchiveClassesAtExit", "-XX:SharedArchiveFile={}"),
+        ),
+        Row(
+            "aot",
+            "An ahead-of-time cache",
+            "25",
+            "-XX:AOTMode=on",
+            prepare=_archive("-XX:AOTCacheOutput", "-XX:AOTCache={}"),
+        ),
         Row("xint", "`-Xint`", "21 25", "-Xint"),
         Row("xcomp", "`-Xcomp`", "21 25", "-Xcomp -XX:ReservedCodeCacheSize=64m"),
         Row("c1", "C1 only", "21 25", "-XX:TieredStopAtLevel=1"),
         Row("bound", "`-XX:-VMContinuations`", "21 25", f"{EXPERIMENTAL} -XX:-VMContinuations"),
-        Row("untracked", "`-Djdk.trackAllThreads=false`", "21 25 temurin25", "-Djdk.trackAllThreads=false"),
+        Row(
+            "untracked",
+            "`-Djdk.trackAllThreads=false`",
+            "21 25 temurin25",
+            "-Djdk.trackAllThreads=false",
+        ),
         Row("stripped", "A stripped `libjvm.so`", "21 25", usual="25", prepare=_stripped),
     ],
-}  # fmt: skip
+}
 ROWS = [row for rows in TABLES.values() for row in rows]
 
 

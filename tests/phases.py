@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import wait_until
 
 LOG = "-Xlog:gc,gc+start,gc+phases,gc+phases+start=debug:file=gc.log:tags:filecount=0"
+INSTANTS = random.Random(1)
 
 
 def _is_stopped(jvm):
@@ -31,15 +32,15 @@ def _is_in(jvm, phase):
 
 
 @contextlib.contextmanager
-def stopped_in(jvm, phase, instants=random.Random(1)):  # noqa: B008
-    """Holds a JVM that was started with LOG in the phase whose name matches a regular expression."""
+def stopped_in(jvm, phase):
+    """Holds a JVM that was started with LOG in a phase, named by a regular expression."""
 
     log = jvm.directory / "gc.log"
     before = log.stat().st_size
 
     def catch():
         jvm.process.send_signal(signal.SIGCONT)
-        time.sleep(instants.uniform(0, 0.005))
+        time.sleep(INSTANTS.uniform(0, 0.005))
         jvm.process.send_signal(signal.SIGSTOP)
         wait_until(lambda: _is_stopped(jvm), "the JVM stops")
         # On a busy machine the JVM may not have run at all since it was last held.

@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from matrix import EVERYTHING, GENERATIONAL, ROWS, TABLES, ZGC, compare
+from comparisons import EVERYTHING, compare
+from matrix import GENERATIONAL, ROWS, TABLES, ZGC
 
 from harness import ROOT, SHELL, Jvm, assert_matches_truth, require
 

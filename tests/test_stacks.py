@@ -50,10 +50,7 @@ def test_every_thread_is_as_the_jvm_tells_it(shapes, jdk, kind, frontend):
     target = shapes(jdk, kind)
     truth = target.truth()
     assert sum(thread["virtual"] for thread in truth) >= 200
-    single = [
-        named(truth, name)
-        for name in ("deep", "pinned-half-frozen", "platform-compiled")
-    ]
+    single = [named(truth, name) for name in ("deep", "pinned-half-frozen", "platform-compiled")]
 
     commands = [
         EVERYTHING,
@@ -71,15 +68,9 @@ def test_every_thread_is_as_the_jvm_tells_it(shapes, jdk, kind, frontend):
 def test_the_default_list_has_every_running_virtual_thread(shapes, jdk):
     core = shapes(jdk, "kernel")
     records = SHELL.run(core, "vthreads --json --stacks").ok().records("thread")
-    started = [
-        t
-        for t in core.truth()
-        if t["virtual"] and t["state"] not in ("NEW", "TERMINATED")
-    ]
+    started = [t for t in core.truth() if t["virtual"] and t["state"] not in ("NEW", "TERMINATED")]
     assert_matches_truth(records, started)
-    assert all(
-        record["virtual"] and record["state"] != "TERMINATED" for record in records
-    )
+    assert all(record["virtual"] and record["state"] != "TERMINATED" for record in records)
 
 
 @pytest.mark.parametrize("jdk", JDKS)
@@ -87,9 +78,7 @@ def test_the_program_has_every_kind_of_frame(shapes, jdk):
     records = everything(shapes(jdk, "kernel"))
 
     def kinds(name):
-        return {
-            frame["method"]: frame["kind"] for frame in named(records, name)["frames"]
-        }
+        return {frame["method"]: frame["kind"] for frame in named(records, name)["frames"]}
 
     for name in ("compiled-c2-0", "platform-compiled"):
         assert (kinds(name)["optimised"], kinds(name)["inner"]) == (
@@ -112,9 +101,7 @@ def test_a_mounted_thread_names_its_carrier(shapes, jdk):
         if thread["virtual"] and "@" in thread["description"]
     }
     assert len(carriers) >= 3
-    mounted = [
-        record for record in everything(core) if record["virtual"] and record["carrier"]
-    ]
+    mounted = [record for record in everything(core) if record["virtual"] and record["carrier"]]
     assert {record["id"]: record["carrier"]["name"] for record in mounted} == carriers
 
 
@@ -124,12 +111,9 @@ def test_groups_are_the_distinct_states_and_stacks(shapes, jdk):
     expected = Counter(
         (thread["state"], *frames_of(thread))
         for thread in core.truth()
-        if thread["virtual"]
-        and any(frame["class"] == "Fixture" for frame in thread["frames"])
+        if thread["virtual"] and any(frame["class"] == "Fixture" for frame in thread["frames"])
     )
-    groups = (
-        SHELL.run(core, "vthreads --json --group --frame Fixture").ok().records("group")
-    )
+    groups = SHELL.run(core, "vthreads --json --group --frame Fixture").ok().records("group")
     found = [((group["state"], *frames_of(group)), group["count"]) for group in groups]
     assert Counter(found) == Counter(expected.items())
 
@@ -140,9 +124,7 @@ def test_untracked_threads_are_found_before_and_after_a_collection(jdk):
         for _ in range(2):
             truth = jvm.truth()
             records = SHELL.run(jvm, "vthreads --json --stacks").ok().records("thread")
-            assert_matches_truth(
-                records, [t for t in truth if t["virtual"] and t["frames"]]
-            )
+            assert_matches_truth(records, [t for t in truth if t["virtual"] and t["frames"]])
             jvm.ask("gc")
 
 

@@ -4,7 +4,8 @@ import struct
 
 import phases
 import pytest
-from matrix import EAGER, GENERATIONAL, ZGC, local
+from comparisons import local
+from matrix import EAGER, GENERATIONAL, ZGC
 
 from harness import SHELL, Jvm, named, wait_until
 

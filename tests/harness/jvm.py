@@ -61,7 +61,11 @@ def compile_java(program, jdk, preview=False):
             text=True,
         )
         assert done.returncode == 0, done.stderr
-        scratch.rename(classes)
+        try:
+            scratch.rename(classes)
+        except OSError:
+            # Another run of the tests compiled the same sources meanwhile.
+            shutil.rmtree(scratch)
     return classes
 
 
@@ -89,9 +93,7 @@ class Jvm:
     `wrapper` is a command to put before `java`.
     """
 
-    def __init__(
-        self, jdk, program, *flags, args=(), preview=False, env=None, wrapper=()
-    ):
+    def __init__(self, jdk, program, *flags, args=(), preview=False, env=None, wrapper=()):
         self.jdk = jdks.jdk(jdk) if isinstance(jdk, str) else jdk
         classes = compile_java(program, self.jdk, preview)
         command = [*wrapper, self.jdk.tool("java"), "-cp", classes]
@@ -213,17 +215,12 @@ class Jvm:
         reply = None
         with contextlib.suppress(queue.Empty):
             reply = self._replies.get(timeout=PATIENCE)
-        assert reply is not None, (
-            f"the JVM did not reply; it printed:\n{''.join(self.output)}"
-        )
+        assert reply is not None, f"the JVM did not reply; it printed:\n{''.join(self.output)}"
         return reply
 
     def _asleep(self):
         try:
-            stats = [
-                path.read_bytes()
-                for path in Path(f"/proc/{self.pid}/task").glob("*/stat")
-            ]
+            stats = [path.read_bytes() for path in Path(f"/proc/{self.pid}/task").glob("*/stat")]
         except (FileNotFoundError, ProcessLookupError):
             return False
         return all(stat.rpartition(b") ")[2].startswith(b"S") for stat in stats)

@@ -26,17 +26,14 @@ def mismatches(records, truth):
     return [
         f"#{thread['id']} {thread['name']!r}: {problem}"
         for thread in truth
-        if thread["steady"]
-        and (problem := _difference(by_id.get(thread["id"], []), thread))
+        if thread["steady"] and (problem := _difference(by_id.get(thread["id"], []), thread))
     ]
 
 
 def assert_matches_truth(records, truth):
     assert truth, "there is no truth to compare with"
     problems = mismatches(records, truth)
-    assert not problems, "\n".join(
-        [f"{len(problems)} of {len(truth)} differ:", *problems[:20]]
-    )
+    assert not problems, "\n".join([f"{len(problems)} of {len(truth)} differ:", *problems[:20]])
 
 
 def assert_no_strangers(records, truth):
@@ -61,9 +58,7 @@ def _difference(records, thread):
     for field in ("name", "virtual", "state"):
         if record[field] != thread[field]:
             return f"{field} is {record[field]!r}, not {thread[field]!r}"
-    for depth, (ours, theirs) in enumerate(
-        zip_longest(frames_of(record), frames_of(thread))
-    ):
+    for depth, (ours, theirs) in enumerate(zip_longest(frames_of(record), frames_of(thread))):
         if ours != theirs:
             return f"frame {depth} is {ours}, not {theirs}"
     return None

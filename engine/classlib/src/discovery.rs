@@ -6,6 +6,8 @@ use crate::Library;
 
 /// A heap up to this size is scanned unasked, which takes a few hundredths of a second.
 const SMALL_HEAP: u64 = 64 << 20;
+/// Unless it has more threads than this: under a concurrent collector, a scan decodes all of their frames.
+const FEW_THREADS: usize = 2000;
 
 const UNSTARTED: &str = "virtual threads that were never started or have ended";
 
@@ -40,6 +42,7 @@ impl Library {
             found.append(&mut container.threads);
         }
 
+        let is_crowded = found.len() > FEW_THREADS;
         let mut scan = |wanted: &dyn Fn(Object) -> Result<bool>| {
             let scanned = heap.objects(&mut |object, class| {
                 if layout.is_virtual(class) && wanted(object)? {
@@ -51,7 +54,7 @@ impl Library {
         };
         if !complete || reach == Reach::Heap {
             scan(&|_| Ok(true))?;
-        } else if heap.used_bytes().is_ok_and(|used| used <= SMALL_HEAP) {
+        } else if !is_crowded && heap.used_bytes().is_ok_and(|used| used <= SMALL_HEAP) {
             // Every live thread is known already. Any other that looks alive is garbage, and what this scan misses
             // doesn't make the answer partial.
             let earlier = warnings.take();
@@ -72,7 +75,7 @@ impl Library {
             }
         } else {
             warnings.note(format!(
-                "{UNSTARTED} were not sought in this large heap; --scan finds them"
+                "{UNSTARTED} were not sought, to save time; --scan finds them"
             ));
         }
         // The parts are sorted already, and this sort merges them.

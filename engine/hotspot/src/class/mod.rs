@@ -57,6 +57,9 @@ pub enum Anonymity {
     Addressed,
 }
 
+/// An entry of the cache of checked classes.
+type Checked = (Option<Class>, Shape);
+
 /// The classes of the boot loader by name, and the first failure to read one's name.
 type BootClasses = (FxHashMap<Vec<u8>, Class>, Option<Error>);
 
@@ -75,7 +78,7 @@ pub struct Classes {
     fields: FieldLayout,
     /// `java.lang.Object`.
     root: Class,
-    shapes: Box<[Cell<(Option<Class>, Shape)>]>,
+    shapes: Box<[Cell<Checked>]>,
     symbols: RefCell<FxHashMap<Address, Rc<str>>>,
     names: RefCell<FxHashMap<Class, Rc<str>>>,
     infos: RefCell<FxHashMap<Class, Rc<ClassInfo>>>,
