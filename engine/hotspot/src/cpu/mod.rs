@@ -1,8 +1,9 @@
 //! What HotSpot's generated code does differently on each processor.
 
+mod aarch64;
 mod x86_64;
 
-use jweft_model::{Error, Result};
+use jweft_model::Result;
 use jweft_target::{Address, Arch, Memory, Registers};
 
 use crate::code::Blob;
@@ -13,7 +14,7 @@ use crate::tables::Tables;
 const MAX_PUSHED_WORDS: u64 = 320;
 
 /// The most bytes between a stack pointer and the sender's that an adapter or a method's entry leaves.
-const MAX_ARGUMENT_BYTES: u64 = 1 << 20;
+pub const MAX_ARGUMENT_BYTES: u64 = 1 << 20;
 
 /// The fixed slots of an interpreted frame, in words from its frame pointer. Each frame checks them: its method must
 /// be one, and its bytecode pointer must lie in that method.
@@ -38,6 +39,9 @@ pub struct Cpu {
     pub fp_vm_register: u32,
     /// The DWARF number of the register that holds the interpreter's bytecode pointer.
     pub bcp_register: u16,
+    /// Where the interpreter takes all of a frame's fixed slots before it fills them, and moves the stack pointer on
+    /// when it has: the DWARF number of the register that holds the sender's stack pointer until then.
+    pub late_sender_sp: Option<u16>,
     pub instructions: &'static dyn Instructions,
 }
 
@@ -45,9 +49,7 @@ impl Cpu {
     pub fn new(arch: Arch, tables: &Tables) -> Result<Self> {
         match arch {
             Arch::X86_64 => x86_64::cpu(tables),
-            Arch::Aarch64 => Err(Error::unsupported(
-                "jweft can't walk HotSpot's frames on AArch64",
-            )),
+            Arch::Aarch64 => aarch64::cpu(tables),
         }
     }
 }
@@ -66,6 +68,7 @@ pub trait Instructions {
     fn callers_between_frames(
         &self,
         memory: &Memory,
+        blob: &Blob,
         registers: &Registers,
         at: Cursor,
     ) -> Vec<Cursor>;

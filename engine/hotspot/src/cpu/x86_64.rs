@@ -37,6 +37,7 @@ pub fn cpu(tables: &Tables) -> Result<Cpu> {
         call_wrapper: tables.constant("frame::entry_frame_call_wrapper_offset")?,
         fp_vm_register: 10,
         bcp_register: R13,
+        late_sender_sp: None,
         instructions: &X86,
     })
 }
@@ -64,6 +65,7 @@ impl Instructions for X86 {
     fn callers_between_frames(
         &self,
         memory: &Memory,
+        _blob: &Blob,
         registers: &Registers,
         at: Cursor,
     ) -> Vec<Cursor> {
@@ -97,7 +99,7 @@ impl Instructions for X86 {
         let mut callers = Vec::new();
         if let Some(registers) = registers {
             if blob.kind == BlobKind::Adapter {
-                callers = self.callers_between_frames(memory, registers, at);
+                callers = self.callers_between_frames(memory, blob, registers, at);
             }
             let mut next = [0; 3];
             let readable = memory.read(at.pc, &mut next).is_ok();

@@ -9,8 +9,9 @@ use jweft_target::{Address, Registers};
 use jweft_unwind::{Step, Stop};
 
 use super::{Cursor, Frame, OsThreadView, Walker, slot};
-use crate::code::SiteKind;
+use crate::code::{Blob, SiteKind};
 use crate::constants::{LINKAGE, WORD};
+use crate::cpu::MAX_ARGUMENT_BYTES;
 
 /// Native frames above Java code that called a leaf function or took a signal. The VM's crash handler has about 20.
 const MAX_NATIVE_FRAMES: usize = 512;
@@ -99,7 +100,7 @@ impl Walker {
                 if let Some(frame) = self.running_interpreted(at, registers) {
                     return Ok(Some((vec![frame], frame.caller)));
                 }
-                self.callers_of_unfinished_frame(at, registers)
+                self.callers_of_unfinished_frame(blob, at, registers)
             }
             _ => {
                 let own_fp =
@@ -199,7 +200,8 @@ impl Walker {
         let slots = &self.cpu.interpreter;
         // A frame notes its stack pointer for as long as it calls another Java method.
         let last_sp = self.frame_pointer_slot(at.fp, slots.last_sp).ok()?;
-        if at.sp > slot(at.fp, slots.monitors) || (!last_sp.is_null() && at.sp + WORD < last_sp) {
+        let whole = slots.monitors - i64::from(self.cpu.late_sender_sp.is_some());
+        if at.sp > slot(at.fp, whole) || (!last_sp.is_null() && at.sp + WORD < last_sp) {
             return None;
         }
         let bcp = registers.and_then(|registers| registers.get(self.cpu.bcp_register));
@@ -210,6 +212,7 @@ impl Walker {
     /// Where the caller may be while the interpreter builds a frame or takes one down.
     fn callers_of_unfinished_frame(
         &self,
+        blob: &Blob,
         at: Cursor,
         registers: Option<&Registers>,
     ) -> Vec<Cursor> {
@@ -219,7 +222,11 @@ impl Walker {
         };
         if (slot(at.fp, slots.monitors)..=slot(at.fp, slots.sender_sp)).contains(&at.sp) {
             let linked = Cursor::linked(self.cpu.arch, self.memory(), at.fp + LINKAGE).ok();
-            let sender_sp = self.frame_pointer_slot(at.fp, slots.sender_sp).ok();
+            let unsaved = self.cpu.late_sender_sp.and_then(|it| registers.get(it));
+            let sender_sp = unsaved
+                .filter(|sp| sp.abs_diff(at.fp.0) <= MAX_ARGUMENT_BYTES)
+                .map(Address)
+                .or_else(|| self.frame_pointer_slot(at.fp, slots.sender_sp).ok());
             return linked
                 .zip(sender_sp)
                 .map(|(caller, unextended_sp)| Cursor {
@@ -234,6 +241,7 @@ impl Walker {
             .flatten();
         self.cpu.instructions.callers_between_frames(
             self.memory(),
+            blob,
             registers,
             Cursor {
                 fp: saved_fp.unwrap_or(at.fp),
