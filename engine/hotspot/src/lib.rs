@@ -12,6 +12,8 @@ mod code;
 mod constants;
 mod cpu;
 mod frames;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod heap;
 mod method;
 mod monitor;

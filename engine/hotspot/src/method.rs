@@ -280,7 +280,7 @@ impl Methods {
             lines: if flags & layout.has_lines == 0 {
                 Vec::new()
             } else {
-                self.lines(bytecodes.end, end)?
+                Stream::new(self.heap.memory(), self.encoding, bytecodes.end, end).line_table()?
             },
             max_locals: read(layout.max_locals)? as u32,
             parameter_slots: read(layout.parameter_slots)? as u32,
@@ -313,22 +313,6 @@ impl Methods {
         let entry = memory.u64(constants + self.layout.pool_size + index * WORD)?;
         // Old VMs keep a flag in the lowest bit.
         self.heap.symbol(Address(entry & !1))
-    }
-
-    fn lines(&self, start: Address, end: Address) -> Result<Vec<(u32, i32)>> {
-        let mut stream = Stream::new(self.heap.memory(), self.encoding, start, end);
-        let (mut lines, mut bci, mut line) = (Vec::new(), 0i32, 0i32);
-        // A class file has room for 65,535 entries in each of a method's line tables, and nearly always has one.
-        while lines.len() < 1 << 20 {
-            let (bci_step, line_step) = match stream.byte()? {
-                0 => return Ok(lines),
-                0xff => (stream.signed()?, stream.signed()?),
-                both => ((both >> 3).into(), (both & 7).into()),
-            };
-            (bci, line) = (bci.wrapping_add(bci_step), line.wrapping_add(line_step));
-            lines.push((bci as u32, line));
-        }
-        Err(Error::corrupt("the line table", start, "it has no end"))
     }
 
     /// The interned frame of `method` at `bci`.

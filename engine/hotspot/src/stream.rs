@@ -57,7 +57,7 @@ impl<'a> Stream<'a> {
             ));
         }
         let byte = self.memory.u8(self.position)?;
-        self.position = self.position + 1;
+        self.position += 1;
         Ok(byte)
     }
 
@@ -89,6 +89,23 @@ impl<'a> Stream<'a> {
         } else {
             Err(self.corrupt("it holds an impossibly long list"))
         }
+    }
+
+    /// A method's line table: where in its bytecodes each line starts.
+    pub fn line_table(&mut self) -> Result<Vec<(u32, i32)>> {
+        let start = self.position;
+        let (mut lines, mut bci, mut line) = (Vec::new(), 0i32, 0i32);
+        // A class file has room for 65,535 entries in each of a method's line tables, and nearly always has one.
+        while lines.len() < 1 << 20 {
+            let (bci_step, line_step) = match self.byte()? {
+                0 => return Ok(lines),
+                0xff => (self.signed()?, self.signed()?),
+                both => ((both >> 3).into(), (both & 7).into()),
+            };
+            (bci, line) = (bci.wrapping_add(bci_step), line.wrapping_add(line_step));
+            lines.push((bci as u32, line));
+        }
+        Err(Error::corrupt("the line table", start, "it has no end"))
     }
 
     /// An error about the stream at this place.

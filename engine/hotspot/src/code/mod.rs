@@ -1,7 +1,7 @@
 //! Generated code: from a pc to the Java frames that it stands for. Each place is decoded once.
 
 mod blob;
-mod nmethod;
+pub mod nmethod;
 mod oop_map;
 
 use std::cell::Cell;

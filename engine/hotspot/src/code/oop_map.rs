@@ -88,7 +88,8 @@ impl OopMaps {
         Ok(Vec::new())
     }
 
-    fn entries(&self, memory: &Memory, map: Address, end: Address) -> Result<Vec<OopMapEntry>> {
+    /// The entries of the map at `map`.
+    pub fn entries(&self, memory: &Memory, map: Address, end: Address) -> Result<Vec<OopMapEntry>> {
         let mut stream = Stream::new(memory, self.encoding, map + self.map_size, end);
         let mut entries = Vec::new();
         for _ in 0..self.map_count.unsigned(memory, map)?.min(MAX_ENTRIES) {

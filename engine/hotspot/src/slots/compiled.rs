@@ -61,7 +61,7 @@ impl Layout {
 
 /// A `ScopeValue`.
 #[derive(Clone)]
-enum Described {
+pub enum Described {
     Location(u32),
     Int(i32),
     Long(i64),
@@ -78,13 +78,21 @@ enum Described {
     Marker,
 }
 
-struct Parser<'a> {
+/// Reads values, and remembers the objects among them, to which later ones may refer.
+pub struct Parser<'a> {
     layout: &'a Layout,
     objects: FxHashMap<u32, Described>,
 }
 
-impl Parser<'_> {
-    fn list(&mut self, stream: &mut Stream<'_>, depth: usize) -> Result<Vec<Described>> {
+impl<'a> Parser<'a> {
+    pub fn new(layout: &'a Layout) -> Self {
+        Self {
+            layout,
+            objects: FxHashMap::default(),
+        }
+    }
+
+    pub fn list(&mut self, stream: &mut Stream<'_>, depth: usize) -> Result<Vec<Described>> {
         (0..stream.count(MAX_VALUES)?)
             .map(|_| self.value(stream, depth))
             .collect()
@@ -174,10 +182,7 @@ impl Reader<'_> {
                 offset,
             )
         };
-        let mut parser = Parser {
-            layout: &self.vm.slot_layout.compiled,
-            objects: FxHashMap::default(),
-        };
+        let mut parser = Parser::new(&self.vm.slot_layout.compiled);
         if values.objects != 0 {
             parser.list(&mut stream(values.objects), 0)?;
         }

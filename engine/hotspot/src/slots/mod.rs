@@ -1,6 +1,6 @@
 //! The values in a frame: locals, operands, monitors and JNI references.
 
-mod compiled;
+pub mod compiled;
 mod flow;
 mod interpreted;
 mod jni;
