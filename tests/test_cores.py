@@ -8,6 +8,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from core_file import PROGRAM_HEADER, PT_LOAD, program_headers
+from jdk_copies import copy_jdk
+from native_code import woven_library
 
 from harness import (
     Core,
@@ -20,13 +23,10 @@ from harness import (
     mismatches,
     require,
 )
-from jdk_copies import copy_jdk
-from native_code import woven_library
 
 # The smallest JVM, since these tests copy and compress its core.
 SMALL = ["-Xmx16m", "-XX:+UseSerialGC", "-Xint", "-Xss256k"]
-PT_LOAD, PT_NOTE, PN_XNUM = 1, 4, 0xFFFF
-PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
+PT_NOTE, PN_XNUM = 4, 0xFFFF
 
 
 def start(name="21", flags=cores.WITHOUT_FILES):
@@ -64,14 +64,6 @@ def copy(core, tmp_path):
     path.unlink()
 
 
-def segments(path):
-    """The program headers of a core."""
-    with path.open("rb") as file:
-        offset, count = struct.unpack("<32xQ16xH", file.read(58))
-        file.seek(offset)
-        return list(PROGRAM_HEADER.iter_unpack(file.read(count * PROGRAM_HEADER.size)))
-
-
 def test_gcore_and_lldb_write_cores_that_tell_the_same():
     with start() as jvm:
         written = jvm.gcore()
@@ -107,7 +99,7 @@ def test_a_compressed_core_at_a_path_with_spaces(core, tmp_path, tool):
 
 def test_a_core_that_is_cut_short_says_by_how_much_and_tells_nothing_false(core, copy):
     size = copy.stat().st_size
-    ends = sorted({offset + length for _, _, offset, _, _, length, _, _ in segments(copy)})
+    ends = sorted({offset + length for _, _, offset, _, _, length, _, _ in program_headers(copy)})
     answers = set()
     for end in [*ends[-2:0:-4], ends[0] // 2, 200, 30]:
         os.truncate(copy, end)
@@ -126,7 +118,7 @@ def test_a_core_that_is_cut_short_says_by_how_much_and_tells_nothing_false(core,
 
 def test_a_real_core_with_70000_synthetic_segments_and_no_list_of_files(core, copy):
     """What the kernel writes for so many mappings: the count moves, and NT_FILE is left out."""
-    headers = segments(copy)
+    headers = program_headers(copy)
     headers += [(PT_LOAD, 0, 0, (1 << 40) + 4096 * n, 0, 0, 4096, 4096) for n in range(70_000)]
     [(offset, length)] = [(it[2], it[5]) for it in headers if it[0] == PT_NOTE]
     with copy.open("r+b") as file:

@@ -8,9 +8,10 @@ import signal
 import subprocess
 from pathlib import Path
 
-import pytest
-
 import native_code
+import pytest
+from jdk_copies import copy_jdk
+
 from harness import (
     SHELL,
     Jdk,
@@ -24,7 +25,6 @@ from harness import (
     wait_until,
 )
 from harness.tools import PATIENCE
-from jdk_copies import copy_jdk
 
 EVERYTHING = ["vthreads", "--json", "--stacks", "--platform", "--terminated"]
 PR_CAPBSET_DROP = 24

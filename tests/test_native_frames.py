@@ -8,10 +8,10 @@ import signal
 import subprocess
 
 import pytest
+from native_code import line_of, woven_library
 
 from harness import SHELL, Jvm, cores, frames_of, jweft, named, require
 from harness.tools import PATIENCE
-from native_code import line_of, woven_library
 
 full = pytest.mark.full
 COMPILED = ("-Xcomp", "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Woven::*")
@@ -284,6 +284,26 @@ def test_a_native_stack_overflow_is_walked_to_the_bottom():
     assert (report["signal"], report["frame"]["symbol"]) == ("SIGSEGV", "overflow")
     assert ours(record).count("overflow") > 1000
     assert ours(record)[-len(BENEATH) :] == BENEATH
+
+
+def fault(request, name, *flags):
+    with Jvm(name, "Faults", *flags) as jvm:
+        jvm.send(request)
+        [report] = SHELL.run(jvm.await_core(), "cstack --json").ok().records("crash")
+    assert report["thread"]["name"] == report["java_frame"]["method"] == request
+    return report
+
+
+def test_a_crash_in_compiled_java_code():
+    report = fault("poke", "25", "-Xbatch")
+    assert (report["address"], report["frame"]["module"]) == ("0x10", None)
+    assert report["java_frame"]["kind"] == "compiled"
+
+
+def test_an_abort_by_the_jvm_names_the_frame_beneath_its_error_reporter():
+    report = fault("hoard", "21", "-XX:+CrashOnOutOfMemoryError")
+    assert report["signal"] == "SIGABRT"
+    assert report["frame"]["symbol"].startswith("report_java_out_of_memory(")
 
 
 def test_a_crash_on_a_thread_that_the_jvm_does_not_know():

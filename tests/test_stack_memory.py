@@ -4,11 +4,11 @@ import re
 import subprocess
 from pathlib import Path
 
-import pytest
-
 import native_code
-from harness import SHELL, Core, Jvm, cores, jdk, missing, named, require
+import pytest
 from jdk_copies import copy_jdk
+
+from harness import SHELL, Core, Jvm, cores, jdk, missing, named, require
 
 KIB, MIB = 1 << 10, 1 << 20
 full = pytest.mark.full
@@ -17,7 +17,8 @@ full = pytest.mark.full
 def depths(name, *flags):
     """Depths.java at rest. Interpreted frames make its depths the same on every run."""
     library = native_code.build("depths.c", "libdepths.so", *native_code.LIBRARY)
-    jvm = Jvm(name, "Depths", "-Xint", *flags, args=[library])
+    interpreted = [] if name == "openj9" else ["-Xint"]
+    jvm = Jvm(name, "Depths", *interpreted, *flags, args=[library])
     jvm.settle()
     return jvm
 
@@ -34,7 +35,7 @@ def survey(target, frontend=SHELL):
 
 
 def smaps(pid, stack):
-    """The kernel's sums for the mappings of one stack, in bytes; `Guard` is of inaccessible ones."""
+    """The kernel's sums for one stack's mappings, in bytes. `Guard` is of inaccessible ones."""
     low, high = int(stack["low"], 16), int(stack["high"], 16)
     sums = dict.fromkeys(["Size", "Rss", "Swap", "AnonHugePages", "Guard"], 0)
     text = Path(f"/proc/{pid}/smaps").read_text()

@@ -8,7 +8,7 @@ from pathlib import Path
 from .jdks import Jdk
 from .tools import PATIENCE, missing, require
 
-# By default HotSpot has the kernel copy every mapped file into a core. Before JDK 15 it didn't.
+# By default HotSpot has the kernel copy every mapped file into a core. JDK 8 doesn't.
 WITHOUT_FILES = (
     "-XX:+UnlockDiagnosticVMOptions",
     "-XX:-DumpPrivateMappingsInCore",

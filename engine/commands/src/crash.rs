@@ -95,7 +95,7 @@ impl Report {
                     r#virtual: false,
                     address: Some(AsText(carrier.object.address())),
                 }),
-            frame: crash.frame.into(),
+            frame: crash.frame,
             java_frame: top.map(|frame| frames::Record::new(stacks, frame)),
             java_text: top.map(|frame| frames::Text(stacks, frame).to_string()),
         }))

@@ -46,7 +46,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let session = cx.session()?;
     let crash = crash::Report::read(&session)?;
 
-    let view = if let [sp, pc, els] = start[..] {
+    let mut view = if let [sp, pc, els] = start[..] {
         let walk = session.vm().walk_from(sp, pc, els, args.options.detail())?;
         View::of_walk(&session, Thread::default(), &walk, args.options)?
     } else {
@@ -62,7 +62,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         )?;
         View::read(&session, thread, args.options)?
     };
-    let carrier = match view.thread.carrier() {
+    let mut carrier = match view.thread.carrier() {
         Some(carrier) if args.carrier => {
             let thread = session.warnings().survive(
                 "the carrier is missing",
@@ -80,6 +80,9 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         _ => None,
     };
     cx.resume();
+    for view in carrier.iter_mut().chain([&mut view]) {
+        view.add_sources(&session);
+    }
 
     let stacks = session.vm().stacks();
     if let Some(crash) = crash {

@@ -3,59 +3,53 @@
 use std::fmt::{self, Display};
 
 use jweft_target::Address;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::records::AsText;
 use crate::style::Safe;
-use crate::weave::NativeFrame;
 
-/// The native `frame` record. It displays as `symbol+0x1c (file.c:12) in libc.so.6`.
-#[derive(Serialize)]
+/// A frame of code that is not Java: the native `frame` record. It displays as `symbol (file.c:12) in libc.so.6`.
+#[derive(Clone, Serialize)]
 #[serde(tag = "kind", rename = "native")]
 pub struct Record {
-    pub pc: AsText<Address>,
-    symbol: Option<String>,
-    offset: Option<u64>,
-    module: Option<String>,
-    file: Option<String>,
-    line: Option<u32>,
+    #[serde(serialize_with = "as_text")]
+    pub pc: Address,
+    /// Demangled. Without a module, the VM's name for code that it generated.
+    pub symbol: Option<String>,
+    /// From the symbol's start; without a symbol, from the module's base, as `addr2line` takes it.
+    pub offset: Option<u64>,
+    pub module: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// Whether the compiler inlined it into the next frame.
     pub inlined: bool,
     pub found: &'static str,
+    /// An address within the instruction that the frame is at.
+    #[serde(skip)]
+    pub instruction: Address,
 }
 
-impl From<NativeFrame> for Record {
-    fn from(frame: NativeFrame) -> Self {
-        Self {
-            pc: AsText(frame.pc),
-            symbol: frame.symbol,
-            offset: frame.offset,
-            module: frame.module.map(|name| name.to_string()),
-            file: frame.file,
-            line: frame.line,
-            inlined: frame.inlined,
-            found: frame.found.name(),
-        }
-    }
+fn as_text<S: Serializer>(address: &Address, serializer: S) -> Result<S::Ok, S::Error> {
+    AsText(address).serialize(serializer)
 }
 
 impl Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.symbol, self.offset) {
-            (Some(symbol), Some(offset @ 1..)) if self.line.is_none() => {
-                write!(f, "{}+{offset:#x}", Safe(symbol))?
+        let (symbol, module) = match (&self.symbol, &self.module) {
+            (Some(symbol), Some(module)) => (Safe(symbol), Safe(module)),
+            (Some(name), None) => {
+                return write!(f, "generated code at {} ({})", self.pc, Safe(name));
             }
-            (Some(symbol), _) => write!(f, "{}", Safe(symbol))?,
-            (None, offset) => match (&self.module, offset) {
-                (Some(module), Some(offset)) => write!(f, "{}+{offset:#x}", Safe(module))?,
-                _ => write!(f, "{}", self.pc.0)?,
-            },
+            (None, Some(module)) => {
+                return write!(f, "{}+{:#x}", Safe(module), self.offset.unwrap_or(0));
+            }
+            (None, None) => return write!(f, "{}", self.pc),
+        };
+        match (&self.file, self.line, self.offset) {
+            (Some(file), Some(line), _) => write!(f, "{symbol} ({}:{line})", Safe(file))?,
+            (.., Some(offset @ 1..)) => write!(f, "{symbol}+{offset:#x}")?,
+            _ => write!(f, "{symbol}")?,
         }
-        if let (Some(file), Some(line)) = (&self.file, self.line) {
-            write!(f, " ({}:{line})", Safe(file))?;
-        }
-        self.module
-            .iter()
-            .filter(|_| self.symbol.is_some() || self.offset.is_none())
-            .try_for_each(|module| write!(f, " in {}", Safe(module)))
+        write!(f, " in {module}")
     }
 }

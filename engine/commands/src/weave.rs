@@ -7,9 +7,10 @@ use std::rc::Rc;
 
 use jweft_model::{Result, Thread, Vm, Walk};
 use jweft_target::{Address, Process, Signal};
-use jweft_unwind::{Found, Frame, Step, Unwinder};
+use jweft_unwind::{Found, Frame, Name, Step, Unwinder};
 use rustc_hash::FxHashSet;
 
+use crate::native::Record;
 use descent::{Descent, OsFrame};
 
 /// A thread's Java and native frames in their true order.
@@ -24,28 +25,12 @@ pub struct Weave {
 pub enum Entry {
     /// The activation at this index of the walk.
     Java(usize),
-    /// A native function, or a stub of the VM.
-    Native(NativeFrame),
+    /// A native function, or a stub of the VM. [`Weaver::with_sources`] has more to say of it.
+    Native(Record),
     /// A signal handler was called here. The next entry is the frame that it interrupted.
     Signal(Option<Signal>),
     /// Native frames are missing from here on, or up to the next native entry. [`Weave::end`] says why.
     Gap,
-}
-
-/// A frame of code that is not Java.
-#[derive(Clone, Debug)]
-pub struct NativeFrame {
-    pub pc: Address,
-    /// Demangled. Without a module, the VM's name for code that it generated.
-    pub symbol: Option<String>,
-    /// From the symbol's start; without a symbol, from the module's base, as `addr2line` takes it.
-    pub offset: Option<u64>,
-    pub module: Option<Rc<str>>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    /// Whether the compiler inlined it into the next entry.
-    pub inlined: bool,
-    pub found: Found,
 }
 
 /// Weaves the stacks of one stop, and keeps the unwind tables and debug information that it has read.
@@ -114,7 +99,7 @@ impl Weaver {
                 OsFrame::Signal(signal, _) => weave.entries.push(Entry::Signal(*signal)),
                 frame => weave
                     .entries
-                    .extend(self.describe(frame).into_iter().map(Entry::Native)),
+                    .extend(self.describe(frame).map(Entry::Native)),
             }
         }
         let placed = claims.last().copied().unwrap_or(0);
@@ -133,7 +118,7 @@ impl Weaver {
     /// Target memory may be enough to unwind a library, but holds only its exported names.
     fn note_missing_files(&self, vm: &dyn Vm, weave: &Weave) {
         let modules = weave.entries.iter().filter_map(|entry| match entry {
-            Entry::Native(frame) => self.process.module_at(frame.pc),
+            Entry::Native(frame) => self.process.module_at(frame.instruction),
             _ => None,
         });
         let mut seen = FxHashSet::default();
@@ -161,47 +146,63 @@ impl Weaver {
             .map(|frame| frame.sp)
     }
 
-    /// The functions that run in one OS frame, innermost first.
-    fn describe(&self, os_frame: &OsFrame) -> Vec<NativeFrame> {
-        let bare = |frame: &Frame| NativeFrame {
+    /// An OS frame by its symbol alone.
+    fn describe(&self, os_frame: &OsFrame) -> Option<Record> {
+        let (frame, generated) = match os_frame {
+            OsFrame::Signal(..) | OsFrame::Gap(..) => return None,
+            OsFrame::Native(frame) => (frame, None),
+            OsFrame::Generated(frame, name) => (frame, Some(name)),
+        };
+        let mut record = Record {
             pc: frame.pc,
-            symbol: None,
+            symbol: generated.map(|name| name.to_string()),
             offset: None,
             module: None,
             file: None,
             line: None,
             inlined: false,
-            found: frame.found,
+            found: frame.found.name(),
+            instruction: frame.instruction(),
         };
-        let (frame, module) = match os_frame {
-            OsFrame::Signal(..) | OsFrame::Gap(..) => return Vec::new(),
-            OsFrame::Native(frame) | OsFrame::Generated(frame, _) => {
-                (frame, self.process.module_at(frame.instruction()))
-            }
-        };
-        if let (OsFrame::Generated(_, name), None) = (os_frame, module) {
-            return vec![NativeFrame {
-                symbol: Some(name.to_string()),
-                ..bare(frame)
-            }];
+        if let Some(module) = self.process.module_at(record.instruction) {
+            let name = Name::of_symbol(module, record.instruction);
+            record.offset = Some(frame.pc - name.start.unwrap_or(Address(module.bias())));
+            record.symbol = name.function;
+            record.module = Some(module.name().to_owned());
         }
-        let names = self.unwinder.names(frame);
-        let base = module.map(|module| Address(module.bias()));
-        let named = names.iter().enumerate().map(|(index, name)| NativeFrame {
-            symbol: name.function.clone(),
-            offset: if name.function.is_some() {
-                name.start
-            } else {
-                base
-            }
-            .map(|start| frame.pc - start),
-            module: module.map(|module| module.name().into()),
+        Some(record)
+    }
+
+    /// A frame with what debug information adds: its line, and before it the functions that are inlined there.
+    /// That may take seconds, and reads only files, so let a live process go first.
+    pub fn with_sources(&self, frame: &Record) -> Vec<Record> {
+        let names = self.unwinder.names(frame.instruction);
+        let named = |name: &Name| Record {
+            symbol: name.function.clone().or_else(|| frame.symbol.clone()),
             file: name.file.clone(),
             line: name.line,
-            inlined: index + 1 < names.len(),
-            ..bare(frame)
+            ..frame.clone()
+        };
+        let Some((outermost, inlined)) = names.split_last() else {
+            return vec![frame.clone()];
+        };
+        let inlined = inlined.iter().map(|name| Record {
+            symbol: name.function.clone(),
+            offset: None,
+            inlined: true,
+            ..named(name)
         });
-        named.collect()
+        let outermost = Record {
+            offset: outermost
+                .start
+                .map(|start| frame.pc - start)
+                .or(frame.offset),
+            ..named(outermost)
+        };
+        inlined
+            .filter(|it| it.symbol.is_some())
+            .chain([outermost])
+            .collect()
     }
 }
 

@@ -23,6 +23,18 @@ pub struct Name {
     pub line: Option<u32>,
 }
 
+impl Name {
+    /// What the module's own symbols say of an instruction.
+    pub fn of_symbol(module: &Module, instruction: Address) -> Self {
+        let symbol = module.symbol_at(instruction);
+        Self {
+            function: symbol.map(|(name, _)| demangle(name)),
+            start: symbol.map(|(_, offset)| instruction - offset),
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Clone)]
 struct Bytes(Section);
 

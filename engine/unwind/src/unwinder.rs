@@ -98,9 +98,9 @@ impl Unwinder {
         signal::is_trampoline(self.process.arch(), self.process.memory(), pc)
     }
 
-    /// The functions at a frame: those inlined there, innermost first, and last the one that holds them.
-    pub fn names(&self, frame: &Frame) -> Rc<[Name]> {
-        let instruction = frame.instruction();
+    /// The functions at an instruction: those inlined there, innermost first, and last the one that holds them.
+    /// After [`Name::of_symbol`] for the same module, it reads nothing more from the target.
+    pub fn names(&self, instruction: Address) -> Rc<[Name]> {
         let look_up = || match self.process.module_at(instruction) {
             Some(module) => {
                 let mut namers = self.namers.borrow_mut();

@@ -136,7 +136,7 @@ impl View {
                 }
                 Entry::Gap => above.after_gap = true,
                 Entry::Native(frame) => rows.push(Row {
-                    frame: Either::Native(frame.into()),
+                    frame: Either::Native(frame),
                     above: take(&mut above),
                 }),
                 // What belongs to a hidden frame passes to its caller.
@@ -179,6 +179,25 @@ impl View {
             pinned,
             error,
         })
+    }
+
+    /// Gives native frames their lines and inlined functions. That may be slow, and needs the target no more.
+    pub fn add_sources(&mut self, session: &Session) {
+        let pinned = self.pinned;
+        for (number, mut row) in take(&mut self.rows).into_iter().enumerate() {
+            if pinned == Some(number) {
+                self.pinned = Some(self.rows.len());
+            }
+            let Either::Native(frame) = &row.frame else {
+                self.rows.push(row);
+                continue;
+            };
+            let frames = session.weaver().with_sources(frame);
+            self.rows.extend(frames.into_iter().map(|frame| Row {
+                frame: Either::Native(frame),
+                above: take(&mut row.above),
+            }));
+        }
     }
 
     pub fn record<'a>(&'a self, carrier: Option<&'a Self>) -> ThreadRecord<'a, &'a [Row]> {
@@ -330,7 +349,7 @@ fn how_found(frame: &native::Record) -> Vec<String> {
         words.push("inlined".to_owned());
     }
     // Without an unwind table, the frame rests on a convention that code may break.
-    if matches!(frame.found, "frame-pointer" | "return-address") {
+    if frame.found == "return-address" {
         words.push(format!("found by {}", frame.found.replace('-', " ")));
     }
     words

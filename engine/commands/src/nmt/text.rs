@@ -101,7 +101,7 @@ pub(super) fn write(out: &mut Output, rows: &[Row], totals: &Totals) -> io::Resu
         Bytes(stacks.bytes),
         Plural(stacks.count, "stack")
     )?;
-    for pool in &totals.pools {
+    for pool in totals.pools.iter().filter(|pool| pool.count > 0) {
         writeln!(
             out,
             "{} {} hold {}.",

@@ -3,11 +3,25 @@
 use jweft_model::{Result, Vm};
 use jweft_target::{Origin, Signal};
 
+use super::Weaver;
 use super::descent::{Descent, OsFrame};
-use super::{NativeFrame, Weaver};
+use crate::native::Record;
 
 /// `si_code` of a signal that `kill` sent.
 const SI_USER: i32 = 0;
+
+/// How the names begin of the functions through which a JVM aborts on an error that it has found itself.
+const ERROR_REPORTERS: [&str; 4] = [
+    "os::abort(",
+    "VMError::",
+    "report_fatal(",
+    "report_vm_error(",
+];
+
+fn reports_errors(frame: &Record) -> bool {
+    let symbol = frame.symbol.as_deref().unwrap_or_default();
+    ERROR_REPORTERS.iter().any(|name| symbol.starts_with(name))
+}
 
 /// Why a core was written, when the process itself was the cause.
 pub struct Crash {
@@ -16,7 +30,7 @@ pub struct Crash {
     /// The thread that took it, as the VM knows it.
     pub os_tid: u32,
     /// Where it was raised.
-    pub frame: NativeFrame,
+    pub frame: Record,
 }
 
 impl Weaver {
@@ -61,17 +75,17 @@ impl Weaver {
         };
         let mut beneath = frames[start..]
             .iter()
-            .flat_map(|frame| self.describe(frame));
+            .filter_map(|frame| self.describe(frame));
         let top = beneath.next();
-        // A signal that a thread sends itself is raised inside the C library. The caller is the one to name.
-        let caller = top
-            .as_ref()
-            .filter(|_| !signal.is_fault())
-            .and_then(|top| beneath.find(|frame| frame.module != top.module));
+        // A signal that a thread sends itself is raised inside the C library. Its caller is the one to name, or the
+        // one that called the JVM's error reporter.
+        let caller = top.as_ref().filter(|_| !signal.is_fault()).and_then(|top| {
+            beneath.find(|frame| frame.module != top.module && !reports_errors(frame))
+        });
         Ok(caller.or(top).map(|frame| Crash {
             signal,
             os_tid,
-            frame,
+            frame: self.with_sources(&frame).swap_remove(0),
         }))
     }
 
