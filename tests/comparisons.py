@@ -3,7 +3,6 @@
 import signal
 
 import phases
-
 from harness import SHELL, assert_matches_truth, frames_of, mismatches, named
 from harness.truth import assert_no_strangers
 

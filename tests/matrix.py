@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import phases
 import pytest
-from comparisons import at_rest, in_full_collection, in_motion
 
+import phases
+from comparisons import at_rest, in_full_collection, in_motion
 from harness import (
     Jvm,
     compile_java,

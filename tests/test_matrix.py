@@ -5,10 +5,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from comparisons import EVERYTHING, compare
-from matrix import GENERATIONAL, ROWS, TABLES, ZGC
 
+from comparisons import EVERYTHING, compare
 from harness import ROOT, SHELL, Jvm, assert_matches_truth, require
+from matrix import GENERATIONAL, ROWS, TABLES, ZGC
 
 CELLS = [
     pytest.param(

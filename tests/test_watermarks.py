@@ -2,12 +2,12 @@
 
 import struct
 
-import phases
 import pytest
-from comparisons import local
-from matrix import EAGER, GENERATIONAL, ZGC
 
+import phases
+from comparisons import local
 from harness import SHELL, Jvm, named, wait_until
+from matrix import EAGER, GENERATIONAL, ZGC
 
 # With so much room, ZGC collects only when it is asked to.
 IDLE = ["-Xmx1g", "-XX:-ZProactive"]

@@ -30,7 +30,7 @@ HOTSPOT_FLAGS = [
     "-XX:ReservedCodeCacheSize=32m",
     "-XX:MaxJavaStackTraceDepth=100000",
 ]
-OPENJ9_FLAGS = ["-Xmx64m", "-Xcodecachetotal16m", "-Xshareclasses:none"]
+OPENJ9_FLAGS = ["-Xmx64m", "-XX:codecachetotal=16m", "-Xshareclasses:none"]
 
 
 def compile_java(program, jdk, preview=False):
@@ -150,7 +150,8 @@ class Jvm:
         """The JVM's own account of its threads, once they are at rest.
 
         Each has `id`, `name`, `virtual`, `state`, `frames`, `description` (its `toString()`) and
-        `steady`, which is false for one that may move or end at any time.
+        `steady`, which is false for one that may move or end at any time. Where `compiled_lines` is
+        false, the JVM itself misreports the lines of compiled frames.
         """
 
         def at_rest():
@@ -160,7 +161,12 @@ class Jvm:
             self.settle()
             return _steady(before) == _steady(after) and after
 
-        return wait_until(at_rest, "the JVM's threads stop moving")
+        threads = wait_until(at_rest, "the JVM's threads stop moving")
+        for thread in threads:
+            # In an unmounted thread, OpenJ9 gives a compiled frame its callee's bytecode index.
+            unmounted = thread["virtual"] and "@" not in thread["description"]
+            thread["compiled_lines"] = not (self.jdk.openj9 and unmounted)
+        return threads
 
     def kernel_core(self, at_rest=True):
         """Kills the JVM and returns its core, which has no truth unless `at_rest`."""

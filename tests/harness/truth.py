@@ -59,6 +59,9 @@ def _difference(records, thread):
         if record[field] != thread[field]:
             return f"{field} is {record[field]!r}, not {thread[field]!r}"
     for depth, (ours, theirs) in enumerate(zip_longest(frames_of(record), frames_of(thread))):
+        unsure = ours and theirs and not thread.get("compiled_lines", True)
+        if unsure and record["frames"][depth]["kind"] == "compiled":
+            ours, theirs = ours[:3], theirs[:3]
         if ours != theirs:
             return f"frame {depth} is {ours}, not {theirs}"
     return None

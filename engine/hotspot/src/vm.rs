@@ -179,7 +179,7 @@ impl HotSpot {
     #[inline]
     fn thread_of(&self, threads: &Threads, object: Object) -> Result<Thread> {
         let Some(host) = threads.running(object) else {
-            return self.library.thread(&*self.heap, object);
+            return threads.unmounted(&self.library, &*self.heap, object);
         };
         if host.carries != Some(object) {
             return self.platform_thread(host);

@@ -3,7 +3,7 @@
 pub mod os_stacks;
 
 use jweft_classlib::Library;
-use jweft_model::{Context, Error, Heap, Object, Result, limits};
+use jweft_model::{Context, Error, Heap, Object, Result, Thread, limits};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
@@ -114,6 +114,8 @@ pub struct Threads {
     by_address: FxHashMap<Address, usize>,
     /// What could not be listed.
     pub gaps: Vec<String>,
+    /// Why some carrier's virtual thread is not known.
+    unknown_mount: Option<Error>,
 }
 
 struct Reader<'a> {
@@ -151,6 +153,15 @@ impl Threads {
                 Err(error) => gaps.push(format!("a platform thread is missing: {error}")),
             }
         }
+        let unknown_mount = all
+            .iter()
+            .filter(|thread| thread.carries.is_none() && thread.view.virtual_entry().is_some())
+            .find_map(|thread| {
+                let current = walker
+                    .heap
+                    .thread_root(thread.address, "JavaThread::_vthread");
+                current.err().or_else(|| thread.object.clone().err())
+            });
         let mut by_object = FxHashMap::default();
         for (index, thread) in all.iter().enumerate() {
             by_object.extend(
@@ -172,7 +183,22 @@ impl Threads {
             by_object,
             by_address,
             gaps,
+            unknown_mount,
         })
+    }
+
+    /// Reads a thread that no `JavaThread` is known to run.
+    #[inline]
+    pub fn unmounted(&self, library: &Library, heap: &dyn Heap, object: Object) -> Result<Thread> {
+        let mut thread = library.thread(heap, object)?;
+        // If it is mounted after all, its chunks hold only the bottom of its stack.
+        if let Some(why) = &self.unknown_mount
+            && !matches!(library.carrier(heap, object), Ok(None))
+        {
+            thread.continuation = None;
+            thread.error = Some(format!("its carrier was not found: {why}").into());
+        }
+        Ok(thread)
     }
 
     /// The `JavaThread` of a platform thread, or the carrier of a virtual one.
