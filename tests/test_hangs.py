@@ -123,6 +123,10 @@ LOCKING_MODES = [
     ("25", "-XX:LockingMode=1"),
     ("25", "-XX:LockingMode=2"),
     ("25", "-XX:+UseCompactObjectHeaders"),
+    ("openj9", "-Xlockword:mode=minimizeFootprint"),
+    sweep("openj9", "-XX:+GlobalLockReservation"),
+    sweep("openj9", "-Xnocompressedrefs"),
+    sweep("openj9", "-Xgcpolicy:balanced"),
     sweep("21", "-XX:LockingMode=1"),
     sweep("25", "-XX:LockingMode=0"),
     sweep("25", "-XX:+UseObjectMonitorTable"),
@@ -321,6 +325,20 @@ def test_the_tree_folds_equal_scopes_and_a_deadlock_through_one_is_found(jdk):
     assert len(set(examples)) == len(examples), "no thread is shown under two parents"
     assert leaves.startswith("root: 20 threads\n")
     assert "5 like #" in leaves
+
+
+@pytest.mark.parametrize("jdk", MONITORS_PIN)
+def test_cstack_says_that_a_waiting_thread_gave_up_its_monitor(hung, jdk):
+    (_, waits), (method, released) = marks(hung(jdk, "ceiling"), "client-0")
+    assert (waits["kind"], waits["address"]) == ("notification", released["address"])
+    assert (method, released["relation"], released["owner"]) == ("borrow", "released", None)
+
+
+@pytest.mark.parametrize("jdk", ALL)
+def test_cstack_names_the_owner_of_the_lock_that_a_thread_waits_for(hung, jdk):
+    jvm = hung(jdk, "contention")
+    [(_, waits)] = marks(jvm, "patient-b")
+    assert (waits["kind"], [waits["owner"]]) == ("lock", ids(jvm.truth(), "patient-a"))
 
 
 def test_odd_names_stay_text():
