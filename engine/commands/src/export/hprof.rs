@@ -3,6 +3,7 @@
 //! Readers expect the records of one kind to lie together, so names, classes, frames and traces all come
 //! before the heap.
 
+mod losses;
 mod objects;
 mod stream;
 
@@ -14,6 +15,7 @@ use jweft_model::{
 };
 use rustc_hash::FxHashMap;
 
+use self::losses::Losses;
 use self::stream::{NO_TRACE, Stream, Tag};
 use crate::Session;
 use crate::failure::Result;
@@ -134,13 +136,12 @@ impl Classes {
             order: Vec::new(),
             known: FxHashMap::default(),
         };
+        let mut unreadable = Losses::default();
         for class in heap.classes()? {
             let read = heap
                 .class(class)
                 .and_then(|info| Ok((info, heap.mirror(class)?)));
-            if let Some((info, mirror)) = session
-                .warnings()
-                .survive("a class and its objects are missing", read)?
+            if let Some((info, mirror)) = unreadable.survive(read)?
                 && !classes.known.contains_key(&class)
             {
                 classes.order.push(class);
@@ -155,6 +156,7 @@ impl Classes {
                 );
             }
         }
+        unreadable.report("unreadable type", "left out", heap.warnings());
         Ok(classes)
     }
 }

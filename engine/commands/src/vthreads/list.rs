@@ -26,19 +26,17 @@ type Details = Vec<(&'static str, String)>;
 pub fn details(session: &Session, selection: &Selection) -> Result<Vec<Details>> {
     let mut all = Vec::new();
     selection.each(session, "reading threads", |_, thread| {
-        let mut details: Details = thread
-            .structure
-            .iter()
-            .map(|address| ("structure", address.to_string()))
-            .collect();
         let particulars = session.vm().particulars(thread);
-        details.extend(
-            session
-                .warnings()
-                .survive("details of a thread are missing", particulars)?
-                .into_iter()
-                .flatten(),
-        );
+        let mut details = session
+            .warnings()
+            .survive("details of a thread are missing", particulars)?
+            .unwrap_or_default();
+        // The VM may have given it already, under its own name.
+        if let Some(structure) = thread.structure.map(|address| address.to_string())
+            && details.iter().all(|(_, value)| *value != structure)
+        {
+            details.insert(0, ("structure", structure));
+        }
         all.push(details);
         Ok(())
     })?;

@@ -3,11 +3,11 @@
 use jweft_model::{Class, ClassInfo, Error, Field, Heap, Kind, Object, Value};
 use rustc_hash::FxHashMap;
 
+use super::losses::Losses;
 use super::stream::{ID_SIZE, NO_TRACE, Stream, width};
 use super::{Classes, Known};
 use crate::Session;
 use crate::failure::{Failure, Result};
-use crate::style::Plural;
 
 const ROOT_STICKY_CLASS: u8 = 0x05;
 const CLASS_DUMP: u8 = 0x20;
@@ -60,26 +60,6 @@ struct Dumper<'a> {
     left_out: Losses,
 }
 
-/// How often one kind of thing failed, and why it first did.
-#[derive(Default)]
-struct Losses {
-    count: usize,
-    first: Option<Error>,
-}
-
-impl Losses {
-    fn survive<T>(&mut self, read: jweft_model::Result<T>) -> Result<Option<T>> {
-        match read {
-            Err(error) if !error.is_cancelled() => {
-                self.count += 1;
-                self.first.get_or_insert(error);
-                Ok(None)
-            }
-            read => Ok(Some(read?)),
-        }
-    }
-}
-
 pub fn write(session: &Session, classes: &Classes, stream: &mut Stream) -> Result<()> {
     let heap = session.vm().heap();
     let mut dumper = Dumper {
@@ -115,17 +95,12 @@ pub fn write(session: &Session, classes: &Classes, stream: &mut Stream) -> Resul
         })
     });
     failure.map_or(Ok(visited?), Err)?;
-    for (losses, noun, fate) in [
-        (dumper.unreadable, "value", "written as zero"),
-        (dumper.left_out, "object", "left out"),
-    ] {
-        if let Some(first) = losses.first {
-            session.warnings().gap(format!(
-                "{} {fate}; the first: {first}",
-                Plural(losses.count, noun)
-            ));
-        }
-    }
+    dumper
+        .unreadable
+        .report("value", "written as zero", heap.warnings());
+    dumper
+        .left_out
+        .report("object", "left out", heap.warnings());
     Ok(())
 }
 
