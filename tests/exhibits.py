@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import native_code
 import pytest
 
+import native_code
 from harness import SHELL, Core, Jvm, named
 
 HOTSPOTS = ["21", "25"]
@@ -19,6 +19,13 @@ ESCAPE_NAME = '\x1b[2J\n#1 "forged"\x9b\u202e\0'
 
 def start(jdk, *flags):
     library = native_code.build("exhibits.c", "libexhibits.so", *native_code.LIBRARY)
+    if jdk == "openj9":
+        # Its own traces misreport the lines of compiled frames in unmounted threads.
+        flags += (
+            "-Xint",
+            "-XX:+IgnoreUnrecognizedVMOptions",
+            "--add-exports=java.base/jdk.internal.vm=ALL-UNNAMED",
+        )
     jvm = Jvm(jdk, "Exhibits", *flags, args=[library])
     jvm.truth()
     return jvm
@@ -59,7 +66,9 @@ def exhibits():
         def make(jdk):
             jvm = cleanup.enter_context(start(jdk))
             dumps = [jvm.directory / name for name in ("threads.json", "threads.txt")]
-            if not jvm.jdk.openj9:
+            if jvm.jdk.openj9:
+                jvm.ask("dump")
+            else:
                 jvm.jcmd("Thread.dump_to_file", "-format=json", dumps[0])
                 jvm.jcmd("Thread.dump_to_file", dumps[1])
             jvm.ask("escapes")

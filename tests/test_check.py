@@ -1,10 +1,10 @@
 """`vthreads check` on healthy JVMs, and on real cores with faults planted in them."""
 
 import pytest
-from exhibits import HOTSPOTS, JDKS
-from planting import planted, replaced
 
+from exhibits import HOTSPOTS, JDKS
 from harness import SHELL
+from planting import planted, replaced
 
 
 def garbage(old):

@@ -7,8 +7,8 @@ import subprocess
 from collections import Counter
 
 import pytest
-from exhibits import ESCAPE_NAME, JDKS, assert_inert, assert_refused
 
+from exhibits import ESCAPE_NAME, JDKS, assert_inert, assert_refused
 from harness import GDB, LLDB, frames_of, jweft, jweft_command, named
 
 on_each_jdk = pytest.mark.parametrize("jdk", JDKS)
@@ -158,7 +158,10 @@ def test_cstack_takes_every_kind_of_address_as_people_paste_it(exhibits, jdk):
     for thread in listing.records("thread"):
         address = int(thread["address"], 16)
         spellings = [f"0X{address:X}", f"{address:#018x}", f"{address:x}"]
-        others = [thread["continuation"], thread["details"].get("structure")]
+        structures = ("structure", "java_thread", "J9VMContinuation", "J9VMThread")
+        structure = next(filter(None, map(thread["details"].get, structures)), None)
+        # A mounted thread's details name the structure of its carrier.
+        others = [thread["continuation"], None if thread["carrier"] else structure]
         assert any(others)
         for word in [*spellings, *filter(None, others)]:
             [found] = exhibit.run(f"cstack --json {word}").ok().records()

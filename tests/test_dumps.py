@@ -4,8 +4,8 @@ import gzip
 import json
 
 import pytest
-from exhibits import HOTSPOTS, SCRIPT_NAME, assert_refused
 
+from exhibits import HOTSPOTS, SCRIPT_NAME, assert_refused
 from harness import jweft, named
 
 

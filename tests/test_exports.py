@@ -7,22 +7,21 @@ import signal
 import subprocess
 from collections import Counter
 
-import exhibits as program
 import pytest
+
+import exhibits as program
 from exhibits import (
     ESCAPE_NAME,
-    HOTSPOTS,
     JDKS,
     SCRIPT_NAME,
     assert_inert,
     assert_refused,
 )
-
 from harness import ROOT, SHELL, jdk, jweft, named, require
 
 FORMATS = ["json", "text", "folded", "pprof", "hprof", "html"]
-# The first runs jcmd's command, the second starts after it, and the third wakes on a timer.
-UNSTEADY = ["Attach Listener", ESCAPE_NAME, "Common-Cleaner"]
+# The first two write the JDK's dumps, the third starts after that, and the last wakes on a timer.
+UNSTEADY = ["Attach Listener", "fixture-control", ESCAPE_NAME, "Common-Cleaner"]
 TIME = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
 
 
@@ -58,24 +57,29 @@ def text_dump(text):
     return heading, sorted(text for name, text in pairs if is_steady(name) and "forged" not in name)
 
 
+def as_the_jvm_would(text, jdk):
+    """OpenJ9 leaves a loader's name out of these frames, where jweft gives it."""
+    return text.replace("plugins//", "") if jdk == "openj9" else text
+
+
 def started(truth):
     return [t for t in truth if t["virtual"] and t["state"] not in ("NEW", "TERMINATED")]
 
 
-@pytest.mark.parametrize("jdk", HOTSPOTS)
+@pytest.mark.parametrize("jdk", JDKS)
 def test_json_is_what_jcmd_writes(exhibits, jdk, tmp_path):
     exhibit = exhibits(jdk)
-    ours = json_dump(export(exhibit, tmp_path, "json").read_text())
+    ours = json_dump(as_the_jvm_would(export(exhibit, tmp_path, "json").read_text(), jdk))
     theirs = json_dump(exhibit.json_dump.read_text())
     assert len(theirs[1]) >= 6 and len(theirs[2]) >= 80
     for part in range(3):
         assert ours[part] == theirs[part]
 
 
-@pytest.mark.parametrize("jdk", HOTSPOTS)
+@pytest.mark.parametrize("jdk", JDKS)
 def test_text_is_what_jcmd_writes(exhibits, jdk, tmp_path):
     exhibit = exhibits(jdk)
-    ours = text_dump(export(exhibit, tmp_path, "text").read_text())
+    ours = text_dump(as_the_jvm_would(export(exhibit, tmp_path, "text").read_text(), jdk))
     assert ours == text_dump(exhibit.text_dump.read_text())
 
 

@@ -1,8 +1,8 @@
 """`jobject` and `vthreads search`."""
 
 import pytest
-from exhibits import JDKS, assert_refused
 
+from exhibits import JDKS, assert_refused
 from harness import named
 
 pytestmark = pytest.mark.parametrize("jdk", JDKS)
@@ -61,9 +61,10 @@ def test_every_type_of_field_has_its_true_value(exhibits, jdk):
 def test_a_cycle_opens_each_object_once(exhibits, jdk):
     exhibit = exhibits(jdk)
     address = order_of(exhibit)
-    records = objects(exhibit, address, "--depth 100")
-    assert len({record["address"] for record in records}) == len(records) == 8
-    text = exhibit.run(f"jobject {address} --depth 100 --limit 2").ok().stdout
+    records = objects(exhibit, address, "--depth 4")
+    assert len({record["address"] for record in records}) == len(records)
+    assert sum(record["class"] == "Exhibits$Order" for record in records) == 2
+    text = exhibit.run(f"jobject {address} --depth 4 --limit 2").ok().stdout
     assert f"\n    Exhibits$Order next = {address}  (opened elsewhere)\n" in text
     assert "\n  char grade = 'é'\n" in text
     assert "199,998 more elements" in text and "... (5,000 characters)" in text
@@ -72,17 +73,10 @@ def test_a_cycle_opens_each_object_once(exhibits, jdk):
 
 def test_a_class_shows_its_static_fields(exhibits, jdk):
     exhibit = exhibits(jdk)
-    frames = exhibit.stack("proxy", "--slots")["frames"]
-    method = next(
-        slot["value"]
-        for frame in frames
-        for slot in frame["slots"]
-        if slot["name"] == "this" and frame["class"] == "java.lang.reflect.Method"
-    )
-    [mirror] = objects(exhibit, fields(objects(exhibit, method["address"])[0])["clazz"]["address"])
-    control = named(mirror["fields"], "CONTROL")
-    assert mirror["mirrors"] == "Fixture"
-    assert (control["static"], control["value"]["class"]) == (True, "java.lang.Thread")
+    [order] = objects(exhibit, order_of(exhibit))
+    [mirror] = objects(exhibit, fields(order)["kind"]["address"])
+    made = named(mirror["fields"], "made")
+    assert (mirror["mirrors"], made["static"], made["value"]) == ("Exhibits$Order", True, 2)
 
 
 def test_what_is_no_object_is_refused_with_its_cause(exhibits, jdk):

@@ -6,8 +6,8 @@ import re
 import subprocess
 
 import pytest
-from exhibits import JDKS, SCRIPT_NAME
 
+from exhibits import JDKS, SCRIPT_NAME
 from harness import jweft, require
 from harness.tools import PATIENCE
 

@@ -17,8 +17,7 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.locks.ReentrantLock;
 
 /**
- * Threads and objects with known contents, for the commands and the exports to show.
- * The argument is the path of the library built from exhibits.c.
+ * Threads and objects with known contents. The argument is the path of the library built from exhibits.c.
  */
 public final class Exhibits {
     private static final int WORKERS = 60;
@@ -29,7 +28,6 @@ public final class Exhibits {
         long serial = -1234567890123L;
     }
 
-    /** A field of every type. */
     static final class Order extends Parcel {
         static int made = 2;
         boolean paid = true;
@@ -46,6 +44,7 @@ public final class Exhibits {
         Object[] mixed = {"first", null, this};
         Order next;
         Object nothing;
+        Class<?> kind = Order.class;
 
         Order(String customer) {
             this.customer = customer;
@@ -68,6 +67,7 @@ public final class Exhibits {
         start("ended", TERMINATED, () -> {});
         Fixture.track(Thread.ofVirtual().name("unstarted").unstarted(Fixture::parkForever));
         start("</script><script>document.title='owned'</script>;\"\\ é線🧵", WAITING, Fixture::parkForever);
+        Fixture.on("dump", Exhibits::dump);
         // jcmd can't write these as JSON, so they come on request.
         Fixture.on("escapes", () -> start("\u001b[2J\n#1 \"forged\"\u009b\u202e\0", WAITING, renamed(true)::run).threadId());
         Fixture.ready();
@@ -91,7 +91,7 @@ public final class Exhibits {
         long pointer = 0x7e57_0000_1234L;
         rest.run();
         order.serial = pointer;
-        Reference.reachabilityFence(order);
+        Reference.reachabilityFence(List.of(order, customer));
     }
 
     /** Makes a {@link Receipt}, and calls {@link #rest}. */
@@ -222,5 +222,13 @@ public final class Exhibits {
         };
         var plugin = (java.util.function.Consumer<Runnable>) loader.defined.getConstructor().newInstance();
         return () -> plugin.accept(Fixture::parkForever);
+    }
+
+    /** OpenJ9 has the code behind {@code Thread.dump_to_file}, but its jcmd lacks the command. */
+    private static String dump() throws Exception {
+        Class<?> dumper = Class.forName("jdk.internal.vm.ThreadDumper");
+        dumper.getMethod("dumpThreadsToJson", String.class, boolean.class).invoke(null, "threads.json", true);
+        dumper.getMethod("dumpThreads", String.class, boolean.class).invoke(null, "threads.txt", true);
+        return "written";
     }
 }
