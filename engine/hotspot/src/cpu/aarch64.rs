@@ -51,6 +51,7 @@ pub fn cpu(tables: &Tables) -> Result<Cpu> {
         call_wrapper: -8,
         fp_vm_register: 58,
         bcp_register: BCP,
+        operands_apart: true,
         late_sender_sp: Some(SENDER_SP as u16),
         instructions: &Aarch64,
     })

@@ -39,8 +39,11 @@ pub struct Cpu {
     pub fp_vm_register: u32,
     /// The DWARF number of the register that holds the interpreter's bytecode pointer.
     pub bcp_register: u16,
-    /// Where the interpreter takes all of a frame's fixed slots before it fills them, and moves the stack pointer on
-    /// when it has: the DWARF number of the register that holds the sender's stack pointer until then.
+    /// The interpreter has a register of its own for the operands. The stack pointer goes beneath their room once a
+    /// frame is whole, and says nothing of whether the frame is making a call.
+    pub operands_apart: bool,
+    /// Where the interpreter takes all of a frame's fixed slots before it fills them: the DWARF number of the
+    /// register that holds the sender's stack pointer meanwhile.
     pub late_sender_sp: Option<u16>,
     pub instructions: &'static dyn Instructions,
 }

@@ -37,6 +37,7 @@ pub fn cpu(tables: &Tables) -> Result<Cpu> {
         call_wrapper: tables.constant("frame::entry_frame_call_wrapper_offset")?,
         fp_vm_register: 10,
         bcp_register: R13,
+        operands_apart: false,
         late_sender_sp: None,
         instructions: &X86,
     })

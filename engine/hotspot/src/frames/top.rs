@@ -200,8 +200,9 @@ impl Walker {
         let slots = &self.cpu.interpreter;
         // A frame notes its stack pointer for as long as it calls another Java method.
         let last_sp = self.frame_pointer_slot(at.fp, slots.last_sp).ok()?;
-        let whole = slots.monitors - i64::from(self.cpu.late_sender_sp.is_some());
-        if at.sp > slot(at.fp, whole) || (!last_sp.is_null() && at.sp + WORD < last_sp) {
+        let apart = self.cpu.operands_apart;
+        let is_calling = !last_sp.is_null() && (apart || at.sp + WORD < last_sp);
+        if at.sp > slot(at.fp, slots.monitors - i64::from(apart)) || is_calling {
             return None;
         }
         let bcp = registers.and_then(|registers| registers.get(self.cpu.bcp_register));
