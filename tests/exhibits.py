@@ -21,11 +21,7 @@ def start(jdk, *flags):
     library = native_code.build("exhibits.c", "libexhibits.so", *native_code.LIBRARY)
     if jdk == "openj9":
         # Its own traces misreport the lines of compiled frames in unmounted threads.
-        flags += (
-            "-Xint",
-            "-XX:+IgnoreUnrecognizedVMOptions",
-            "--add-exports=java.base/jdk.internal.vm=ALL-UNNAMED",
-        )
+        flags += ("-Xint", "--add-exports=java.base/jdk.internal.vm=ALL-UNNAMED")
     jvm = Jvm(jdk, "Exhibits", *flags, args=[library])
     jvm.truth()
     return jvm
