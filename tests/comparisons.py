@@ -42,6 +42,8 @@ def at_rest(jvm, _row):
     jvm.ask("gc")
     jvm.settle()
     compare(jvm, truth)
+    # Being stopped interrupts a poller's system call.
+    jvm.settle()
     jvm.process.send_signal(signal.SIGABRT)
     compare(jvm.await_core(), truth)
     return "yes"
@@ -102,6 +104,6 @@ def threads_read_while_compacting(target, truth):
 
 
 def _stays(thread):
-    """Whether a thread has a stack that collections leave alone."""
-    woken = thread["name"] in ("Reference Handler", "Finalizer")
+    """Whether a thread has a stack that collections and stop signals leave alone."""
+    woken = thread["name"] in ("Reference Handler", "Finalizer") or "Poller" in thread["name"]
     return thread["steady"] and thread["frames"] and not woken

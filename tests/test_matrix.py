@@ -70,6 +70,7 @@ def test_a_newer_jdk_is_tried_with_a_warning():
         with open(f"/proc/{jvm.pid}/mem", "wb", buffering=0) as memory:
             memory.seek(int(base, 16) + int(offset, 16))
             memory.write(bytes([99]))
+        jvm.settle()
         result = SHELL.run(jvm, EVERYTHING).ok()
     assert "JDK 99 is newer" in result.stderr
     assert_matches_truth(result.records("thread"), truth)
