@@ -36,7 +36,8 @@ OPENJ9_FLAGS = ["-Xmx64m", "-XX:codecachetotal=16m", "-Xshareclasses:none"]
 def compile_java(program, jdk, preview=False):
     """The class path of tests/java/PROGRAM.java, compiled unless an earlier run did that."""
     if preview:
-        compiler, options = jdk, ["--enable-preview", "--release", str(jdk.feature)]
+        compiler = jdks.jdk(str(jdk.feature)) if jdk.openj9 else jdk
+        options = ["--enable-preview", "--release", str(jdk.feature)]
     else:
         compiler, options = (
             jdks.jdk("21"),
