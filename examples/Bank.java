@@ -94,7 +94,7 @@ public class Bank {
         System.setProperty("jdk.virtualThreadScheduler.parallelism", "3");
         Account alice = new Account();
         Account bob = new Account();
-        start("exchange-rates", () -> ExchangeRates.EURO);
+        Thread rates = start("exchange-rates", () -> ExchangeRates.EURO);
         for (int i = 0; i < 1000; i++) {
             start("session-" + i, Bank::keepSession);
         }
@@ -107,7 +107,8 @@ public class Bank {
         for (int i = 0; i < 40; i++) {
             start("customer-" + i, alice::balance);
         }
-        while (alice.lock.getQueueLength() < 41 || !bob.lock.hasQueuedThreads()) {
+        while (alice.lock.getQueueLength() < 41 || !bob.lock.hasQueuedThreads()
+                || rates.getState() != Thread.State.TIMED_WAITING) {
             Thread.sleep(10);
         }
         Thread.sleep(200);

@@ -6,23 +6,11 @@ import pytest
 
 from harness import GDB, NEWEST_GDB, SHELL, Jvm, frames_of, named, require
 from native_code import woven_library
+from test_native_frames import AT_REST, COMPILED
 
 full = pytest.mark.full
-COMPILED = ("-Xcomp", "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Woven::*")
 JAVA_LINE = re.compile(r"(?m)(\S+)\.([^.\s]+) \[([a-z-]+)\] \(\)(?: at ([^:\s]+)(?::(\d+))?)?$")
 MARK = re.compile(r'<virtual thread #\d+ "(.*)" above, its carrier #\d+ "(.*)" below>')
-# In the order of Java → C → Java → C, innermost first.
-WOVEN = [
-    "rest",
-    "inlined_helper",
-    "Java_Woven_inner",
-    "Woven.inner",
-    "Woven.callback",
-    "call_java",
-    "Java_Woven_outer",
-    "Woven.outer",
-    "Woven.enter",
-]
 
 
 def start(*vm):
@@ -86,7 +74,7 @@ def test_bt_shows_java_and_c_frames_in_their_true_order(vm, gdb, kind):
     assert_whole(backtrace.stdout)
     assert not backtrace.stderr
     names = re.findall(r"(\S+)(?: \[[a-z-]+\])? \(", backtrace.stdout)
-    assert [name for name in names if name in WOVEN] == WOVEN
+    assert [name for name in names if name in AT_REST] == AT_REST
 
     above, thread, carrier, below = MARK.split(backtrace.stdout)
     assert (thread, carrier) == ("rest", rest["carrier"]["name"])

@@ -91,7 +91,7 @@ fn debugger(debugger: Debugger, loader: &Path) -> (Verdict, String) {
         Debugger::Gdb => (
             ["-nx", "-batch", "-ex"],
             "python",
-            "Install gdb 12 or later (not gdb-minimal)",
+            "Install gdb 13 or later (not gdb-minimal)",
         ),
         Debugger::Lldb => (
             ["-x", "-b", "-o"],

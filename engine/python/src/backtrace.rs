@@ -44,6 +44,7 @@ pub(crate) fn register_names(processor: &str) -> PyResult<&'static [&'static str
 }
 
 /// What is known of one OS thread.
+#[derive(Default)]
 struct Descent {
     /// As the VM knows the thread.
     os_tid: u32,
@@ -62,6 +63,8 @@ pub(crate) struct Backtraces {
     tops: KnownRegisters,
     /// `None` where no JVM can be read, and gdb is left to itself.
     session: OnceCell<Option<Session>>,
+    /// By OS thread, so that `thread apply all bt` lists them once and not once each.
+    platform: OnceCell<HashMap<u32, Thread>>,
     descents: RefCell<HashMap<u32, Descent>>,
 }
 
@@ -74,6 +77,7 @@ impl Backtraces {
             arch: target::arch(processor)?,
             tops: KnownRegisters::default(),
             session: OnceCell::new(),
+            platform: OnceCell::new(),
             descents: RefCell::default(),
         })
     }
@@ -132,7 +136,7 @@ impl Backtraces {
         let (pc, sp) = registers.pc().zip(registers.sp())?;
         let session = self.session()?;
         let mut descents = self.descents.borrow_mut();
-        let descent = (descents.entry(tid)).or_insert_with(|| Descent::of(session, tid));
+        let descent = (descents.entry(tid)).or_insert_with(|| self.descend(session, tid));
         let is_top = (self.tops.borrow().get(&tid)).is_some_and(|top| top.sp() == Some(sp));
         let (name, caller) = match session.vm().step(descent.os_tid, registers, is_top) {
             Ok(step) => step.map(|step| (step.name.to_string(), step.caller))?,
@@ -147,28 +151,38 @@ impl Backtraces {
         let named = |(number, value)| (names[usize::from(number)], value);
         Some(caller.iter().map(named).collect())
     }
-}
 
-impl Descent {
-    fn of(session: &Session, tid: u32) -> Self {
-        let mut descent = Self {
+    fn descend(&self, session: &Session, tid: u32) -> Descent {
+        let mut descent = Descent {
             os_tid: session.process().inner_tid(tid),
-            lines: Vec::new(),
-            frames: HashMap::new(),
-            ends: BTreeSet::new(),
+            ..Descent::default()
         };
-        if let Err(error) = descent.read(session) {
+        let read = match self.thread_on(session, descent.os_tid) {
+            Ok(Some(thread)) => descent.read(session, &thread),
+            absent => absent.map(drop),
+        };
+        if let Err(error) = read {
             descent.remark(&format!("Java frames are missing: {error}"));
         }
         descent
     }
 
-    fn read(&mut self, session: &Session) -> Result<()> {
-        let Some(thread) = session.thread_on(self.os_tid)? else {
-            return Ok(());
-        };
+    fn thread_on(&self, session: &Session, os_tid: u32) -> Result<Option<Thread>> {
+        let platform = self.platform.get_or_init(|| {
+            let threads = session.vm().platform_threads().into_iter().flatten();
+            threads.filter_map(|it| Some((it.os_tid()?, it))).collect()
+        });
+        match platform.get(&os_tid) {
+            Some(thread) if thread.carries().is_none() => Ok(Some(thread.clone())),
+            _ => session.thread_on(os_tid),
+        }
+    }
+}
+
+impl Descent {
+    fn read(&mut self, session: &Session, thread: &Thread) -> Result<()> {
         self.os_tid = thread.os_tid().unwrap_or(self.os_tid);
-        self.add(session, &thread);
+        self.add(session, thread);
         if let Some(carrier) = thread.carrier() {
             self.remark(&format!(
                 "virtual thread {} above, its carrier {} below",

@@ -73,10 +73,12 @@ impl Stop {
 
     /// Lists the threads that have not ended, and returns how many there are.
     fn list_threads(&self) -> PyResult<usize> {
-        let listed = self.ask(|session| Ok(session.threads(Reach::Alive, &|_| false)?))?;
-        let count = listed.len();
-        self.listed.replace(listed);
-        Ok(count)
+        // Only once, so that an index stays true when a command goes on to find more threads.
+        if self.listed.borrow().is_empty() {
+            let listed = self.ask(|session| Ok(session.threads(Reach::Alive, &|_| false)?))?;
+            self.listed.replace(listed);
+        }
+        Ok(self.listed.borrow().len())
     }
 
     fn summary(&self, index: usize) -> PyResult<Summary> {
