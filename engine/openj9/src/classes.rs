@@ -70,7 +70,8 @@ impl Image {
             .map(Some)
     }
 
-    fn has_modifier(&self, class: Class, modifier: u64) -> Result<bool> {
+    /// Whether a class has any of the bits in `modifier`.
+    pub fn has_modifier(&self, class: Class, modifier: u64) -> Result<bool> {
         Ok(self.u32(self.rom_class(class)? + self.layout.rom_class.modifiers)? & modifier != 0)
     }
 

@@ -52,6 +52,10 @@ pub fn of(
     let (layout, rom) = (&image.layout, image.rom_class(class)?);
     let mut fields = declared(image, rom)?;
     place_statics(&mut fields);
+    // These have no instances, and keep something else in place of a size.
+    if image.has_modifier(class, layout.classes.interface | layout.classes.primitive)? {
+        return Ok(fields);
+    }
     let added = added(image, rom)?;
 
     // The lock word and the finaliser's link are as wide as a reference, and count as primitives.

@@ -260,7 +260,7 @@ layout! {
             array: "J9AccClassArray", primitive: "J9AccClassInternalPrimitiveType", anonymous: "J9AccClassAnonClass",
             hidden: "J9AccClassHidden", contended: "J9AccClassIsContended", depth: "J9AccClassDepthMask",
             dying: "J9AccClassDying", replaced: "J9AccClassHotSwappedOut", segment: "MEMORY_TYPE_RAM_CLASS",
-            alignment: "J9_REQUIRED_CLASS_ALIGNMENT", status: "J9ClassInitStatusMask",
+            interface: "J9AccInterface", alignment: "J9_REQUIRED_CLASS_ALIGNMENT", status: "J9ClassInitStatusMask",
         }
         objects: ObjectConstants {
             compressed: "J9_EXTENDED_RUNTIME2_COMPRESS_OBJECT_REFERENCES",
