@@ -8,10 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from core_file import PROGRAM_HEADER, PT_LOAD, program_headers
-from jdk_copies import copy_jdk
-from native_code import woven_library
 
+from core_file import PROGRAM_HEADER, PT_LOAD, program_headers
 from harness import (
     Core,
     Jvm,
@@ -23,6 +21,8 @@ from harness import (
     mismatches,
     require,
 )
+from jdk_copies import copy_jdk
+from native_code import woven_library
 
 # The smallest JVM, since these tests copy and compress its core.
 SMALL = ["-Xmx16m", "-XX:+UseSerialGC", "-Xint", "-Xss256k"]

@@ -8,10 +8,9 @@ import signal
 import subprocess
 from pathlib import Path
 
-import native_code
 import pytest
-from jdk_copies import copy_jdk
 
+import native_code
 from harness import (
     SHELL,
     Jdk,
@@ -25,21 +24,13 @@ from harness import (
     wait_until,
 )
 from harness.tools import PATIENCE
+from jdk_copies import copy_jdk
+from procfs import status, suspend
 
 EVERYTHING = ["vthreads", "--json", "--stacks", "--platform", "--terminated"]
 PR_CAPBSET_DROP = 24
 CAP_SYS_ADMIN, CAP_CHECKPOINT_RESTORE = 21, 40
 PTRACE_SEIZE = 0x4206
-
-
-def status(pid, field):
-    """A field of /proc/PID/status, for each thread."""
-    values = []
-    for path in Path(f"/proc/{pid}/task").glob("*/status"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            lines = path.read_text().splitlines()
-            values += [line.split()[1] for line in lines if line.startswith(f"{field}:")]
-    return values
 
 
 def assert_refused(result, *phrases):
@@ -162,8 +153,7 @@ def test_a_reader_that_does_not_read_never_holds_the_jvm():
 def test_a_suspended_jvm_is_read_through_any_thread_and_stays_suspended():
     with Jvm("21", "Depths") as jvm:
         truth = jvm.truth()
-        jvm.process.send_signal(signal.SIGSTOP)
-        wait_until(lambda: set(status(jvm.pid, "State")) == {"T"}, "the JVM is suspended")
+        suspend(jvm)
         result = jweft(*EVERYTHING, "--pid", status(jvm.pid, "Pid")[1]).ok()
         assert_matches_truth(result.records("thread"), truth)
         wait_until(lambda: set(status(jvm.pid, "State")) == {"T"}, "it is suspended again")

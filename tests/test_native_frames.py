@@ -8,10 +8,10 @@ import signal
 import subprocess
 
 import pytest
-from native_code import line_of, woven_library
 
 from harness import SHELL, Jvm, cores, frames_of, jweft, named, require
 from harness.tools import PATIENCE
+from native_code import line_of, woven_library
 
 full = pytest.mark.full
 COMPILED = ("-Xcomp", "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Woven::*")
@@ -76,6 +76,9 @@ def ours(record):
             names.append(frame["symbol"])
         elif frame.get("class") in ("Woven", "Upcall") and "lambda" not in frame["method"]:
             names.append(f"{frame['class']}.{frame['method']}")
+    # HotSpot's error reporter reads wild pointers, and now and then takes signals of its own.
+    while names[:2] == ["<SIGSEGV>"] * 2:
+        del names[0]
     return names
 
 
@@ -268,7 +271,7 @@ def test_a_crash_in_jni_code_on_other_jvms(vm):
 
 def test_a_call_to_a_null_pointer_names_its_caller():
     report, record = crash("null_call", "25")
-    assert (report["address"], report["frame"]["pc"]) == ("0x0", "0x0")
+    assert (report["address"], report["frame"]["symbol"]) == ("0x0", "call_nothing")
     assert ours(record) == ["<SIGSEGV>", "call_nothing", *BENEATH]
     assert frame_of(record, "call_nothing")["found"] == "return-address"
 

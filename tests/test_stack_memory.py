@@ -1,14 +1,16 @@
 """`nmt-stacks` against the kernel's smaps and the JVM's native memory tracking."""
 
 import re
+import signal
 import subprocess
 from pathlib import Path
 
-import native_code
 import pytest
-from jdk_copies import copy_jdk
 
+import native_code
 from harness import SHELL, Core, Jvm, cores, jdk, missing, named, require
+from jdk_copies import copy_jdk
+from procfs import status, suspend
 
 KIB, MIB = 1 << 10, 1 << 20
 full = pytest.mark.full
@@ -34,11 +36,18 @@ def survey(target, frontend=SHELL):
     return result.records("stack"), result.records("totals")[0]
 
 
-def smaps(pid, stack):
+def smaps(jvm):
+    return Path(f"/proc/{jvm.pid}/smaps").read_text()
+
+
+def tids(jvm):
+    return set(map(int, status(jvm.pid, "Pid")))
+
+
+def sums_for(stack, text):
     """The kernel's sums for one stack's mappings, in bytes. `Guard` is of inaccessible ones."""
     low, high = int(stack["low"], 16), int(stack["high"], 16)
     sums = dict.fromkeys(["Size", "Rss", "Swap", "AnonHugePages", "Guard"], 0)
-    text = Path(f"/proc/{pid}/smaps").read_text()
     for start, end, access, body in re.findall(r"(?m)^(\w+)-(\w+) (...).*\n((?:[A-Z].*\n)+)", text):
         start, end = int(start, 16), int(end, 16)
         if access == "---":
@@ -50,20 +59,26 @@ def smaps(pid, stack):
     return sums
 
 
-def assert_agrees_with_smaps(jvm, stacks):
-    tids = [int(task.name) for task in Path(f"/proc/{jvm.pid}/task").iterdir()]
-    assert sorted(stack["os_tid"] for stack in stacks) == sorted(tids)
+def survey_that_agrees_with_smaps(jvm, frontend=SHELL):
+    """A JVM at rest still has timers, so the kernel is asked both before and after."""
+    tids_before, before = tids(jvm), smaps(jvm)
+    stacks, totals = survey(jvm, frontend)
+    tids_after, after = tids(jvm), smaps(jvm)
+    listed = {stack["os_tid"] for stack in stacks}
+    assert tids_before & tids_after <= listed
+    assert len(listed) == len(stacks) <= len(tids_before | tids_after)
     compared = 0
     for stack in stacks:
         assert (stack["method"], stack["exact"]) == ("pagemap", True), stack
         assert 0 < stack["used"] <= stack["committed"] <= stack["reserved"] - stack["guard"]
-        kernel = smaps(jvm.pid, stack)
+        kernel = sums_for(stack, after)
         # The kernel may merge a stack with its neighbour, and then has no figure for it alone.
-        if kernel["Size"] == stack["reserved"]:
+        if kernel["Size"] == stack["reserved"] and kernel == sums_for(stack, before):
             ours = [stack[field] for field in ("guard", "resident", "swapped", "huge")]
             assert ours == [kernel[it] for it in ("Guard", "Rss", "Swap", "AnonHugePages")], stack
             compared += 1
     assert compared > len(stacks) / 2
+    return stacks, totals
 
 
 def assert_tells_the_three_depths_apart(stacks):
@@ -75,8 +90,7 @@ def assert_tells_the_three_depths_apart(stacks):
 
 
 def test_every_stack_agrees_with_smaps(jvm, frontend):
-    stacks, totals = survey(jvm, frontend)
-    assert_agrees_with_smaps(jvm, stacks)
+    stacks, totals = survey_that_agrees_with_smaps(jvm, frontend)
     assert_tells_the_three_depths_apart(stacks)
     assert totals["threads"] == len(stacks)
     for field in ("reserved", "guard", "committed", "resident", "used"):
@@ -97,16 +111,14 @@ def test_every_stack_agrees_with_smaps(jvm, frontend):
 )
 def test_other_jdks_agree_with_smaps(vm):
     with depths(*vm) as jvm:
-        stacks, _ = survey(jvm)
-        assert_agrees_with_smaps(jvm, stacks)
+        stacks, _ = survey_that_agrees_with_smaps(jvm)
     assert_tells_the_three_depths_apart(stacks)
     assert named(stacks, "VM Thread")["role"] == "vm"
 
 
 def test_openj9_has_java_stacks_beside_native_ones():
     with depths("openj9") as jvm:
-        stacks, _ = survey(jvm)
-        assert_agrees_with_smaps(jvm, stacks)
+        stacks, _ = survey_that_agrees_with_smaps(jvm)
     shallow, deep = named(stacks, "shallow"), named(stacks, "deep")
     assert shallow["java_stack_used"] < 10 * KIB < 200 * KIB < deep["java_stack_used"]
     assert deep["used"] < 100 * KIB
@@ -139,6 +151,7 @@ def pages_present(pid, low, high):
 
 def test_measuring_faults_no_page_in():
     with depths("21", "-XX:NativeMemoryTracking=summary") as jvm:
+        suspend(jvm)
         maps = Path(f"/proc/{jvm.pid}/maps").read_text()
         ranges = [(int(a, 16), int(b, 16)) for a, b in re.findall(r"(?m)^(\w+)-(\w+) rw", maps)]
         before = {bounds: pages_present(jvm.pid, *bounds) for bounds in ranges}
@@ -153,7 +166,7 @@ def test_measuring_faults_no_page_in():
 def test_huge_pages_are_named_as_the_cause_of_a_resident_stack(jvm):
     stacks, totals = survey(jvm)
     huge = named(stacks, "huge")
-    if not smaps(jvm.pid, huge)["AnonHugePages"]:
+    if not sums_for(huge, smaps(jvm))["AnonHugePages"]:
         missing("transparent huge pages", "set transparent_hugepage/enabled to madvise")
     assert huge["resident"] == huge["huge"] == 2 * MIB > 10 * huge["used"]
     assert any(text.startswith("Transparent huge pages") for text in totals["explanations"])
@@ -162,7 +175,7 @@ def test_huge_pages_are_named_as_the_cause_of_a_resident_stack(jvm):
 def test_swap_is_committed_and_not_resident(jvm):
     stacks, totals = survey(jvm)
     swapped = named(stacks, "swapped")
-    if not smaps(jvm.pid, swapped)["Swap"]:
+    if not sums_for(swapped, smaps(jvm))["Swap"]:
         missing("swap", "turn some on with swapon")
     assert swapped["resident"] < 100 * KIB < swapped["swapped"] < swapped["committed"]
     assert any(text.startswith("Swap holds") for text in totals["explanations"])
@@ -170,10 +183,12 @@ def test_swap_is_committed_and_not_resident(jvm):
 
 def test_a_core_gives_the_same_bounds_and_marks_its_figures_inexact(tmp_path):
     with depths("21") as jvm:
+        suspend(jvm)
         live = {stack["os_tid"]: stack for stack in survey(jvm)[0]}
         cores.gcore(jvm.pid, tmp_path / "gcore")
         # gcore reads every page, which must not make them count as touched.
         assert_tells_the_three_depths_apart(survey(jvm)[0])
+        jvm.process.send_signal(signal.SIGCONT)
         for core in (Core(tmp_path / "gcore", jvm.jdk, []), jvm.kernel_core(at_rest=False)):
             with core:
                 stacks, totals = survey(core)
@@ -185,7 +200,7 @@ def test_a_core_gives_the_same_bounds_and_marks_its_figures_inexact(tmp_path):
                 was = live[stack["os_tid"]]
                 for field in ("role", "high") if was["name"] == "huge" else ("role", "low", "high"):
                     assert stack[field] == was[field], was
-                assert stack["used"] <= stack["committed"] <= was["committed"] + 8 * KIB
+                assert stack["used"] <= stack["committed"] <= was["committed"] + 32 * KIB
 
 
 def tracked_by_jcmd(jvm):

@@ -164,22 +164,37 @@ impl<'a> StackGauge<'a> {
     /// The kernel merges a stack with a like mapping above it. glibc and musl both keep their record of a thread at
     /// the top of its stack, and in it the start and the size of the block, side by side.
     fn top_from_descriptor(&self, low: Address, above: Range<Address>) -> Option<Address> {
-        let memory = self.process.memory();
-        let start = above.start.align_up(8);
-        (0..above
-            .end
-            .0
-            .saturating_sub(start.0)
-            .min(MAX_DESCRIPTOR_SEARCH))
-            .step_by(8)
-            .map(|offset| start + offset)
-            .map_while(|at| Some((at, memory.pointer(at).ok()?)))
-            .find_map(|(at, word)| {
-                let top = (word == low)
-                    .then(|| memory.u64(at + 8).ok())?
-                    .map(|size| low + size)?;
-                (top.0 % PAGE == 0 && top <= above.end && top - at <= MAX_LIBC_GUARD).then_some(top)
-            })
+        let end = above.end.min(above.start + MAX_DESCRIPTOR_SEARCH);
+        let mut before = 0;
+        self.words(above.start..end).find_map(|(at, size)| {
+            let top = (std::mem::replace(&mut before, size) == low.0).then_some(low + size)?;
+            (top.0 % PAGE == 0 && top <= above.end && top - at <= MAX_LIBC_GUARD).then_some(top)
+        })
+    }
+
+    /// The words of a stack, with their addresses. Untouched pages are passed over, since a read would map them.
+    pub fn words(&self, range: Range<Address>) -> impl Iterator<Item = (Address, u64)> {
+        let pages = (range.start.align_down(PAGE).0..range.end.0).step_by(PAGE as usize);
+        let read = move |page: u64| {
+            let mut bytes = vec![0; PAGE as usize];
+            let target = &self.process.memory().space.target;
+            target.read(Address(page), &mut bytes).ok()?;
+            let word = move |at| Some((Address(page) + at as u64, u64_at(&bytes, at)?));
+            Some((0..PAGE as usize).step_by(8).filter_map(word))
+        };
+        pages
+            .filter(|&page| !self.is_untouched(page))
+            .map_while(read)
+            .flatten()
+            .filter(move |(at, _)| range.contains(at))
+    }
+
+    fn is_untouched(&self, address: u64) -> bool {
+        let mut entry = [0; 8];
+        self.pagemap.as_ref().is_some_and(|map| {
+            map.read_exact_at(&mut entry, address / self.page * 8)
+                .is_ok()
+        }) && u64::from_le_bytes(entry) & (PRESENT | SWAPPED) == 0
     }
 
     /// Measures a stack. `sp` is ignored if it lies elsewhere, as on a signal stack.

@@ -2,6 +2,7 @@
 
 use jweft_model::{Result, Vm};
 use jweft_target::{Origin, Signal};
+use jweft_unwind::Found;
 
 use super::Weaver;
 use super::descent::{Descent, OsFrame};
@@ -77,11 +78,17 @@ impl Weaver {
             .iter()
             .filter_map(|frame| self.describe(frame));
         let top = beneath.next();
-        // A signal that a thread sends itself is raised inside the C library. Its caller is the one to name, or the
-        // one that called the JVM's error reporter.
-        let caller = top.as_ref().filter(|_| !signal.is_fault()).and_then(|top| {
-            beneath.find(|frame| frame.module != top.module && !reports_errors(frame))
-        });
+        let caller = match &top {
+            // A signal that a thread sends itself is raised inside the C library. Its caller is the one to name, or
+            // the one that called the JVM's error reporter.
+            Some(top) if !signal.is_fault() => {
+                beneath.find(|frame| frame.module != top.module && !reports_errors(frame))
+            }
+            // There is no code at a wild pointer, so the fault is its caller's.
+            _ => beneath
+                .next()
+                .filter(|frame| frame.found == Found::ReturnAddress.name()),
+        };
         Ok(caller.or(top).map(|frame| Crash {
             signal,
             os_tid,

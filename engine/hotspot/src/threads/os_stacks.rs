@@ -55,6 +55,7 @@ impl HotSpot {
                 java_stack: None,
             });
         }
+        let gauge = StackGauge::new(&self.walker.process);
         let known: rustc_hash::FxHashSet<u32> = stacks.iter().map(|stack| stack.os_tid).collect();
         for thread in self
             .walker
@@ -64,7 +65,7 @@ impl HotSpot {
             .filter(|thread| !known.contains(&thread.tid))
         {
             self.heap.memory().check_cancelled()?;
-            stacks.extend(self.unlisted_stack(thread.tid)?);
+            stacks.extend(self.unlisted_stack(&gauge, thread.tid)?);
         }
         self.add_tracked_figures(&mut stacks)?;
         Ok(stacks)
@@ -85,7 +86,7 @@ impl HotSpot {
 
     /// The stack of one of the VM's threads that runs no Java code. No table leads to their list, but each was
     /// started with its `Thread` as the argument, which the C library keeps at the top of its stack.
-    fn unlisted_stack(&self, os_tid: u32) -> Result<Option<OsStack>> {
+    fn unlisted_stack(&self, gauge: &StackGauge, os_tid: u32) -> Result<Option<OsStack>> {
         let (process, memory, layout) = (
             &self.walker.process,
             self.heap.memory(),
@@ -97,7 +98,7 @@ impl HotSpot {
         else {
             return Ok(None);
         };
-        let Some(bounds) = StackGauge::new(process).bounds_around(sp) else {
+        let Some(bounds) = gauge.bounds_around(sp) else {
             return Ok(None);
         };
         let block = bounds.range;
@@ -114,8 +115,8 @@ impl HotSpot {
                     .is_ok())
             .then_some((thread, range))
         };
-        let words = (1..=DESCRIPTOR_BYTES / WORD)
-            .filter_map(|index| memory.pointer(block.end - index * WORD).ok());
+        let words = gauge.words(block.end - DESCRIPTOR_BYTES..block.end);
+        let words = words.map(|(_, word)| Address(word));
         let mut pointers = words.filter(|&word| {
             word.0 % WORD == 0 && !block.contains(&word) && process.mapping_at(word).is_some()
         });
