@@ -9,7 +9,8 @@ const SMALL_HEAP: u64 = 64 << 20;
 /// Unless it has more threads than this: under a concurrent collector, a scan decodes all of their frames.
 const FEW_THREADS: usize = 2000;
 
-const UNSTARTED: &str = "virtual threads that were never started or have ended";
+/// How the notes start that matter only to a listing of such threads.
+pub const UNSTARTED: &str = "virtual threads that were never started or have ended";
 
 impl Library {
     /// The virtual threads, bound ones included, in the order of their addresses and each once.

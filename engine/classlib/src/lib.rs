@@ -17,6 +17,7 @@ use jweft_model::{Class, Error, Field, Heap, Object, Result, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use containers::Container;
+pub use discovery::UNSTARTED;
 pub use origin::Origin;
 pub use string::Text;
 

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use jweft_classlib::UNSTARTED;
 use jweft_model::{Severity, Warning, Warnings};
 use jweft_target::Address;
 
@@ -19,6 +20,8 @@ pub struct Context<'a> {
     pub options: &'a Options,
     /// Shown after the answer. A gap makes it partial.
     pub warnings: Warnings,
+    /// Whether the answer would show threads that were never started or have ended.
+    pub lists_unstarted: bool,
     open: Opener<'a>,
     session: Option<Rc<Session>>,
 }
@@ -37,6 +40,7 @@ impl<'a> Context<'a> {
             warnings,
             open,
             options,
+            lists_unstarted: false,
             session: None,
         }
     }
@@ -89,7 +93,8 @@ impl<'a> Context<'a> {
             .flat_map(|session| session.take_warnings());
         let mut all = Vec::new();
         for warning in of_session.chain(self.warnings.take()) {
-            if !all.contains(&warning) {
+            let matters = self.lists_unstarted || !warning.message.starts_with(UNSTARTED);
+            if matters && !all.contains(&warning) {
                 all.push(warning);
             }
         }

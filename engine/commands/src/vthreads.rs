@@ -126,6 +126,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
 
 fn listing(args: &Listing, filter: &Filter, dump: Option<&Path>, cx: &mut Context) -> Result<()> {
     let limit = args.limit.get(cx.out.json || args.format.is_some());
+    cx.lists_unstarted = !filter.narrows();
     let threads_limit = limit.filter(|_| !args.group);
     let mut details = Vec::new();
     let (selection, source, crash) = match dump {
