@@ -6,7 +6,7 @@
 mod cfi;
 mod debug_file;
 mod names;
-mod signal;
+mod tableless;
 mod unwinder;
 
 use jweft_target::{Address, Fault, Registers, Signal};
@@ -75,6 +75,8 @@ pub enum Found {
     Vm,
     /// By the return address that a call to a wild pointer left.
     ReturnAddress,
+    /// By its callee's last instructions, which only free the frame and return.
+    Epilogue,
 }
 
 impl Found {
@@ -86,6 +88,7 @@ impl Found {
             Self::Signal => "signal",
             Self::Vm => "vm",
             Self::ReturnAddress => "return-address",
+            Self::Epilogue => "epilogue",
         }
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::cfi::{Problem, Rule, Table};
 use crate::names::Namer;
-use crate::{Found, Frame, Name, Step, Stop, signal};
+use crate::{Found, Frame, Name, Step, Stop, tableless};
 
 type Cache<T> = RefCell<FxHashMap<Address, T>>;
 
@@ -50,7 +50,7 @@ impl Unwinder {
     pub fn step(&self, frame: &Frame) -> Result<Step, Stop> {
         let (arch, memory) = (self.process.arch(), self.process.memory());
         if self.is_signal_frame(frame.pc) {
-            return signal::interrupted(arch, memory, frame.sp);
+            return tableless::interrupted(arch, memory, frame.sp);
         }
         let module = self.process.module_at(frame.instruction());
         // gdb's cores give no permissions for the parts of files that they leave out.
@@ -61,9 +61,13 @@ impl Unwinder {
         let module = match module.filter(|module| executable || module.is_code(frame.instruction()))
         {
             Some(module) => module,
-            None if executable => return Err(Stop::NoModule(frame.pc)),
+            None if executable => {
+                return tableless::thunk_caller(memory, frame)
+                    .map(Step::Caller)
+                    .ok_or(Stop::NoModule(frame.pc));
+            }
             None if frame.interrupted() => {
-                return signal::wild_caller(memory, frame)
+                return tableless::wild_caller(memory, frame)
                     .map(Step::Caller)
                     .ok_or(Stop::NotCode(frame.pc));
             }
@@ -80,7 +84,7 @@ impl Unwinder {
         let table = self.table(module).map_err(explain)?;
         let rule = self.rule(&table, frame.instruction()).map_err(explain)?;
         if rule.is_signal_frame {
-            return signal::interrupted(arch, memory, frame.sp);
+            return tableless::interrupted(arch, memory, frame.sp);
         }
         let Some(caller) = table
             .apply(&rule, &frame.registers, memory)
@@ -95,7 +99,7 @@ impl Unwinder {
 
     /// Whether `pc` is in the code to which signal handlers return.
     pub fn is_signal_frame(&self, pc: Address) -> bool {
-        signal::is_trampoline(self.process.arch(), self.process.memory(), pc)
+        tableless::is_trampoline(self.process.arch(), self.process.memory(), pc)
     }
 
     /// The functions at an instruction: those inlined there, innermost first, and last the one that holds them.

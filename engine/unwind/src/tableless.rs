@@ -1,4 +1,4 @@
-//! Frames that no table describes: the kernel's signal frames, and calls to wild pointers.
+//! Frames that no table describes: the kernel's signal frames, generated thunks, and calls to wild pointers.
 
 use jweft_target::{Address, Arch, Memory, Registers, Signal};
 
@@ -29,6 +29,22 @@ pub(crate) fn interrupted(arch: Arch, memory: &Memory, sp: Address) -> Result<St
     };
     let signal = Signal::from_siginfo(&memory.array::<{ Signal::SIGINFO_PREFIX }>(siginfo)?);
     Ok(Step::Signal(signal, Frame::new(registers, Found::Signal)?))
+}
+
+/// The caller of generated code whose next instructions are `add rsp, N; ret`, as in OpenJ9's thunks for upcalls.
+pub(crate) fn thunk_caller(memory: &Memory, frame: &Frame) -> Option<Frame> {
+    let size = match (frame.registers.arch(), memory.array::<8>(frame.pc).ok()?) {
+        (Arch::X86_64, [0x48, 0x83, 0xc4, size @ ..0x80, 0xc3, ..]) => u32::from(size),
+        (Arch::X86_64, [0x48, 0x81, 0xc4, low, middle, high, 0, 0xc3]) => {
+            u32::from_le_bytes([low, middle, high, 0])
+        }
+        _ => return None,
+    };
+    let slot = frame.sp + u64::from(size);
+    let mut registers = frame.registers.clone();
+    registers.set_pc(memory.pointer(slot).ok()?);
+    registers.set_sp(slot + 8);
+    Frame::new(registers, Found::Epilogue).ok()
 }
 
 /// The caller of a frame that has run no instruction, if its return address does follow a call.
