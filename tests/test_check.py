@@ -3,7 +3,7 @@
 import pytest
 
 from exhibits import HOTSPOTS, JDKS
-from harness import SHELL
+from harness import SHELL, Jvm
 from planting import planted, replaced
 
 
@@ -26,6 +26,15 @@ def test_a_healthy_jvm_has_no_problems(exhibits, shapes, jdk):
         assert summary["threads"] >= len(target.truth()) - 8
         assert min(summary["frames"], summary["references"]) > 1000
     assert SHELL.run(target, "vthreads check").stdout.startswith("No problems in ")
+
+
+@pytest.mark.parametrize("jdk", JDKS)
+def test_a_busy_jvm_has_no_problems(jdk):
+    with Jvm(jdk, "Healthy") as jvm:
+        for _ in range(10):
+            result = SHELL.run(jvm, "vthreads check --json")
+            assert result.records("problem") == []
+            assert result.records("summary")[0]["threads"] > 100
 
 
 @pytest.mark.parametrize("jdk", JDKS)

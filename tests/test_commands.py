@@ -242,6 +242,7 @@ def test_what_is_no_thread_is_refused_with_its_cause(exhibits, jdk):
         ("cstack main", 2, "no address"),
         ("cstack 0x10000000000000000", 2, "no address"),
         ("cstack", 2, "--id"),
+        ("cstack --jit 0x10 0x20 here", 2, "no address"),
         ("vthreads --frame 'take('", 2, "no regular expression"),
         ("vthreads why --name '*'", 2, "no regular expression"),
         ("vthreads --name '(a{1000}){1000}'", 2, "no regular expression"),
@@ -249,6 +250,7 @@ def test_what_is_no_thread_is_refused_with_its_cause(exhibits, jdk):
         ("vthreads --pid 1", 2, "one target"),
     ]:
         assert_refused(exhibit.run(command), status, cause)
+    assert_refused(exhibit.run("cstack --jit 0x10 0x20 0x30"), 1)
     for command in ["vthreads --limit -1", "vthreads --all --limit 3", "cstack 0x10 --id 1"]:
         assert exhibit.run(command).status == 2
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use jweft_model::{Detail, Object, Peer, State, Thread, Value, Walk};
 use jweft_target::Address;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::{Limit, summary};
@@ -40,6 +40,8 @@ struct Summary {
     frames: usize,
     references: usize,
     problems: usize,
+    /// Running threads that were caught in the middle of a change.
+    unchecked: usize,
 }
 
 struct Check<'a> {
@@ -47,6 +49,7 @@ struct Check<'a> {
     /// The threads on OS threads, whatever the filters say.
     running: FxHashMap<Object, &'a Thread>,
     limit: usize,
+    unchecked: FxHashSet<Option<Address>>,
     problems: Vec<Problem>,
     summary: Summary,
 }
@@ -63,6 +66,7 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
             .filter_map(|thread| Some((thread.object?, thread)))
             .collect(),
         limit: args.limit.get(cx.out.json).unwrap_or(usize::MAX),
+        unchecked: FxHashSet::default(),
         problems: Vec::new(),
         summary: Summary {
             threads: selection.len(),
@@ -104,6 +108,10 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
         "{verdict} in {threads}, {frames} and {}.",
         Plural(summary.references, "reference")
     )?;
+    if summary.unchecked > 0 {
+        let count = Plural(summary.unchecked, "running thread");
+        writeln!(out, "{count} could not be checked at this instant.")?;
+    }
     for problem in &problems {
         write!(
             out,
@@ -132,6 +140,16 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
 
 impl Check<'_> {
     fn add(&mut self, kind: &'static str, thread: &Thread, explanation: String) {
+        if kind != "thread" && self.is_running(thread) {
+            if self.unchecked.insert(address_of(thread)) {
+                let label = Label::of(thread);
+                self.session.warnings().gap(format!(
+                    "thread {label} was running, and could not be checked: {explanation}"
+                ));
+            }
+            self.summary.unchecked = self.unchecked.len();
+            return;
+        }
         self.summary.problems += 1;
         if self.problems.len() < self.limit {
             let (id, name, address) = (
@@ -210,6 +228,15 @@ impl Check<'_> {
             None => {}
         }
         self.references(thread, &walk)
+    }
+
+    /// Whether its OS thread was stopped in Java code or the VM's, and so perhaps in the middle of changing frames.
+    fn is_running(&self, thread: &Thread) -> bool {
+        let carrier = thread
+            .carrier()
+            .and_then(|carrier| self.running.get(&carrier.object));
+        let state = carrier.map_or(thread.vm_state, |carrier| carrier.vm_state);
+        matches!(state, Some("IN_JAVA" | "IN_VM"))
     }
 
     /// Checks that the other half of a mounted pair names this one.
