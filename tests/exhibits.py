@@ -32,8 +32,8 @@ class Exhibit:
     """The dumps were taken before the thread with escape codes started, and the core after."""
 
     core: Core
-    json_dump: Path
-    text_dump: Path
+    json_dump: Path | None = None
+    text_dump: Path | None = None
 
     def run(self, command):
         return SHELL.run(self.core, command)

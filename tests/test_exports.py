@@ -190,7 +190,27 @@ def jhat(path):
 
 @pytest.mark.parametrize("jdk", JDKS)
 def test_jhat_reads_the_heap_dump(exhibits, jdk, tmp_path):
-    exhibit = exhibits(jdk)
+    assert_heap_dump_is_true(exhibits(jdk), tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("jdk", "flags"),
+    [
+        ("21", "-XX:+UseSerialGC -XX:-UseCompressedOops"),
+        ("21", "-XX:+UseShenandoahGC"),
+        ("25", "-XX:+UseZGC"),
+        ("25", "-XX:+UseParallelGC -XX:+UseCompactObjectHeaders"),
+        ("openj9", "-Xgcpolicy:balanced"),
+    ],
+)
+def test_jhat_reads_the_heap_of_each_collector(jdk, flags, tmp_path):
+    with program.start(jdk, *flags.split()) as jvm:
+        jvm.ask("gc")
+        assert_heap_dump_is_true(program.Exhibit(jvm.kernel_core()), tmp_path)
+
+
+def assert_heap_dump_is_true(exhibit, tmp_path):
     path = export(exhibit, tmp_path, "hprof")
     assert path.stat().st_mode & 0o077 == 0
     heap, said = jhat(path)
