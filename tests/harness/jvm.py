@@ -167,6 +167,8 @@ class Jvm:
             # In an unmounted thread, OpenJ9 gives a compiled frame its callee's bytecode index.
             unmounted = thread["virtual"] and "@" not in thread["description"]
             thread["compiled_lines"] = not (self.jdk.openj9 and unmounted)
+            # OpenJ9's attach listener naps a few times before it settles.
+            thread["steady"] &= not thread["name"].startswith("Attach API")
         return threads
 
     def kernel_core(self, at_rest=True):

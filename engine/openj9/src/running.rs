@@ -40,9 +40,10 @@ impl Walker {
             None => Vec::new(),
         };
         // The VM's record is current if the thread went on to build a special frame, and is at work in the VM.
-        if self.is_special(recorded.pc) && self.is_current(recorded) {
-            let first = at.is_some_and(|(_, sp, _)| !start.stack.contains(&sp));
-            guesses.insert(if first { 0 } else { guesses.len() }, start.top);
+        // Compiled code leaves an old record in place, so only the registers can vouch for one.
+        let in_c = at.is_some_and(|(_, sp, _)| !start.stack.contains(&sp));
+        if in_c && self.is_special(recorded.pc) && self.is_current(recorded) {
+            guesses.insert(0, start.top);
         }
         start.approximate = true;
         for top in guesses {
