@@ -52,8 +52,9 @@ impl Plan {
 }
 
 impl JavaHeap {
-    /// How references are to be read during a collection that may be a full one.
-    pub(super) fn compaction(&self) -> Result<Motion> {
+    /// How references are to be read during a collection that may be a full one. Unless `trusts_plan`, they are
+    /// read only if no object has a destination.
+    pub(super) fn compaction(&self, trusts_plan: bool) -> Result<Motion> {
         // The release that brought compact headers also made destinations relative to the heap.
         let is_relative = self.tables.find_flag("UseCompactObjectHeaders").is_some();
         // Until then the parallel collector kept its plan in tables of its own, and objects show no sign of it.
@@ -61,7 +62,7 @@ impl JavaHeap {
         {
             return Ok(Motion::Lost(lost()));
         }
-        match self.plan(is_relative) {
+        match self.plan(is_relative, if trusts_plan { MAX_MOVES } else { 0 }) {
             Err(error) if error.is_cancelled() => Err(error),
             Err(_) => Ok(Motion::Lost(lost())),
             Ok(plan) if plan.moves.is_empty() => Ok(Motion::Still),
@@ -69,7 +70,7 @@ impl JavaHeap {
         }
     }
 
-    fn plan(&self, is_relative: bool) -> Result<Plan> {
+    fn plan(&self, is_relative: bool, most: usize) -> Result<Plan> {
         let (memory, tables) = (self.memory(), &self.tables);
         let reserved = tables.field("CollectedHeap::_reserved")?.at(self.address);
         let base = tables
@@ -81,11 +82,6 @@ impl JavaHeap {
         let mask = match self.header {
             Header::Compact(_, shift) => (1 << shift) - 1,
             _ => u64::MAX,
-        };
-        // The parallel collector changes references while it slides, and Shenandoah's heap has stale copies.
-        let most = match self.collector {
-            Collector::G1 | Collector::Serial => MAX_MOVES,
-            _ => 0,
         };
         let mut plan = Plan {
             moves: Vec::new(),

@@ -44,7 +44,7 @@ impl JavaHeap {
             "CollectedHeap::_is_gc_active",
         ])?;
         let paused = self.memory().u8(active.at(self.address))? != 0;
-        let copying = match self.collector {
+        let is_full = match self.collector {
             Collector::Z => {
                 return match Zgc::new(self.memory(), &self.tables, self.address) {
                     Err(error) if error.is_cancelled() => Err(error),
@@ -52,20 +52,23 @@ impl JavaHeap {
                 };
             }
             // Nothing is forwarded without a collection set, which its full collection starts by emptying.
-            Collector::Shenandoah if self.shenandoah_regions().map_or(true, |it| it.1) => true,
+            Collector::Shenandoah if self.shenandoah_regions().map_or(true, |it| it.1) => {
+                Some(false)
+            }
             _ if !paused => return Ok(Motion::Still),
-            Collector::Shenandoah => false,
-            _ => !self.in_full_collection()?,
+            Collector::Shenandoah => None,
+            _ => self.in_full_collection()?,
         };
-        if copying {
-            Ok(Motion::Copying)
-        } else {
-            self.compaction()
+        // The parallel collector changes references while it slides, so its plan doesn't settle them.
+        let trusts_plan = is_full.is_some() && self.collector != Collector::Parallel;
+        match is_full {
+            Some(false) => Ok(Motion::Copying),
+            _ => self.compaction(trusts_plan),
         }
     }
 
-    /// The VM counts a full collection as it begins, and logs the count as it ends. Without the log, assume the worst.
-    fn in_full_collection(&self) -> Result<bool> {
+    /// The VM counts a full collection as it begins, and logs the count as it ends. `None` without the log.
+    fn in_full_collection(&self) -> Result<Option<bool>> {
         let memory = self.memory();
         let all = self
             .tables
@@ -73,7 +76,7 @@ impl JavaHeap {
             .at(self.address);
         let full = memory.u32(all + FULL_COLLECTIONS)?;
         if full == 0 || full > memory.u32(all)? {
-            return Ok(full != 0);
+            return Ok((full == 0).then_some(false));
         }
         let entries = self
             .tables
@@ -91,12 +94,12 @@ impl JavaHeap {
                     .ok()
                     .and_then(|records| logged_full_collections(&records))
                 {
-                    return Ok(logged != full);
+                    return Ok(Some(logged != full));
                 }
             }
         }
         memory.check_cancelled()?;
-        Ok(true)
+        Ok(None)
     }
 }
 
