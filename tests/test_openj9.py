@@ -1,20 +1,20 @@
-"""A real OpenJ9's threads, frames and slots are as its own getStackTrace() and jdmpview tell them."""
+"""A real OpenJ9's threads, frames and slots are as getStackTrace() and jdmpview tell them."""
 
 import functools
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-import jdmpview
 import pytest
+
+import jdmpview
 from core_file import load_segments
+from harness import SHELL, Jvm, assert_matches_truth, frames_of, named
 from planting import peek, planted
 from soak import soak
 
-from harness import SHELL, Jvm, assert_matches_truth, frames_of, named
-
 EVERYTHING = "vthreads --json --stacks --platform --terminated"
-# The program's methods are compiled at once and in the foreground, so no thread parks in them too early.
+# Compiling early and in the foreground, so that threads park in compiled code.
 HOT = "-Xjit:disableAsyncCompilation,limit={Shapes*|*park*},count=2,optLevel=hot"
 MODES = {"interpreted": "-Xint", "hot": HOT}
 FULL = pytest.mark.full
@@ -94,7 +94,7 @@ def test_classes_and_code_from_the_shared_cache(tmp_path):
 
 
 def references_of(frame):
-    """The object in each slot. The monitors that the interpreter holds are listed outside the stack."""
+    """The object in each slot. The interpreter lists its monitors outside the stack."""
     slots = [slot for slot in frame["slots"] if isinstance(slot.get("value"), dict)]
     return {
         int(slot["location"], 16): int(slot["value"]["address"], 16)

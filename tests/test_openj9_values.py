@@ -3,11 +3,11 @@
 import json
 
 import pytest
+
+from harness import SHELL, Jvm, assert_matches_truth
 from native_code import LIBRARY, build, woven_library
 from test_pins import BY_MONITOR, EXPORT, PINS
 from test_slots import assert_all_frames, frame_of, of_kind, variables
-
-from harness import SHELL, Jvm, assert_matches_truth
 
 COMPILED = (
     "-Xjit:disableAsyncCompilation,limit={Locals.*|Pins.*|Woven.*|References.*|*park*},count=0"
