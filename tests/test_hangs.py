@@ -40,6 +40,7 @@ SCENARIOS = {
             ("abandoned-lock", True, {"ended-virtual"}),
             ("abandoned-lock", True, {"ended-platform"}),
             ("abandoned-lock", False, {"pool-worker"}),
+            ("abandoned-lock", False, {"fork-join-worker"}),
             ("lost-wakeup", False, {"forgotten-virtual"}),
             ("lost-wakeup", False, {"forgotten-platform"}),
         ],
@@ -222,16 +223,17 @@ def test_filters_and_limits_choose_among_the_findings(hung):
     jvm = hung("25", "assorted")
     chosen = why(jvm, options="--name upgrade-a")
     assert_findings(chosen, jvm.truth(), [("deadlock", True, {"upgrade-a", "upgrade-b"})])
-    assert "the filters leave out 12 findings" in chosen.stderr
+    assert "the filters leave out 13 findings" in chosen.stderr
     text = SHELL.run(jvm, "vthreads why --limit 1").ok().stdout
     assert text.count("Usual cure:") == 1
-    assert "12 more not shown" in text
+    assert "13 more not shown" in text
 
 
 @pytest.mark.parametrize(
     ("jdk", "scenario", "kind", "prefix"),
     [
         ("25", "contention", "timed-cycle", "patient"),
+        ("25", "slowRelease", "wakeup-pending", "next"),
         ("21", "pinnedForNow", "carriers-blocked", "pinner"),
         ("21", "pinnedOnQueue", "carriers-blocked", "pinner"),
     ],

@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
@@ -337,11 +338,20 @@ public final class Hangs {
         var pool = Executors.newFixedThreadPool(1, Thread.ofPlatform().name("pool-worker").factory());
         pool.submit(third::lock).get();
         bystanders(third::lock);
+
+        var fourth = new ReentrantLock();
+        var workers = ForkJoinPool.defaultForkJoinWorkerThreadFactory;
+        new ForkJoinPool(1, workers, null, false, 1, 1, 1, null, AGES.toDays(), TimeUnit.DAYS).execute(() -> {
+            Thread.currentThread().setName("fork-join-worker");
+            fourth.lock();
+        });
+        Fixture.await(fourth::isLocked);
+        bystanders(fourth::lock);
     }
 
     /** Its release frees it, but reports that it didn't, so the next thread in the queue sleeps on. */
     @SuppressWarnings("serial")
-    private static final class ForgetfulMutex extends AbstractQueuedSynchronizer {
+    private static class ForgetfulMutex extends AbstractQueuedSynchronizer {
         @Override
         protected boolean tryAcquire(int ignored) {
             return compareAndSetState(0, 1);
@@ -364,6 +374,23 @@ public final class Hangs {
         Fixture.await(() -> first.getQueueLength() == 1 + BYSTANDERS);
         first.release(1);
         second.release(1);
+    }
+
+    /** No hang: a release has freed the lock, and is held up before it wakes the next thread. */
+    public static void slowRelease() {
+        Guard delay = monitor();
+        waiting(platform("delays", () -> delay.around(Fixture::parkForever)));
+        var mutex = new ForgetfulMutex() {
+            @Override
+            protected boolean tryRelease(int ignored) {
+                setState(0);
+                Fixture.unchecked(() -> delay.around(() -> {})).run();
+                return true;
+            }
+        };
+        mutex.acquire(1);
+        waiting(virtual("next", () -> mutex.acquire(1)));
+        Fixture.await(platform("releases", () -> mutex.release(1)), BLOCKED);
     }
 
     private static final class Renamed0123456789 {}

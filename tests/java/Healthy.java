@@ -1,4 +1,5 @@
 import java.util.concurrent.ArrayBlockingQueue;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
@@ -41,6 +42,24 @@ public final class Healthy {
         var queue = new ArrayBlockingQueue<String>(2);
         loop(() -> queue.put("job"));
         loop(queue::take);
+
+        // Before JDK 24 these pin every carrier until a platform thread signals.
+        var pool = Executors.newFixedThreadPool(2);
+        loop(() -> {
+            var reply = new CompletableFuture<String>();
+            pool.execute(() -> reply.complete("done"));
+            synchronized (reply) {
+                reply.get();
+            }
+        });
+
+        var bell = new Object();
+        loop(() -> {
+            synchronized (bell) {
+                bell.notify();
+                bell.wait(1);
+            }
+        });
 
         var permits = new Semaphore(2);
         loop(() -> {
