@@ -58,8 +58,9 @@ def _built(name, inputs, command):
     path = BUILT / hashlib.sha256(repr(inputs).encode()).hexdigest()[:16] / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run(command(path.with_suffix(".part")), check=True)
-        path.with_suffix(".part").rename(path)
+        part = path.with_suffix(f".{os.getpid()}")
+        subprocess.run(command(part), check=True)
+        part.rename(path)
     return path
 
 

@@ -104,34 +104,37 @@ impl Instructions for Aarch64 {
         registers: Option<&Registers>,
         _own_fp: bool,
     ) -> Vec<Cursor> {
-        let has_frame = blob.frame_bytes >= LINKAGE;
-        let is_method = blob.nmethod.is_some() && has_frame;
-        // For code that never returns: at its calls and loops, the highest stack pointer is the frame's own.
-        let mut by_size: Option<Cursor> = None;
-        let start = Machine::new(memory, at, registers);
-        let caller = ahead::search(start, &blob.code, |event, machine| {
-            let caller = match event {
-                Event::Link => return None,
-                Event::Call | Event::DeadEnd => None,
-                // A switch, or a call on its way to a distant callee.
-                Event::Indirect(_) if is_method => None,
-                Event::Indirect(_) if blob.kind == BlobKind::Adapter => sender(machine),
-                // An exception handler leaves with the frame in place, and an address of its own method in hand.
-                Event::Jump if is_method => machine.caller().filter(|caller| {
-                    !blob.code.contains(&caller.pc)
-                        || at.pc < blob.frame_complete
-                        || caller.sp >= at.sp + blob.frame_bytes
-                }),
-                Event::Return | Event::Jump | Event::Indirect(_) => machine.caller(),
-            };
-            if caller.is_none() && has_frame && event != Event::Return {
-                let found = by_size.into_iter().chain(machine.linked(blob.frame_bytes));
-                by_size = found.max_by_key(|caller| caller.sp);
-            }
-            caller
-        });
-        caller.or(by_size).into_iter().collect()
+        Vec::from_iter(caller_ahead(Machine::new(memory, at, registers), blob))
     }
+}
+
+/// The frame that the code in `blob` will return to, or leave to other code to return to.
+fn caller_ahead(start: Machine<'_>, blob: &Blob) -> Option<Cursor> {
+    let (in_prologue, sp) = (start.pc < blob.frame_complete, start.sp()?);
+    let has_frame = blob.frame_bytes >= LINKAGE;
+    let is_method = blob.nmethod.is_some() && has_frame;
+    // For code that never returns: at its calls and loops, the highest stack pointer is the frame's own.
+    let mut by_size: Option<Cursor> = None;
+    let caller = ahead::search(start, &blob.code, |event, machine| {
+        let caller = match event {
+            Event::Link => return None,
+            Event::Call | Event::DeadEnd => None,
+            // A switch, or a call on its way to a distant callee.
+            Event::Indirect(_) if is_method => None,
+            Event::Indirect(_) if blob.kind == BlobKind::Adapter => sender(machine),
+            // An exception handler leaves with the frame in place, and an address of its own method in hand.
+            Event::Jump if is_method => machine.caller().filter(|caller| {
+                !blob.code.contains(&caller.pc) || in_prologue || caller.sp >= sp + blob.frame_bytes
+            }),
+            Event::Return | Event::Jump | Event::Indirect(_) => machine.caller(),
+        };
+        if caller.is_none() && has_frame && machine.pc >= blob.frame_complete {
+            let found = by_size.into_iter().chain(machine.linked(blob.frame_bytes));
+            by_size = found.max_by_key(|caller| caller.sp);
+        }
+        caller
+    });
+    caller.or(by_size)
 }
 
 /// The caller of code that is on its way into or out of the interpreter, and has moved the stack pointer for that.

@@ -16,7 +16,7 @@ const MAX_INSTRUCTIONS: usize = 4096;
 /// What the machine is about to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Event {
-    /// Save the frame pointer and the return address.
+    /// Point the frame pointer at a new interpreted frame.
     Link,
     Call,
     Return,

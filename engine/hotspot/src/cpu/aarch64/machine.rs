@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use jweft_target::{Address, Arch, Memory, Registers};
 
+use super::{LOAD_FROM_THREAD, OFFSET_BITS};
 use crate::constants::{LINKAGE, WORD};
 use crate::frames::Cursor;
 
@@ -20,7 +21,7 @@ const LAST_SCRATCH: u32 = 18;
 #[derive(Clone, Copy)]
 pub enum Flow {
     Next,
-    /// To the next, having stored the frame pointer and the link register.
+    /// To the next, with the frame pointer at a new interpreted frame.
     Link,
     Call,
     Goto(Address),
@@ -81,6 +82,10 @@ impl<'a> Machine<'a> {
         self.registers[number as usize]
     }
 
+    pub fn sp(&self) -> Option<Address> {
+        self.register(SP).map(Address)
+    }
+
     /// The frame that a return would go to now.
     pub fn caller(&self) -> Option<Cursor> {
         cursor(self.register(LR)?, self.register(SP)?, self.register(FP))
@@ -104,6 +109,8 @@ impl<'a> Machine<'a> {
         };
         match word {
             0xd65f_03c0 => Flow::Return,
+            // `add x29, sp, #80`
+            0x9101_43fd => Flow::Link,
             _ if is_call(word) => Flow::Call,
             _ if word >> 26 == 0b00_0101 => Flow::Goto(target(0, 26)),
             // `b.cond`, `cbz`; `tbz`
@@ -111,8 +118,6 @@ impl<'a> Machine<'a> {
             _ if bits(word, 25, 6) == 0x1b => Flow::Either(target(5, 14)),
             _ if word & 0xffff_fc1f == 0xd61f_0000 && is_far() => Flow::Far,
             _ if word & 0xffff_fc1f == 0xd61f_0000 => Flow::Indirect(bits(word, 5, 5)),
-            // `stp x29, x30, [sp…`
-            _ if word & 0xfe40_7fff == 0xa800_7bfd => Flow::Link,
             // Hints, barriers and system registers. Pointer authentication is among the hints.
             _ if word >> 22 == 0x354 => Flow::Next,
             _ if bits(word, 26, 3) == 0b101 || bits(word, 25, 4) == 0 => Flow::Stop,
@@ -128,6 +133,8 @@ impl<'a> Machine<'a> {
             _ if is_call(word) => (0..=LAST_SCRATCH)
                 .chain([LR])
                 .for_each(|number| self.set(number, None)),
+            // `Continuation.doYield` loads its carrier's stack pointer so. That path leads to no caller.
+            _ if word & !OFFSET_BITS == LOAD_FROM_THREAD => self.set(bits(word, 0, 5), None),
             0b1000 | 0b1001 => self.with_constant(word),
             0b0101 | 0b1101 => self.with_registers(word),
             class if class & 0b0101 == 0b0100 => self.transfer(word),
