@@ -126,6 +126,10 @@ fn caller_ahead(start: Machine<'_>, blob: &Blob) -> Option<Cursor> {
             Event::Jump if is_method => machine.caller().filter(|caller| {
                 !blob.code.contains(&caller.pc) || in_prologue || caller.sp >= sp + blob.frame_bytes
             }),
+            // So does a stub that hands its frame on to another.
+            Event::Jump | Event::Indirect(_) if has_frame => {
+                return machine.caller().filter(|it| !blob.code.contains(&it.pc));
+            }
             Event::Return | Event::Jump | Event::Indirect(_) => machine.caller(),
         };
         if caller.is_none() && has_frame && machine.pc >= blob.frame_complete {
