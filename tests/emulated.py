@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from harness import ROOT, Core, Jdk, Jvm, compile_java, jdk, missing, require
+from harness.frontends import Shell
 from native_code import SOURCES
 
 BUILT = ROOT / "target/test-aarch64"
@@ -31,7 +32,7 @@ MALLOC_ARENA_MAX=1 "$@" <requests & jvm=$!
 exec 3>requests
 while read -r line; do
     case $line in
-    !*) eval "${line#!}"; echo "@@ $?";;
+    !*) eval "${line#!}"; echo "@@ status $?";;
     *) echo "$line" >&3;;
     esac
 done
@@ -41,6 +42,14 @@ done
 def sysroot():
     root = os.environ.get("JWEFT_TEST_AARCH64")
     return Path(root or missing("AArch64 system", "set JWEFT_TEST_AARCH64 as docs/aarch64.md says"))
+
+
+class WithSysroot(Shell):
+    """The shell front end, told where the emulated system's files are."""
+
+    def session(self, target, commands):
+        option = f"--sysroot {shlex.quote(str(sysroot()))}"
+        return super().session(target, [f"{command} {option}" for command in commands])
 
 
 def _find(pattern):
@@ -173,7 +182,11 @@ class Emulated(Jvm):
             disk.truncate(DISK_BYTES)
 
     def _shell(self, command):
-        return self.ask(f"!{command}") == "0"
+        reply = self.ask(f"!{command}")
+        # A request that crashes the JVM may be answered first.
+        while not reply.startswith("status "):
+            reply = self._reply()
+        return reply == "status 0"
 
     def _asleep(self):
         return self._shell("! grep -qv ') S ' /proc/$jvm/task/*/stat")

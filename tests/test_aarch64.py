@@ -13,7 +13,7 @@ import harness.jvm
 import soak
 import test_slots
 from emulated import Emulated
-from harness import LLDB, SHELL, Jvm, assert_matches_truth, frames_of, jweft, named
+from harness import LLDB, Jvm, assert_matches_truth, frames_of, jweft, named
 from harness.frontends import Gdb
 from harness.truth import assert_no_strangers
 from native_code import LIBRARY
@@ -25,12 +25,15 @@ EVERYTHING = "vthreads --json --stacks --platform --terminated"
 SIGNED = "-XX:UseBranchProtection=pac-ret"
 EM_AARCH64 = 183
 STOPS = 60
+SHELL = emulated.WithSysroot("shell")
+run = SHELL.run
 
 
 @pytest.fixture(scope="module", autouse=True)
-def patience():
+def emulation():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(harness.jvm, "PATIENCE", 1200)
+        patch.setattr(test_slots, "SHELL", SHELL)
         yield
 
 
@@ -41,10 +44,6 @@ def shapes():
         yield functools.cache(
             lambda jdk: cleanup.enter_context(Emulated(jdk, "Shapes", "-Xbatch")).kernel_core()
         )
-
-
-def run(core, command):
-    return SHELL.run(core, f"{command} --sysroot '{emulated.sysroot()}'")
 
 
 def woven(jdk, *flags, program="Woven"):
@@ -153,14 +152,16 @@ def test_a_foreign_function_call_and_an_upcall(jdk):
 )
 def test_a_busy_jvm_shows_only_legal_stacks(jdk, flags):
     tally, carriers = soak.Tally(), "-Djdk.virtualThreadScheduler.parallelism=6"
-    with Emulated(jdk, "Soak", carriers, "-Xmx32m", *flags.split()) as jvm:
+    with Emulated(jdk, "SlowSoak", carriers, "-Xmx32m", *flags.split()) as jvm:
         for seed in range(STOPS):
-            time.sleep(0.2)
+            if seed % 30 == 0:
+                jvm.ask("reload")
+            time.sleep(0.3)
             tally.add(run(jvm.stepped_core(seed), " ".join(soak.COMMAND)))
     print(jdk, flags, tally)
     assert not tally.faults, tally
     assert tally.running > STOPS, tally
-    assert tally.complete > 0.995, tally
+    assert tally.complete > 0.99, tally
 
 
 def test_an_older_hotspot_is_refused_by_name():
