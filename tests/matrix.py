@@ -237,6 +237,7 @@ TABLES = {
             "21 25 temurin25",
             "-Djdk.trackAllThreads=false",
         ),
+        Row("untracked-zgc", "The same, under ZGC", "21 25", f"-Djdk.trackAllThreads=false {ZGC}"),
         Row("stripped", "A stripped `libjvm.so`", "21 25", usual="25", prepare=_stripped),
     ],
 }

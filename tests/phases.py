@@ -5,20 +5,11 @@ import random
 import re
 import signal
 import time
-from pathlib import Path
 
 from harness import wait_until
 
 LOG = "-Xlog:gc,gc+start,gc+phases,gc+phases+start=debug:file=gc.log:tags:filecount=0"
 INSTANTS = random.Random(1)
-
-
-def _is_stopped(jvm):
-    try:
-        stats = [path.read_bytes() for path in Path(f"/proc/{jvm.pid}/task").glob("*/stat")]
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-    return all(stat.rpartition(b") ")[2].startswith(b"T") for stat in stats)
 
 
 def _is_in(jvm, phase):
@@ -42,7 +33,7 @@ def stopped_in(jvm, phase):
         jvm.process.send_signal(signal.SIGCONT)
         time.sleep(INSTANTS.uniform(0, 0.005))
         jvm.process.send_signal(signal.SIGSTOP)
-        wait_until(lambda: _is_stopped(jvm), "the JVM stops")
+        wait_until(lambda: jvm.all_threads_are("T"), "the JVM stops")
         # On a busy machine the JVM may not have run at all since it was last held.
         return log.stat().st_size > before and _is_in(jvm, phase)
 

@@ -228,11 +228,15 @@ class Jvm:
         return reply
 
     def _asleep(self):
+        return self.all_threads_are("S")
+
+    def all_threads_are(self, state):
+        """Whether every OS thread is in this state, given as the kernel's letter for it."""
         try:
             stats = [path.read_bytes() for path in Path(f"/proc/{self.pid}/task").glob("*/stat")]
         except (FileNotFoundError, ProcessLookupError):
             return False
-        return all(stat.rpartition(b") ")[2].startswith(b"S") for stat in stats)
+        return all(stat.rpartition(b") ")[2].startswith(state.encode()) for stat in stats)
 
 
 def _steady(truth):
