@@ -4,6 +4,8 @@
 //! a local's type is that of its next use. OpenJ9 rewrites the class file's bytecodes: operands are little-endian,
 //! wide forms and returns have opcodes of their own, and subroutines are inlined.
 
+use std::rc::Rc;
+
 use jweft_model::{Error, Kind, Result};
 use jweft_target::Address;
 
@@ -51,29 +53,25 @@ struct Code<'a> {
     handlers: Vec<[usize; 3]>,
 }
 
+/// The name of the method that the bytecode at `bci` calls, if it is a plain invocation.
+pub fn callee(image: &Image, method: &J9Method, bci: u32) -> Result<Option<Rc<str>>> {
+    let (code, pc) = (Code::of(image, method)?, bci as usize);
+    let names = match code.byte(pc)? {
+        opcode @ (182..=185 | 234 | 235) => code.names(pc, opcode)?,
+        // It runs into an `invokeinterface`.
+        231 => code.names(pc + 2, 185)?,
+        _ => return Ok(None),
+    };
+    image
+        .relative_text(names + image.layout.names.name)
+        .map(Some)
+}
+
 /// The types in a frame of `method` before it runs the bytecode at `bci`.
 pub fn types(image: &Image, method: &J9Method, bci: u32) -> Result<Types> {
-    let (rom, fields) = (&method.rom, &image.layout.handler);
-    let bytes = image.memory().bytes(
-        rom.bytecodes.start,
-        (rom.bytecodes.end - rom.bytecodes.start) as usize,
-    )?;
-    let handlers = (0..rom.handlers.1).map(|index| {
-        let read = |member| {
-            image
-                .u32(rom.handlers.0 + index * fields.size + member)
-                .map(|pc| pc as usize)
-        };
-        Ok([read(fields.start)?, read(fields.end)?, read(fields.target)?])
-    });
-    let code = Code {
-        image,
-        method,
-        bytes,
-        handlers: handlers.collect::<Result<_>>()?,
-    };
+    let code = Code::of(image, method)?;
     Ok(Types {
-        locals: (0..rom.locals as usize)
+        locals: (0..method.rom.locals as usize)
             .map(|local| code.next_use(local, bci as usize))
             .collect::<Result<_>>()?,
         operands: code.operands(bci as usize)?,
@@ -85,7 +83,29 @@ fn push(stack: &mut Vec<Operand>, kind: Kind) {
     stack.push(Operand::Value(kind));
 }
 
-impl Code<'_> {
+impl<'a> Code<'a> {
+    fn of(image: &'a Image, method: &'a J9Method) -> Result<Self> {
+        let (rom, fields) = (&method.rom, &image.layout.handler);
+        let bytes = image.memory().bytes(
+            rom.bytecodes.start,
+            (rom.bytecodes.end - rom.bytecodes.start) as usize,
+        )?;
+        let handlers = (0..rom.handlers.1).map(|index| {
+            let read = |member| {
+                image
+                    .u32(rom.handlers.0 + index * fields.size + member)
+                    .map(|pc| pc as usize)
+            };
+            Ok([read(fields.start)?, read(fields.end)?, read(fields.target)?])
+        });
+        Ok(Self {
+            image,
+            method,
+            bytes,
+            handlers: handlers.collect::<Result<_>>()?,
+        })
+    }
+
     fn invalid(&self, pc: usize) -> Error {
         Error::corrupt(
             "the bytecode",
@@ -323,8 +343,14 @@ impl Code<'_> {
             + index * layout.pool_member.size)
     }
 
-    /// The type of the field, method or call site that an instruction names.
-    fn descriptor(&self, pc: usize, opcode: usize) -> Result<std::rc::Rc<str>> {
+    fn descriptor(&self, pc: usize, opcode: usize) -> Result<Rc<str>> {
+        let names = self.names(pc, opcode)?;
+        self.image
+            .relative_text(names + self.image.layout.names.signature)
+    }
+
+    /// The name and type of the field, method or call site that an instruction refers to.
+    fn names(&self, pc: usize, opcode: usize) -> Result<Address> {
         let (image, layout) = (self.image, &self.image.layout);
         let (index, rom) = (
             u64::from(self.short(pc + 1)?),
@@ -338,7 +364,7 @@ impl Code<'_> {
             235 => split(layout.rom_class.special_splits)?,
             _ => member(index)?,
         };
-        image.relative_text(image.relative(names)? + layout.names.signature)
+        image.relative(names)
     }
 
     fn constant(&self, index: u16) -> Result<Operand> {

@@ -120,6 +120,12 @@ layout! {
             older: "oldEntryLocalStorage", registers: "jitGlobalStorageBase", i2j: "i2jState",
         }
         i2j: J9I2JState { sp: "returnSP", arg0: "a0", literals: "literals", pc: "pc" }
+        compressed_interpreter: VM_BytecodeInterpreterCompressed {
+            vm: "_vm" optional, thread: "_currentThread" optional, arg0: "_arg0EA" optional, literals: "_literals" optional,
+        }
+        full_interpreter: VM_BytecodeInterpreterFull {
+            vm: "_vm" optional, thread: "_currentThread" optional, arg0: "_arg0EA" optional, literals: "_literals" optional,
+        }
         decompilation: J9JITDecompilationInfo { next: "next", pc: "pc", pc_address: "pcAddress" }
 
         frame: J9SFStackFrame (size) { literals: "savedCP", pc: "savedPC", arg0: "savedA0" }

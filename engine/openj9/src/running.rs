@@ -1,13 +1,14 @@
 //! The top frame of a thread that was running Java code, when its `J9VMThread` is out of date.
 //!
 //! Compiled code runs on the Java stack itself, so the registers tell where it is. The interpreter keeps its method
-//! and frame in the `J9VMThread`, and only its pc and stack pointer in whichever registers the C compiler chose.
+//! and frame in an object on the C stack, and its pc in whichever register the C compiler chose.
 //! Each guess is tried in turn, and is taken only if the walk from it reaches the bottom of the stack.
 
 use jweft_model::{Error, Result};
 use jweft_target::{Address, Registers};
 
-use crate::frame::{Interpreter, Start, Top};
+use crate::bytecode;
+use crate::frame::{Body, Interpreter, Start, Top};
 use crate::linkage::{RETURN, SLOT, entry_frame, frame_allocation};
 use crate::walker::Walker;
 
@@ -17,6 +18,17 @@ const PROLOGUE: u64 = 256;
 const GLUE: u64 = 64;
 /// How many words of the interpreter's own C frame may hold its pc while it calls a helper.
 const SPILLED: u64 = 128;
+/// The interpreter's object is within this many words of the entry frame.
+const NEAR_ENTRY: u64 = 64;
+
+/// What the interpreter's object on the C stack says.
+#[derive(Clone, Copy)]
+struct Interpreting {
+    object: Address,
+    arg0: Address,
+    /// The method, unless the frame is a special one.
+    literals: Address,
+}
 
 impl Walker {
     /// Mends `start`, which has what the VM last recorded for `thread`.
@@ -31,27 +43,22 @@ impl Walker {
         };
         let at =
             registers.and_then(|registers| Some((registers, registers.sp()?, registers.pc()?)));
-        let mut guesses = match at {
+        let guesses = match at {
             Some((_, sp, pc)) if start.stack.contains(&sp) => self.on_java_stack(sp, pc)?,
-            Some((registers, sp, _)) if self.is_interpreting(&start)? => {
-                self.interpreting(&start, recorded, registers, sp)
-            }
-            Some(_) => self.in_helper(thread, recorded)?,
+            Some((registers, sp, _)) => match self.interpreter(&start, thread, sp)? {
+                Some(state) => self.interpreting(recorded, state, registers, sp),
+                None => self.in_helper(thread, recorded)?,
+            },
+            // Running code leaves an old record in place, so only the registers can vouch for one.
             None => Vec::new(),
         };
-        // The VM's record is current if the thread went on to build a special frame, and is at work in the VM.
-        // Compiled code leaves an old record in place, so only the registers can vouch for one.
-        let in_c = at.is_some_and(|(_, sp, _)| !start.stack.contains(&sp));
-        if in_c && self.is_special(recorded.pc) && self.is_current(recorded) {
-            guesses.insert(0, start.top);
-        }
         start.approximate = true;
         for top in guesses {
             start.top = top;
-            match self.walk(&start, |_| Ok(())) {
-                Ok(()) => return Ok(start),
+            match self.is_plausible(&start) {
+                Ok(true) => return Ok(start),
                 Err(error) if error.is_cancelled() => return Err(error),
-                Err(_) => {}
+                _ => {}
             }
         }
         Err(Error::unsupported(match at {
@@ -67,15 +74,36 @@ impl Walker {
         }))
     }
 
-    /// A special frame's header lies between its pushed references and its arguments.
-    fn is_current(&self, recorded: Interpreter) -> bool {
-        recorded.arg0 - (recorded.sp + recorded.literals.0)
-            < self.image.layout.method_frame.size + 256 * SLOT
+    /// The interpreter changes its method and its frame one after the other, so its caller must be calling it.
+    fn is_plausible(&self, start: &Start) -> Result<bool> {
+        let (mut depth, mut caller) = (0, None);
+        self.walk(start, |frame| {
+            if let (1, Body::Bytecode { method, bci, .. }) = (depth, &frame.body) {
+                caller = bci.map(|bci| (*method, bci));
+            }
+            depth += 1;
+            Ok(())
+        })?;
+        let (Top::Interpreting { method, .. }, Some((caller, bci))) = (start.top, caller) else {
+            return Ok(true);
+        };
+        let name = &self
+            .methods
+            .stacks
+            .method(self.methods.get(method)?.id)
+            .name;
+        let called = bytecode::callee(&self.image, &*self.methods.get(caller)?, bci)?;
+        // The intrinsics of method handles go on to a method of any name.
+        let is_intrinsic = |called: &str| called.starts_with("linkTo") || called == "invokeBasic";
+        Ok(called.is_none_or(|called| called == *name || is_intrinsic(&called)))
     }
 
     fn on_java_stack(&self, sp: Address, pc: Address) -> Result<Vec<Top>> {
         let (image, fields) = (&self.image, &self.image.layout.body);
         let Some(body) = self.jit.body_at(pc)? else {
+            if self.jit.returns_to_interpreter(pc) {
+                return Ok(vec![Top::Compiled { sp, pc }]);
+            }
             return Ok(self.return_addresses(sp, GLUE));
         };
         let (entry, size) = (
@@ -109,43 +137,93 @@ impl Walker {
         returns.map(|(sp, pc)| Top::Compiled { sp, pc }).collect()
     }
 
-    /// The entry frame on the C stack calls either the interpreter, from the VM's library, or a helper of the JIT.
-    fn is_interpreting(&self, start: &Start) -> Result<bool> {
-        let caller = self
-            .image
-            .pointer(start.entry.registers - entry_frame::SP - SLOT)?;
-        Ok(self.image.library.contains(&caller))
+    /// The interpreter's state, unless the entry frame on the C stack has called a helper of the JIT instead.
+    fn interpreter(
+        &self,
+        start: &Start,
+        thread: Address,
+        sp: Address,
+    ) -> Result<Option<Interpreting>> {
+        let (image, call) = (&self.image, start.entry.registers - entry_frame::SP - SLOT);
+        // A build has one of these or both, and they begin alike.
+        let (compressed, full) = (
+            &image.layout.compressed_interpreter,
+            &image.layout.full_interpreter,
+        );
+        let (Some(vm), Some(owner), Some(arg0), Some(literals)) = (
+            compressed.vm.or(full.vm),
+            compressed.thread.or(full.thread),
+            compressed.arg0.or(full.arg0),
+            compressed.literals.or(full.literals),
+        ) else {
+            return Ok(None);
+        };
+        if !image.library.contains(&image.pointer(call)?) {
+            return Ok(None);
+        }
+        let candidates = (1..NEAR_ENTRY).map(|depth| call - depth * SLOT);
+        for object in candidates.take_while(|&object| object >= sp) {
+            if image.pointer(object + vm)? == image.vm && image.pointer(object + owner)? == thread {
+                let arg0 = image.pointer(object + arg0)?;
+                let literals = image.pointer(object + literals)?;
+                return Ok(Some(Interpreting {
+                    object,
+                    arg0,
+                    literals,
+                }));
+            }
+        }
+        Ok(None)
     }
 
     fn interpreting(
         &self,
-        start: &Start,
         recorded: Interpreter,
+        state: Interpreting,
         registers: &Registers,
         sp: Address,
     ) -> Vec<Top> {
-        let Ok(method) = self.methods.get(recorded.literals) else {
-            return Vec::new();
+        let Interpreting {
+            object,
+            arg0,
+            literals: method,
+        } = state;
+        let Ok(running) = self
+            .methods
+            .get(method)
+            .map(|method| method.running.clone())
+        else {
+            // It has built a special frame, which it records before it calls the VM.
+            let is_current = self.is_special(recorded.pc) && recorded.arg0 == arg0;
+            return Vec::from_iter(is_current.then_some(Top::Recorded(recorded)));
         };
-        let base = start.entry.registers;
-        let spilled = (sp.0..base.0).step_by(SLOT as usize).take(SPILLED as usize);
+        let spilled = (sp.0..object.0)
+            .step_by(SLOT as usize)
+            .take(SPILLED as usize);
         let spilled = spilled.filter_map(|slot| self.image.pointer(Address(slot)).ok());
-        let mut words = registers
-            .iter()
-            .map(|(_, value)| Address(value))
-            .chain(spilled);
+        let words = registers.iter().map(|(_, value)| Address(value));
+        let mut inside = words.chain(spilled).filter(|word| running.contains(word));
         // The method's first bytecode tends to linger in a register, so any other is the better guess.
-        let pc = words.find(|word| method.running.start < *word && *word < method.running.end);
+        let first = inside.next();
+        let pc = first
+            .into_iter()
+            .chain(inside)
+            .find(|&pc| pc != running.start);
         vec![Top::Interpreting {
-            method: recorded.literals,
-            arg0: recorded.arg0,
-            pc,
+            method,
+            arg0,
+            pc: pc.or(first),
         }]
     }
 
-    /// A helper records the Java stack pointer, and either leaves the return address there or moves it aside.
+    /// A helper records the Java stack pointer. Then it builds a special frame, or leaves the return address there,
+    /// or moves that aside.
     fn in_helper(&self, thread: Address, recorded: Interpreter) -> Result<Vec<Top>> {
         let mut guesses = self.return_addresses(recorded.sp, 1);
+        guesses.extend(
+            self.is_special(recorded.pc)
+                .then_some(Top::Recorded(recorded)),
+        );
         guesses.push(Top::Compiled {
             sp: recorded.sp,
             pc: self

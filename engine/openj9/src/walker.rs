@@ -128,7 +128,12 @@ impl<V: FnMut(&Frame) -> Result<()>> Cursor<'_, V> {
             Top::Recorded(registers) => Next::Interpreter(registers),
             Top::Interpreting { method, arg0, pc } => self.bytecode(None, method, pc, arg0)?,
             Top::Compiled { sp, pc } => {
-                let spill = Spill::Preserved(self.state.entry.registers);
+                // A running thread may not have saved its registers.
+                let spill = if self.state.approximate {
+                    Spill::Nowhere
+                } else {
+                    Spill::Preserved(self.state.entry.registers)
+                };
                 Next::Compiled {
                     sp,
                     pc,

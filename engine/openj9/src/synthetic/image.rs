@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use jweft_model::{Result, Vm};
 use jweft_target::synthetic::Synthetic;
-use jweft_target::{Address, Arch, Target};
+use jweft_target::{Address, Arch, Registers, Target};
 
 use super::stack::Stack;
 use crate::blob::Blob;
+use crate::frame::Interpreter;
 use crate::layout::Layout;
-use crate::linkage::{RAS_BLOB, RAS_EYECATCHER};
+use crate::linkage::{RAS_BLOB, RAS_EYECATCHER, SLOT, entry_frame};
 
 pub const ARENA: Address = Address(0x10_0000);
 const HEAP: Address = Address(0x4000_0000);
@@ -409,6 +410,35 @@ impl Builder {
         for (member, word) in members.into_iter().zip(words) {
             self.put(structure + member, word.0);
         }
+    }
+
+    /// Has the interpreter run `thread` at `top`, which the `J9VMThread` doesn't record. Returns the OS registers.
+    pub fn interpret(&mut self, thread: Platform, top: Interpreter) -> Registers {
+        let (layout, c_stack) = (self.layout.clone(), self.allocate(1024));
+        let (object, saved, members) =
+            (c_stack + 256, c_stack + 512, &layout.compressed_interpreter);
+        self.put(saved - entry_frame::SP - SLOT, LIBRARY.0 + 0x100);
+        let state = [
+            (members.vm, self.vm),
+            (members.thread, thread.structure),
+            (members.arg0, top.arg0),
+            (members.literals, top.literals),
+        ];
+        self.fill(
+            object,
+            &state.map(|(member, word)| (member.unwrap(), word.0)),
+        );
+        let entry = self.structure(&[(layout.entry.registers, saved.0)]);
+        self.put(thread.structure + layout.thread.entry, entry.0);
+        self.put(
+            thread.structure + layout.thread.public_flags,
+            layout.threads.vm_access,
+        );
+        let mut registers = Registers::new(Arch::X86_64);
+        registers.set_sp(c_stack);
+        registers.set_pc(LIBRARY + 0x200);
+        registers.set(Arch::X86_64.register_number("r12").unwrap(), top.pc.0);
+        registers
     }
 
     /// The first step of mounting: the class library pairs the threads, and the VM claims the continuation.

@@ -135,6 +135,33 @@ fn each_thread_keeps_its_own_frames_at_every_step_of_mounting() {
 }
 
 #[test]
+fn a_running_thread_is_walked_from_where_it_is_and_never_from_its_old_record() {
+    let mut scene = Scene::new(0);
+    let image = &mut scene.image;
+    let (mut stack, outer, inner) = (
+        image.stack(false),
+        image.method("outer", "", 10),
+        image.method("inner", "", 50),
+    );
+    image.call(&mut stack, outer, 1, &[]);
+    let thread = image.platform_thread("busy", stack);
+    image.call(&mut stack, inner, 4, &[]);
+    let registers = image.interpret(thread, stack.top);
+
+    let vm = scene.open();
+    let (frames, error) = trace(&*vm, thread.object);
+    assert!(frames.is_empty() && error.unwrap().contains("lacks its registers"));
+
+    let tid = vm.thread_at(thread.object).unwrap().os_tid().unwrap();
+    scene.image.memory.thread(tid, registers);
+    assert_stack(
+        &*scene.open(),
+        thread.object,
+        &["inner:54 interpreted", "outer:11 interpreted"],
+    );
+}
+
+#[test]
 fn objects_are_told_from_numbers_in_interpreted_and_compiled_frames() {
     let scene = Scene::new(0);
     let vm = scene.open();
