@@ -227,6 +227,8 @@ def assert_heap_dump_is_true(exhibit, tmp_path):
     carrier = exhibit.stack("pinned-holder")["carrier"]["id"]
     assert "Exhibits" not in {frame[0] for frame in heap["threads"][str(carrier)]}
 
+    assert "java.lang.Thread" in heap["sticky"] and "Exhibits" not in heap["sticky"]
+
     def roots(kind):
         return {
             (int(root["thread"]), heap["threads"][root["thread"]][root["frame"]][1], root["jni"])

@@ -29,13 +29,14 @@ var reader = new parser.HprofReader(file, input, 1, true, 0);
 var heap = reader.read();
 heap.resolve(false);
 
-var found = { threads: {}, locals: [], orders: {} };
+var found = { threads: {}, locals: [], sticky: [], orders: {} };
 var traces = hiddenField(reader, "stackTraces");
 for each (var root in hiddenField(reader, "threadObjects").values()) {
   var thread = heap.findThing(hiddenField(root, "threadId"));
   found.threads[value(thread.getField("tid"))] = Java.from(traces.get(hiddenField(root, "stackSeq")).frames).map(frame);
 }
 for each (var root in heap.rootsArray) {
+  if (root.type == model.Root.SYSTEM_CLASS) found.sticky.push(heap.findThing(root.id).name);
   if (root.type != model.Root.JAVA_LOCAL && root.type != model.Root.NATIVE_LOCAL) continue;
   found.locals.push({
     jni: root.type == model.Root.NATIVE_LOCAL,

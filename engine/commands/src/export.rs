@@ -122,6 +122,10 @@ pub fn run(args: &Args, filter: Filter, dump: Option<&Path>, cx: &mut Context) -
         Some(dump) => dump.select(&filter, None, &cx.warnings)?,
         None => Selection::read(&*cx.session()?, &filter, None)?,
     };
+    if selection.len() == 0 && !filter.lists_platform() {
+        cx.warnings
+            .note("there are no virtual threads to export; --platform adds the platform threads");
+    }
     match format {
         Format::Json | Format::Text => {
             selection.drop_internal();

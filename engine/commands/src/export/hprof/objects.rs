@@ -16,6 +16,7 @@ const OBJECT_ARRAY_DUMP: u8 = 0x22;
 const PRIMITIVE_ARRAY_DUMP: u8 = 0x23;
 
 const MIRROR_CLASS: &str = "java.lang.Class";
+const LOADER_FIELD: &str = "classLoader";
 /// A record's length has 32 bits, so larger arrays are cut, as in the JVM's own dumps.
 const LARGEST_ARRAY: usize = u32::MAX as usize - 64;
 /// Elements read at a time.
@@ -53,6 +54,8 @@ struct Dumper<'a> {
     heap: &'a dyn Heap,
     classes: &'a Classes,
     mirror_class: Option<Class>,
+    /// The boot loader, where it is an object.
+    boot_loader: Option<Object>,
     /// The instance fields of each class: its own first, then those of each superclass.
     layouts: FxHashMap<Class, Vec<Field>>,
     bytes: Vec<u8>,
@@ -62,10 +65,23 @@ struct Dumper<'a> {
 
 pub fn write(session: &Session, classes: &Classes, stream: &mut Stream) -> Result<()> {
     let heap = session.vm().heap();
+    let mirror_class = heap.boot_class(MIRROR_CLASS)?;
+    let boot_loader = match mirror_class
+        .map(|class| heap.mirror(class))
+        .transpose()?
+        .flatten()
+    {
+        Some(mirror) => session
+            .library()
+            .try_get(heap, mirror, LOADER_FIELD)?
+            .and_then(Value::object),
+        None => None,
+    };
     let mut dumper = Dumper {
         heap,
         classes,
-        mirror_class: heap.boot_class(MIRROR_CLASS)?,
+        mirror_class,
+        boot_loader,
         layouts: FxHashMap::default(),
         bytes: Vec::new(),
         unreadable: Losses::default(),
@@ -130,7 +146,7 @@ impl Dumper<'_> {
                 else {
                     continue;
                 };
-                if &*field.name == "classLoader" {
+                if &*field.name == LOADER_FIELD {
                     loader = Some(held);
                 } else {
                     statics.push((
@@ -172,7 +188,7 @@ impl Dumper<'_> {
                     record.u64(name).kind(kind)
                 })
         })?;
-        if loader.is_none() {
+        if loader.is_none() || loader == self.boot_loader {
             stream.heap(ROOT_STICKY_CLASS, |record| record.u64(*id))?;
         }
         Ok(())
