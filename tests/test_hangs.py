@@ -219,6 +219,14 @@ def test_a_scheduler_that_may_add_no_carrier_is_at_its_ceiling_too():
         assert_findings(why(jvm), truth, [("starvation", False, {"client-0", "client-1"})])
 
 
+def test_the_verdict_does_not_count_ended_threads(hung):
+    jvm = hung("25", "assorted")
+    listing = SHELL.run(jvm, "vthreads --json --platform").ok().records("thread")
+    assert why(jvm).records("verdict") == [
+        {"type": "verdict", "findings": 14, "threads": len(listing)}
+    ]
+
+
 def test_filters_and_limits_choose_among_the_findings(hung):
     jvm = hung("25", "assorted")
     chosen = why(jvm, options="--name upgrade-a")

@@ -195,8 +195,14 @@ impl Graph {
         }
     }
 
-    /// How many threads there are.
-    pub fn thread_count(&self) -> usize {
+    /// How many threads have started and not ended.
+    pub fn alive(&self) -> usize {
+        let is_alive =
+            |thread: &&Thread| !matches!(thread.state, Some(State::New | State::Terminated));
+        self.listing.iter().filter(is_alive).count()
+    }
+
+    pub(crate) fn thread_count(&self) -> usize {
         self.edges.len()
     }
 

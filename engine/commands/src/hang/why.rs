@@ -124,7 +124,7 @@ fn write_all_clear(out: &mut Output, teller: Teller, is_partial: bool) -> Result
     } else {
         out.palette.paint(Style::Good, "No hang found:")
     };
-    let threads = Plural(graph.thread_count(), "thread");
+    let threads = Plural(graph.alive(), "thread");
     writeln!(
         out,
         "{title} no deadlock, starvation, abandoned lock or lost wake-up among {threads}."
@@ -246,6 +246,6 @@ fn write_records(out: &mut Output, teller: Teller, diagnosis: &Diagnosis) -> Res
     }
     out.record(&VerdictRecord {
         findings: diagnosis.findings.len(),
-        threads: graph.thread_count(),
+        threads: graph.alive(),
     })
 }
