@@ -1,29 +1,14 @@
-//! A Java thread's stack, put together from OS frames and chunks, and what pins it.
-
-use std::rc::Rc;
+//! A Java thread's stack, put together from OS frames and chunks.
 
 use jweft_model::{
-    Activation, Detail, End, Error, FrameId, Heap, Object, Pin, PinReason, Result, State, Step,
-    Thread, Wait, Walk,
+    Activation, Detail, End, Error, FrameId, Heap, Object, Result, State, Thread, Wait, Walk,
 };
-use jweft_target::{Address, Registers};
+use jweft_target::Address;
 
-use crate::code::{BlobKind, SiteKind};
-use crate::constants::{WORD, continuation_entry};
-use crate::frames::{Cursor, Frame, Segment, push};
-use crate::method::Role;
+use crate::constants::WORD;
+use crate::frames::{Frame, Segment, push};
 use crate::threads::JavaThread;
 use crate::vm::HotSpot;
-
-/// Native methods in which a virtual thread waits because something else pins it.
-const PARKS: [&str; 2] = ["park", "wait0"];
-
-/// One OS frame of generated code, as a native unwinder needs it.
-pub struct OsFrame {
-    pc: Address,
-    name: Rc<str>,
-    caller: Cursor,
-}
 
 impl HotSpot {
     /// The frames of a thread, and the `JavaThread` that runs them.
@@ -189,152 +174,6 @@ impl HotSpot {
             activations,
             end: segment.end.into(),
         }
-    }
-
-    /// What holds a mounted thread on its carrier. Of several causes, the innermost is named.
-    fn pin(&self, thread: &Thread, host: &JavaThread, frames: &[Frame<'_>]) -> Result<Option<Pin>> {
-        let Some(entry) = host.view.virtual_entry() else {
-            return Ok(None);
-        };
-        if frames.is_empty() {
-            return Ok(None);
-        }
-        let pin = |reason, frame| Ok(Some(Pin { reason, frame }));
-        let ids: Vec<FrameId> = frames
-            .iter()
-            .flat_map(|frame| &frame.site.frames)
-            .copied()
-            .collect();
-        let visible_from = |first: usize| {
-            (first..ids.len()).find(|&index| !self.interned().frame(ids[index]).hidden)
-        };
-        let wait = self.wait_of(thread)?;
-        if matches!(wait, Some(Wait::ClassInit { .. })) {
-            return pin(PinReason::ClassInitializer, visible_from(0));
-        }
-        let mut first = 0;
-        for (index, frame) in frames
-            .iter()
-            .enumerate()
-            .take_while(|(_, frame)| frame.chunk.is_none())
-        {
-            let in_downcall = frame
-                .site
-                .blob
-                .as_ref()
-                .is_some_and(|blob| blob.kind == BlobKind::Downcall);
-            if in_downcall || matches!(frame.site.kind, SiteKind::CallStub | SiteKind::Upcall) {
-                return pin(PinReason::NativeCall, visible_from(first));
-            }
-            for (depth, scope) in frame.site.scopes.iter().enumerate() {
-                let method = &scope.method;
-                let is_working = method.role == Role::Plain
-                    && !PARKS.contains(&&*self.interned().method(method.id).name);
-                if method.is_native && is_working && wait.is_none() {
-                    return pin(PinReason::NativeCall, Some(first + depth));
-                }
-                if method.role == Role::ClassInitializer {
-                    return pin(PinReason::ClassInitializer, Some(first + depth));
-                }
-                if self.monitors_pin && self.has_real_monitor(host, frames, index, depth) {
-                    return pin(PinReason::Monitor, Some(first + depth));
-                }
-            }
-            first += frame.site.frames.len();
-        }
-        if continuation_entry::PIN_COUNT.unsigned(self.heap.memory(), entry.frame.start)? != 0 {
-            return pin(PinReason::CriticalSection, visible_from(0));
-        }
-        // A frame between safepoints has no record of its monitors.
-        if self.monitors_pin && wait.is_some() {
-            return pin(PinReason::Monitor, visible_from(0));
-        }
-        Ok(None)
-    }
-
-    /// Every frame of generated code on one OS thread, innermost first.
-    fn os_frames(&self, thread: &JavaThread) -> (Vec<OsFrame>, Result<()>) {
-        let (mut frames, mut end) = (Vec::new(), Ok(()));
-        for segment in self.walker.segments(&thread.view) {
-            for frame in segment
-                .frames
-                .iter()
-                .chain(&segment.boundary)
-                .filter(|frame| frame.chunk.is_none())
-            {
-                let outermost = frame
-                    .site
-                    .frames
-                    .last()
-                    .map(|&id| self.interned().method(self.interned().frame(id).method));
-                frames.push(OsFrame {
-                    pc: frame.at.pc,
-                    name: outermost.map_or_else(Rc::default, |method| method.name.clone()),
-                    caller: frame.caller,
-                });
-            }
-            // Beneath a gap the frames can't be matched to the unwinder's, unless it is at the entry.
-            if segment.end.is_err() && segment.boundary.is_none() {
-                end = segment.end;
-                break;
-            }
-        }
-        (frames, end)
-    }
-
-    /// Steps by the same walk that gives the Java frames, so the two always agree.
-    pub(crate) fn step_over(&self, os_tid: u32, registers: &Registers) -> Result<Option<Step>> {
-        let Some((pc, sp)) = registers
-            .pc()
-            .zip(registers.sp())
-            .filter(|&(pc, _)| self.walker.code.contains(pc))
-        else {
-            return Ok(None);
-        };
-        let mut cache = self.os_frames.borrow_mut();
-        if cache.as_ref().is_none_or(|(tid, _, end)| {
-            *tid != os_tid || end.as_ref().is_err_and(Error::is_cancelled)
-        }) {
-            let thread = self
-                .threads()?
-                .all
-                .iter()
-                .find(|thread| thread.view.os_tid == Some(os_tid));
-            let thread = thread.ok_or_else(|| {
-                Error::corrupt(
-                    "the frame",
-                    sp,
-                    "it is in generated code, on a thread that runs no Java",
-                )
-            })?;
-            let (frames, end) = self.os_frames(thread);
-            *cache = Some((os_tid, frames, end));
-        }
-        let Some((_, frames, end)) = &*cache else {
-            return Ok(None);
-        };
-        let first =
-            frames.partition_point(|frame| frame.caller.sp.max(frame.caller.unextended_sp) < sp);
-        let is_it = |frame: &&OsFrame| {
-            frame.caller.sp.max(frame.caller.unextended_sp) > sp
-                || frame.pc == pc && frame.caller.pc != pc
-        };
-        let Some(frame) = frames[first..].iter().find(is_it) else {
-            end.clone()?;
-            return Err(Error::corrupt(
-                "the frame",
-                sp,
-                "it is not among the thread's Java frames",
-            ));
-        };
-        let mut caller = Registers::new(registers.arch());
-        caller.set_pc(frame.caller.pc);
-        caller.set_sp(frame.caller.sp.max(frame.caller.unextended_sp));
-        caller.set_fp(frame.caller.fp);
-        Ok(Some(Step {
-            name: frame.name.clone(),
-            caller,
-        }))
     }
 
     /// The `JavaThread` that runs a thread.

@@ -18,7 +18,7 @@ use crate::heap::JavaHeap;
 use crate::method::{CONTINUATION, Methods};
 use crate::monitor::{LockCache, Locks};
 use crate::slots::SlotLayout;
-use crate::stack::OsFrame;
+use crate::step::OsFrames;
 use crate::tables::{Tables, text};
 use crate::threads::{JavaThread, Threads};
 
@@ -48,7 +48,7 @@ pub struct HotSpot {
     pub(crate) monitors_pin: bool,
     pub(crate) shapes: Shapes,
     /// The frames of the OS thread that a native unwinder last asked about.
-    pub(crate) os_frames: RefCell<Option<(u32, Vec<OsFrame>, Result<()>)>>,
+    pub(crate) os_frames: RefCell<Option<OsFrames>>,
     description: Description,
     locks: LockCache,
     threads: OnceCell<Threads>,

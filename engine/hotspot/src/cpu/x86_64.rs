@@ -106,7 +106,7 @@ impl Instructions for X86 {
             let readable = memory.read(at.pc, &mut next).is_ok();
             let in_prologue = at.pc < blob.frame_complete || blob.nmethod.is_none();
             // A call leaves the stack pointer off its alignment of 16 until the callee pushes the frame pointer.
-            if at.sp.0 % 16 != 0 || blob.frame_bytes == 0 && !own_fp {
+            if !at.sp.0.is_multiple_of(16) || blob.frame_bytes == 0 && !own_fp {
                 callers.extend(
                     memory
                         .pointer(at.sp)

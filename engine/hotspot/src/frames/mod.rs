@@ -194,7 +194,7 @@ impl Walker {
         running: Option<Address>,
     ) -> Result<Frame<'_>> {
         let (memory, slots) = (self.memory(), &self.cpu.interpreter);
-        if at.fp < at.sp || at.fp.0 % WORD != 0 {
+        if at.fp < at.sp || !at.fp.0.is_multiple_of(WORD) {
             return Err(Error::corrupt(
                 "the interpreted frame",
                 at.sp,

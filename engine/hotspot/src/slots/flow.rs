@@ -61,8 +61,7 @@ struct Effect {
 fn effect(code: &[u8], at: usize) -> Option<Effect> {
     let byte = |offset: usize| code.get(at + offset).copied();
     let short = |offset: usize| Some([byte(offset)?, byte(offset + 1)?]);
-    let int =
-        |offset: usize| Some(<[u8; 4]>::try_from(code.get(at + offset..at + offset + 4)?).ok()?);
+    let int = |offset: usize| <[u8; 4]>::try_from(code.get(at + offset..at + offset + 4)?).ok();
     let jump = || short(1).map(|bytes| i64::from(i16::from_be_bytes(bytes)));
     let far = |offset| int(offset).map(|bytes| i64::from(i32::from_be_bytes(bytes)));
     let plain = |length: i64| {
