@@ -66,6 +66,11 @@ impl HotSpot {
         let version =
             text(memory, tables.global("Abstract_VM_Version::_s_vm_release")?)?.unwrap_or_default();
         let release = tables.release(memory)?;
+        // JDK 8's VM has a version of its own, which would read as Java 25.
+        let version = match version.strip_prefix("25.") {
+            Some(update) if release == 8 => format!("8u{update}"),
+            _ => version,
+        };
         if release > NEWEST_TESTED {
             heap.warnings().note(format!("JDK {release} is newer than any that jweft was tested on ({NEWEST_TESTED}); check what matters against jcmd"));
         }

@@ -9,7 +9,9 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use jweft_model::{Detail, Error, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value};
+use jweft_model::{
+    Cause, Detail, Error, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value,
+};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
@@ -65,7 +67,10 @@ fn unavailable(kind: SlotKind, index: u32, reason: impl Into<Cow<'static, str>>)
 
 /// A failure to read one kind of slot is one slot that says so.
 fn or_unavailable(kind: SlotKind, slots: Result<Vec<Slot>>) -> Vec<Slot> {
-    slots.unwrap_or_else(|error| vec![Slot::read(kind, 0, Err(error), Location::Nowhere)])
+    slots.unwrap_or_else(|error| match error.cause() {
+        Cause::NotFound(_) => vec![unavailable(kind, 0, error.to_string())],
+        _ => vec![Slot::read(kind, 0, Err(error), Location::Nowhere)],
+    })
 }
 
 impl HotSpot {
