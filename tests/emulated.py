@@ -116,7 +116,7 @@ class Emulated(Jvm):
         qemu = _program("JWEFT_TEST_QEMU", "qemu-system-aarch64")
         home = _find(f"usr/lib/jvm/*-{feature}-*").relative_to(sysroot())
         guest = Jdk("/" / home, int(feature), openj9=False)
-        own = [*compile_java(program, guest, preview).iterdir()]
+        own = [*compile_java(program, jdk(feature), preview).iterdir()]
         own += [it for it in args if isinstance(it, Path)]
         files = {path: path.read_bytes() for path in own}
         for path in filter(Path.is_file, sysroot().glob("etc/**/*")):

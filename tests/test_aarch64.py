@@ -148,7 +148,14 @@ def test_a_foreign_function_call_and_an_upcall(jdk):
 
 
 @pytest.mark.parametrize(
-    ("jdk", "flags"), [("21", ""), ("25", ""), ("25", "-Xint"), ("25", f"-XX:+UseZGC {SIGNED}")]
+    ("jdk", "flags"),
+    [
+        # No branch reaches across a code cache of this size.
+        pytest.param("21", "-XX:ReservedCodeCacheSize=512m", id="21-far"),
+        pytest.param("25", "-XX:ReservedCodeCacheSize=240m -XX:+PreserveFramePointer", id="25-fp"),
+        pytest.param("25", "-Xint", id="25--Xint"),
+        pytest.param("25", f"-XX:+UseZGC {SIGNED}", id="25--XX-zgc-signed"),
+    ],
 )
 def test_a_busy_jvm_shows_only_legal_stacks(jdk, flags):
     tally, carriers = soak.Tally(), "-Djdk.virtualThreadScheduler.parallelism=6"

@@ -147,3 +147,72 @@ fn sender(machine: &Machine<'_>) -> Option<Cursor> {
     (sp.abs_diff(caller.sp.0) <= MAX_ARGUMENT_BYTES)
         .then(|| Cursor::new(caller.pc, caller.sp.max(Address(sp)), caller.fp))
 }
+
+#[cfg(test)]
+mod tests {
+    use jweft_target::synthetic::Synthetic;
+
+    use super::*;
+
+    const CODE: Address = Address(0x1_0000);
+    const TOP: Address = Address(0x2_0800);
+    const RETURN: u64 = 0x3_0000;
+    const SIGNED: u64 = 0x5a << 48 | RETURN;
+    const CALLERS_FP: u64 = 0x2_0900;
+
+    /// A stub's instructions, each with the depth of the stack and the link register before it.
+    const STUB: [(u32, u64, u64); 15] = [
+        (0xd503_231f, 0, RETURN),  // paciaz
+        (0xa9bf_7bfd, 0, SIGNED),  // stp x29, x30, [sp, #-16]!
+        (0x9100_03fd, 16, SIGNED), // mov x29, sp
+        (0xd100_83ff, 16, SIGNED), // sub sp, sp, #32
+        (0x9280_03e8, 48, SIGNED), // mov x8, #-32
+        (0x0c88_2fe0, 48, SIGNED), // st1 {v0.1d-v3.1d}, [sp], x8
+        (0xd280_00be, 80, SIGNED), // 1: mov x30, #5
+        (0xf100_0421, 80, 5),      // subs x1, x1, #1
+        (0x5400_0040, 80, 5),      // b.eq 2f
+        (0x17ff_fffd, 80, 5),      // b 1b
+        (0x0cdf_2fe0, 80, 5),      // 2: ld1 {v0.1d-v3.1d}, [sp], #32
+        (0x9100_83ff, 48, 5),      // add sp, sp, #32
+        (0xa8c1_7bfd, 16, 5),      // ldp x29, x30, [sp], #16
+        (0xd503_239f, 0, SIGNED),  // autiaz
+        (0xd65f_03c0, 0, RETURN),  // ret
+    ];
+
+    #[test]
+    fn a_synthetic_stub_has_one_caller_at_every_instruction() {
+        let code: Vec<u8> = STUB.iter().flat_map(|it| it.0.to_le_bytes()).collect();
+        let blob = Blob {
+            name: "stub".into(),
+            kind: BlobKind::Other,
+            code: CODE..CODE + code.len() as u64,
+            frame_bytes: 0,
+            frame_complete: CODE,
+            oop_maps: Address::NULL,
+            nmethod: None,
+        };
+        for (index, (_, depth, link)) in (0..).zip(STUB) {
+            // Until the stub saves its linkage, an earlier call's lies there.
+            let linkage = if depth == 0 {
+                [1, 2]
+            } else {
+                [CALLERS_FP, SIGNED]
+            };
+            let process = Synthetic::new(Arch::Aarch64)
+                .write(CODE, &code)
+                .words(TOP - LINKAGE, &linkage)
+                .process();
+            let fp = if depth == 0 { CALLERS_FP } else { 3 };
+            let at = Cursor::new(CODE + index * 4, TOP - depth, Address(fp));
+            let mut registers = Registers::new(Arch::Aarch64);
+            for (number, value) in [(8, -32i64 as u64), (29, fp), (30, link), (31, at.sp.0)] {
+                registers.set(number, value);
+            }
+            assert_eq!(
+                Aarch64.callers(process.memory(), &blob, at, Some(&registers), false),
+                [Cursor::new(Address(RETURN), TOP, Address(CALLERS_FP))],
+                "at instruction {index}"
+            );
+        }
+    }
+}

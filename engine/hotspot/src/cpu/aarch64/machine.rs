@@ -128,7 +128,7 @@ impl<'a> Machine<'a> {
     /// Goes on to the next instruction, as if no branch were taken and any call had returned.
     pub fn step(&mut self) {
         let word = self.memory.u32(self.pc).unwrap_or_default();
-        self.pc = self.pc + 4;
+        self.pc += 4;
         match bits(word, 25, 4) {
             _ if is_call(word) => (0..=LAST_SCRATCH)
                 .chain([LR])
