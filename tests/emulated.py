@@ -28,11 +28,11 @@ mount -t tmpfs -o size=90% tmp /tmp
 insmod /virtio_blk.ko; mount -o ro /dev/vda /usr; ifconfig lo up
 exec <>$(echo /dev/vport*) >&0 2>&0
 cd /tmp; ulimit -c unlimited; mkfifo requests
-MALLOC_ARENA_MAX=1 "$@" <requests & jvm=$!
+(MALLOC_ARENA_MAX=1 "$@" <requests; echo "@@ the JVM has ended") &
 exec 3>requests
 while read -r line; do
     case $line in
-    !*) eval "${line#!}"; echo "@@ status $?";;
+    !*) jvm=$(pidof java); eval "${line#!}"; echo "@@ status $?";;
     *) echo "$line" >&3;;
     esac
 done
@@ -158,7 +158,7 @@ class Emulated(Jvm):
         return self.await_core(truth)
 
     def await_core(self, truth=()):
-        return self._core("wait $jvm; dump /dev/vdb copy core*", truth)
+        return self._core("wait; dump /dev/vdb copy core*", truth)
 
     def stepped_core(self, seed=0):
         """A core of the running JVM, which lives on. It lasts until the next is taken."""

@@ -95,6 +95,9 @@ def test_a_debugger_reads_the_core(shapes, frontend):
         *((jdk, tier, "") for jdk in JDKS for tier in test_slots.TIERS),
         ("21", "c2", "-XX:+UseZGC -XX:+ZGenerational"),
         ("25", "c2", f"-XX:+UseZGC {SIGNED}"),
+        ("21", "c1", "-XX:+UseSerialGC"),
+        ("25", "c1", "-XX:+UseShenandoahGC"),
+        ("25", "c2", "-XX:+UseParallelGC -XX:+UseCompactObjectHeaders"),
     ],
 )
 def test_locals_have_their_true_values(jdk, tier, flags):
@@ -153,8 +156,8 @@ def test_a_foreign_function_call_and_an_upcall(jdk):
         # No branch reaches across a code cache of this size.
         pytest.param("21", "-XX:ReservedCodeCacheSize=512m", id="21-far"),
         pytest.param("25", "-XX:ReservedCodeCacheSize=240m -XX:+PreserveFramePointer", id="25-fp"),
-        pytest.param("25", "-Xint", id="25--Xint"),
-        pytest.param("25", f"-XX:+UseZGC {SIGNED}", id="25--XX-zgc-signed"),
+        pytest.param("25", "-Xint", id="25-interpreted"),
+        pytest.param("25", "-XX:+UseZGC", id="25-zgc"),
     ],
 )
 def test_a_busy_jvm_shows_only_legal_stacks(jdk, flags):
