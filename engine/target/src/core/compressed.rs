@@ -10,9 +10,11 @@ use crate::{PAGE, files};
 
 const CHUNK: u64 = 1 << 20;
 
+type DecodeFrame = fn(&mut &[u8], &mut Sparse) -> Result<(), Failure>;
+
 /// Expands a compressed core into a nameless sparse file; `None` if it is not compressed.
 pub(super) fn expand(bytes: &[u8]) -> Result<Option<Mmap>, String> {
-    let (format, decode): (_, fn(&mut &[u8], &mut Sparse) -> Result<(), Failure>) = match bytes {
+    let (format, decode): (_, DecodeFrame) = match bytes {
         [0x28, 0xb5, 0x2f, 0xfd, ..] => ("zstd", |input, output| {
             let decoder = ruzstd::decoding::StreamingDecoder::new(input);
             output.append(decoder.map_err(|error| Failure::Input(io::Error::other(error)))?)
