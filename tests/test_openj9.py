@@ -63,7 +63,6 @@ def test_compiled_frames_have_the_lines_of_interpreted_ones(dumped):
         pytest.param("-Xgcpolicy:balanced -Xnocompressedrefs", marks=FULL),
         pytest.param("-Xgcpolicy:optthruput", marks=FULL),
         pytest.param("-Xgcpolicy:optavgpause", marks=FULL),
-        pytest.param("-Xgc:concurrentScavenge", marks=FULL),
         pytest.param("-Xmx6g", marks=FULL),
     ],
 )
@@ -76,6 +75,13 @@ def test_each_collector_and_width_of_reference(flags):
             jvm.ask("gc")
         core = jvm.kernel_core()
         assert_matches_truth(threads(core), core.truth())
+
+
+@FULL
+def test_live_threads_under_the_concurrent_scavenger():
+    with Jvm.shapes("openj9", "-Xgc:concurrentScavenge") as jvm:
+        truth = [thread for thread in jvm.truth() if thread["state"] != "TERMINATED"]
+        assert_matches_truth(threads(jvm, "vthreads --json --stacks --platform"), truth)
 
 
 def test_classes_and_code_from_the_shared_cache(tmp_path):

@@ -360,7 +360,7 @@ impl Heap for J9Heap {
         Ok(self
             .regions()?
             .iter()
-            .map(|region| region.end - region.start)
+            .map(|region| region.range.end - region.range.start)
             .sum())
     }
 

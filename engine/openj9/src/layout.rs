@@ -199,7 +199,9 @@ layout! {
         gc: MM_GCExtensions {
             regions: "heapRegionManager", continuations: "continuationObjectLists" optional,
             list_option: "continuationListOption" optional, concurrent_scavenger: "concurrentScavenger" optional,
+            marks: "previousMarkMap",
         }
+        marks: MM_HeapMap { base: "_heapBase", bits: "_heapMapBits" }
         gc_thread: MM_EnvironmentBase { delegate: "_delegate" }
         gc_delegate: MM_EnvironmentDelegate { buffers: "_gcEnv" }
         gc_buffers: GC_Environment { continuations: "_continuationObjectBuffer" optional }

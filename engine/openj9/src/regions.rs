@@ -1,4 +1,5 @@
 //! The heap walk. A region is a run of objects and holes, apart from the unused ends of allocation buffers.
+//! Where the balanced collector has swept, only its mark map tells objects from what is left of dead ones.
 
 use std::ops::Range;
 
@@ -11,9 +12,19 @@ use crate::linkage::SLOT;
 /// Objects between two reports of progress.
 const BATCH: u64 = 16384;
 
+/// Bytes of the heap for each bit of a mark map.
+const GRANULE: u64 = 8;
+
+/// A part of the heap that holds objects.
+pub struct Region {
+    pub range: Range<Address>,
+    /// Its objects are those in the mark map.
+    marked: bool,
+}
+
 impl J9Heap {
     /// The regions that hold objects, by address.
-    pub fn regions(&self) -> Result<Vec<Range<Address>>> {
+    pub fn regions(&self) -> Result<Vec<Region>> {
         let (image, layout) = (&self.image, &self.image.layout);
         if image.collector()? == Some("metronome") {
             return Err(Error::unsupported(
@@ -37,14 +48,15 @@ impl J9Heap {
             if kind == layout.objects.ordered || kind == layout.objects.marked {
                 let low = image.pointer(descriptor + layout.region.low)?;
                 let size = image.pointer(descriptor + layout.region.high)? - low;
-                regions.push(
-                    low..low
-                        + size.wrapping_mul(image.word(descriptor + layout.region.span)?.max(1)),
-                );
+                let span = image.word(descriptor + layout.region.span)?.max(1);
+                regions.push(Region {
+                    range: low..low + size.wrapping_mul(span),
+                    marked: kind == layout.objects.marked,
+                });
             }
         }
-        regions.retain(|region| region.start < region.end);
-        regions.sort_by_key(|region| region.start);
+        regions.retain(|region| region.range.start < region.range.end);
+        regions.sort_by_key(|region| region.range.start);
         Ok(regions)
     }
 
@@ -101,10 +113,14 @@ impl J9Heap {
     /// which two objects follow one another.
     fn scan_region(
         &self,
-        region: &Range<Address>,
+        region: &Region,
         unused: &[Range<Address>],
         visit: &mut dyn FnMut(Object, Class, u64) -> Result<()>,
     ) -> Result<()> {
+        if region.marked {
+            return self.scan_marked(&region.range, visit);
+        }
+        let region = &region.range;
         let mut unused = unused[unused.partition_point(|range| range.end <= region.start)..]
             .iter()
             .peekable();
@@ -127,6 +143,38 @@ impl J9Heap {
                     self.warnings()
                         .survive::<()>(&format!("the objects from {at} to {next}"), Err(error))?;
                     at = next;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn scan_marked(
+        &self,
+        region: &Range<Address>,
+        visit: &mut dyn FnMut(Object, Class, u64) -> Result<()>,
+    ) -> Result<()> {
+        let (image, layout) = (&self.image, &self.image.layout);
+        let map = image.pointer(image.pointer(image.vm + layout.vm.gc)? + layout.gc.marks)?;
+        let base = image
+            .pointer(map + layout.marks.base)
+            .reading("the mark map", map)?;
+        let bits = image.pointer(map + layout.marks.bits)?;
+        for start in (region.start.0..region.end.0)
+            .step_by(64 * GRANULE as usize)
+            .map(Address)
+        {
+            let mut word = image
+                .word(bits + (start - base) / GRANULE / 8)
+                .reading("the mark map", map)?;
+            while word != 0 {
+                let at = start + u64::from(word.trailing_zeros()) * GRANULE;
+                word &= word - 1;
+                let entry = self
+                    .warnings()
+                    .survive("a marked object", self.entry(at, region.end))?;
+                if let Some((Some((object, class)), size)) = entry {
+                    visit(object, class, size)?;
                 }
             }
         }
@@ -166,14 +214,14 @@ impl J9Heap {
                 if count % BATCH == 0 {
                     self.memory().progress(
                         "scanning the heap",
-                        done + (object.address() - region.start),
+                        done + (object.address() - region.range.start),
                         total,
                     );
                     self.memory().check_cancelled()?;
                 }
                 visit(object, class)
             })?;
-            done += region.end - region.start;
+            done += region.range.end - region.range.start;
         }
         Ok(())
     }
@@ -184,7 +232,9 @@ impl J9Heap {
             .current(address)
             .filter(|&object| address.0 % 8 == 0 && self.class_of(object).is_ok());
         let region = match self.regions() {
-            Ok(regions) => regions.into_iter().find(|region| region.contains(&address)),
+            Ok(regions) => regions
+                .into_iter()
+                .find(|region| region.range.contains(&address)),
             Err(error) => return object.ok_or(error),
         };
         let Some(region) = region else {
