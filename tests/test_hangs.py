@@ -45,6 +45,7 @@ SCENARIOS = {
             ("lost-wakeup", False, {"forgotten-platform"}),
         ],
     ),
+    "completableFutures": (ALL, [("deadlock", False, {"joins-stage", "computes"})]),
     "contention": (ALL, []),
     "pinnedForNow": (MONITORS_PIN, []),
     "pinnedOnQueue": (MONITORS_PIN, []),
@@ -285,6 +286,27 @@ def test_locks_lists_the_most_contended_first_with_owner_and_waiters(hung, jdk):
     text = SHELL.run(jvm, "vthreads locks --name ^owner").ok().stdout
     assert f"2,000 waiters for lock {busiest['address']} (ReentrantLock), held by" in text
     assert "monitor" not in text
+
+
+@pytest.mark.parametrize("jdk", ALL)
+def test_the_waiters_of_a_completable_future_are_counted_under_that_future(hung, jdk):
+    jvm = hung(jdk, "completableFutures")
+    crowd = SHELL.run(jvm, "vthreads locks --json").ok().records("wait")[0]
+    assert (crowd["class"], len(crowd["waiters"])) == (
+        "java.util.concurrent.CompletableFuture",
+        2000,
+    )
+    [waiter] = SHELL.run(jvm, f"cstack --json --id {crowd['waiters'][7]}").ok().records("thread")
+    [mark] = waiter["frames"][0]["locks"]
+    assert (mark["kind"], mark["address"]) == ("future", crowd["address"])
+    assert "may yet complete the future" in SHELL.run(jvm, "vthreads why").ok().stdout
+
+
+def test_a_wait_is_told_in_the_words_of_source_code(hung):
+    jvm = hung("25", "completableFutures")
+    text = SHELL.run(jvm, "vthreads locks --platform --name 'on-array|the-jdk'").ok().stdout
+    assert "(int[])" in text
+    assert '"in-the-jdk" waits at java.util.concurrent.Semaphore.acquireUninterruptibly' in text
 
 
 def test_an_owner_at_work_is_no_hang_and_is_shown_with_its_place(hung):

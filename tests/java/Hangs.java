@@ -322,6 +322,29 @@ public final class Hangs {
         }));
     }
 
+    /** A cycle through stages of a CompletableFuture, and a crowd that waits for one that is merely late. */
+    public static void completableFutures() {
+        var lock = new ReentrantLock();
+        var executor = Executors.newThreadPerTaskExecutor(Thread.ofVirtual().name("computes").factory());
+        var late = new CompletableFuture<String>();
+        crowd(late::join).forEach(Hangs::waiting);
+        waiting(virtual("joins-stage", () -> locked(lock).around(() -> {
+            var stage = CompletableFuture.runAsync(() -> trackAndLock(lock), executor).thenRun(() -> {});
+            Fixture.await(lock::hasQueuedThreads);
+            CompletableFuture.allOf(late, stage).join();
+        })));
+        bystanders(lock::lock);
+
+        var table = new int[3];
+        waiting(platform("waits-on-array", () -> {
+            synchronized (table) {
+                table.wait();
+            }
+        }));
+        var barrier = new Semaphore(0);
+        waiting(Fixture.track(Thread.ofVirtual().name("in-the-jdk").start(barrier::acquireUninterruptibly)));
+    }
+
     private static void trackAndLock(Lock lock) {
         Fixture.track(Thread.currentThread());
         lock.lock();

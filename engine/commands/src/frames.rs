@@ -41,10 +41,27 @@ pub fn is_library(class: &str) -> bool {
     class.is_empty() || PACKAGES.iter().any(|package| class.starts_with(package))
 }
 
-/// The innermost frame of the application's own code or, if there is none, the innermost that shows.
+/// Whether a class is part of parking, which reads the same whatever a thread waits for.
+fn is_parking(class: &str) -> bool {
+    matches!(
+        class,
+        "java.lang.VirtualThread"
+            | "java.lang.Access"
+            | "jdk.internal.misc.Unsafe"
+            | "jdk.internal.misc.VirtualThreads"
+            | "java.util.concurrent.locks.LockSupport"
+            | "java.util.concurrent.locks.AbstractQueuedSynchronizer"
+    ) || class.starts_with("java.lang.System$")
+}
+
+/// The innermost frame of the application's own code or, if there is none, the innermost that says what the JDK does.
 pub fn top_of_application(stacks: &Stacks, stack: StackId) -> Option<FrameId> {
-    shown(stacks, stack, false)
-        .find(|&frame| !is_library(&stacks.method(stacks.frame(frame).method).class))
+    let first_outside = |dull: fn(&str) -> bool| {
+        shown(stacks, stack, false)
+            .find(|&frame| !dull(&stacks.method(stacks.frame(frame).method).class))
+    };
+    first_outside(is_library)
+        .or_else(|| first_outside(is_parking))
         .or_else(|| shown(stacks, stack, false).next())
 }
 

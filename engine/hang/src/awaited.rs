@@ -5,6 +5,7 @@ use std::rc::Rc;
 use jweft_model::{Object, Owner, Result, State, Thread, Vm, Wait};
 
 use crate::ResourceKind;
+use crate::completable::is_waiter_node;
 use crate::reader::Reader;
 
 /// What a thread waits for.
@@ -48,7 +49,13 @@ pub fn awaited(vm: &dyn Vm, thread: &Thread) -> Result<Option<Awaited>> {
             };
             let owner = reader.object(blocker, "exclusiveOwnerThread")?;
             let owner = owner.map(|owner| reader.library.thread_id(reader.heap, owner));
-            (reader.blocker(blocker)?.kind, blocker, owner.transpose()?)
+            let mut object = blocker;
+            if is_waiter_node(&reader.class_name(blocker)?)
+                && let Some((future, _)) = reader.future_awaited(thread, blocker)?
+            {
+                object = future;
+            }
+            (reader.blocker(blocker)?.kind, object, owner.transpose()?)
         }
     };
     Ok(Some(Awaited {

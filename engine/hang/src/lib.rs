@@ -4,6 +4,7 @@
 //! plain objects, so this crate knows no JVM. It prints nothing. It depends on `jweft-classlib` and `jweft-model`.
 
 mod awaited;
+mod completable;
 mod findings;
 mod graph;
 mod observations;
@@ -15,6 +16,7 @@ mod synchronizer;
 mod tree;
 
 pub use awaited::{Awaited, awaited};
+pub use completable::is_waiter_node;
 pub use findings::{Diagnosis, Finding, FindingKind, diagnose};
 pub use graph::{Edge, Graph, Resource, ResourceKind, Supply};
 pub use observations::{Observation, ObservationKind};

@@ -1,6 +1,7 @@
 //! Builds the graph: first what each thread waits for, then what each of those things depends on.
 
 mod carriers;
+mod futures;
 mod joins;
 mod owners;
 mod queues;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 use jweft_model::{Error, Object, Owner, Result, State, Thread, Vm, Wait};
 use rustc_hash::FxHashMap;
 
+use crate::completable::is_waiter_node;
 use crate::reader::Reader;
 use crate::{Edge, Graph, Resource, ResourceKind, Supply};
 
@@ -31,6 +33,8 @@ struct Survey<'a> {
     last_blocker: Option<(Object, usize)>,
     /// Threads parked on nothing, without a time limit. Only their stacks tell why.
     bare_parks: Vec<usize>,
+    /// Threads that wait for a `CompletableFuture`, with the nodes that they are parked on.
+    future_waits: Vec<(usize, Object)>,
 }
 
 /// The wait-for graph of `threads`, which need no stacks. What can't be read is a gap in the heap's warnings.
@@ -51,6 +55,7 @@ pub fn survey(vm: &dyn Vm, threads: Rc<Vec<Thread>>) -> Result<Graph> {
         synchronizers: BTreeMap::new(),
         last_blocker: None,
         bare_parks: Vec::new(),
+        future_waits: Vec::new(),
     };
     for (index, thread) in threads.iter().enumerate() {
         vm.heap()
@@ -73,6 +78,8 @@ pub fn survey(vm: &dyn Vm, threads: Rc<Vec<Thread>>) -> Result<Graph> {
     let bare_parks = std::mem::take(&mut survey.bare_parks);
     survey.find_owners()?;
     survey.find_joined(&bare_parks)?;
+    let future_waits = std::mem::take(&mut survey.future_waits);
+    survey.link_futures(future_waits)?;
     survey.excuse_late_wakeups()?;
     survey.read_schedulers(&bare_parks)?;
     survey.graph.gather_waiters();
@@ -259,6 +266,10 @@ impl Survey<'_> {
             return Ok(());
         }
         let class = self.reader.blocker(blocker)?;
+        if class.kind == ResourceKind::Future && is_waiter_node(&self.reader.class_name(blocker)?) {
+            self.future_waits.push((index, blocker));
+            return Ok(());
+        }
         let (resource, is_new) = self.resource(blocker, class.kind)?;
         self.last_blocker = Some((blocker, resource));
         self.link(index, resource);

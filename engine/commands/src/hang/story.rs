@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use jweft_hang::{
-    Finding, FindingKind, Graph, Observation, ObservationKind, Resource, ResourceKind,
+    Finding, FindingKind, Graph, Observation, ObservationKind, Resource, ResourceKind, Supply,
 };
 use jweft_model::{PinReason, Thread};
 
@@ -110,9 +110,20 @@ impl Story<'_> {
 
     /// Why one snapshot can't prove it.
     fn doubt(&self) -> Option<&'static str> {
+        let graph = self.teller.graph;
+        let mut edges = self
+            .finding
+            .threads
+            .iter()
+            .filter_map(|&thread| graph.edge(thread));
+        let is_guess =
+            edges.any(|edge| graph.resources[edge.resource].supply == Supply::LikelyHolder);
         (!self.finding.proven).then_some(match self.finding.kind {
             FindingKind::Starvation => {
                 "a time limit or a platform thread may yet end one of these waits"
+            }
+            FindingKind::Deadlock if is_guess => {
+                "another thread or a timeout may yet complete the future"
             }
             FindingKind::Deadlock => "another subtask may yet end and cancel the scope",
             FindingKind::AbandonedLock if self.owner_has_ended() => {

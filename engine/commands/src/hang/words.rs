@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use jweft_hang::{Graph, Resource, ResourceKind, Supply};
-use jweft_model::{FrameId, MethodId, Object, Stacks, State, Thread};
+use jweft_hang::{Graph, Resource, ResourceKind, Supply, is_waiter_node};
+use jweft_model::{FrameId, Kind, MethodId, Object, Stacks, State, Thread};
 
 use crate::frames;
 use crate::style::{Count, Label, Plural, Safe};
@@ -72,9 +72,14 @@ pub fn name(kind: ResourceKind, object: Option<Object>, class: &str) -> String {
             .unwrap_or(rest),
         None => class,
     };
+    let spelled = class.starts_with('[').then(|| Kind::spell(class));
+    let short = spelled.as_deref().unwrap_or(short);
     let noun = match kind {
         ResourceKind::ClassInit => return format!("the initializer of class {}", Safe(class)),
         ResourceKind::Carriers => return "a carrier".into(),
+        ResourceKind::Future if is_waiter_node(class) => {
+            return format!("a CompletableFuture, through node {object}");
+        }
         ResourceKind::Condition | ResourceKind::Future => {
             return format!("{} {object}", kind.name());
         }
