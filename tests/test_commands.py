@@ -62,6 +62,8 @@ def test_each_filter_picks_its_threads(exhibits, jdk):
         r"--frame 'Queue\.take$'": WORKERS,
         r"--frame '\.hold$' --frame throughNative": {"pinned-holder"},
         r"--frame '\.hold$' --without throughNative": {"holder"},
+        "--frame 'Exhibits.throughNative(Native Method)'": {"pinned-holder"},
+        "--frame 'ConditionObject.await' --frame 'Synchronizer$Condition' --name worker": WORKERS,
         "--state blocked": {"monitor-blocked"},
         "--state BLOCKED --name 'holder|^monitor' --platform": {"monitor-blocked"},
         "--state timed-waiting,blocked --name ^mon": {"monitor-owner", "monitor-blocked"},
@@ -239,6 +241,9 @@ def test_what_is_no_thread_is_refused_with_its_cause(exhibits, jdk):
         ("cstack 0", 1, "0x0"),
         ("cstack 0xffffffffffffffff", 1, "0xffffffffffffffff"),
         ("cstack --id 99999", 1, "99999"),
+        ("cstack 23", 1, "--id 23"),
+        ("cstack '#main'", 2, "whole number"),
+        ("vthreads -o /no/such/folder/file", 1, "folder does not exist"),
         ("cstack main", 2, "no address"),
         ("cstack 0x10000000000000000", 2, "no address"),
         ("cstack", 2, "--id"),
@@ -251,6 +256,8 @@ def test_what_is_no_thread_is_refused_with_its_cause(exhibits, jdk):
     ]:
         assert_refused(exhibit.run(command), status, cause)
     assert_refused(exhibit.run("cstack --jit 0x10 0x20 0x30"), 1)
+    if jdk != "openj9":
+        assert_refused(exhibit.run("vthreads --state sleeping"), 2, "--frame Thread.sleep")
     for command in ["vthreads --limit -1", "vthreads --all --limit 3", "cstack 0x10 --id 1"]:
         assert exhibit.run(command).status == 2
 
@@ -297,6 +304,15 @@ def test_a_debugger_gives_the_answers_of_the_shell(exhibits, debugger, tmp_path)
     assert [answer.stdout for answer in answers] == expected
     assert summed.stdout == expected[5]
     assert (tmp_path / "my stacks").read_text() == expected[3]
+
+
+@pytest.mark.parametrize("debugger", [GDB, LLDB], ids=["gdb", "lldb"])
+def test_an_id_pasted_with_its_hash_is_no_comment_in_a_debugger(exhibits, debugger):
+    exhibit = exhibits("25")
+    id = exhibit.id("holder")
+    answers = debugger.session(exhibit.core, [f"cstack #{id}", f"cstack --id #{id}"])
+    expected = exhibit.run(f"cstack --id {id}").ok().stdout
+    assert [answer.stdout for answer in answers] == [expected, expected]
 
 
 @on_one_jdk

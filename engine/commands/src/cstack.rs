@@ -35,7 +35,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
-    let address = (!args.address.is_empty())
+    let id = match &args.address[..] {
+        [word] if word.starts_with('#') => {
+            Some(parse_id(word).map_err(|why| Failure::Usage(why.into()))?)
+        }
+        _ => args.id,
+    };
+    let address = (id.is_none() && !args.address.is_empty())
         .then(|| cx.address(&args.address))
         .transpose()?;
     let start: Vec<_> = args
@@ -57,6 +63,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         let thread = choose(
             args,
             address,
+            id,
             selected.or(crash.as_ref().map(|crash| crash.os_tid)),
             &session,
         )?;
@@ -102,11 +109,20 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
 fn choose(
     args: &Args,
     address: Option<Address>,
+    id: Option<i64>,
     os_tid: Option<u32>,
     session: &Session,
 ) -> Result<Thread> {
-    let os_tid = match (address, args.id, os_tid) {
-        (Some(address), ..) => return Ok(session.vm().thread_at(address)?),
+    let os_tid = match (address, id, os_tid) {
+        (Some(address), ..) => {
+            let word = args.address.concat();
+            return match session.vm().thread_at(address).map_err(Failure::from) {
+                Err(Failure::NoAnswer(why)) if word.parse::<u32>().is_ok() => Err(
+                    Failure::NoAnswer(format!("{why}. For a thread's id, use --id {word}")),
+                ),
+                found => found,
+            };
+        }
         (_, Some(id), _) => return Ok(session.thread_with_id(id)?),
         (.., Some(os_tid)) => os_tid,
         _ => {

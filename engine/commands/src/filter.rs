@@ -10,7 +10,7 @@ use crate::frames;
 
 /// The finer states that `--state` takes even when no thread is in them.
 const FINER_STATES: &str = "STARTED RUNNING PARKING PARKED PINNED TIMED_PARKING TIMED_PARKED TIMED_PINNED UNPARKED \
-    YIELDING YIELDED BLOCKING UNBLOCKED WAIT TIMED_WAIT SLEEPING IN_JAVA IN_NATIVE IN_VM";
+    YIELDING YIELDED BLOCKING UNBLOCKED WAIT TIMED_WAIT IN_JAVA IN_NATIVE IN_VM";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -67,7 +67,7 @@ pub fn parse_id(text: &str) -> Result<i64, &'static str> {
 /// The filters of one command, which all must hold. Patterns are tried once on each distinct frame.
 pub struct Filter<'a> {
     pub args: &'a Args,
-    names: Vec<Regex>,
+    names: Vec<Pattern>,
     states: Vec<String>,
     patterns: Vec<FramePattern>,
     by_stack: RefCell<Vec<Option<bool>>>,
@@ -75,8 +75,17 @@ pub struct Filter<'a> {
     unstarted: bool,
 }
 
+/// A regular expression that also matches its own text, since a pasted frame is full of `$`, `(` and `)`.
+struct Pattern(Regex);
+
+impl Pattern {
+    fn is_match(&self, text: &str) -> bool {
+        self.0.is_match(text) || text.contains(self.0.as_str())
+    }
+}
+
 struct FramePattern {
-    regex: Regex,
+    regex: Pattern,
     /// Whether some frame must match, or none may.
     wanted: bool,
     by_frame: RefCell<Vec<Option<bool>>>,
@@ -203,6 +212,9 @@ impl<'a> Filter<'a> {
                 || threads.iter().any(|thread| has_state(thread, state))
         };
         match self.states.iter().find(|state| !is_known(state)) {
+            Some(state) if state == "SLEEPING" => Err(Failure::Usage(
+                "no thread has the state SLEEPING. One in Thread.sleep is TIMED_WAITING, and --frame Thread.sleep finds it".into(),
+            )),
             Some(state) => Err(Failure::Usage(format!(
                 "--state {state} is no thread state. Give one of {}, or a finer one of the VM's, such as PARKED",
                 java.join(", ")
@@ -264,8 +276,8 @@ fn has_state(thread: &Thread, name: &str) -> bool {
     thread.state.map(State::name) == Some(name) || finer_state(thread) == Some(name)
 }
 
-fn compile(flag: &str, text: &str) -> Result<Regex> {
-    Regex::new(text).map_err(|error| {
+fn compile(flag: &str, text: &str) -> Result<Pattern> {
+    Regex::new(text).map(Pattern).map_err(|error| {
         // The crate draws the pattern over several lines, and gives the cause on the last.
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');

@@ -69,10 +69,13 @@ impl<'a> Output<'a> {
     /// Starts a file. A new one gets `mode`, less the umask; one that is replaced keeps its own.
     pub fn to_file(console: &'a dyn Console, path: &Path, mode: u32, json: bool) -> Result<Self> {
         let sink = open(path, mode).map_err(|error| {
+            let cause = match error.kind() {
+                io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
+                kind => kind.to_string(),
+            };
             Failure::NoAnswer(format!(
-                "cannot write {}: {}. Give --output another file",
+                "cannot write {}: {cause}. Give --output another file",
                 path.display(),
-                error.kind()
             ))
         })?;
         Ok(Self::new(console, sink, json))

@@ -48,9 +48,13 @@ pub fn run_in_debugger(
     console: Rc<dyn Console>,
     session: &dyn Fn(&Search) -> Result<Rc<Session>>,
 ) -> Result<Status> {
-    let words = shlex::split(line)
+    // Listings write ids as `#31`, which a shell's rules would drop as a comment. No line has a NUL of its own.
+    let words = shlex::split(&line.replace('#', "\0"))
         .ok_or_else(|| Failure::Usage("a quotation mark is not closed".into()))?;
-    let words = std::iter::once(name.to_owned()).chain(words.into_iter().map(expand_home));
+    let words = words
+        .into_iter()
+        .map(|word| expand_home(word.replace('\0', "#")));
+    let words = std::iter::once(name.to_owned()).chain(words);
     let command = match debugger_grammar()
         .try_get_matches_from(words)
         .and_then(|found| Command::from_arg_matches(&found))
