@@ -87,6 +87,10 @@ class Unwinder(gdb.unwinder.Unwinder):
         info = frame.create_unwind_info(stays)
         for name, value in saved.items():
             info.add_saved_register(name, value)
+        # On AArch64 gdb asks each frame for the masks that strip signed pointers.
+        for register in frame.architecture().registers() if "x29" in names else []:
+            if register.name.startswith("pauth_"):
+                info.add_saved_register(register, frame.read_register(register))
         return info
 
 
@@ -175,7 +179,10 @@ def refresh() -> bool:
     _surveys.pop(inferior.num, None)
     if _enabled and any("jweft" in library.frame_filters for library in gdb.objfiles()):
         with contextlib.suppress(_engine.Error):
-            _surveys[inferior.num] = target.Target().survey()
+            survey = target.Target().survey()
+            # This refuses a processor that the engine doesn't know, which leaves bt to gdb.
+            _engine.register_names(survey.processor)
+            _surveys[inferior.num] = survey
         forget()
         gdb.invalidate_cached_frames()
     return inferior.num in _surveys

@@ -71,7 +71,8 @@ pub(crate) fn arch(name: &str) -> PyResult<Arch> {
         _ if name.starts_with("aarch64") => Ok(Arch::Aarch64),
         "i386:x86-64:intel" => Ok(Arch::X86_64),
         _ => Err(error(format!(
-            "the target's processor is {name}. jweft reads x86-64 and AArch64 targets"
+            "the target's processor is {name}. jweft reads x86-64 and AArch64 targets; for a core from \
+             another processor than this machine's, set JWEFT_GDB=gdb-multiarch"
         ))),
     }
 }
