@@ -313,7 +313,7 @@ impl<'a> Code<'a> {
                 let kind =
                     Kind::of(&self.descriptor(pc, opcode)?).ok_or_else(|| self.invalid(pc))?;
                 let receiver = usize::from(opcode >= 180);
-                if opcode % 2 == 0 {
+                if opcode.is_multiple_of(2) {
                     (receiver, Some(kind))
                 } else {
                     (receiver + kind.slots(), None)

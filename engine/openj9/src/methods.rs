@@ -57,7 +57,7 @@ impl RomMethod {
         } else {
             0
         };
-        at = at + 4 * (u64::from(has(flags.extended)) + u64::from(has(flags.generic)));
+        at += 4 * (u64::from(has(flags.extended)) + u64::from(has(flags.generic)));
         let mut handlers = (Address::NULL, 0);
         if has(flags.exceptions) {
             handlers = (

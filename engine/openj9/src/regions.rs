@@ -133,7 +133,7 @@ impl J9Heap {
             match self.entry(at, region.end) {
                 Ok((found, size)) => {
                     found.map_or(Ok(()), |(object, class)| visit(object, class, size))?;
-                    at = at + size;
+                    at += size;
                 }
                 Err(error) => {
                     let limit = unused
@@ -230,7 +230,7 @@ impl J9Heap {
     pub fn find_object(&self, address: Address) -> Result<Object> {
         let object = self
             .current(address)
-            .filter(|&object| address.0 % 8 == 0 && self.class_of(object).is_ok());
+            .filter(|&object| address.0.is_multiple_of(8) && self.class_of(object).is_ok());
         let region = match self.regions() {
             Ok(regions) => regions
                 .into_iter()

@@ -74,25 +74,33 @@ impl Walker {
         }))
     }
 
-    /// The interpreter changes its method and its frame one after the other, so its caller must be calling it.
+    /// A guess that is off by a whole frame still reaches the bottom, so the second frame must be calling the first.
     fn is_plausible(&self, start: &Start) -> Result<bool> {
-        let (mut depth, mut caller) = (0, None);
+        // Of each frame, the method that was called, and the method and bytecode that call the next.
+        let mut calls = Vec::new();
         self.walk(start, |frame| {
-            if let (1, Body::Bytecode { method, bci, .. }) = (depth, &frame.body) {
-                caller = bci.map(|bci| (*method, bci));
+            if calls.len() < 2 {
+                calls.push(match frame.body {
+                    Body::Bytecode { method, bci, .. } => {
+                        let method = self.methods.get(method)?;
+                        Some((method.id, method, bci))
+                    }
+                    Body::Compiled { site, .. } => {
+                        let ends = site.scopes.last().zip(site.scopes.first());
+                        ends.map(|(outer, inner)| {
+                            (outer.method.id, inner.method.clone(), inner.bci)
+                        })
+                    }
+                    Body::Special { .. } => None,
+                });
             }
-            depth += 1;
             Ok(())
         })?;
-        let (Top::Interpreting { method, .. }, Some((caller, bci))) = (start.top, caller) else {
+        let [Some((top, ..)), Some((_, caller, Some(bci)))] = &calls[..] else {
             return Ok(true);
         };
-        let name = &self
-            .methods
-            .stacks
-            .method(self.methods.get(method)?.id)
-            .name;
-        let called = bytecode::callee(&self.image, &*self.methods.get(caller)?, bci)?;
+        let name = &self.methods.stacks.method(*top).name;
+        let called = bytecode::callee(&self.image, caller, *bci)?;
         // The intrinsics of method handles go on to a method of any name.
         let is_intrinsic = |called: &str| called.starts_with("linkTo") || called == "invokeBasic";
         Ok(called.is_none_or(|called| called == *name || is_intrinsic(&called)))

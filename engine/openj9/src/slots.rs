@@ -27,9 +27,12 @@ struct Scope {
     variables: Vec<Variable>,
 }
 
-/// The scopes met so far, by method and bytecode.
+/// A method, and a bytecode in it.
+type Place = (Address, Option<u32>);
+
+/// The scopes met so far.
 #[derive(Default)]
-pub struct Scopes(RefCell<FxHashMap<(Address, Option<u32>), Rc<Scope>>>);
+pub struct Scopes(RefCell<FxHashMap<Place, Rc<Scope>>>);
 
 /// The state of one detailed walk.
 pub struct Reader<'a> {

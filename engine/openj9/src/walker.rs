@@ -186,7 +186,11 @@ impl<V: FnMut(&Frame) -> Result<()>> Cursor<'_, V> {
     /// Frames must climb through the stack, which is also what bounds a walk.
     #[inline]
     fn check(&mut self, sp: Address, bp: Address) -> Result<()> {
-        if self.floor <= sp && sp <= bp && bp < self.state.stack.end && (sp.0 | bp.0) % SLOT == 0 {
+        if self.floor <= sp
+            && sp <= bp
+            && bp < self.state.stack.end
+            && (sp.0 | bp.0).is_multiple_of(SLOT)
+        {
             self.floor = bp + SLOT;
             return Ok(());
         }

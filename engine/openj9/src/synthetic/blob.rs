@@ -40,13 +40,15 @@ const NUMBERS: [(&str, u64); 30] = [
     ("J9VMSTATE_GC", 0x2_0000),
 ];
 
+/// A structure's members with their offsets, and where the last ends.
+type Structure = (Vec<(String, u64)>, u64);
+
 /// Invents an answer to each question, and remembers it.
 #[derive(Default)]
 struct Inventor {
     /// Unused bytes at the start of each structure that has no fixed shape.
     shift: u64,
-    /// The members of each structure, and where the last ends.
-    structures: RefCell<BTreeMap<String, (Vec<(String, u64)>, u64)>>,
+    structures: RefCell<BTreeMap<String, Structure>>,
     constants: RefCell<Vec<(String, u64)>>,
 }
 
