@@ -5,11 +5,12 @@ import os
 import re
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from exhibits import ESCAPE_NAME, JDKS, assert_inert, assert_refused
-from harness import GDB, LLDB, frames_of, jweft, jweft_command, named
+from harness import GDB, LLDB, SHELL, Jvm, frames_of, jweft, jweft_command, named
 
 on_each_jdk = pytest.mark.parametrize("jdk", JDKS)
 on_one_jdk = pytest.mark.parametrize("jdk", JDKS[:1])
@@ -313,6 +314,16 @@ def test_an_id_pasted_with_its_hash_is_no_comment_in_a_debugger(exhibits, debugg
     answers = debugger.session(exhibit.core, [f"cstack #{id}", f"cstack --id #{id}"])
     expected = exhibit.run(f"cstack --id {id}").ok().stdout
     assert [answer.stdout for answer in answers] == [expected, expected]
+
+
+def test_threads_that_could_not_be_read_are_not_said_to_be_none():
+    with Jvm("25", "Hangs", "-XX:+UseZGC", args=["monitorDeadlock"]) as jvm:
+        Path(f"/proc/{jvm.pid}/coredump_filter").write_text("0x11")
+        heapless = jvm.kernel_core()
+        for form in ["", "--group", "why", "locks", "tree", "search 0x10"]:
+            result = SHELL.run(heapless, f"vthreads {form}")
+            assert result.status == 3
+            assert "in what could be read" in result.stdout.splitlines()[0], form
 
 
 @on_one_jdk

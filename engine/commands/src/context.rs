@@ -85,6 +85,22 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Whether anything has been found missing so far.
+    pub fn is_partial(&self) -> bool {
+        self.all_warnings()
+            .iter()
+            .any(|warning| warning.severity == Severity::Gap)
+    }
+
+    /// What must follow a statement that there is none of something, if the answer is partial.
+    pub fn proviso(&self) -> &'static str {
+        if self.is_partial() {
+            " in what could be read"
+        } else {
+            ""
+        }
+    }
+
     /// The warnings so far of the target, the VM and the command, each once, and the gaps last.
     pub fn all_warnings(&self) -> Vec<Warning> {
         let of_session = self

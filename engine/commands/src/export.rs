@@ -123,8 +123,10 @@ pub fn run(args: &Args, filter: Filter, dump: Option<&Path>, cx: &mut Context) -
         None => Selection::read(&*cx.session()?, &filter, None)?,
     };
     if selection.len() == 0 && !filter.lists_platform() {
-        cx.warnings
-            .note("there are no virtual threads to export; --platform adds the platform threads");
+        let proviso = cx.proviso();
+        cx.warnings.note(format!(
+            "there are no virtual threads to export{proviso}; --platform adds the platform threads"
+        ));
     }
     match format {
         Format::Json | Format::Text => {

@@ -165,7 +165,13 @@ fn listing(args: &Listing, filter: &Filter, dump: Option<&Path>, cx: &mut Contex
         crash.print(&mut cx.out)?;
     }
     if !cx.out.json {
-        summary::heading(&selection.census, filter, &source, &mut cx.out)?;
+        summary::heading(
+            &selection.census,
+            filter,
+            &source,
+            cx.proviso(),
+            &mut cx.out,
+        )?;
     }
     let shown = match (args.group, cx.out.json) {
         (true, _) => grouped::print(&selection, limit, cx)?,

@@ -59,6 +59,7 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
         }
     }
     cx.resume();
+    let proviso = cx.proviso();
     let out = &mut cx.out;
     let teller = Teller {
         graph: &graph,
@@ -68,7 +69,7 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
     if locks.is_empty() {
         writeln!(
             out,
-            "No {}thread waits for a lock.",
+            "No {}thread waits for a lock{proviso}.",
             if filter.narrows() { "matching " } else { "" }
         )?;
     }

@@ -52,6 +52,9 @@ pub fn tree(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
             .iter()
             .try_for_each(|branch| cx.out.record(&record(branch, &threads, stacks)));
     }
+    if branches.iter().all(|branch| branch.threads == 0) && cx.is_partial() {
+        return Ok(writeln!(cx.out, "No threads in what could be read.")?);
+    }
     let limit = limit.or(USUAL_LIMIT);
     for branch in branches.iter().take(limit) {
         write_branch(&mut cx.out, branch, &threads, stacks)?;

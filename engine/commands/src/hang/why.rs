@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use jweft_hang::{Diagnosis, Graph, Resource, ResourceKind};
-use jweft_model::{Severity, Vm};
+use jweft_model::Vm;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -52,10 +52,7 @@ pub fn why(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
     if diagnosis.findings.is_empty() && hidden > 0 {
         writeln!(cx.out, "No hang involves the threads that match.")?;
     } else if diagnosis.findings.is_empty() {
-        let is_partial = cx
-            .all_warnings()
-            .iter()
-            .any(|warning| warning.severity == Severity::Gap);
+        let is_partial = cx.is_partial();
         write_all_clear(&mut cx.out, teller, is_partial)?;
     }
     write_text(&mut cx.out, teller, &diagnosis, limit.or(USUAL_LIMIT))

@@ -156,6 +156,9 @@ fn gist(stacks: &Stacks, stack: StackId, palette: Palette) -> String {
         return String::new();
     };
     let mut text = format!("  {}", frames::Text(stacks, top));
+    if stacks.frame(top).approximate {
+        text += &palette.paint(Style::Notice, " [approximate]").to_string();
+    }
     let above = frames::shown(stacks, stack, false).take_while(|&frame| frame != top);
     if let Some(callee) = above.last() {
         let method = stacks.method(stacks.frame(callee).method);

@@ -127,6 +127,7 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
     });
     cx.resume();
 
+    let proviso = cx.proviso();
     let out = &mut cx.out;
     if out.json {
         search
@@ -141,7 +142,7 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
     if let Some(hint) = hint {
         return Ok(writeln!(
             out,
-            "No stack contains {address} or refers to it, among {}.\n{hint}",
+            "No stack contains {address} or refers to it, among {}{proviso}.\n{hint}",
             Plural(selection.len(), "thread")
         )?);
     }

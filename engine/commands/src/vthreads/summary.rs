@@ -14,7 +14,13 @@ use crate::output::Output;
 use crate::selection::Census;
 use crate::style::{Count, Plural, Safe, Style};
 
-pub fn heading(census: &Census, filter: &Filter, source: &str, out: &mut Output) -> Result<()> {
+pub fn heading(
+    census: &Census,
+    filter: &Filter,
+    source: &str,
+    proviso: &str,
+    out: &mut Output,
+) -> Result<()> {
     let palette = out.palette;
     let mut title = Plural(census.virtual_threads, "virtual thread").to_string();
     if filter.lists_platform() {
@@ -35,6 +41,9 @@ pub fn heading(census: &Census, filter: &Filter, source: &str, out: &mut Output)
                 "match"
             }
         )?;
+    }
+    if census.virtual_threads == 0 {
+        write!(out, "{}", palette.paint(Style::Notice, proviso))?;
     }
     writeln!(
         out,
