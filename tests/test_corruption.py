@@ -1,4 +1,4 @@
-"""Seeded damage to the very words that jweft reads in a real core never makes it panic, hang or swell."""
+"""Seeded damage to the words that jweft reads in a real core never makes it panic or run away."""
 
 import bisect
 import contextlib
@@ -14,7 +14,6 @@ import pytest
 from core_file import load_segments
 from exhibits import JDKS
 from harness import ROOT, jweft
-
 
 MEMORY_CAP = 1 << 30
 CPU_SECONDS_CAP = 20
@@ -38,7 +37,7 @@ def build_words_read():
 
 
 def words_read(core, command):
-    """The words, in lists by the core's segment, so that a small structure is hit as often as the heap."""
+    """The words by segment, so that a small structure is hit as often as the heap."""
     example = [ROOT / "target/debug/examples/words_read", core.path, *command]
     segments, found = load_segments(core.path), {}
     for line in subprocess.check_output(example, text=True).split():

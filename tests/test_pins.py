@@ -1,9 +1,9 @@
 """A pinned virtual thread is shown with the reason and the very frame."""
 
 import pytest
-from native_code import woven_library
 
 from harness import SHELL, Jvm
+from native_code import woven_library
 
 EXPORT = "--add-exports=java.base/jdk.internal.vm=ALL-UNNAMED"
 PINS = {

@@ -29,7 +29,7 @@ def frame_of(thread, method):
 
 def test_every_frame_is_the_jvms_own(replaced):
     jvm, threads = replaced
-    # getStackTrace() gives up on the file and line of an obsolete method. The last test covers those.
+    # getStackTrace() gives up on the file and line of an obsolete method. See the last test.
     truth = [thread for thread in jvm.truth() if not thread["name"].startswith("obsolete")]
     assert_matches_truth(threads, truth)
 

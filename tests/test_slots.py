@@ -1,9 +1,9 @@
 """`cstack --slots` shows the values that Locals.java put into its frames."""
 
 import pytest
-from native_code import LIBRARY, build
 
 from harness import SHELL, Jvm, named
+from native_code import LIBRARY, build
 
 KEPT_APART = [
     "-XX:CompileCommand=quiet",

@@ -1,10 +1,10 @@
 """A busy JVM, stopped at random instants, never shows a stack that it can't have."""
 
 import pytest
-from soak import BUSY, COMMAND, Tally, soak
 
 from harness import Jvm, jweft
 from harness.frontends import Result
+from soak import BUSY, COMMAND, Tally, soak
 
 COLLECTORS = [
     ("21", "-XX:+UseG1GC"),

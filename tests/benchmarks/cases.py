@@ -6,7 +6,6 @@ import subprocess
 from collections.abc import Callable
 
 import jdmpview
-
 from harness import GDB, LLDB, SHELL, Core, Jvm
 
 from .measure import STOPPED, Report, Trial, command, peak_own_memory, shell, stat, words_for

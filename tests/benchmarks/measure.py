@@ -65,7 +65,7 @@ class Report:
         print("| Work | jweft | Beside | Ratio (least to most) | Goal |\n|---|---|---|---|---|")
 
     def sample(self, *trials: Trial) -> list[list[float]]:
-        """The results of each trial. They take turns, so that the machine's moods hit them alike."""
+        """The results of each trial. They take turns, so that other load hits them alike."""
         rounds = [[trial() for trial in trials] for _ in range(self.runs)]
         return [list(column) for column in zip(*rounds, strict=True)]
 
