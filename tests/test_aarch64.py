@@ -26,6 +26,7 @@ SIGNED = "-XX:UseBranchProtection=pac-ret"
 EM_AARCH64 = 183
 STOPS = 60
 SHELL = emulated.WithSysroot("shell")
+GDB = Gdb("gdb", "gdb-multiarch")
 run = SHELL.run
 
 
@@ -80,13 +81,23 @@ def test_every_thread_is_as_the_jvm_tells_it(shapes, jdk):
     run(core, "vthreads check").ok()
 
 
-@pytest.mark.parametrize("frontend", [Gdb("gdb", "gdb-multiarch"), LLDB], ids=lambda it: it.name)
-def test_a_debugger_reads_the_core(shapes, frontend):
-    core = shapes("25")
+def for_a_debugger(core):
     home = emulated.sysroot() / core.jdk.home.relative_to("/")
-    core = dataclasses.replace(core, jdk=dataclasses.replace(core.jdk, home=home))
+    return dataclasses.replace(core, jdk=dataclasses.replace(core.jdk, home=home))
+
+
+@pytest.mark.parametrize("frontend", [GDB, LLDB], ids=lambda it: it.name)
+def test_a_debugger_reads_the_core(shapes, frontend):
+    core = for_a_debugger(shapes("25"))
     result = frontend.run(core, f"{EVERYTHING} --sysroot '{emulated.sysroot()}'")
     assert_matches_truth(result.ok().records("thread"), core.truth())
+
+
+def test_a_backtrace_in_gdb_goes_through_java_frames(shapes):
+    commands = [f"set sysroot {emulated.sysroot()}", "thread apply all bt"]
+    text = GDB.session(for_a_debugger(shapes("25")), commands)[1].stdout
+    [stack] = [it for it in text.split("\nThread ") if "Hot.optimised" in it]
+    assert re.search(r"(?s)Unsafe_Park.*Hot\.optimised.*Thread\.run.*thread_native_entry", stack)
 
 
 @pytest.mark.parametrize(
