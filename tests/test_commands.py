@@ -324,6 +324,9 @@ def test_threads_that_could_not_be_read_are_not_said_to_be_none():
             result = SHELL.run(heapless, f"vthreads {form}")
             assert result.status == 3
             assert "in what could be read" in result.stdout.splitlines()[0], form
+        assert "that could be read" in SHELL.run(heapless, "cstack --id 23").stderr
+        [totals] = SHELL.run(heapless, "nmt-stacks --json").records("totals")
+        assert totals["virtual_stacks"] == {"count": None, "bytes": None, "in_heap": True}
 
 
 @on_one_jdk

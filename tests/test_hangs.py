@@ -251,7 +251,14 @@ def test_what_will_end_by_itself_is_only_observed(hung, jdk, scenario, kind, pre
     jvm = hung(jdk, scenario)
     [observation] = why(jvm).records("observation")
     assert (observation["kind"], sorted(observation["threads"])) == (kind, ids(jvm.truth(), prefix))
-    assert SHELL.run(jvm, "vthreads why").ok().stdout.startswith("No hang found")
+    assert SHELL.run(jvm, "vthreads why").ok().stdout.startswith("No hang found, but")
+
+
+def test_a_listing_tells_queued_threads_from_running_ones(hung):
+    jvm = hung("21", "pinnedForNow")
+    queued = len(ids(jvm.truth(), "bystander"))
+    assert SHELL.run(jvm, "vthreads").ok().stdout.count("[waits for a carrier]") == queued
+    assert f"{queued} waiting for a carrier" in SHELL.run(jvm, "vthreads --group").ok().stdout
 
 
 @pytest.mark.parametrize("jdk", ALL)

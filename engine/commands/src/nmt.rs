@@ -89,8 +89,9 @@ struct Totals {
 /// The memory that holds virtual threads' frames, apart from any OS stack.
 #[derive(Default, Serialize)]
 struct VirtualStacks {
-    count: usize,
-    bytes: u64,
+    /// Unknown if none was found and some could not be read.
+    count: Option<usize>,
+    bytes: Option<u64>,
     in_heap: bool,
 }
 
@@ -286,9 +287,11 @@ fn virtual_stacks(session: &Session) -> jweft_model::Result<VirtualStacks> {
         .iter()
         .filter(|thread| thread.is_virtual && thread.stack_bytes > 0)
         .map(|thread| thread.stack_bytes);
+    let count =
+        Some(sizes.clone().count()).filter(|&count| count > 0 || !session.listing_has_gaps());
     Ok(VirtualStacks {
-        count: sizes.clone().count(),
-        bytes: sizes.fold(0, u64::saturating_add),
+        count,
+        bytes: count.map(|_| sizes.fold(0, u64::saturating_add)),
         in_heap: session.vm().description().stacks_in_heap,
     })
 }

@@ -115,6 +115,13 @@ impl Session {
         Ok(listing.threads.clone())
     }
 
+    /// Whether the threads that were found at this stop may not be all.
+    pub(crate) fn listing_has_gaps(&self) -> bool {
+        let listing = self.listing.borrow();
+        let mut warnings = listing.iter().flat_map(|listing| &listing.warnings);
+        listing.is_none() || warnings.any(|warning| warning.severity == Severity::Gap)
+    }
+
     /// Gives a thread its stack, unless it has one.
     pub fn trace(&self, thread: &mut Thread) -> Result<()> {
         if thread.stack.is_none() {
@@ -152,8 +159,13 @@ impl Session {
                 return Ok(thread.clone());
             }
         }
+        let proviso = if self.listing_has_gaps() {
+            " that could be read"
+        } else {
+            ""
+        };
         Err(Error::not_found(format!(
-            "no thread has the Java id {id}; `vthreads --all --platform` lists the ids"
+            "no thread{proviso} has the Java id {id}; `vthreads --all --platform` lists the ids"
         )))
     }
 

@@ -53,7 +53,7 @@ pub fn why(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
         writeln!(cx.out, "No hang involves the threads that match.")?;
     } else if diagnosis.findings.is_empty() {
         let is_partial = cx.is_partial();
-        write_all_clear(&mut cx.out, teller, is_partial)?;
+        write_all_clear(&mut cx.out, teller, &diagnosis, is_partial)?;
     }
     write_text(&mut cx.out, teller, &diagnosis, limit.or(USUAL_LIMIT))
 }
@@ -113,11 +113,21 @@ fn write_text(out: &mut Output, teller: Teller, diagnosis: &Diagnosis, limit: us
     super::write_left_out(out, diagnosis.observations.len(), limit)
 }
 
-fn write_all_clear(out: &mut Output, teller: Teller, is_partial: bool) -> Result<()> {
+fn write_all_clear(
+    out: &mut Output,
+    teller: Teller,
+    diagnosis: &Diagnosis,
+    is_partial: bool,
+) -> Result<()> {
     let graph = teller.graph;
     let title = if is_partial {
         out.palette
             .paint(Style::Notice, "No hang found in what could be read:")
+    } else if !diagnosis.observations.is_empty() {
+        out.palette.paint(
+            Style::Notice,
+            "No hang found, but take a second look below:",
+        )
     } else {
         out.palette.paint(Style::Good, "No hang found:")
     };

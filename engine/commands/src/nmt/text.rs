@@ -95,12 +95,15 @@ pub(super) fn write(out: &mut Output, rows: &[Row], totals: &Totals) -> io::Resu
     } else {
         "native memory"
     };
-    writeln!(
-        out,
-        "Virtual threads hold {} of {place} in {}.",
-        Bytes(stacks.bytes),
-        Plural(stacks.count, "stack")
-    )?;
+    match stacks.count.zip(stacks.bytes) {
+        Some((count, bytes)) => writeln!(
+            out,
+            "Virtual threads hold {} of {place} in {}.",
+            Bytes(bytes),
+            Plural(count, "stack")
+        )?,
+        None => writeln!(out, "How much of {place} virtual threads hold is unknown.")?,
+    }
     for pool in totals.pools.iter().filter(|pool| pool.count > 0) {
         writeln!(
             out,

@@ -99,6 +99,17 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
         );
         write!(out, ", {}", palette.paint(Style::Notice, pinned))?;
     }
+    // Platform threads without frames may share a group with virtual ones that have yet to run.
+    if group.state == Some(State::Runnable)
+        && group.count > group.mounted
+        && selection.census.platform_threads == 0
+    {
+        write!(
+            out,
+            ", {} waiting for a carrier",
+            Count((group.count - group.mounted) as u64)
+        )?;
+    }
     if group.stack_bytes > 0 {
         write!(out, ", {} of stack", Bytes(group.stack_bytes))?;
     }

@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io::Write;
 
-use jweft_model::{Object, StackId, Stacks, Thread};
+use jweft_model::{Object, StackId, Stacks, State, Thread};
 
 use super::summary;
 use crate::context::Context;
@@ -175,6 +175,9 @@ fn place(thread: &Thread, stacks: &Stacks, whole: bool, palette: Palette) -> Opt
         (Some(carrier), _) => format!("on {}", Label(carrier.id, &carrier.name)),
         (_, Some(mounted)) => format!("platform, carries {}", Label(mounted.id, &mounted.name)),
         _ if !thread.is_virtual => "platform".to_owned(),
+        _ if thread.on_os.is_none() && thread.state == Some(State::Runnable) => {
+            "waits for a carrier".to_owned()
+        }
         _ => format!("on OS thread {}", thread.os_tid()?),
     };
     if let Some(pin) = thread.pin() {

@@ -89,7 +89,9 @@ function showMemory() {
   const { stacks, totals } = data.memory;
   const held = totals.virtual_stacks;
   const notes = [
-    `Virtual threads hold ${size(held.bytes)} of ${held.in_heap ? "the Java heap" : "native memory"} in ${plural(held.count, "stack")}.`,
+    held.count === null
+      ? "How much memory virtual threads hold is unknown."
+      : `Virtual threads hold ${size(held.bytes)} of ${held.in_heap ? "the Java heap" : "native memory"} in ${plural(held.count, "stack")}.`,
     ...totals.pools.map((pool) => `${count(pool.count)} ${pool.name} hold ${size(pool.bytes)}.`),
     ...totals.explanations,
   ];
