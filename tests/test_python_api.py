@@ -87,6 +87,7 @@ def test_mistakes_raise_one_kind_of_error(jvm, python):
     closed = f"with jweft.attach({jvm.pid}) as jvm: first = next(jvm.threads())\n"
     for code, cause in {
         "jweft.open_core('/no/such/core')": "cannot open the core",
+        "jweft.attach(-1)": "no process id",
         "jweft.current()": "not loaded in a debugger",
         f"{closed}list(first.frames())": "closed",
     }.items():

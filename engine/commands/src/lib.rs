@@ -32,6 +32,7 @@ mod values;
 mod vthreads;
 mod weave;
 
+pub use attach::attach;
 pub use console::Console;
 pub use cstack::thread_record;
 pub use failure::{Failure, Status};

@@ -26,7 +26,9 @@ pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Statu
     let open = || {
         let process = match (&options.core, options.pid) {
             (Some(core), None) => Process::open_core(core, &options.search()),
-            (None, Some(pid)) => return attach(pid, &options.search(), &console).map(Rc::new),
+            (None, Some(pid)) => {
+                return attach(pid, &options.search(), console.clone()).map(Rc::new);
+            }
             _ => {
                 return Err(Failure::Usage(
                     "name one target: --core FILE or --pid PID".into(),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use jweft_commands::{Failure, Session, run_in_debugger, thread_record};
 use jweft_model::{Reach, State, Thread};
-use jweft_target::{Observer, OpenError, Process, Search};
+use jweft_target::{Observer, Process, Search};
 use pyo3::prelude::*;
 
 use crate::callback::{call, enter};
@@ -52,12 +52,20 @@ impl Stop {
 
     #[staticmethod]
     fn of_core(path: PathBuf, jdk: Option<PathBuf>, sysroot: Option<PathBuf>) -> PyResult<Self> {
-        Self::own(|| Process::open_core(path, &Search { jdk, sysroot }))
+        let process =
+            enter(|| Process::open_core(path, &Search { jdk, sysroot }))?.map_err(error)?;
+        Ok(Self::of(Source::Own(process)))
     }
 
     #[staticmethod]
-    fn of_process(pid: u32) -> PyResult<Self> {
-        Self::own(|| Process::attach(pid, &Search::default()))
+    fn of_process(pid: i64) -> PyResult<Self> {
+        let pid = u32::try_from(pid).map_err(|_| error(format!("{pid} is no process id")))?;
+        let session = enter(|| jweft_commands::attach(pid, &Search::default(), Rc::new(Signals)))?
+            .map_err(error)?;
+        let stop = Self::of(Source::Own(session.process().clone()));
+        stop.session
+            .replace(Some((Search::default(), Rc::new(session))));
+        Ok(stop)
     }
 
     /// Runs a command as the user typed it.
@@ -123,11 +131,6 @@ impl Stop {
             session: RefCell::default(),
             listed: RefCell::default(),
         }
-    }
-
-    fn own(open: impl FnOnce() -> Result<Rc<Process>, OpenError>) -> PyResult<Self> {
-        let process = enter(open)?.map_err(error)?;
-        Ok(Self::of(Source::Own(process)))
     }
 
     fn enter<T>(&self, work: impl FnOnce() -> T) -> PyResult<T> {
