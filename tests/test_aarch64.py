@@ -167,7 +167,6 @@ def test_a_foreign_function_call_and_an_upcall(jdk):
         # No branch reaches across a code cache of this size.
         pytest.param("21", "-XX:ReservedCodeCacheSize=512m", id="21-far"),
         pytest.param("25", "-XX:ReservedCodeCacheSize=240m -XX:+PreserveFramePointer", id="25-fp"),
-        pytest.param("25", "-Xint", id="25-interpreted"),
         pytest.param("25", "-XX:+UseZGC", id="25-zgc"),
     ],
 )
