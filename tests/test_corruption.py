@@ -88,8 +88,9 @@ def capped():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-@pytest.mark.parametrize("jdk", JDKS)
-@pytest.mark.parametrize("rounds", [15, pytest.param(560, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    ("jdk", "rounds"), [("25", 15), *(pytest.param(it, 560, marks=pytest.mark.full) for it in JDKS)]
+)
 def test_damage_gives_an_answer_or_a_message(exhibits, jdk, rounds):
     """560 rounds of 9 commands are 5,040 corruptions for each JVM."""
     exhibit, rng = exhibits(jdk), random.Random(1)

@@ -1,5 +1,6 @@
 """Frames that a concurrent collector has not fixed yet hold old addresses, which are resolved."""
 
+import contextlib
 import struct
 
 import pytest
@@ -25,6 +26,21 @@ def watermarks(jvm):
     return {it["name"]: it["details"]["watermark"] for it in listing.records("thread")}
 
 
+def asleep_through_a_move(jdk, flags):
+    """A JVM and its truth, or nothing. What the first collections leave in place stays there."""
+    with contextlib.ExitStack() as cleanup:
+        jvm = Jvm(jdk, "Stale", "-Xint", *IDLE, *flags.split(), args=[1, 50])
+        truth = cleanup.enter_context(jvm).truth()
+        for _ in range(3):
+            jvm.ask("gc")
+            jvm.settle()
+            is_stale = local(jvm, truth, "holder-0", "inner").get("stale")
+            if is_stale and "not started" in watermarks(jvm)["holder-0"]:
+                cleanup.pop_all()
+                return jvm, truth
+    return None
+
+
 @pytest.mark.parametrize(
     ("jdk", "flags"),
     [
@@ -34,18 +50,14 @@ def watermarks(jvm):
     ],
 )
 def test_zgc_later_writes_the_address_that_jweft_foretold(jdk, flags):
-    with Jvm(jdk, "Stale", "-Xint", *IDLE, *flags.split(), args=[1, 50]) as jvm:
-        truth = jvm.truth()
+    jvm, truth = wait_until(
+        lambda: asleep_through_a_move(jdk, flags),
+        "the object has moved, and no frame has been fixed",
+    )
+    with jvm:
 
         def variable(name):
             return local(jvm, truth, "holder-0", name)
-
-        def sleeps_through_a_move():
-            jvm.ask("gc")
-            jvm.settle()
-            return "not started" in watermarks(jvm)["holder-0"] and variable("inner").get("stale")
-
-        wait_until(sleeps_through_a_move, "the object has moved, and no frame has been fixed")
 
         # On waking it fixes the frames that it runs in, and no more.
         jvm.ask("wake")
