@@ -36,7 +36,7 @@ struct DebuggerTarget {
     host: Py<PyAny>,
     arch: Arch,
     description: Description,
-    /// The core's own headers and notes. A debugger won't say which bytes the file lacks, and reads them as zeros.
+    /// The debugger's core, read directly: a debugger copies every byte, and gives zeros for those that the file lacks.
     core: Option<Core>,
     /// Stands in for the debugger where it must not be made to switch threads.
     known: Option<KnownRegisters>,
@@ -110,14 +110,6 @@ impl DebuggerTarget {
         (!self.mappings().iter().any(is_own)).then(|| home.to_owned())
     }
 
-    /// Whether the core, if the target is one, has all of these bytes.
-    fn holds(&self, address: Address, len: usize) -> bool {
-        self.core.as_ref().is_none_or(|core| {
-            core.mapped(address)
-                .is_some_and(|(start, bytes)| bytes.len() - (address - start) as usize >= len)
-        })
-    }
-
     fn read_into(&self, py: Python<'_>, address: Address, buffer: &mut [u8]) -> PyResult<bool> {
         const WRITABLE: i32 = 0x200;
         let (data, len) = (buffer.as_mut_ptr().cast(), buffer.len() as isize);
@@ -149,14 +141,18 @@ impl Target for DebuggerTarget {
     }
 
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
-        if !self.holds(address, buffer.len()) {
-            return Err(Fault::unmapped(address));
+        if let Some(core) = &self.core {
+            return core.read(address, buffer);
         }
         match call(|py| self.read_into(py, address, buffer)) {
             Some(true) => Ok(()),
             Some(false) => Err(Fault::unmapped(address)),
             None => Err(Fault::cancelled()),
         }
+    }
+
+    fn mapped(&self, address: Address) -> Option<(Address, &[u8])> {
+        self.core.as_ref()?.mapped(address)
     }
 
     fn mappings(&self) -> Vec<Mapping> {
