@@ -81,7 +81,7 @@ def from_core(report: Report, core: Core, used: int, jcmd: list[float]) -> None:
         )
         report.within(f"`{GROUP}` in {debugger.name}", group, "the shell", ours, 2)
         report.under("Then `cstack ADDR`", cstack, 0.05)
-        report.under("Then `vthreads`", again, 0.05)
+        report.alone("Then `vthreads`, which finds no thread anew", again)
 
 
 def hundred_thousand(report: Report) -> None:

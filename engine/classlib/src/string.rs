@@ -1,5 +1,7 @@
 //! `java.lang.String`.
 
+use std::cell::RefCell;
+
 use jweft_model::{Class, Context, Error, Heap, Kind, Object, Result, limits};
 
 use crate::{Library, cached, offset, required_class, required_offset};
@@ -20,6 +22,8 @@ pub(crate) struct StringLayout {
     value: u32,
     /// Since JDK 9, `value` holds bytes, and this says whether they are Latin-1 (0) or UTF-16.
     coder: Option<u32>,
+    /// Spares each of a million names an allocation.
+    scratch: RefCell<Vec<u8>>,
 }
 
 impl Library {
@@ -30,6 +34,7 @@ impl Library {
                 class,
                 value: required_offset(heap, class, "value")?,
                 coder: offset(heap, class, "coder")?,
+                scratch: RefCell::default(),
             })
         })
     }
@@ -46,6 +51,22 @@ impl Library {
 
     /// The first `max` characters of a string.
     pub fn text(&self, heap: &dyn Heap, string: Object, max: usize) -> Result<Text> {
+        self.with_text(heap, string, max, |text, length| Text {
+            text: text.to_owned(),
+            length,
+            truncated: length as usize > max.min(limits::STRING_LENGTH),
+        })
+    }
+
+    /// Lends `take` the first `max` characters of a string, and its whole length.
+    #[inline]
+    pub(crate) fn with_text<T>(
+        &self,
+        heap: &dyn Heap,
+        string: Object,
+        max: usize,
+        take: impl FnOnce(&str, u32) -> T,
+    ) -> Result<T> {
         let layout = self.string_layout(heap)?;
         let corrupt = |detail| Error::corrupt("the string", string.address(), detail);
         if heap.class_of(string)? != layout.class {
@@ -53,7 +74,7 @@ impl Library {
         }
         // Null while the constructor runs.
         let Some(value) = heap.reference(string, layout.value)? else {
-            return Ok(Text::default());
+            return Ok(take("", 0));
         };
         let array = heap.array(value)?;
         let (width, length) = match (array.element, layout.coder) {
@@ -71,30 +92,21 @@ impl Library {
             _ => return Err(corrupt("its value is no array of bytes or characters")),
         };
         let taken = (length as usize).min(max).min(limits::STRING_LENGTH);
-        let mut bytes = vec![0; taken * width];
+        let mut bytes = layout.scratch.borrow_mut();
+        bytes.resize(taken * width, 0);
         if taken > 0 {
             heap.elements(value, 0, &mut bytes)?;
         }
-        let text = if width == 1 && bytes.is_ascii() {
-            String::from_utf8(bytes).unwrap_or_default()
-        } else if width == 1 {
-            match bytes.is_ascii() {
-                // Nearly every name, and it keeps its one allocation.
-                true => String::from_utf8(bytes).unwrap_or_default(),
-                false => bytes.into_iter().map(char::from).collect(),
-            }
+        let text = if width == 1 {
+            encoding_rs::mem::decode_latin1(&bytes)
         } else {
             let units: Vec<_> = bytes
                 .chunks_exact(2)
                 .map(|unit| u16::from_le_bytes([unit[0], unit[1]]))
                 .collect();
-            String::from_utf16_lossy(&units)
+            String::from_utf16_lossy(&units).into()
         };
-        Ok(Text {
-            text,
-            length,
-            truncated: taken < length as usize,
-        })
+        Ok(take(&text, length))
     }
 
     /// The string at the end of a path of fields.

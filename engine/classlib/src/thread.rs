@@ -256,18 +256,20 @@ impl Library {
         let Some(name) = name else {
             return Ok(Name::default());
         };
-        let text = self.text(heap, name, limits::STRING_LENGTH)?;
-        if text.truncated {
+        let (text, length) =
+            self.with_text(heap, name, limits::STRING_LENGTH, |text, length| {
+                (Name::new(text), length)
+            })?;
+        if length as usize > limits::STRING_LENGTH {
             return Err(Error::unsupported(format!(
-                "its name has {} characters, more than jweft's limit of {}",
-                text.length,
+                "its name has {length} characters, more than jweft's limit of {}",
                 limits::STRING_LENGTH
             )));
         }
-        if text.length == 0 {
+        if length == 0 {
             layout.empty_name.set(Some(name));
         }
-        Ok(Name::new(text.text))
+        Ok(text)
     }
 
     /// The state that a platform thread's own status field gives.

@@ -29,27 +29,31 @@ pub struct Group {
 /// The groups of a selection, largest first.
 pub fn of(selection: &Selection) -> Vec<Group> {
     let mut shapes = Shapes::default();
-    let mut by_stack = Vec::new();
+    // The group of each pair of stack and state.
+    let mut known = Vec::new();
     let mut positions = FxHashMap::default();
     let mut groups = Vec::new();
     for (position, thread) in selection.iter().enumerate() {
-        let shape = thread
-            .stack
-            .map(|stack| *memo(&mut by_stack, stack.index(), || shapes.of(selection, stack)));
-        let at = *positions.entry((thread.state, shape)).or_insert_with(|| {
-            groups.push(Group {
-                count: 0,
-                mounted: 0,
-                pinned: 0,
-                state: thread.state,
-                stack_id: shape.map_or(0, |shape| shape.index() + 1),
-                stack_bytes: 0,
-                stack: thread.stack,
-                samples: Vec::new(),
-            });
-            groups.len() - 1
+        let stack = thread.stack.map_or(0, |stack| stack.index() + 1);
+        let slot =
+            stack * (State::ALL.len() + 1) + thread.state.map_or(0, |state| state as usize + 1);
+        let &at = memo(&mut known, slot, || {
+            let shape = thread.stack.map(|stack| shapes.of(selection, stack));
+            *positions.entry((thread.state, shape)).or_insert_with(|| {
+                groups.push(Group {
+                    count: 0,
+                    mounted: 0,
+                    pinned: 0,
+                    state: thread.state,
+                    stack_id: shape.map_or(0, |shape| shape.index() + 1),
+                    stack_bytes: 0,
+                    stack: thread.stack,
+                    samples: Vec::new(),
+                });
+                groups.len() as u32 - 1
+            })
         });
-        let group = &mut groups[at];
+        let group = &mut groups[at as usize];
         group.count += 1;
         group.mounted += usize::from(is_mounted(thread));
         group.pinned += usize::from(thread.pin().is_some());

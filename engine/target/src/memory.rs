@@ -13,8 +13,8 @@ use crate::{Address, Fault, FaultKind, PAGE};
 
 const BLOCK: u64 = 64 * 1024;
 const PAGES: u32 = (BLOCK / PAGE) as u32;
-/// Bounds the copies at 256 MiB.
-const SLOTS: usize = 4096;
+/// Bounds the copies at 64 MiB. More makes a sweep through a large heap slower, since each page must be faulted in.
+const SLOTS: usize = 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// [`Memory::bytes`] allocates no more than this ahead of what it has read.
 const STEP: usize = 1 << 20;

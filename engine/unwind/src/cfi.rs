@@ -16,7 +16,9 @@ const MAX_EXPRESSION_STEPS: u32 = 1000;
 pub(crate) enum Problem {
     #[error(transparent)]
     Fault(#[from] Fault),
-    #[error("no unwind table covers that code. If it is yours, build it with -fasynchronous-unwind-tables")]
+    #[error(
+        "no unwind table covers that code. If it is yours, build it with -fasynchronous-unwind-tables"
+    )]
     Absent,
     #[error("its unwind table is damaged ({0})")]
     Damaged(gimli::Error),
