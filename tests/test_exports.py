@@ -190,7 +190,8 @@ def jhat(path):
 
 @pytest.mark.parametrize("jdk", JDKS)
 def test_jhat_reads_the_heap_dump(exhibits, jdk, tmp_path):
-    assert_heap_dump_is_true(exhibits(jdk), tmp_path)
+    # gencon's sweep leaves small dead objects behind. The next test has it compact instead.
+    assert_heap_dump_is_true(exhibits(jdk), tmp_path, may_dangle=jdk == "openj9")
 
 
 @pytest.mark.full
@@ -202,6 +203,7 @@ def test_jhat_reads_the_heap_dump(exhibits, jdk, tmp_path):
         ("25", "-XX:+UseZGC"),
         ("25", "-XX:+UseParallelGC -XX:+UseCompactObjectHeaders"),
         ("openj9", "-Xgcpolicy:balanced"),
+        ("openj9", "-Xcompactgc"),
     ],
 )
 def test_jhat_reads_the_heap_of_each_collector(jdk, flags, tmp_path):
@@ -210,10 +212,12 @@ def test_jhat_reads_the_heap_of_each_collector(jdk, flags, tmp_path):
         assert_heap_dump_is_true(program.Exhibit(jvm.kernel_core()), tmp_path)
 
 
-def assert_heap_dump_is_true(exhibit, tmp_path):
+def assert_heap_dump_is_true(exhibit, tmp_path, may_dangle=False):
     path = export(exhibit, tmp_path, "hprof")
     assert path.stat().st_mode & 0o077 == 0
     heap, said = jhat(path)
+    if may_dangle:
+        said = said.replace("WARNING:  Failed to resolve object id", "")
     assert "WARNING" not in said, said[:2000]
 
     # Each trace has the JVM's own frames in order, among the hidden ones.

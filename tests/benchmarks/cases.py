@@ -128,7 +128,10 @@ def growth(report: Report) -> None:
             core = core_of(jvm)
             [times] = report.sample(shell(core, GROUP))
             export = "vthreads export --format json --output /dev/null"
-            peaks = [peak_own_memory(words_for(core, line)) / count for line in (GROUP, export)]
+            idle, *peaks = (
+                peak_own_memory(words_for(core, it)) for it in ("cstack --id 3", GROUP, export)
+            )
+            peaks = [(peak - idle) / count for peak in peaks]
         measured.append((count, times))
         ours = f"{statistics.median(times) / count * 1e9:.0f} ns a thread"
         memory = f"{peaks[0]:.0f} bytes a thread; {peaks[1]:.0f} for the export"
