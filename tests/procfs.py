@@ -20,4 +20,4 @@ def status(pid, field):
 def suspend(jvm):
     """Stops the JVM as Ctrl-Z would, so that nothing in it changes."""
     jvm.process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: set(status(jvm.pid, "State")) == {"T"}, "the JVM is suspended")
+    wait_until(lambda: jvm.all_threads_are("T"), "the JVM is suspended")

@@ -24,20 +24,21 @@ use crate::{
 pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Status> {
     let options = command.options();
     let open = || {
-        let process = match (&options.core, options.pid) {
-            (Some(core), None) => Process::open_core(core, &options.search()),
-            (None, Some(pid)) => {
-                return attach(pid, &options.search(), console.clone()).map(Rc::new);
+        let session = match (&options.core, options.pid) {
+            (Some(core), None) => {
+                let process = Process::open_core(core, &options.search())
+                    .map_err(|error| Failure::NoAnswer(error.to_string()))?;
+                process.memory().set_observer(Some(console.clone()));
+                Session::open(process)?
             }
+            (None, Some(pid)) => attach(pid, &options.search(), console.clone())?,
             _ => {
                 return Err(Failure::Usage(
                     "name one target: --core FILE or --pid PID".into(),
                 ));
             }
         };
-        let process = process.map_err(|error| Failure::NoAnswer(error.to_string()))?;
-        process.memory().set_observer(Some(console.clone()));
-        Ok(Rc::new(Session::open(process)?))
+        Ok(Rc::new(session))
     };
     run(command, &*console, &open)
 }

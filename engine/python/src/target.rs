@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -89,11 +88,7 @@ pub(crate) fn registers(arch: Arch, values: Vec<Option<u64>>) -> Registers {
 }
 
 fn read_core(path: &Path) -> PyResult<Core> {
-    File::open(path)
-        // SAFETY: the bytes are only parsed as untrusted input. The debugger, too, needs the file not to shrink.
-        .and_then(|file| unsafe { memmap2::Mmap::map(&file) })
-        .map_err(|cause| cause.to_string())
-        .and_then(Core::parse)
+    Core::open(path)
         .map_err(|cause| error(format!("cannot open the core {}: {cause}", path.display())))
 }
 
