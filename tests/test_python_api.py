@@ -10,6 +10,14 @@ import pytest
 from harness import GDB, LLDB, Jvm, assert_matches_truth, jweft, named
 from harness.tools import PATIENCE
 
+# lldb changes a process's public state on another thread, a moment after `detach` has returned.
+AWAIT_DETACH = """
+import time
+for _ in range(1000):
+    if lldb.debugger.GetSelectedTarget().GetProcess().GetState() != lldb.eStateStopped:
+        break
+    time.sleep(0.01)
+"""
 DESCRIBE = """
 import dataclasses, json, jweft
 
@@ -76,8 +84,9 @@ def test_a_core_is_read(jvm, python):
 def test_a_debuggers_target_is_read_until_it_runs(jvm, debugger):
     truth = jvm.truth()
     define, use = debugger.python(f"exec({DESCRIBE!r})"), debugger.python("describe(jvm)")
-    _, _, fresh, _, stale = debugger.session(
-        jvm, [define, debugger.python("jvm = jweft.current()"), use, "detach", use]
+    leave = ["detach", *([debugger.python(f"exec({AWAIT_DETACH!r})")] if debugger is LLDB else [])]
+    _, _, fresh, *_, stale = debugger.session(
+        jvm, [define, debugger.python("jvm = jweft.current()"), use, *leave, use]
     )
     assert_true(fresh.stdout, truth)
     assert "has run or changed" in stale.stdout + stale.stderr
