@@ -38,6 +38,15 @@ def test_a_busy_jvm_has_no_problems(jdk):
 
 
 @pytest.mark.parametrize("jdk", JDKS)
+def test_a_carrier_that_is_held_up_while_it_unmounts_is_no_problem(jdk):
+    with Jvm(jdk, "Unmounting", "--add-opens=java.base/java.lang=ALL-UNNAMED") as jvm:
+        jvm.settle()
+        listing = SHELL.run(jvm, "vthreads --json --platform --hidden --frame Thread.unmount").ok()
+        assert len(listing.records("thread")) == 1
+        assert SHELL.run(jvm, "vthreads check --json").ok().records("problem") == []
+
+
+@pytest.mark.parametrize("jdk", JDKS)
 @pytest.mark.parametrize("name", ["holder", "pinned-holder", "platform-holder"])
 def test_a_slot_that_holds_no_object_is_caught(exhibits, jdk, name):
     exhibit = exhibits(jdk)

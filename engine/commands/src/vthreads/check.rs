@@ -140,6 +140,9 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
 
 impl Check<'_> {
     fn add(&mut self, kind: &'static str, thread: &Thread, explanation: String) {
+        if kind == "links" && self.is_changing_carrier(thread) {
+            return;
+        }
         if kind != "thread" && self.is_running(thread) {
             if self.unchecked.insert(address_of(thread)) {
                 let label = Label::of(thread);
@@ -237,6 +240,25 @@ impl Check<'_> {
             .and_then(|carrier| self.running.get(&carrier.object));
         let state = carrier.map_or(thread.vm_state, |carrier| carrier.vm_state);
         matches!(state, Some("IN_JAVA" | "IN_VM"))
+    }
+
+    /// Whether the carrier that it names is mounting or unmounting a thread. That sets the links one by one, and a
+    /// lock or a safepoint can hold it up between two of them.
+    fn is_changing_carrier(&self, thread: &Thread) -> bool {
+        let (vm, library) = (self.session.vm(), self.session.library());
+        let named = thread
+            .object
+            .and_then(|object| library.carrier(vm.heap(), object).ok()?);
+        let Some(carrier) = named.and_then(|named| self.running.get(&named)) else {
+            return false;
+        };
+        let walk = vm.walk(carrier, Detail::Frames);
+        walk.activations.iter().any(|activation| {
+            matches!(
+                &*frames::method_name(vm.stacks(), activation.frame),
+                "java.lang.VirtualThread.mount" | "java.lang.VirtualThread.unmount"
+            )
+        })
     }
 
     /// Checks that the other half of a mounted pair names this one.
