@@ -5,8 +5,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use jweft_model::{Class, Error, Heap, Object, Result, Value, limits};
+use rustc_hash::FxHashSet;
 
 use crate::collections::references;
 use crate::{Library, cached, required_class, required_offset};
@@ -17,6 +19,9 @@ const BIN_LENGTH: u32 = 1 << 16;
 const NEAR: u64 = 1 << 20;
 /// How many nodes ahead of the sweep the processor is told to fetch.
 const PREFETCH_DISTANCE: usize = 16;
+/// A node may lie across two cache lines.
+const NODE_SPAN: u64 = 65;
+const BINS_AT_ONCE: u32 = 4096;
 /// Damaged bins after which the rest of a map is not worth reading.
 const MAX_FAILURES: usize = 100_000;
 
@@ -29,7 +34,6 @@ pub(crate) struct NodeLayout {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Node {
     object: Object,
-    bin: u32,
     /// The nodes before it in its bin.
     depth: u32,
 }
@@ -40,9 +44,9 @@ struct Sweep<'a> {
     layout: &'a NodeLayout,
     map: Object,
     keys: &'a mut Vec<Object>,
-    /// The table that a resize is filling, and the bins of the present one that have moved there.
+    /// The table that a resize is filling, and the nodes that stand in the present one for bins that have moved there.
     larger: Option<Object>,
-    moved: Vec<u32>,
+    forwarders: FxHashSet<Object>,
     steps: usize,
     failures: usize,
     failure: Option<Error>,
@@ -76,7 +80,7 @@ impl Sweep<'_> {
             let field = |name| self.library.try_get(heap, object, name);
             if let Some(larger) = field("nextTable")? {
                 self.larger = larger.object();
-                self.moved.push(node.bin);
+                self.forwarders.insert(object);
                 return Ok(None);
             }
             // A tree bin also links its nodes as a list. A reservation has no key and no next.
@@ -89,30 +93,42 @@ impl Sweep<'_> {
         heap.reference(object, self.layout.next)
     }
 
-    /// Reads these bins of a table that has `length`.
-    fn bins(&mut self, table: Object, length: u32, bins: impl Iterator<Item = u32>) -> Result<()> {
-        let mut heads = Vec::new();
-        for bin in bins {
-            let head = self.survive(self.heap.element(table, bin))?;
-            heads.extend(head.map(|object| Node {
-                object,
-                bin,
-                depth: 0,
-            }));
+    /// Adds the first node of each of these bins to `heads`.
+    fn heads(&mut self, table: Object, bins: Range<u32>, heads: &mut Vec<Object>) -> Result<()> {
+        let before = heads.len();
+        if self
+            .heap
+            .present_elements(table, bins.clone(), heads)
+            .is_ok()
+        {
+            return Ok(());
         }
-        heads.sort_unstable_by_key(|node| node.object);
+        // One by one, so that a bad bin costs only itself.
+        heads.truncate(before);
+        for bin in bins {
+            heads.extend(self.survive(self.heap.element(table, bin))?);
+        }
+        Ok(())
+    }
+
+    /// Reads the bins that start with `heads`, of a table that has `length`.
+    fn bins(&mut self, mut heads: Vec<Object>, length: u32) -> Result<()> {
+        heads.sort_unstable();
         self.keys.reserve(heads.len());
         // A table is doubled when it is three quarters full.
         let most = self.steps + 4 * (length + BIN_LENGTH) as usize;
         let mut ahead = BinaryHeap::<Reverse<Node>>::new();
         let mut upcoming = heads.iter().skip(PREFETCH_DISTANCE);
-        let mut heads = heads.iter().copied().peekable();
+        let mut heads = heads
+            .iter()
+            .map(|&object| Node { object, depth: 0 })
+            .peekable();
         while let Some(mut node) = heads
             .next_if(|head| ahead.peek().is_none_or(|next| head.object <= next.0.object))
             .or_else(|| ahead.pop().map(|next| next.0))
         {
             if let Some(soon) = upcoming.next() {
-                self.heap.memory().prefetch(soon.object.address(), 1);
+                self.heap.memory().prefetch(soon.address(), NODE_SPAN);
             }
             let reached = node.object.address() + NEAR;
             loop {
@@ -130,7 +146,6 @@ impl Sweep<'_> {
                 node = Node {
                     object,
                     depth: node.depth + 1,
-                    ..node
                 };
                 if object.address() > reached {
                     ahead.push(Reverse(node));
@@ -142,7 +157,7 @@ impl Sweep<'_> {
     }
 
     /// In mid-resize a bin is read from the old table until it is marked as moved, and from the new one after that.
-    fn tables(&mut self, table: Object) -> Result<()> {
+    fn tables(&mut self, mut table: Object) -> Result<()> {
         let mut length = references(self.heap, table)?;
         // While G1 copies a long array, it counts its progress in the copy's length. The threshold is 3/4 of the true one.
         if let Value::Int(threshold @ 1..) = self.library.get(self.heap, self.map, "sizeCtl")? {
@@ -154,18 +169,27 @@ impl Sweep<'_> {
         if !length.is_power_of_two() || length as usize > 4 * limits::LIST_LENGTH {
             return Err(self.corrupt(format!("its table has {length} bins")));
         }
-        self.bins(table, length, 0..length)?;
+        let mut heads = Vec::new();
+        for first in (0..length).step_by(BINS_AT_ONCE as usize) {
+            self.heap.memory().check_cancelled()?;
+            self.heads(table, first..length.min(first + BINS_AT_ONCE), &mut heads)?;
+        }
+        self.bins(heads, length)?;
         while let Some(larger) = self.larger.take() {
             if references(self.heap, larger)? != 2 * length {
                 return Err(self.corrupt("its next table is not twice the size"));
             }
-            let moved = std::mem::take(&mut self.moved).into_iter();
-            self.bins(
-                larger,
-                2 * length,
-                moved.flat_map(|bin| [bin, bin + length]),
-            )?;
-            length *= 2;
+            let (forwarders, mut heads) = (std::mem::take(&mut self.forwarders), Vec::new());
+            for bin in 0..length {
+                if matches!(self.heap.element(table, bin), Ok(Some(head)) if forwarders.contains(&head))
+                {
+                    for half in [bin, bin + length] {
+                        heads.extend(self.survive(self.heap.element(larger, half))?);
+                    }
+                }
+            }
+            (table, length) = (larger, 2 * length);
+            self.bins(heads, length)?;
         }
         self.failure.take().map_or(Ok(()), Err)
     }
@@ -201,7 +225,7 @@ impl Library {
             map,
             keys,
             larger: None,
-            moved: Vec::new(),
+            forwarders: FxHashSet::default(),
             steps: 0,
             failures: 0,
             failure: None,

@@ -1,6 +1,6 @@
 //! Which threads a command is about.
 
-use std::cell::RefCell;
+use std::sync::{Mutex, PoisonError};
 
 use jweft_model::{Reach, StackId, Stacks, State, Thread};
 use regex::Regex;
@@ -70,7 +70,7 @@ pub struct Filter<'a> {
     names: Vec<Pattern>,
     states: Vec<String>,
     patterns: Vec<FramePattern>,
-    by_stack: RefCell<Vec<Option<bool>>>,
+    verdicts: Mutex<Verdicts>,
     platform: bool,
     unstarted: bool,
 }
@@ -88,7 +88,14 @@ struct FramePattern {
     regex: Pattern,
     /// Whether some frame must match, or none may.
     wanted: bool,
-    by_frame: RefCell<Vec<Option<bool>>>,
+}
+
+/// What the frame patterns have made of stacks and frames so far.
+#[derive(Default)]
+struct Verdicts {
+    by_stack: Vec<Option<bool>>,
+    /// For each pattern.
+    by_frame: Vec<Vec<Option<bool>>>,
 }
 
 impl<'a> Filter<'a> {
@@ -99,7 +106,6 @@ impl<'a> Filter<'a> {
             Ok(FramePattern {
                 regex: compile(flag, text)?,
                 wanted,
-                by_frame: RefCell::default(),
             })
         });
         Ok(Self {
@@ -115,7 +121,7 @@ impl<'a> Filter<'a> {
                 .map(|state| state.trim().to_uppercase().replace(['-', ' '], "_"))
                 .collect(),
             patterns: patterns.collect::<Result<_>>()?,
-            by_stack: RefCell::default(),
+            verdicts: Mutex::default(),
             platform: args.platform,
             unstarted: true,
         })
@@ -177,6 +183,7 @@ impl<'a> Filter<'a> {
     }
 
     /// Whether the thread is of a kind that a listing shows, filters apart.
+    #[inline]
     pub fn in_scope(&self, thread: &Thread) -> bool {
         (thread.is_virtual || self.platform)
             && (thread.state != Some(State::New) || self.unstarted)
@@ -184,6 +191,7 @@ impl<'a> Filter<'a> {
     }
 
     /// Whether the thread passes the filters that need no stack.
+    #[inline]
     pub fn may_match(&self, thread: &Thread) -> bool {
         let mounted = is_mounted(thread);
         (!self.args.pinned || mounted)
@@ -232,21 +240,26 @@ impl<'a> Filter<'a> {
     }
 
     fn stack_matches(&self, stack: StackId, stacks: &Stacks) -> bool {
-        *memo(&mut self.by_stack.borrow_mut(), stack.index(), || {
-            self.patterns.iter().all(|pattern| {
-                let mut by_frame = pattern.by_frame.borrow_mut();
-                let found = frames::shown(stacks, stack, self.args.hidden).any(|frame| {
-                    *memo(&mut by_frame, frame.index(), || {
-                        // Both forms, so that `take$` finds a method and `Pool.java:12` a line.
-                        let forms = [
-                            frames::Element(stacks, frame).to_string(),
-                            frames::method_name(stacks, frame),
-                        ];
-                        forms.iter().any(|text| pattern.regex.is_match(text))
-                    })
-                });
-                found == pattern.wanted
-            })
+        let mut verdicts = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
+        let Verdicts { by_stack, by_frame } = &mut *verdicts;
+        *memo(by_stack, stack.index(), || {
+            by_frame.resize(self.patterns.len(), Vec::new());
+            self.patterns
+                .iter()
+                .zip(by_frame)
+                .all(|(pattern, by_frame)| {
+                    let found = frames::shown(stacks, stack, self.args.hidden).any(|frame| {
+                        *memo(by_frame, frame.index(), || {
+                            // Both forms, so that `take$` finds a method and `Pool.java:12` a line.
+                            let forms = [
+                                frames::Element(stacks, frame).to_string(),
+                                frames::method_name(stacks, frame),
+                            ];
+                            forms.iter().any(|text| pattern.regex.is_match(text))
+                        })
+                    });
+                    found == pattern.wanted
+                })
         })
     }
 }

@@ -1,19 +1,24 @@
 //! What the JDK's thread dumps say beyond threads and frames: containers, modules and locks.
 
+use std::collections::hash_map::Entry;
 use std::fmt::{self, Display};
-use std::rc::Rc;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use jweft_model::{Detail, MethodId, Object, SlotKind, State, Thread, Wait};
+use jweft_model::{Class, Detail, MethodId, Object, SlotKind, State, Thread, Wait};
 use rustc_hash::FxHashMap;
 
-use crate::Session;
 use crate::failure::Result;
 use crate::filter::memo;
 use crate::selection::Selection;
+use crate::{Session, crew};
 
 /// The release whose dumps first gave states, locks and carriers. Only the dump's writer knows its own format.
 const FIRST_DETAILED: u32 = 25;
+/// How many threads ahead of the one being read the processor is told to fetch, and how much of each.
+const PREFETCH_DISTANCE: usize = 8;
+const THREAD_BYTES: u64 = 128;
 
 #[derive(Default)]
 pub struct Roster {
@@ -61,7 +66,8 @@ impl Monitors {
 
 /// An object as `Objects.toIdentityString` names it.
 pub struct Identity {
-    pub class: Rc<str>,
+    /// Behind a thin pointer, since there may be one for each of a million threads.
+    pub class: Arc<String>,
     pub hash: u32,
 }
 
@@ -71,17 +77,24 @@ impl Display for Identity {
     }
 }
 
+/// The names of the classes met so far.
+type Names = FxHashMap<Class, Arc<String>>;
+
 impl Identity {
-    fn read(session: &Session, object: Object) -> jweft_model::Result<Self> {
+    fn read(session: &Session, object: Object, names: &mut Names) -> jweft_model::Result<Self> {
         let heap = session.vm().heap();
         // The JVM would give the object a hash now. We write nothing, so its address stands in, with the
         // bit set that HotSpot's own hashes lack.
         let stand_in = (object.address().0 >> 3) as u32 | 1 << 31;
         let hash = heap.identity_hash(object)?.unwrap_or(stand_in);
-        Ok(Self {
-            class: heap.class(heap.class_of(object)?)?.name.clone(),
-            hash,
-        })
+        let class = heap.class_of(object)?;
+        let class = match names.entry(class) {
+            Entry::Occupied(name) => name.get().clone(),
+            Entry::Vacant(name) => name
+                .insert(Arc::new(heap.class(class)?.name.to_string()))
+                .clone(),
+        };
+        Ok(Self { class, hash })
     }
 }
 
@@ -116,39 +129,55 @@ impl Roster {
                 owner: None,
             });
         }
-        let mut seen_stacks = Vec::new();
+        let (threads, positions) = selection.by_address();
+        // Whether each stack may hold a monitor.
+        let mut may_lock = Vec::new();
+        for (thread, _) in threads.iter().zip(&positions).filter(|it| it.1.is_some()) {
+            let Some(stack) = thread.stack else { continue };
+            if may_lock.get(stack.index()).is_none_or(Option::is_none) {
+                let frames = vm.stacks().frames(stack);
+                frames
+                    .map(|frame| vm.stacks().frame(frame).method)
+                    .try_for_each(|method| roster.read_origin(session, method))?;
+                memo(&mut may_lock, stack.index(), || vm.may_hold_monitors(stack));
+            }
+        }
         roster.members.resize_with(selection.len(), Member::default);
-        selection.each_by_address(session, "reading threads", |position, thread| {
-            let mut member = Member::default();
-            if let Some(object) = thread.object.filter(|_| indexes.len() > 1) {
-                let container = warnings.survive(
-                    "a thread's container is missing",
-                    session.library().container_of(vm.heap(), object),
-                )?;
-                member.container = container
-                    .flatten()
-                    .and_then(|container| indexes.get(&container).copied())
-                    .unwrap_or(0);
-            }
-            let may_lock = match thread.stack {
-                Some(stack) => memo(&mut seen_stacks, stack.index(), || {
-                    let mut methods = vm
-                        .stacks()
-                        .frames(stack)
-                        .map(|frame| vm.stacks().frame(frame).method);
-                    methods.try_for_each(|method| roster.read_origin(session, method))?;
-                    Ok::<_, jweft_model::Error>(vm.may_hold_monitors(stack))
-                })
-                .clone()?,
-                None => true,
+        if indexes.len() <= 1 && !roster.detailed {
+            return Ok(roster);
+        }
+        let reader = MemberReader {
+            containers: &indexes,
+            may_lock: &may_lock,
+            detailed: roster.detailed,
+            hidden: selection.hidden,
+        };
+        let work = |session: &Session, range: Range<usize>| {
+            let mut names = Names::default();
+            let read = |index: usize| {
+                if let Some(soon) = threads
+                    .get(index + PREFETCH_DISTANCE)
+                    .and_then(|it| it.object)
+                {
+                    session
+                        .process()
+                        .memory()
+                        .prefetch(soon.address(), THREAD_BYTES);
+                }
+                let is_wanted = positions[index].is_some() && threads[index].on_os.is_none();
+                is_wanted
+                    .then(|| reader.read(session, &threads[index], &mut names))
+                    .transpose()
             };
-            if roster.detailed {
-                warnings.survive(
-                    "a thread's locks are missing",
-                    member.read_locks(session, thread, may_lock, selection.hidden),
-                )?;
+            range.map(read).collect()
+        };
+        crew::read(session, "reading threads", threads.len(), &work, |batch| {
+            for (index, member) in batch.range.zip(batch.items) {
+                if let Some(position) = positions[index] {
+                    let on_os = || reader.read(session, &threads[index], &mut Names::default());
+                    roster.members[position as usize] = member.map_or_else(on_os, Ok)?;
+                }
             }
-            roster.members[position] = member;
             Ok(())
         })?;
         Ok(roster)
@@ -162,12 +191,15 @@ impl Roster {
         let (heap, library) = (session.vm().heap(), session.library());
         let threads = session.threads(jweft_model::Reach::Alive, &|_| false)?;
         let objects: Vec<_> = threads.iter().filter_map(|thread| thread.object).collect();
-        let mut indexes = FxHashMap::default();
+        let (mut indexes, mut names) = (FxHashMap::default(), Names::default());
         for (index, found) in (0..).zip(library.containers(heap, &objects)?) {
             let name = match found.name {
                 Some(name) if found.parent.is_none() || name.contains('@') => name,
-                Some(name) => format!("{name}/{}", Identity::read(session, found.object)?),
-                None => Identity::read(session, found.object)?.to_string(),
+                Some(name) => format!(
+                    "{name}/{}",
+                    Identity::read(session, found.object, &mut names)?
+                ),
+                None => Identity::read(session, found.object, &mut names)?.to_string(),
             };
             let parent = found
                 .parent
@@ -205,20 +237,58 @@ impl Roster {
     }
 }
 
+/// Reads what a dump says of one thread.
+struct MemberReader<'a> {
+    containers: &'a FxHashMap<Object, u32>,
+    may_lock: &'a [Option<bool>],
+    detailed: bool,
+    hidden: bool,
+}
+
+impl MemberReader<'_> {
+    fn read(
+        &self,
+        session: &Session,
+        thread: &Thread,
+        names: &mut Names,
+    ) -> jweft_model::Result<Member> {
+        let (mut member, warnings) = (Member::default(), session.warnings());
+        if let Some(object) = thread.object.filter(|_| self.containers.len() > 1) {
+            let container = session.library().container_of(session.vm().heap(), object);
+            member.container = warnings
+                .survive("a thread's container is missing", container)?
+                .flatten()
+                .and_then(|container| self.containers.get(&container).copied())
+                .unwrap_or(0);
+        }
+        if self.detailed {
+            let may_lock = thread
+                .stack
+                .is_none_or(|stack| self.may_lock[stack.index()] == Some(true));
+            let read = member.read_locks(session, thread, names, may_lock, self.hidden);
+            warnings.survive("a thread's locks are missing", read)?;
+        }
+        Ok(member)
+    }
+}
+
 impl Member {
     fn read_locks(
         &mut self,
         session: &Session,
         thread: &Thread,
+        names: &mut Names,
         may_lock: bool,
         hidden: bool,
     ) -> jweft_model::Result<()> {
-        let (vm, identity) = (session.vm(), |object| Identity::read(session, object));
+        let (vm, mut identity) = (session.vm(), |object| {
+            Identity::read(session, object, names)
+        });
         if let Some(object) = thread.object {
             self.park_blocker = session
                 .library()
                 .park_blocker(vm.heap(), object)?
-                .map(identity)
+                .map(&mut identity)
                 .transpose()?;
         }
         let mut monitors = Monitors::default();
@@ -244,7 +314,7 @@ impl Member {
                 let object = slot.value.as_ref().ok().and_then(|value| value.object());
                 monitors
                     .owned
-                    .push((depth, object.map(identity).transpose()?));
+                    .push((depth, object.map(&mut identity).transpose()?));
             }
             depth += usize::from(hidden || !vm.stacks().frame(activation.frame).hidden);
         }

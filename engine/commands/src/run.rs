@@ -1,5 +1,6 @@
 //! The two ways in, and what follows every answer: warnings, figures and the status.
 
+use std::cell::Cell;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -20,9 +21,9 @@ use crate::{
     Command, Console, Session, Status, cstack, debugger_grammar, jobject, nmt, stats, vthreads,
 };
 
-/// Runs a command on the target that its words name.
+/// Runs a command on the target that its words name, as the last thing that the process does.
 pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Status> {
-    let options = command.options();
+    let (options, kept) = (command.options(), Cell::new(None));
     let open = || {
         let session = match (&options.core, options.pid) {
             (Some(core), None) => {
@@ -38,9 +39,14 @@ pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Statu
                 ));
             }
         };
-        Ok(Rc::new(session))
+        let session = Rc::new(session);
+        kept.set(Some(session.clone()));
+        Ok(session)
     };
-    run(command, &*console, &open)
+    let status = run(command, &*console, &open);
+    // A live target has resumed, and the exit frees a million threads sooner than their destructors would.
+    std::mem::forget(kept);
+    status
 }
 
 /// Runs the command `name` with the rest of the line that the user typed. `session` gives the debugger's

@@ -7,6 +7,7 @@ use jweft_model::{End, StackId, Stacks, State, Thread, Warnings};
 
 use crate::failure::Result;
 use crate::filter::{Filter, is_mounted, memo};
+use crate::order::Order;
 use crate::style::{Label, Plural};
 use crate::{Session, frames};
 
@@ -26,6 +27,8 @@ pub struct Selection {
 pub struct Census {
     /// How many the filters were put to.
     pub candidates: usize,
+    /// Those of them that have an error of their own.
+    unreadable: usize,
     pub virtual_threads: usize,
     pub platform_threads: usize,
     pub mounted: usize,
@@ -66,7 +69,9 @@ impl Selection {
             let asked = threads.iter().filter(|thread| {
                 filter.in_scope(thread) && (thread.error.is_some() || filter.may_match(thread))
             });
-            report_gaps(asked, &stacks, session.warnings());
+            if selection.census.unreadable > 0 || stacks.any_broken() {
+                report_gaps(asked, &stacks, session.warnings());
+            }
         } else {
             let mut shown: Vec<_> = selection.iter().cloned().collect();
             shown
@@ -98,20 +103,20 @@ impl Selection {
     ) -> Result<Self> {
         filter.check_states(&threads)?;
         let mut census = Census::default();
-        let (mut keys, mut by_state) = (Vec::new(), [0; State::ALL.len() + 1]);
+        let (mut order, mut by_state) = (Order::default(), [0; State::ALL.len() + 1]);
         for (index, thread) in (0_u32..)
             .zip(threads.iter())
             .filter(|(_, thread)| filter.in_scope(thread))
         {
             census.candidates += 1;
+            census.unreadable += usize::from(thread.error.is_some());
             if filter.matches(thread, &stacks) {
                 census.virtual_threads += usize::from(thread.is_virtual);
                 census.platform_threads += usize::from(!thread.is_virtual);
                 census.mounted += usize::from(is_mounted(thread));
                 census.pinned += usize::from(thread.pin().is_some());
                 by_state[thread.state.map_or(0, |state| state as usize + 1)] += 1;
-                let id = thread.id.map_or(u64::MAX, |id| id as u64) & (u64::MAX >> 1);
-                keys.push((u64::from(!is_mounted(thread)) << 63 | id, index));
+                order.add(thread, index);
             }
         }
         let states = std::iter::once(None).chain(State::ALL.map(Some));
@@ -119,13 +124,7 @@ impl Selection {
             .zip(by_state)
             .filter(|&(_, count)| count > 0)
             .collect();
-        if let Some(limit) = limit.filter(|&limit| limit < keys.len()) {
-            keys.select_nth_unstable(limit);
-            keys.truncate(limit);
-        }
-        // Threads lie in the heap in long runs of rising or falling ids, which this sort merges.
-        keys.sort();
-        let chosen = keys.iter().map(|&(_, index)| index).collect();
+        let chosen = order.first(limit.unwrap_or(usize::MAX));
         Ok(Self {
             stacks,
             hidden: filter.hidden(),
@@ -166,52 +165,29 @@ impl Selection {
         self.chosen.len()
     }
 
+    /// The list that it was chosen from, which is in the order of the heap, and the position of each thread of that.
+    pub fn by_address(&self) -> (&[Thread], Vec<Option<u32>>) {
+        let mut positions = vec![None; self.threads.len()];
+        for (position, index) in (0..).zip(self.indexes()) {
+            positions[index] = Some(position);
+        }
+        (&self.threads, positions)
+    }
+
     /// Visits each thread with its position, showing progress and stopping for Ctrl-C.
     pub fn each(
         &self,
         session: &Session,
         what: &'static str,
-        visit: impl FnMut(usize, &Thread) -> Result<()>,
-    ) -> Result<()> {
-        self.visit(session, what, 0..self.len(), visit)
-    }
-
-    /// [`Selection::each`] in the order in which the threads lie in the heap, which spares a live target many reads.
-    pub fn each_by_address(
-        &self,
-        session: &Session,
-        what: &'static str,
-        visit: impl FnMut(usize, &Thread) -> Result<()>,
-    ) -> Result<()> {
-        let mut positions = vec![u32::MAX; self.threads.len()];
-        for (position, index) in (0..).zip(self.indexes()) {
-            positions[index] = position;
-        }
-        let chosen = positions
-            .into_iter()
-            .filter(|&position| position != u32::MAX);
-        self.visit(
-            session,
-            what,
-            chosen.map(|position| position as usize),
-            visit,
-        )
-    }
-
-    fn visit(
-        &self,
-        session: &Session,
-        what: &'static str,
-        positions: impl Iterator<Item = usize>,
         mut visit: impl FnMut(usize, &Thread) -> Result<()>,
     ) -> Result<()> {
         let memory = session.process().memory();
-        for (done, position) in positions.enumerate() {
-            if done % 64 == 0 {
-                memory.progress(what, done as u64, self.len() as u64);
+        for (position, thread) in self.iter().enumerate() {
+            if position % 64 == 0 {
+                memory.progress(what, position as u64, self.len() as u64);
                 memory.check_cancelled()?;
             }
-            visit(position, self.get(position))?;
+            visit(position, thread)?;
         }
         Ok(memory.check_cancelled()?)
     }

@@ -7,6 +7,7 @@ use jweft_classlib::Library;
 use jweft_model::{Error, OsStack, Reach, Result, Severity, Thread, Vm, Warning, Warnings};
 use jweft_target::Process;
 
+use crate::listing::{self, NeedsStack};
 use crate::weave::Weaver;
 
 /// One JVM at one stop. A debugger keeps it between commands, and drops it when the target runs or changes.
@@ -18,6 +19,8 @@ pub struct Session {
     /// What opening the VM found. It holds for every command.
     standing: Vec<Warning>,
     listing: RefCell<Option<Listing>>,
+    /// The counters of the helpers that have read for it.
+    helped: RefCell<Vec<(&'static str, u64)>>,
 }
 
 struct Listing {
@@ -39,6 +42,7 @@ impl Session {
                     vm,
                     standing,
                     listing: RefCell::default(),
+                    helped: RefCell::default(),
                 });
             }
         }
@@ -82,21 +86,45 @@ impl Session {
             .collect()
     }
 
+    /// Figures of the caches and the back end since the stop, those of helpers included.
+    pub(crate) fn counters(&self) -> Vec<(&'static str, u64)> {
+        let memory = self.process.memory().stats();
+        let mut counters = vec![
+            ("bytes read", memory.bytes_read),
+            ("reads", memory.reads),
+            ("block cache lookups", memory.lookups),
+            ("block cache misses", memory.misses),
+            ("block cache collisions", memory.collisions),
+        ];
+        counters.extend(self.vm.counters());
+        for &(name, count) in self.helped.borrow().iter() {
+            match counters.iter_mut().find(|counter| counter.0 == name) {
+                Some(counter) => counter.1 += count,
+                None => counters.push((name, count)),
+            }
+        }
+        counters
+    }
+
+    pub(crate) fn add_counters(&self, of_helper: Vec<(&'static str, u64)>) {
+        self.helped.borrow_mut().extend(of_helper);
+    }
+
     /// The platform threads, then the virtual ones, with a stack for at least each that `needs_stack`.
     /// The threads are found once for the stop, and each is traced at most once.
-    pub fn threads(
-        &self,
-        reach: Reach,
-        needs_stack: &dyn Fn(&Thread) -> bool,
-    ) -> Result<Rc<Vec<Thread>>> {
+    pub fn threads(&self, reach: Reach, needs_stack: NeedsStack) -> Result<Rc<Vec<Thread>>> {
         let mut cached = self.listing.borrow_mut();
         cached.take_if(|listing| listing.reach == Reach::Alive && reach == Reach::Heap);
         let earlier = self.warnings().take();
         let listing = match &mut *cached {
             Some(listing) => self.trace_more(listing, needs_stack).map(|()| listing),
-            empty => self
-                .list(reach, needs_stack)
-                .map(|listing| empty.insert(listing)),
+            empty => listing::read(self, reach, needs_stack).map(|threads| {
+                empty.insert(Listing {
+                    reach,
+                    threads: Rc::new(threads),
+                    warnings: Vec::new(),
+                })
+            }),
         };
         let fresh = self.warnings().take();
         earlier
@@ -196,40 +224,7 @@ impl Session {
         }
     }
 
-    fn list(&self, reach: Reach, needs_stack: &dyn Fn(&Thread) -> bool) -> Result<Listing> {
-        let mut threads = Vec::new();
-        // Tracing from inside the visit reads a thread's frames while its memory is still at hand.
-        let mut add = |mut thread: Thread| {
-            if needs_stack(&thread) {
-                self.trace(&mut thread)?;
-            }
-            threads.push(thread);
-            Ok(())
-        };
-        let platform = self
-            .vm
-            .platform_threads()
-            .and_then(|found| found.into_iter().try_for_each(&mut add));
-        self.warnings()
-            .survive("the platform threads are missing", platform.clone())?;
-        let visited = self.vm.virtual_threads(reach, &mut add);
-        if threads.is_empty() {
-            platform?;
-        }
-        self.warnings()
-            .survive("virtual threads are missing", visited)?;
-        Ok(Listing {
-            reach,
-            threads: Rc::new(threads),
-            warnings: Vec::new(),
-        })
-    }
-
-    fn trace_more(
-        &self,
-        listing: &mut Listing,
-        needs_stack: &dyn Fn(&Thread) -> bool,
-    ) -> Result<()> {
+    fn trace_more(&self, listing: &mut Listing, needs_stack: NeedsStack) -> Result<()> {
         let total = listing.threads.len();
         for index in 0..total {
             if listing.threads[index].stack.is_none() && needs_stack(&listing.threads[index]) {

@@ -15,20 +15,12 @@ pub fn lines(total: Duration, session: Option<&Session>) -> Vec<String> {
             .pause()
             .map(|pause| time("target paused", pause)),
     );
-    let memory = session.process().memory().stats();
-    let of_memory = [
-        ("bytes read", memory.bytes_read),
-        ("reads", memory.reads),
-        ("block cache lookups", memory.lookups),
-        ("block cache misses", memory.misses),
-        ("block cache collisions", memory.collisions),
-    ];
     let interned = session
         .vm()
         .stacks()
         .sizes()
         .map(|(name, count)| format!("stats: distinct {name}: {count}"));
-    let counters = of_memory.into_iter().chain(session.vm().counters());
+    let counters = session.counters().into_iter();
     lines.extend(
         counters
             .map(|(name, count)| format!("stats: {name}: {count}"))

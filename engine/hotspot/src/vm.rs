@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use jweft_classlib::Library;
 use jweft_model::{
-    Description, Detail, Error, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result, StackId,
-    Stacks, State, Step, Thread, Vm, Wait, Walk,
+    Description, Detail, Error, Found, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result,
+    StackId, Stacks, State, Step, Thread, Vm, Wait, Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
@@ -251,11 +251,7 @@ impl Vm for Handle {
         Ok(threads)
     }
 
-    fn virtual_threads(
-        &self,
-        reach: Reach,
-        visit: &mut dyn FnMut(Thread) -> Result<()>,
-    ) -> Result<()> {
+    fn find_virtual_threads(&self, reach: Reach) -> Result<Found> {
         let threads = self.listed_threads()?;
         let running: Vec<Object> = threads
             .all
@@ -265,17 +261,21 @@ impl Vm for Handle {
         let objects = self
             .library
             .find_virtual_threads(&*self.heap, reach, &running)?;
+        Ok(Found {
+            objects,
+            ..Found::default()
+        })
+    }
+
+    fn read_virtual_threads(
+        &self,
+        objects: &[Object],
+        visit: &mut dyn FnMut(Thread) -> Result<()>,
+    ) -> Result<()> {
+        let threads = self.threads()?;
         for (done, &object) in objects.iter().enumerate() {
             if let Some(ahead) = objects.get(done + PREFETCH_DISTANCE) {
                 self.heap.memory().prefetch(ahead.address(), THREAD_SPAN);
-            }
-            if done % 4096 == 0 {
-                self.heap.memory().check_cancelled()?;
-                self.heap.memory().progress(
-                    "reading virtual threads",
-                    done as u64,
-                    objects.len() as u64,
-                );
             }
             visit(self.thread_of(threads, object)?)?;
         }

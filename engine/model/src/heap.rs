@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_target::{Address, Memory};
@@ -114,6 +115,18 @@ pub trait Heap {
 
     /// An element of an array of references. The caller keeps within the length.
     fn element(&self, array: Object, index: u32) -> Result<Option<Object>>;
+
+    /// Appends the elements at `indexes` of an array of references that aren't null. The caller keeps within the length.
+    fn present_elements(
+        &self,
+        array: Object,
+        indexes: Range<u32>,
+        found: &mut Vec<Object>,
+    ) -> Result<()> {
+        indexes
+            .into_iter()
+            .try_for_each(|index| self.element(array, index).map(|it| found.extend(it)))
+    }
 
     /// Fills `bytes` with the little-endian elements of a primitive array, from element `first` on.
     /// The caller keeps within the length.

@@ -24,6 +24,6 @@ pub use os_stack::{JavaStack, OsStack, StackPool, ThreadRole};
 pub use stacks::{End, FrameId, MethodId, StackId, Stacks};
 pub use thread::{Name, OnOs, Peer, Pin, PinReason, State, Thread};
 pub use value::{Kind, Value};
-pub use vm::{Description, Reach, Step, Vm};
+pub use vm::{Description, Found, Reach, Step, Vm};
 pub use walk::{Activation, Detail, Location, Slot, SlotKind, Walk};
 pub use warnings::{Severity, Warning, Warnings};

@@ -166,6 +166,12 @@ impl Stacks {
         self.stacks.borrow().items[id.index()].1.clone()
     }
 
+    /// Whether any stack so far lacks frames.
+    pub fn any_broken(&self) -> bool {
+        let stacks = self.stacks.borrow();
+        stacks.items.iter().any(|(_, end)| *end != End::Bottom)
+    }
+
     /// How many distinct methods, frames, tree nodes and stacks there are.
     pub fn sizes(&self) -> [(&'static str, usize); 4] {
         [

@@ -33,6 +33,15 @@ pub enum Reach {
     Heap,
 }
 
+/// The virtual threads of a JVM, not yet read.
+#[derive(Debug, Default)]
+pub struct Found {
+    /// In the order of their addresses.
+    pub objects: Vec<Object>,
+    /// Those of which only a damaged continuation is known, each with its `error`.
+    pub unreadable: Vec<Thread>,
+}
+
 /// One OS frame of generated code, stepped over.
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -63,11 +72,14 @@ pub trait Vm {
     /// The platform threads, carriers included, without stacks.
     fn platform_threads(&self) -> Result<Vec<Thread>>;
 
-    /// Visits each virtual thread once, without its stack, roughly in the order of addresses. Ended ones may come too.
-    /// An unreadable one is visited with its `error` set. `visit` may call back into the VM, and its error ends the visit.
-    fn virtual_threads(
+    /// Finds each virtual thread once. Ended ones may come too.
+    fn find_virtual_threads(&self, reach: Reach) -> Result<Found>;
+
+    /// Visits one thread, without its stack, for each of some [`Found::objects`]. An unreadable one has its `error`
+    /// set. `visit` may call back into the VM, and its error ends the visit.
+    fn read_virtual_threads(
         &self,
-        reach: Reach,
+        objects: &[Object],
         visit: &mut dyn FnMut(Thread) -> Result<()>,
     ) -> Result<()>;
 

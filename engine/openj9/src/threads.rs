@@ -3,7 +3,9 @@
 //! Mounting swaps the stacks of a `J9VMThread` and a `J9VMContinuation`, some time after the class library has paired
 //! the two threads. So the pairing says who carries whom, and only the mark on a stack says whose frames it holds.
 
-use jweft_model::{Context, Error, Heap, Object, OnOs, Peer, Reach, Result, State, Thread, Value};
+use jweft_model::{
+    Context, Error, Found, Heap, Object, OnOs, Peer, Reach, Result, State, Thread, Value,
+};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
@@ -172,19 +174,20 @@ impl OpenJ9 {
         Ok(())
     }
 
-    /// See [`Vm::virtual_threads`](jweft_model::Vm::virtual_threads).
-    pub fn each_virtual(
-        &self,
-        reach: Reach,
-        visit: &mut dyn FnMut(Thread) -> Result<()>,
-    ) -> Result<()> {
+    /// See [`Vm::find_virtual_threads`](jweft_model::Vm::find_virtual_threads).
+    pub fn find_virtual(&self, reach: Reach) -> Result<Found> {
         let mut objects = Vec::new();
         let mut unreadable = Vec::new();
         for continuation in self.continuations.all(&self.heap)? {
             match self.continuations.read(&self.heap, continuation) {
                 Ok(read) => objects.extend(read.thread),
                 Err(error) if error.is_cancelled() => return Err(error),
-                Err(error) => unreadable.push((continuation, error)),
+                Err(error) => unreadable.push(Thread {
+                    is_virtual: true,
+                    continuation: Some(continuation),
+                    error: Some(error.to_string().into()),
+                    ..Thread::default()
+                }),
             }
         }
         // A finished continuation forgets its thread, so only the heap has those that have ended.
@@ -200,31 +203,10 @@ impl OpenJ9 {
         }
         objects.sort_unstable();
         objects.dedup();
-        for (done, &object) in objects.iter().enumerate() {
-            if done % 1024 == 0 {
-                self.image.memory().progress(
-                    "reading virtual threads",
-                    done as u64,
-                    objects.len() as u64,
-                );
-                self.image.memory().check_cancelled()?;
-            }
-            visit(Thread {
-                is_virtual: true,
-                ..self.thread(object)?
-            })?;
-        }
-        unreadable
-            .into_iter()
-            .try_for_each(|(continuation, error)| {
-                let error = Some(error.to_string().into());
-                visit(Thread {
-                    is_virtual: true,
-                    continuation: Some(continuation),
-                    error,
-                    ..Thread::default()
-                })
-            })
+        Ok(Found {
+            objects,
+            unreadable,
+        })
     }
 
     fn thread_of(&self, continuation: Object) -> Result<Thread> {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use jweft_classlib::Library;
 use jweft_model::{
-    Context, Description, Detail, End, Error, FrameId, Heap, Monitor, Object, OsStack, Reach,
-    Result, StackPool, Stacks, State, Step, Thread, Vm, Wait, Walk,
+    Context, Description, Detail, End, Error, Found, FrameId, Heap, Monitor, Object, OsStack,
+    Reach, Result, StackPool, Stacks, State, Step, Thread, Vm, Wait, Walk,
 };
 use jweft_target::{Address, Registers};
 use rustc_hash::FxHashMap;
@@ -268,12 +268,21 @@ impl Vm for OpenJ9 {
             .collect()
     }
 
-    fn virtual_threads(
+    fn find_virtual_threads(&self, reach: Reach) -> Result<Found> {
+        self.find_virtual(reach)
+    }
+
+    fn read_virtual_threads(
         &self,
-        reach: Reach,
+        objects: &[Object],
         visit: &mut dyn FnMut(Thread) -> Result<()>,
     ) -> Result<()> {
-        self.each_virtual(reach, visit)
+        objects.iter().try_for_each(|&object| {
+            visit(Thread {
+                is_virtual: true,
+                ..self.thread(object)?
+            })
+        })
     }
 
     fn thread_at(&self, address: Address) -> Result<Thread> {

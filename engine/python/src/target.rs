@@ -189,6 +189,10 @@ impl Target for DebuggerTarget {
         call(|py| (self.host.call_method1(py, "fetch_file", request)?).extract(py))?
     }
 
+    fn share(&self) -> Option<Box<dyn Target + Send>> {
+        self.core.as_ref()?.share()
+    }
+
     fn warnings(&self) -> Vec<String> {
         self.core.as_ref().map_or_else(Vec::new, Core::warnings)
     }

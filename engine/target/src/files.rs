@@ -58,7 +58,7 @@ pub(crate) struct Image {
 
 /// Turns the target's paths into ours.
 pub(crate) struct Finder {
-    search: Search,
+    pub(crate) search: Search,
     pid: Option<u32>,
     /// The JDK's home in the target's view.
     home: Option<PathBuf>,

@@ -30,7 +30,7 @@ pub use error::{Fault, FaultKind, OpenError};
 pub use files::Search;
 pub use memory::{Memory, Observer, Stats};
 pub use module::Module;
-pub use process::Process;
+pub use process::{Process, Shared};
 pub use procfs::{is_suspended, parse_maps};
 pub use stack::{Evidence, StackBounds, StackGauge, StackUse};
 pub use symbols::Symbols;

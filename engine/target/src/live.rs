@@ -285,6 +285,15 @@ impl Target for Live {
             .collect()
     }
 
+    fn share(&self) -> Option<Box<dyn Target + Send>> {
+        // Any thread may read the memory, but only the tracer the registers. So this one has no tracees.
+        Some(Box::new(Self {
+            tracees: RefCell::default(),
+            mask: Cell::new(None),
+            ..*self
+        }))
+    }
+
     fn resume(&self) -> Option<Duration> {
         let mut tracees = self.tracees.take();
         tracees.retain_mut(|tracee| tracee.stopped || tracee.poll());

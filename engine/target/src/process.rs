@@ -23,6 +23,19 @@ pub struct Process {
     pause: Cell<Option<Duration>>,
 }
 
+/// A stop on its way to another thread. See [`Target::share`].
+pub struct Shared {
+    target: Box<dyn Target + Send>,
+    search: Search,
+}
+
+impl Shared {
+    /// The process, with caches of its own.
+    pub fn open(self) -> Rc<Process> {
+        Process::over(self.target, &self.search)
+    }
+}
+
 /// Two parallel lists, sorted by thread id.
 struct ThreadTable {
     threads: Vec<OsThread>,
@@ -34,12 +47,16 @@ impl Process {
     /// Reads any target, such as a debugger's.
     pub fn new(target: Box<dyn Target>, search: &Search) -> Result<Rc<Self>, OpenError> {
         search.check()?;
-        Ok(Rc::new(Self {
+        Ok(Self::over(target, search))
+    }
+
+    fn over(target: Box<dyn Target>, search: &Search) -> Rc<Self> {
+        Rc::new(Self {
             memory: Rc::new(Memory::new(Space::new(target, search))),
             modules: OnceCell::new(),
             threads: OnceCell::new(),
             pause: Cell::new(None),
-        }))
+        })
     }
 
     /// Opens an ELF core or an lldb minidump, plain or compressed with zstd, lz4 or gzip.
@@ -58,6 +75,15 @@ impl Process {
         search.check()?;
         let live = Live::attach(pid).map_err(|reason| OpenError::Attach { pid, reason })?;
         Self::new(Box::new(live), search)
+    }
+
+    /// A way for another thread to read this stop, unless a debugger does the reading.
+    pub fn share(&self) -> Option<Shared> {
+        let space = &self.memory.space;
+        Some(Shared {
+            target: space.target.share().filter(|_| self.pause().is_none())?,
+            search: space.finder.search.clone(),
+        })
     }
 
     /// The memory.

@@ -48,6 +48,12 @@ pub trait Target {
         Vec::new()
     }
 
+    /// The same bytes and mappings for another thread, if this target can be read from one. It may lack OS threads,
+    /// and must not outlive the stop.
+    fn share(&self) -> Option<Box<dyn Target + Send>> {
+        None
+    }
+
     /// Lets go of a process that this target stopped, and returns for how long it stood still.
     fn resume(&self) -> Option<Duration> {
         None

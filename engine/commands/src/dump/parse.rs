@@ -120,7 +120,7 @@ impl TryFrom<String> for Named {
         parts
             .map(|(class, hash)| {
                 Self(Identity {
-                    class: class.into(),
+                    class: class.to_owned().into(),
                     hash,
                 })
             })

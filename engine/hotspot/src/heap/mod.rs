@@ -13,6 +13,7 @@ mod watermark;
 mod zgc;
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_model::{
@@ -259,7 +260,13 @@ impl JavaHeap {
 
     #[inline]
     fn load(&self, slot: Address) -> Result<Option<Object>> {
-        self.resolve(match self.narrow_oops {
+        self.resolve(self.raw(slot)?)
+    }
+
+    /// The reference in `slot`, at full width.
+    #[inline(always)]
+    fn raw(&self, slot: Address) -> Result<u64> {
+        Ok(match self.narrow_oops {
             Some(oops) => oops.widen(self.memory().u32(slot)?.into()),
             None => self.memory().u64(slot)?,
         })
@@ -413,6 +420,25 @@ impl Heap for JavaHeap {
     fn element(&self, array: Object, index: u32) -> Result<Option<Object>> {
         self.load(self.element_address(array, index)?)
             .reading("the array", array.address())
+    }
+
+    fn present_elements(
+        &self,
+        array: Object,
+        indexes: Range<u32>,
+        found: &mut Vec<Object>,
+    ) -> Result<()> {
+        let shape = self.header_of(array.address())?.1;
+        let (mut present, mut count) = (vec![0; indexes.len()], 0);
+        for index in indexes {
+            let slot = array.address() + shape.element_offset(index);
+            present[count] = self.raw(slot).reading("the array", array.address())?;
+            // Without a branch, since nothing foretells which bins of a hash table are empty.
+            count += usize::from(present[count] != 0);
+        }
+        present[..count]
+            .iter()
+            .try_for_each(|&raw| self.resolve(raw).map(|it| found.extend(it)))
     }
 
     fn elements(&self, array: Object, first: u32, bytes: &mut [u8]) -> Result<()> {

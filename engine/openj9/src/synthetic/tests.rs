@@ -61,13 +61,18 @@ impl Scene {
     }
 }
 
-fn virtual_threads(vm: &dyn Vm) -> Vec<Thread> {
-    let mut threads = Vec::new();
-    let listed = vm.virtual_threads(Reach::Alive, &mut |thread| {
+fn list(vm: &dyn Vm, reach: Reach) -> jweft_model::Result<Vec<Thread>> {
+    let (mut threads, found) = (Vec::new(), vm.find_virtual_threads(reach)?);
+    vm.read_virtual_threads(&found.objects, &mut |thread| {
         threads.push(thread);
         Ok(())
-    });
-    listed.map(|()| threads).unwrap()
+    })?;
+    threads.extend(found.unreadable);
+    Ok(threads)
+}
+
+fn virtual_threads(vm: &dyn Vm) -> Vec<Thread> {
+    list(vm, Reach::Alive).unwrap()
 }
 
 fn names(threads: &[Thread]) -> Vec<&str> {
@@ -370,10 +375,7 @@ proptest! {
 fn read_everything(scene: &Scene) {
     let Ok(vm) = scene.image.open() else { return };
     let mut threads = vm.platform_threads().unwrap_or_default();
-    let _ = vm.virtual_threads(Reach::Heap, &mut |thread| {
-        threads.push(thread);
-        Ok(())
-    });
+    threads.extend(list(&*vm, Reach::Heap).unwrap_or_default());
     for thread in &mut threads {
         vm.trace(thread);
         let _ = (vm.walk(thread, Detail::Slots), vm.wait(thread));

@@ -7,6 +7,7 @@ mod minidump;
 
 use std::ops::{Deref, Range};
 use std::path::Path;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -47,9 +48,10 @@ impl Contents {
 }
 
 /// An ELF core or a minidump.
+#[derive(Clone)]
 pub struct Core {
-    bytes: Box<dyn Deref<Target = [u8]>>,
-    contents: Contents,
+    bytes: Arc<dyn Deref<Target = [u8]> + Send + Sync>,
+    contents: Arc<Contents>,
 }
 
 impl Core {
@@ -60,8 +62,8 @@ impl Core {
     }
 
     /// Parses an uncompressed core. The error names the cause and the cure.
-    pub fn parse(bytes: impl Deref<Target = [u8]> + 'static) -> Result<Self, String> {
-        let bytes = Box::new(bytes);
+    pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Result<Self, String> {
+        let bytes = Arc::new(bytes);
         let contents = match &bytes[..] {
             [] => return Err(
                 "the file is empty. Check `ulimit -c` and the free disk space, and take another"
@@ -71,7 +73,10 @@ impl Core {
             [b'M', b'D', b'M', b'P', ..] => minidump::parse(&bytes)?,
             other => return Err(not_a_core(other)),
         };
-        Ok(Self { bytes, contents })
+        Ok(Self {
+            bytes,
+            contents: Arc::new(contents),
+        })
     }
 }
 
@@ -140,6 +145,10 @@ impl Target for Core {
 
     fn registers(&self, tid: u32) -> Option<Registers> {
         self.contents.registers.get(&tid).cloned()
+    }
+
+    fn share(&self) -> Option<Box<dyn Target + Send>> {
+        Some(Box::new(self.clone()))
     }
 
     fn warnings(&self) -> Vec<String> {
