@@ -187,13 +187,11 @@ impl JavaHeap {
 
     fn g1_spans(&self) -> Result<Vec<Span>> {
         let (memory, tables) = (self.memory(), &self.tables);
-        // The classes gained a prefix in JDK 23.
-        let region = if tables.find_size("G1HeapRegion").is_some() {
-            "G1HeapRegion"
-        } else {
-            "HeapRegion"
+        // These classes gained a prefix, one in JDK 23 and the others in 24.
+        let field = |name| {
+            let old = format!("HeapRegion{name}");
+            (tables.find_field(&old)).map_or_else(|| tables.field(&format!("G1{old}")), Ok)
         };
-        let field = |name| tables.field(&format!("{region}{name}"));
         let table =
             field("Manager::_regions")?.at(tables.field("G1CollectedHeap::_hrm")?.at(self.address));
         let regions = tables
@@ -203,9 +201,11 @@ impl JavaHeap {
             .field("G1HeapRegionTable::_length")?
             .unsigned(memory, table)?;
         let (bottom, top) = (field("::_bottom")?, field("::_top")?);
-        let tag = field("::_type")
-            .ok()
-            .zip(tables.find_constant(&format!("{region}Type::ContinuesHumongousTag")));
+        let continues = tables.any_constant(&[
+            "G1HeapRegionType::ContinuesHumongousTag",
+            "HeapRegionType::ContinuesHumongousTag",
+        ]);
+        let tag = field("::_type").ok().zip(continues.ok());
         let mut spans = Vec::<Span>::new();
         for index in 0..count.min(MAX_REGIONS) {
             let Some(region) = memory.pointer(regions + 8 * index)?.non_null() else {
