@@ -206,10 +206,11 @@ impl Handle {
     pub fn open(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
         let vm = Rc::new(HotSpot::new(process, tables)?);
         let weak = Rc::downgrade(&vm);
-        vm.heap.set_stack_references(Box::new(move |chunk, visit| {
-            weak.upgrade()
-                .map_or(Ok(()), |vm| vm.stack_references(chunk, visit))
-        }));
+        vm.heap
+            .set_stack_references(Box::new(move |continuation, visit| {
+                weak.upgrade()
+                    .map_or(Ok(()), |vm| vm.stack_references(continuation, visit))
+            }));
         Ok(Self(vm))
     }
 }

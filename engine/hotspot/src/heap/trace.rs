@@ -13,8 +13,9 @@ use rustc_hash::FxHashMap;
 use super::collector::Collector;
 use super::constants::{LOCK_BITS, MARKED};
 use super::{JavaHeap, Motion};
+use crate::method::CONTINUATION;
 
-/// Visits the references in one stack chunk's frames or, given none, in every OS stack.
+/// Visits the references in one unmounted continuation's frames or, given none, in every OS thread's.
 pub type StackReferences = Box<dyn Fn(Option<Object>, &mut dyn FnMut(Object)) -> Result<()>>;
 
 /// The objects found so far, and those of them whose references have yet to be followed.
@@ -65,9 +66,9 @@ impl JavaHeap {
         self.stack_references.get_or_init(|| references);
     }
 
-    fn add_stacks(&self, chunk: Option<Object>, found: &mut Found) -> Result<()> {
+    fn add_stacks(&self, continuation: Option<Object>, found: &mut Found) -> Result<()> {
         let walked = match self.stack_references.get() {
-            Some(references) => references(chunk, &mut |object| found.add(object)),
+            Some(references) => references(continuation, &mut |object| found.add(object)),
             None => Err(Error::unsupported("the stacks can't be read")),
         };
         found.survive(walked).map(drop)
@@ -106,6 +107,8 @@ impl JavaHeap {
         self.add_threads(&mut found)?;
         let (chunk, total) = (self.chunk_class()?, self.used_bytes()?);
         let mut layouts = FxHashMap::<Class, Result<Rc<[u32]>>>::default();
+        let continuations = self.boot_class(CONTINUATION)?;
+        let mut has_frames = FxHashMap::default();
         let (mut count, mut done) = (0u64, 0u64);
         while let Some(object) = found.pending.pop() {
             let at = object.address();
@@ -151,7 +154,10 @@ impl JavaHeap {
                         && let Some(Some(owner)) = found.survive(self.mirrored(object))?
                     {
                         self.add_fields(at, self.reference_offsets(owner, true), &mut found)?;
-                    } else if chunk.is_some_and(|(chunk, _)| chunk == class) {
+                    } else if *has_frames.entry(class).or_insert_with(|| {
+                        self.ancestry(class)
+                            .is_ok_and(|all| all.iter().any(|it| Some(it.0) == continuations))
+                    }) {
                         self.add_stacks(Some(object), &mut found)?;
                     }
                 }

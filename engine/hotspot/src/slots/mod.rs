@@ -133,14 +133,17 @@ impl HotSpot {
         all
     }
 
-    /// Visits the references in one chunk's frames or, given none, in the frames on every OS stack.
+    /// Visits the references in the frames of one unmounted continuation or, given none, of every OS thread.
+    ///
+    /// A chunk is not read alone. Its innermost frame may hold stale copies of the arguments to a call, which only
+    /// the callee, in another chunk or on the OS stack, tells from operands.
     pub(crate) fn stack_references(
         &self,
-        chunk: Option<Object>,
+        continuation: Option<Object>,
         visit: &mut dyn FnMut(Object),
     ) -> Result<()> {
         let mut add = |host, frames: &[Frame<'_>]| {
-            for index in (0..frames.len()).filter(|&index| frames[index].chunk == chunk) {
+            for index in 0..frames.len() {
                 let slots = self.slots(host, frames, index, Detail::Slots, None);
                 slots
                     .iter()
@@ -149,11 +152,15 @@ impl HotSpot {
                     .for_each(&mut *visit);
             }
         };
-        if let Some(chunk) = chunk {
+        if let Some(continuation) = continuation {
+            if self.threads()?.has_entered(continuation) {
+                return Ok(());
+            }
             let mut frames = Vec::new();
-            let walked = self
-                .walker
-                .chunk_frames(&self.walker.chunk(chunk)?, |frame| push(&mut frames, frame));
+            let walked = self.walker.chunks(continuation).try_for_each(|chunk| {
+                self.walker
+                    .chunk_frames(&chunk?, |frame| push(&mut frames, frame))
+            });
             add(None, &frames);
             return walked;
         }

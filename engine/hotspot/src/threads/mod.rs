@@ -5,7 +5,7 @@ pub mod os_stacks;
 use jweft_classlib::Library;
 use jweft_model::{Context, Error, Heap, Object, Result, Thread, limits};
 use jweft_target::Address;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::constants::continuation_entry;
 use crate::frames::{Entry, OsThreadView, Walker};
@@ -112,6 +112,7 @@ pub struct Threads {
     /// Indexes into `all`, by platform thread and by mounted virtual thread.
     by_object: FxHashMap<Object, usize>,
     by_address: FxHashMap<Address, usize>,
+    entered: FxHashSet<Object>,
     /// What could not be listed.
     pub gaps: Vec<String>,
     /// Why some carrier's virtual thread is not known.
@@ -177,7 +178,9 @@ impl Threads {
             .enumerate()
             .map(|(index, thread)| (thread.address, index))
             .collect();
+        let entries = all.iter().flat_map(|thread| &thread.view.entries);
         Ok(Self {
+            entered: entries.filter_map(|entry| entry.continuation).collect(),
             all,
             layout,
             by_object,
@@ -205,6 +208,11 @@ impl Threads {
     #[inline]
     pub fn running(&self, object: Object) -> Option<&JavaThread> {
         self.by_object.get(&object).map(|&index| &self.all[index])
+    }
+
+    /// Whether a continuation is on some OS thread's stack.
+    pub fn has_entered(&self, continuation: Object) -> bool {
+        self.entered.contains(&continuation)
     }
 
     /// The `JavaThread` at `address`.
