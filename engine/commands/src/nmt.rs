@@ -222,8 +222,8 @@ fn pair(session: &Session, known: Vec<OsStack>) -> Vec<(u32, Option<Address>, Op
 
 fn describe(process: &Process, os_tid: u32, sp: Option<Address>, record: Option<OsStack>) -> Row {
     let first_stack = sp
-        .and_then(|sp| process.mapping_at(sp)?.path.as_ref())
-        .is_some_and(|path| path.as_os_str() == "[stack]");
+        .and_then(|sp| process.mapping_at(sp))
+        .is_some_and(|mapping| mapping.is_primordial_stack());
     let java_stack = record
         .as_ref()
         .and_then(|record| record.java_stack.as_ref());

@@ -389,10 +389,12 @@ impl Memory {
             }
             // A first touch takes one page, so that scattered reads stay cheap; a second takes the rest of the block.
             // Never the pages below: under a stack pointer, reading would map pages that the thread has not touched.
-            let limit = self
-                .space
-                .mapping_at(address)
-                .map_or(BLOCK, |mapping| BLOCK.min(mapping.end - start));
+            let limit = match self.space.mapping_at(address) {
+                // The kernel leaves a gap of random size between this stack's frames and the program's arguments.
+                Some(mapping) if mapping.is_primordial_stack() => u64::from(page + 1) * PAGE,
+                Some(mapping) => BLOCK.min(mapping.end - start),
+                None => BLOCK,
+            };
             let ahead =
                 (page + (block.valid >> page).trailing_zeros()).min(limit.div_ceil(PAGE) as u32);
             let mut end = if block.valid == 0 { page + 1 } else { ahead };

@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use crate::elf::{is_zero, u64_at};
 use crate::{Address, Fault, FaultKind, GapCause, Mapping, Origin, PAGE, Process, procfs};
@@ -133,7 +132,7 @@ impl<'a> StackGauge<'a> {
     /// The stack around the stack pointer of a thread that no VM has a record of.
     pub fn bounds_around(&self, sp: Address) -> Option<StackBounds> {
         let mapping = self.process.mapping_at(sp)?;
-        if mapping.path.as_deref() == Some(Path::new("[stack]")) {
+        if mapping.is_primordial_stack() {
             return Some(StackBounds {
                 range: mapping.start..mapping.end,
                 guard: 0,

@@ -121,6 +121,11 @@ impl Mapping {
         self.end - self.start
     }
 
+    /// Whether this is the stack of the process's first thread.
+    pub fn is_primordial_stack(&self) -> bool {
+        self.path.as_deref() == Some("[stack]".as_ref())
+    }
+
     /// Sets `path` and `deleted` from a name as the kernel prints it.
     pub(crate) fn set_name(&mut self, name: &[u8]) {
         use std::os::unix::ffi::OsStrExt;
