@@ -26,6 +26,9 @@ COLUMNS = {
     "11": "11",
     "17": "17",
     "21": "21",
+    "22": "22",
+    "23": "23",
+    "24": "24",
     "25": "25",
     "temurin25": "Temurin 25",
 }
@@ -109,20 +112,25 @@ FULL = {"phases": ("Pause Full",), "check": in_full_collection}
 
 TABLES = {
     "Collector": [
-        Row("g1", "G1", "8 11 17 21 25 temurin25", G1, usual="11"),
-        Row("serial", "Serial", "8 11 17 21 25", SERIAL),
-        Row("parallel", "Parallel", "8 11 17 21 25", PARALLEL, usual="8"),
+        Row("g1", "G1", "8 11 17 21 22 23 24 25 temurin25", G1, usual="11"),
+        Row("serial", "Serial", "8 11 17 21 22 23 24 25", SERIAL),
+        Row("parallel", "Parallel", "8 11 17 21 22 23 24 25", PARALLEL, usual="8"),
         Row("cms", "CMS", "8 11", "-XX:+UseConcMarkSweepGC"),
         Row("zgc", "ZGC, one generation", "17 21", ZGC, usual="17"),
-        Row("zgc-gen", "ZGC, generational", "21 25 temurin25", GENERATIONAL),
-        Row("shenandoah", "Shenandoah", "17 21 25", SHENANDOAH),
+        Row("zgc-gen", "ZGC, generational", "21 22 23 24 25 temurin25", GENERATIONAL),
+        Row("shenandoah", "Shenandoah", "17 21 22 23 24 25", SHENANDOAH),
         Row(
             "shenandoah-gen",
             "Shenandoah, generational",
             "25",
             f"{SHENANDOAH} -XX:ShenandoahGCMode=generational",
         ),
-        Row("epsilon", "Epsilon", "11 17 21 25", f"{EXPERIMENTAL} -XX:+UseEpsilonGC -Xmx256m"),
+        Row(
+            "epsilon",
+            "Epsilon",
+            "11 17 21 22 23 24 25",
+            f"{EXPERIMENTAL} -XX:+UseEpsilonGC -Xmx256m",
+        ),
     ],
     "Stopped in": [
         Row(
