@@ -9,7 +9,7 @@ from harness import SHELL, Jvm, jweft
 from harness.tools import missing
 from planting import planted
 
-COUNT = 120_000
+COUNT = 160_000
 EXPORT = "vthreads export --format json"
 LISTING = "vthreads --json --stacks --hidden --name request.*7$"
 
@@ -18,7 +18,7 @@ LISTING = "vthreads --json --stacks --hidden --name request.*7$"
 def crowd(request):
     if len(os.sched_getaffinity(0)) < 2:
         missing("second core", "run on a machine with two")
-    with Jvm(request.param, "Crowd", "-Xmx400m", args=["waiters", COUNT, 0]) as jvm:
+    with Jvm(request.param, "Crowd", "-Xmx500m", args=["waiters", COUNT, 0]) as jvm:
         jvm.settle()
         yield jvm
 

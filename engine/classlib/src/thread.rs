@@ -230,6 +230,9 @@ impl Library {
             return named;
         };
         thread.continuation = heap.reference(object, fields.continuation)?;
+        let optional = |offset| heap.reference(object, offset).ok();
+        thread.container = layout.container.and_then(optional).flatten();
+        thread.lacks_park_blocker = optional(layout.park_blocker) == Some(None);
         let raw = int(heap, object, fields.state)? & !fields.suspended;
         let Some(&(_, name, state)) = fields.states.iter().find(|state| state.0 == raw) else {
             return Err(Error::corrupt(

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
-use std::thread;
+use std::{io, thread};
 
 use jweft_model::Result;
 use jweft_target::{Observer, Shared};
@@ -19,7 +19,7 @@ use crate::Session;
 /// Items in a batch: enough to make handing it over cheap, and few enough to stay in the processor's cache.
 const BATCH: usize = 2048;
 /// Fewer items are read before a helper has opened the JVM.
-const WORTH_HELP: usize = 100_000;
+const WORTH_HELP: usize = 150_000;
 /// The command's own thread gathers every batch, and more helpers would wait for it.
 const MAX_HELPERS: usize = 3;
 /// Batches that helpers may have ready before they wait, which bounds memory.
@@ -103,7 +103,7 @@ pub fn read<T: Send>(
         let start_helper = |helper| {
             let (shared, sender, queue) = (session.process().share()?, sender.clone(), &queue);
             let help = move || help(helper, shared, queue, work, &sender);
-            without_signals(|| thread::Builder::new().spawn_scoped(scope, help).ok())
+            without_signals(|| thread::Builder::new().spawn_scoped(scope, help)).ok()
         };
         let helpers: Vec<_> = (0..helpers_for(count)).map_while(start_helper).collect();
         drop(sender);
@@ -138,8 +138,8 @@ pub fn read<T: Send>(
 }
 
 /// A new thread inherits the mask. gdb counts on its signals reaching its own thread, and so does our Ctrl-Z.
-fn without_signals<T>(spawn: impl FnOnce() -> Option<T>) -> Option<T> {
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).ok()?;
+pub fn without_signals<T>(spawn: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let spawned = spawn();
     // A mask that the kernel gave us is never refused.
     let _ = mask.thread_set_mask();

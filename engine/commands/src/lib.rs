@@ -34,6 +34,7 @@ mod style;
 mod values;
 mod vthreads;
 mod weave;
+mod write_behind;
 
 pub use attach::attach;
 pub use console::Console;

@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 use crate::Console;
 use crate::failure::{Failure, Result};
 use crate::style::{Palette, is_unsafe};
+use crate::write_behind::WriteBehind;
 
 /// Bytes gathered before a write. A call into a debugger costs about as much as copying this many.
 const BATCH: usize = 64 << 10;
@@ -28,24 +29,36 @@ struct Draft {
     path: PathBuf,
     permissions: Permissions,
     /// Made by the first write, so that a command that is killed before then leaves nothing behind.
-    file: Option<NamedTempFile>,
+    file: Option<(NamedTempFile, WriteBehind)>,
 }
 
 impl Draft {
-    fn take_file(&mut self) -> io::Result<NamedTempFile> {
+    fn create(&self) -> io::Result<NamedTempFile> {
         let folder = self.path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        let mut builder = tempfile::Builder::new();
-        builder
+        tempfile::Builder::new()
             .prefix(".jweft-")
-            .permissions(self.permissions.clone());
-        self.file
-            .take()
-            .map_or_else(|| builder.tempfile_in(folder), Ok)
+            .permissions(self.permissions.clone())
+            .tempfile_in(folder)
     }
 
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn take_file(&mut self) -> io::Result<(NamedTempFile, WriteBehind)> {
+        if let Some(file) = self.file.take() {
+            return Ok(file);
+        }
+        let file = self.create()?;
+        let writer = WriteBehind::start(file.as_file().try_clone()?)?;
+        Ok((file, writer))
+    }
+
+    fn write(&mut self, piece: Vec<u8>) -> io::Result<()> {
         let file = self.take_file()?;
-        self.file.insert(file).as_file_mut().write_all(bytes)
+        self.file.insert(file).1.write(piece)
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        let (file, mut writer) = self.take_file()?;
+        writer.finish()?;
+        Ok(file.persist(self.path).map(drop)?)
     }
 }
 
@@ -101,15 +114,15 @@ impl<'a> Output<'a> {
 
     /// Sends what is left, and puts a file in its place. An answer that is dropped instead leaves no file.
     pub fn finish(mut self) -> io::Result<()> {
-        self.send(self.buffer.len())?;
-        if let Sink::Draft(mut draft) = self.sink {
-            draft.take_file()?.persist(draft.path)?;
+        self.send()?;
+        match self.sink {
+            Sink::Draft(draft) => draft.finish(),
+            Sink::Console | Sink::Stream(_) => Ok(()),
         }
-        Ok(())
     }
 
-    fn send(&mut self, length: usize) -> io::Result<()> {
-        let bytes = &self.buffer[..length];
+    fn send(&mut self) -> io::Result<()> {
+        let bytes = &mut self.buffer;
         let sent = match &mut self.sink {
             _ if bytes.is_empty() => Ok(()),
             Sink::Console => str::from_utf8(bytes)
@@ -117,9 +130,11 @@ impl<'a> Output<'a> {
                 .and_then(|text| self.console.write(text)),
             _ if self.console.cancelled() => Err(io::ErrorKind::ConnectionAborted.into()),
             Sink::Stream(file) => file.write_all(bytes),
-            Sink::Draft(draft) => draft.write(bytes),
+            Sink::Draft(draft) => {
+                draft.write(std::mem::replace(bytes, Vec::with_capacity(2 * BATCH)))
+            }
         };
-        self.buffer.drain(..length);
+        self.buffer.clear();
         sent
     }
 }
@@ -132,7 +147,7 @@ impl Write for Output<'_> {
             match self.sink {
                 Sink::Console | Sink::Stream(_) if self.held => {}
                 Sink::Console if !bytes.ends_with(b"\n") => {}
-                _ => self.send(self.buffer.len())?,
+                _ => self.send()?,
             }
         }
         Ok(bytes.len())
@@ -144,7 +159,7 @@ impl Write for Output<'_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.send(self.buffer.len())
+        self.send()
     }
 }
 
@@ -169,13 +184,13 @@ fn open(path: &Path, mode: u32) -> io::Result<Sink> {
     let permissions = existing.map_or(Permissions::from_mode(mode), |metadata| {
         metadata.permissions()
     });
-    let mut draft = Draft {
+    let draft = Draft {
         path,
         permissions,
         file: None,
     };
     // A folder that can't be written to is refused before any work.
-    draft.take_file()?;
+    draft.create()?;
     Ok(Sink::Draft(draft))
 }
 

@@ -16,9 +16,6 @@ use crate::{Session, crew};
 
 /// The release whose dumps first gave states, locks and carriers. Only the dump's writer knows its own format.
 const FIRST_DETAILED: u32 = 25;
-/// How many threads ahead of the one being read the processor is told to fetch, and how much of each.
-const PREFETCH_DISTANCE: usize = 8;
-const THREAD_BYTES: u64 = 128;
 
 #[derive(Default)]
 pub struct Roster {
@@ -155,15 +152,6 @@ impl Roster {
         let work = |session: &Session, range: Range<usize>| {
             let mut names = Names::default();
             let read = |index: usize| {
-                if let Some(soon) = threads
-                    .get(index + PREFETCH_DISTANCE)
-                    .and_then(|it| it.object)
-                {
-                    session
-                        .process()
-                        .memory()
-                        .prefetch(soon.address(), THREAD_BYTES);
-                }
                 let is_wanted = positions[index].is_some() && threads[index].on_os.is_none();
                 is_wanted
                     .then(|| reader.read(session, &threads[index], &mut names))
@@ -254,7 +242,10 @@ impl MemberReader<'_> {
     ) -> jweft_model::Result<Member> {
         let (mut member, warnings) = (Member::default(), session.warnings());
         if let Some(object) = thread.object.filter(|_| self.containers.len() > 1) {
-            let container = session.library().container_of(session.vm().heap(), object);
+            let container = match thread.container {
+                None => session.library().container_of(session.vm().heap(), object),
+                known => Ok(known),
+            };
             member.container = warnings
                 .survive("a thread's container is missing", container)?
                 .flatten()
@@ -284,7 +275,7 @@ impl Member {
         let (vm, mut identity) = (session.vm(), |object| {
             Identity::read(session, object, names)
         });
-        if let Some(object) = thread.object {
+        if let Some(object) = thread.object.filter(|_| !thread.lacks_park_blocker) {
             self.park_blocker = session
                 .library()
                 .park_blocker(vm.heap(), object)?

@@ -203,7 +203,7 @@ pub fn error_of(thread: &Thread, stacks: &Stacks) -> Option<String> {
 
 /// A thread's own error and that of a walk of its stack, as one.
 pub fn join_errors(thread: &Thread, end: &End) -> Option<String> {
-    match (thread.error.as_deref(), end.error()) {
+    match (thread.error.as_deref().map(String::as_str), end.error()) {
         (Some(own), Some(walk)) if own != walk => Some(format!("{own}; {walk}")),
         (own, walk) => own.or(walk).map(String::from),
     }

@@ -59,7 +59,7 @@ impl HotSpot {
     ) -> Result<u64> {
         let Some(continuation) = thread.continuation else {
             return match &thread.error {
-                Some(error) => Err(Error::not_found(&**error)),
+                Some(error) => Err(Error::not_found(error.as_str())),
                 None => Ok(0),
             };
         };

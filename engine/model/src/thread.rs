@@ -67,6 +67,11 @@ pub struct Thread {
     pub object: Option<Object>,
     /// A virtual thread's `Continuation`.
     pub continuation: Option<Object>,
+    /// The container that a virtual thread was started in, where that was read with the thread. This and the next
+    /// field spare a thread dump another pass through the heap.
+    pub container: Option<Object>,
+    /// Whether `LockSupport.getBlocker` is known to give null.
+    pub lacks_park_blocker: bool,
     /// The VM's own structure for this thread or continuation, where it keeps one outside the heap.
     pub structure: Option<Address>,
     /// Set by [`Vm::trace`](crate::Vm::trace).
@@ -76,8 +81,11 @@ pub struct Thread {
     /// For platform threads and mounted virtual threads.
     pub on_os: Option<Box<OnOs>>,
     /// What could not be read of the thread itself. The stack's own gap is in its [`End`](crate::End).
-    pub error: Option<Box<str>>,
+    pub error: Option<Box<String>>,
 }
+
+// A larger value is moved by a call to `memcpy`, and a listing moves each thread several times.
+const _: () = assert!(size_of::<Thread>() <= 128);
 
 impl Thread {
     /// The OS thread that runs it.
