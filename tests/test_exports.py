@@ -268,11 +268,13 @@ def assert_heap_dump_is_true(exhibit, tmp_path, may_dangle=False):
 def test_a_full_disk_leaves_the_old_file_and_nothing_else(exhibits, form, tmp_path):
     def small_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     path = tmp_path / "threads"
-    path.write_text("the last export")
     words = ["vthreads", "export", "--format", form, "--core", exhibits("21").core.path]
+    jweft(*words, "-o", path).ok()
+    room = path.stat().st_size // 2
+    path.write_text("the last export")
     assert_refused(jweft(*words, "-o", path, preexec_fn=small_disk), 1, "File too large")
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "the last export")]
 

@@ -37,6 +37,7 @@ public final class Crowd {
         Fixture.await(() -> ARRIVED.get() == count);
         Fixture.await(last, Thread.State.WAITING);
         Fixture.on("used", () -> Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory());
+        Fixture.on("cores", Runtime.getRuntime()::availableProcessors);
         Fixture.ready();
     }
 

@@ -22,7 +22,7 @@ const BATCH: usize = 2048;
 const WORTH_HELP: usize = 150_000;
 /// The command's own thread gathers every batch, and more helpers would wait for it.
 const MAX_HELPERS: usize = 3;
-/// Batches that helpers may have ready before they wait, which bounds memory.
+/// How many batches may lie ready before the helpers, or the command's own thread, stop reading ahead.
 const BACKLOG: usize = 16;
 
 /// What one session made of some items.
@@ -131,7 +131,6 @@ pub fn read<T: Send>(
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             session.add_counters(counters);
-            session.add_counters(vec![("helper threads", 1)]);
         }
         Ok(())
     })

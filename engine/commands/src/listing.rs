@@ -59,6 +59,10 @@ fn read_virtual(
         vm.read_virtual_threads(&objects[range], &mut |mut thread| {
             if thread.on_os.is_none() && needs_stack(&thread) {
                 reader.trace(&mut thread)?;
+                // Threads that differ may share a broken stack, so `take` walks each of them again.
+                thread
+                    .stack
+                    .take_if(|stack| vm.stacks().end(*stack) != End::Bottom);
             }
             batch.push(thread);
             Ok(())
@@ -106,13 +110,7 @@ fn adopt_stack(
     thread.stack = ours.get(&(helper, theirs)).copied();
     if thread.stack.is_none() {
         session.trace(thread)?;
-        let is_whole = |&stack: &StackId| session.vm().stacks().end(stack) == End::Bottom;
-        ours.extend(
-            thread
-                .stack
-                .filter(is_whole)
-                .map(|stack| ((helper, theirs), stack)),
-        );
+        ours.extend(thread.stack.map(|stack| ((helper, theirs), stack)));
     }
     Ok(())
 }

@@ -152,15 +152,19 @@ impl HotSpot {
                     .for_each(&mut *visit);
             }
         };
-        if let Some(continuation) = continuation {
-            if self.threads()?.has_entered(continuation) {
-                return Ok(());
-            }
+        let frozen = |continuation| {
             let mut frames = Vec::new();
             let walked = self.walker.chunks(continuation).try_for_each(|chunk| {
                 self.walker
                     .chunk_frames(&chunk?, |frame| push(&mut frames, frame))
             });
+            (frames, walked)
+        };
+        if let Some(continuation) = continuation {
+            if self.threads()?.has_entered(continuation) {
+                return Ok(());
+            }
+            let (frames, walked) = frozen(continuation);
             add(None, &frames);
             return walked;
         }
@@ -168,6 +172,11 @@ impl HotSpot {
         for host in &self.threads()?.all {
             for segment in self.walker.segments(&host.view) {
                 add(Some(host), &segment.frames);
+                if segment.end.is_err() {
+                    // The walk may have ended above the frames that are still frozen.
+                    let entered = host.view.entries.iter().filter_map(|it| it.continuation);
+                    entered.for_each(|continuation| add(None, &frozen(continuation).0));
+                }
                 walked = walked.and(segment.end);
             }
         }

@@ -110,7 +110,8 @@ pub fn write(session: &Session, classes: &Classes, stream: &mut Stream) -> Resul
             Error::unsupported("the dump has failed")
         })
     });
-    failure.map_or(Ok(visited?), Err)?;
+    failure.map_or(Ok(()), Err)?;
+    visited?;
     dumper
         .unreadable
         .report("value", "written as zero", heap.warnings());
