@@ -275,6 +275,15 @@ def test_a_healthy_program_under_load_gets_no_finding(jdk, snapshots):
             assert result.status == 3 or result.records("verdict")[0]["threads"] > 100
 
 
+def test_a_woken_thread_that_waits_for_the_jdks_timer_has_lost_no_wakeup():
+    opened = (f"--add-opens=java.base/java.{it}=ALL-UNNAMED" for it in ("lang", "util.concurrent"))
+    with Jvm("21", "Scheduling", *opened) as jvm:
+        jvm.settle()
+        assert why(jvm).records("finding") == []
+        [thread] = SHELL.run(jvm, "vthreads --json --frame VirtualThread.cancel").records("thread")
+        assert "latch 0x" not in SHELL.run(jvm, f"cstack --id {thread['id']}").ok().stdout
+
+
 @pytest.mark.parametrize("jdk", ALL)
 def test_locks_lists_the_most_contended_first_with_owner_and_waiters(hung, jdk):
     jvm = hung(jdk, "contention")

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Object, Owner, Result, State, Thread, Vm, Wait};
+use jweft_model::{Object, Owner, Result, Thread, Vm, Wait};
 
 use crate::ResourceKind;
 use crate::completable::is_waiter_node;
-use crate::reader::Reader;
+use crate::reader::{Reader, is_parked};
 
 /// What a thread waits for.
 #[derive(Clone, Debug)]
@@ -40,9 +40,7 @@ pub fn awaited(vm: &dyn Vm, thread: &Thread) -> Result<Option<Awaited>> {
         Some(Wait::Enter(object)) => (ResourceKind::Monitor, object, id(vm.monitor(object)?.owner)),
         Some(Wait::Notify(object)) => (ResourceKind::Notification, object, None),
         None => {
-            let parked = thread
-                .object
-                .filter(|_| matches!(thread.state, Some(State::Waiting | State::TimedWaiting)));
+            let parked = thread.object.filter(|_| is_parked(thread));
             let blocker = parked.map(|object| reader.library.park_blocker(reader.heap, object));
             let Some(blocker) = blocker.transpose()?.flatten() else {
                 return Ok(None);

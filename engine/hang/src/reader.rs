@@ -172,3 +172,12 @@ fn kind_of(class: &str) -> Option<ResourceKind> {
         _ => return None,
     })
 }
+
+/// Whether a thread that waits for nothing inside the VM is parked in its own name, so that its blocker counts.
+///
+/// JDK 21 takes the scheduler's and the timer's locks in the carrier's name. The mounted thread shows that wait in its
+/// state, though it is still `RUNNING`, and may have a blocker left over from a park of its own.
+pub fn is_parked(thread: &Thread) -> bool {
+    matches!(thread.state, Some(State::Waiting | State::TimedWaiting))
+        && !(thread.continuation.is_some() && thread.vm_state == Some("RUNNING"))
+}

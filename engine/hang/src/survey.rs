@@ -14,7 +14,7 @@ use jweft_model::{Error, Object, Owner, Result, State, Thread, Vm, Wait};
 use rustc_hash::FxHashMap;
 
 use crate::completable::is_waiter_node;
-use crate::reader::Reader;
+use crate::reader::{Reader, is_parked};
 use crate::{Edge, Graph, Resource, ResourceKind, Supply};
 
 /// A `FutureTask`'s state until it completes.
@@ -169,7 +169,9 @@ impl Survey<'_> {
         }
         match self.reader.vm.wait(thread)? {
             Some(wait) => self.read_vm_wait(index, wait),
-            None if self.reader.sleeps(thread)? => self.read_park(index, object),
+            None if is_parked(thread) && self.reader.sleeps(thread)? => {
+                self.read_park(index, object)
+            }
             None => Ok(()),
         }
     }
@@ -248,15 +250,7 @@ impl Survey<'_> {
         let (library, heap) = (&self.reader.library, self.reader.heap);
         let Some(blocker) = library.park_blocker(heap, object)? else {
             let thread = self.graph.thread(index);
-            // JDK 21 takes the scheduler's own locks in the carrier's name, and the mounted thread shows that wait.
-            let in_scheduler = thread
-                .carrier()
-                .map(|carrier| library.park_blocker(heap, carrier.object));
-            let is_carrier = thread.carries().is_some();
-            if thread.state == Some(State::Waiting)
-                && !is_carrier
-                && in_scheduler.transpose()?.flatten().is_none()
-            {
+            if thread.state == Some(State::Waiting) && thread.carries().is_none() {
                 self.bare_parks.push(index);
             }
             return Ok(());
