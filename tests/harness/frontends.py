@@ -121,7 +121,8 @@ class Lldb(Frontend):
 
     def select(self, os_tid):
         """The command that selects an OS thread."""
-        return f"thread select -t {os_tid}"
+        # `thread select` prints from another thread, at times into a later command's output.
+        return self.python(f"assert lldb.process.SetSelectedThreadByID({os_tid})")
 
     def session(self, target, commands):
         words, env = self.launch(target)
