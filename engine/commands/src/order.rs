@@ -10,7 +10,7 @@ const INDEX_BITS: u32 = 27;
 /// Threads, by their indexes in a list.
 #[derive(Default)]
 pub struct Order {
-    /// Nearly all threads, each as one word, which sorts three times as fast as a tuple.
+    /// Nearly all threads, each as one word, which takes half the room of a tuple and sorts faster.
     packed: Vec<u64>,
     /// The others: whether it is unmounted, its id and its index.
     others: Vec<(bool, u64, u32)>,
