@@ -30,12 +30,15 @@ struct Tracee {
     stopped: bool,
     /// The signal that the thread was about to take, which it must get when it resumes.
     signal: libc::c_int,
+    /// Whether job control had stopped the thread.
+    suspended: bool,
 }
 
 pub(crate) struct Live {
     pid: u32,
     since: Instant,
     tracees: RefCell<Vec<Tracee>>,
+    was_stopped: bool,
     /// Our own signal mask from before the stop.
     mask: Cell<Option<SigSet>>,
 }
@@ -49,7 +52,8 @@ impl Live {
         // Ctrl-Z must wait: a suspended jweft would leave the process stopped.
         let suspending = Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU;
         let mask = Cell::new(suspending.thread_swap_mask(SigmaskHow::SIG_BLOCK).ok());
-        let live = Self {
+        let mut live = Self {
+            was_stopped: false,
             mask,
             pid,
             since: Instant::now(),
@@ -63,6 +67,7 @@ impl Live {
         if live.tracees.borrow().is_empty() {
             return Err("it has exited".to_owned());
         }
+        live.was_stopped = live.tracees.get_mut().iter().any(|it| it.suspended);
         Ok(live)
     }
 
@@ -82,6 +87,7 @@ impl Live {
                         tid,
                         stopped: false,
                         signal: 0,
+                        suspended: false,
                     });
                 }
                 Err(_) if self.has_exited(id) => {}
@@ -181,6 +187,7 @@ impl Tracee {
         self.stopped = true;
         // The high byte marks our own interruption, or job control. Without it, a signal was being delivered.
         self.signal = if status >> 8 == 0 { status } else { 0 };
+        self.suspended = status >> 8 != 0 && status & 0xff != libc::SIGTRAP;
         true
     }
 
@@ -292,6 +299,10 @@ impl Target for Live {
             mask: Cell::new(None),
             ..*self
         }))
+    }
+
+    fn was_stopped(&self) -> Option<bool> {
+        Some(self.was_stopped)
     }
 
     fn resume(&self) -> Option<Duration> {

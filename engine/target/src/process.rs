@@ -110,6 +110,15 @@ impl Process {
         }
     }
 
+    /// Whether a signal such as `SIGSTOP` had stopped the process before we came. It stays stopped after we leave.
+    ///
+    /// Under a debugger only `/proc` can tell, and it forgets once the process's parent has waited for the stop.
+    pub fn was_stopped(&self) -> bool {
+        self.memory.space.target.was_stopped().unwrap_or_else(
+            || matches!(self.origin(), Origin::Local { pid } if procfs::has_stop_signal(pid)),
+        )
+    }
+
     /// The mappings, by address. A remote target may list only some.
     pub fn mappings(&self) -> &[Mapping] {
         &self.memory.space.mappings

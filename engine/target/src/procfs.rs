@@ -38,6 +38,18 @@ pub fn is_suspended(pid: u32) -> bool {
     status(pid, pid, "State").is_some_and(|state| state.starts_with('T'))
 }
 
+/// Whether job control has stopped a process that is traced too. Linux 5.17 and later show the signal as the exit code.
+pub(crate) fn has_stop_signal(pid: u32) -> bool {
+    use nix::libc::{SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let stat = String::from_utf8_lossy(&stat);
+    let exit_code = (stat.rsplit_once(')')).and_then(|(_, rest)| rest.split_whitespace().nth(49));
+    matches!(
+        exit_code.and_then(|code| code.parse().ok()),
+        Some(SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU)
+    )
+}
+
 /// One field of a thread's `status` file.
 pub(crate) fn status(pid: u32, tid: u32, field: &str) -> Option<String> {
     let text = fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;

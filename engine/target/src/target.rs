@@ -54,6 +54,11 @@ pub trait Target {
         None
     }
 
+    /// Whether job control had stopped the process before this target did. `None` if the target did not see.
+    fn was_stopped(&self) -> Option<bool> {
+        None
+    }
+
     /// Lets go of a process that this target stopped, and returns for how long it stood still.
     fn resume(&self) -> Option<Duration> {
         None
