@@ -97,7 +97,7 @@ impl ElfFile {
         let stream = stored.get(COMPRESSION_HEADER_SIZE..)?;
         let decoder: Box<dyn Read> = match u32_at(stored, 0)? {
             ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(stream)),
-            ELFCOMPRESS_ZSTD => Box::new(ruzstd::decoding::StreamingDecoder::new(stream).ok()?),
+            ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(stream).ok()?),
             _ => return None,
         };
         let mut bytes = Vec::new();

@@ -6,6 +6,7 @@
 mod address;
 mod arch;
 mod core;
+mod decompress;
 mod elf;
 mod elf_file;
 mod error;
@@ -24,6 +25,7 @@ mod target;
 pub use self::core::Core;
 pub use address::{Address, ParseAddressError};
 pub use arch::{Arch, Registers};
+pub use decompress::decompress;
 pub use elf::hex;
 pub use elf_file::{ElfFile, Section};
 pub use error::{Fault, FaultKind, OpenError};

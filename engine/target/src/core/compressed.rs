@@ -16,7 +16,7 @@ type DecodeFrame = fn(&mut &[u8], &mut Sparse) -> Result<(), Failure>;
 pub(super) fn expand(bytes: &[u8]) -> Result<Option<Mmap>, String> {
     let (format, decode): (_, DecodeFrame) = match bytes {
         [0x28, 0xb5, 0x2f, 0xfd, ..] => ("zstd", |input, output| {
-            let decoder = ruzstd::decoding::StreamingDecoder::new(input);
+            let decoder = zstd::Decoder::with_buffer(input).map(zstd::Decoder::single_frame);
             output.append(decoder.map_err(|error| Failure::Input(io::Error::other(error)))?)
         }),
         [0x04, 0x22, 0x4d, 0x18, ..] => ("lz4", |input, output| {
