@@ -46,9 +46,7 @@ pub(crate) struct Live {
 impl Live {
     pub(crate) fn attach(id: u32) -> Result<Self, String> {
         // Any thread's id names its process, as in `top -H`.
-        let pid = procfs::status(id, id, "Tgid")
-            .and_then(|pid| pid.parse().ok())
-            .ok_or(NO_PROCESS)?;
+        let pid = procfs::status(id, id).ok_or(NO_PROCESS)?.tgid as u32;
         // Ctrl-Z must wait: a suspended jweft would leave the process stopped.
         let suspending = Signal::SIGTSTP | Signal::SIGTTIN | Signal::SIGTTOU;
         let mask = Cell::new(suspending.thread_swap_mask(SigmaskHow::SIG_BLOCK).ok());
@@ -98,7 +96,7 @@ impl Live {
     }
 
     fn has_exited(&self, tid: u32) -> bool {
-        procfs::status(self.pid, tid, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
+        procfs::has_exited(self.pid, tid)
     }
 
     fn await_stops(&self) {
@@ -116,21 +114,15 @@ impl Live {
     }
 
     fn explain(&self, tid: u32, errno: Errno) -> String {
-        if let Some(tracer) =
-            procfs::status(self.pid, tid, "TracerPid").filter(|tracer| tracer != "0")
+        if let Some(tracer) = procfs::status(self.pid, tid)
+            .map(|it| it.tracerpid)
+            .filter(|tracer| *tracer != 0)
         {
             return format!(
                 "process {tracer} is already tracing it. Detach that, or run the command inside that debugger"
             );
         }
-        let owner = |pid| {
-            Some(
-                procfs::status(pid, pid, "Uid")?
-                    .split_whitespace()
-                    .next()?
-                    .to_owned(),
-            )
-        };
+        let owner = |pid| Some(procfs::status(pid, pid)?.ruid);
         let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
         match (owner(self.pid), scope.trim()) {
             _ if self.pid == std::process::id() => {

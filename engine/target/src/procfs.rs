@@ -2,9 +2,14 @@
 
 use std::{fs, io};
 
+use procfs::FromRead;
+use procfs::process::{ProcState, Process, Stat, Status};
+
 use crate::{Address, Mapping};
 
 /// Parses the text of `/proc/PID/maps`, skipping lines of any other form.
+///
+/// The `procfs` crate would refuse the whole list for one path that is no UTF-8.
 pub fn parse_maps(text: &[u8]) -> Vec<Mapping> {
     text.split(|&byte| byte == b'\n')
         .filter_map(parse_mapping)
@@ -33,40 +38,43 @@ pub(crate) fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
     Ok(parse_maps(&fs::read(format!("/proc/{pid}/maps"))?))
 }
 
+/// Parses one of a thread's files. A name that the kernel cut in mid-character is no UTF-8, which the parsers refuse.
+fn parse<T: FromRead>(pid: u32, tid: u32, file: &str) -> Option<T> {
+    let bytes = fs::read(format!("/proc/{pid}/task/{tid}/{file}")).ok()?;
+    T::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
+}
+
+pub(crate) fn status(pid: u32, tid: u32) -> Option<Status> {
+    parse(pid, tid, "status")
+}
+
+/// A thread's state; that of a dead one if it is gone.
+pub(crate) fn state(pid: u32, tid: u32) -> ProcState {
+    (parse(pid, tid, "stat").and_then(|stat: Stat| stat.state().ok())).unwrap_or(ProcState::Dead)
+}
+
+pub(crate) fn has_exited(pid: u32, tid: u32) -> bool {
+    matches!(state(pid, tid), ProcState::Zombie | ProcState::Dead)
+}
+
 /// Whether a signal such as `SIGSTOP` holds a process still.
 pub fn is_suspended(pid: u32) -> bool {
-    status(pid, pid, "State").is_some_and(|state| state.starts_with('T'))
+    state(pid, pid) == ProcState::Stopped
 }
 
 /// Whether job control has stopped a process that is traced too. Linux 5.17 and later show the signal as the exit code.
 pub(crate) fn has_stop_signal(pid: u32) -> bool {
     use nix::libc::{SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
-    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let stat = String::from_utf8_lossy(&stat);
-    let exit_code = (stat.rsplit_once(')')).and_then(|(_, rest)| rest.split_whitespace().nth(49));
+    let stat = Process::new(pid as i32).and_then(|process| process.stat());
     matches!(
-        exit_code.and_then(|code| code.parse().ok()),
+        stat.ok().and_then(|stat| stat.exit_code),
         Some(SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU)
     )
 }
 
-/// One field of a thread's `status` file.
-pub(crate) fn status(pid: u32, tid: u32, field: &str) -> Option<String> {
-    let text = fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;
-    let text = String::from_utf8_lossy(&text);
-    let value = text
-        .lines()
-        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-    Some(value.trim().to_owned())
-}
-
 /// A thread's id in its innermost pid namespace.
 pub(crate) fn inner_tid(pid: u32, tid: u32) -> Option<u32> {
-    status(pid, tid, "NSpid")?
-        .split_whitespace()
-        .next_back()?
-        .parse()
-        .ok()
+    Some(*status(pid, tid)?.nspid?.last()? as u32)
 }
 
 pub(crate) fn thread_name(pid: u32, tid: u32) -> Option<String> {
