@@ -21,6 +21,9 @@ BY_MONITOR = {"monitor": ("monitor", "inMonitor")}
         ("21", [], PINS | BY_MONITOR),
         ("25", [], PINS),
         ("25", ["-XX:LockingMode=1"], PINS | BY_MONITOR),
+        ("27", [], PINS),
+        pytest.param("26", [], PINS, marks=pytest.mark.full),
+        pytest.param("28", [], PINS, marks=pytest.mark.full),
     ],
 )
 def test_each_pin_names_its_reason_and_frame(jdk, flags, expected):

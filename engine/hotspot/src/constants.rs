@@ -8,6 +8,9 @@ pub const WORD: u64 = 8;
 /// The saved frame pointer and the return address, which lie at the high end of every frame.
 pub const LINKAGE: u64 = 2 * WORD;
 
+/// The alignment of every frame.
+pub const FRAME_ALIGNMENT: u64 = 16;
+
 /// The unit in which compiled code numbers the slots of its frame.
 pub const SLOT_BYTES: u64 = 4;
 
@@ -21,13 +24,11 @@ pub const METHOD_IS_HIDDEN: u64 = 1 << 12;
 pub const ACC_STATIC: u64 = 0x8;
 /// The class file's `ACC_SYNCHRONIZED`.
 pub const ACC_SYNCHRONIZED: u64 = 0x20;
-/// The bytecode `monitorenter`.
-pub const MONITORENTER: u8 = 0xc2;
 /// The class file's `ACC_NATIVE`.
 pub const ACC_NATIVE: u64 = 0x100;
 
-/// A `ContinuationEntry`, which fills the frame of `Continuation.enterSpecial`. Checked by that frame's size, and by
-/// each entry's lying in its thread's stack, above the one before.
+/// A `ContinuationEntry`, which fills the frame of `Continuation.enterSpecial`. That frame's size is checked to fit
+/// it, and each entry to lie in its thread's stack, above the one before.
 pub mod continuation_entry {
     use super::Field;
 
@@ -35,9 +36,10 @@ pub mod continuation_entry {
     pub const CONTINUATION: Field = Field::unlisted(16, 8);
     /// 1 for a virtual thread's continuation.
     pub const FLAGS: Field = Field::unlisted(32, 4);
-    pub const PIN_COUNT: Field = Field::unlisted(56, 4);
-    /// The size of `enterSpecial`'s frame that goes with this layout.
-    pub const FRAME_BYTES: u64 = 80;
+    /// Its size up to JDK 25, whose tables don't give one.
+    pub const UNLISTED_BYTES: u64 = 64;
+    /// The sizes at which the pin count is known to start its last word. At any other size it is not read.
+    pub const KNOWN_SIZES: [u64; 2] = [56, UNLISTED_BYTES];
     /// The most that stack arguments and alignment put between an entry and the frame that it called.
     pub const MAX_GAP: u64 = 260 * super::WORD;
 }

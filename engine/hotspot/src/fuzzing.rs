@@ -90,6 +90,8 @@ impl Image {
         let mut members = vec![flag, name, 0, 0, 0, 0, flag, value, 0, 0, WORD, 0];
         members.extend([flag, flags, 0, 1, 0, image.words(&[first_flag])]);
         members.extend([flag, count, 0, 1, 0, image.words(&[1])]);
+        let version = ["Abstract_VM_Version", "_vm_major_version"].map(|it| image.text(it));
+        members.extend([version[0], version[1], 0, 1, 0, image.words(&[21])]);
         let mut types = vec![int, 0, 4, flag, 0, 2 * WORD];
         for (class, fields) in CLASSES {
             let class = image.text(class);
@@ -150,7 +152,7 @@ fn process(bytes: &[u8]) -> Rc<Process> {
 struct Layouts {
     nmethod: NmethodLayout,
     values: compiled::Layout,
-    oop_maps: Option<OopMaps>,
+    oop_maps: OopMaps,
     encoding: Encoding,
 }
 
@@ -159,7 +161,7 @@ impl Layouts {
         Ok(Self {
             nmethod: NmethodLayout::new(tables)?,
             values: compiled::Layout::new(tables)?,
-            oop_maps: OopMaps::new(tables, encoding),
+            oop_maps: OopMaps::new(tables, encoding)?,
             encoding,
         })
     }
@@ -176,14 +178,13 @@ impl Layouts {
                 .scope(memory, self.encoding, record.scope, record.objects)
                 .ok()
         };
-        let oop_maps = self.oop_maps.as_ref();
         let outcomes = [
             scope().is_some(),
             stream().line_table().is_ok(),
             compiled::Parser::new(&self.values)
                 .list(&mut stream(), 0)
                 .is_ok(),
-            oop_maps.is_some_and(|maps| maps.entries(memory, BASE, end).is_ok()),
+            self.oop_maps.entries(memory, BASE, end).is_ok(),
         ];
         outcomes.into_iter().filter(|&passes| passes).count()
     }

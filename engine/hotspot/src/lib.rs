@@ -18,6 +18,7 @@ mod heap;
 mod method;
 mod monitor;
 mod nmt;
+mod opcode;
 mod pins;
 mod slots;
 mod stack;

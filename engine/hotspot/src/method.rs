@@ -10,12 +10,11 @@ use jweft_model::{
 use jweft_target::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::constants::{
-    ACC_NATIVE, ACC_STATIC, ACC_SYNCHRONIZED, METHOD_IS_HIDDEN, MONITORENTER, WORD,
-};
+use crate::constants::{ACC_NATIVE, ACC_STATIC, ACC_SYNCHRONIZED, METHOD_IS_HIDDEN, WORD};
 use crate::heap::JavaHeap;
+use crate::opcode::MONITORENTER;
 use crate::stream::{Encoding, Stream};
-use crate::tables::{Field, Tables};
+use crate::tables::{Deferred, Field, Tables};
 
 /// The class whose methods begin and end every virtual thread's stack.
 pub const CONTINUATION: &str = "jdk.internal.vm.Continuation";
@@ -95,6 +94,14 @@ enum Trailer {
     Variables,
 }
 
+/// The flags that say what lies at the end of a `ConstMethod`.
+struct TrailerLayout {
+    has_generic_signature: u64,
+    has_annotations: u64,
+    /// Each with its flag and the size of an entry.
+    tables: [(Trailer, u64, u64); 4],
+}
+
 struct Layout {
     const_method: Field,
     access_flags: Field,
@@ -116,10 +123,7 @@ struct Layout {
     class_source_file: Option<Field>,
     class_methods: Field,
     has_lines: u64,
-    has_generic_signature: u64,
-    has_annotations: u64,
-    /// Each with its flag and the size of an entry.
-    trailers: [(Trailer, u64, u64); 4],
+    trailers: Deferred<TrailerLayout>,
     /// Zero before continuations, when `getStackTrace()` hid nothing of another thread.
     is_hidden: u64,
 }
@@ -156,33 +160,37 @@ impl Layout {
             class_source_file: tables.find_field("InstanceKlass::_source_file_name_index"),
             class_methods: tables.field("InstanceKlass::_methods")?,
             has_lines: flag("linenumber_table")?,
-            has_generic_signature: flag("generic_signature")?,
-            has_annotations: flag("method_annotations")?
-                | flag("parameter_annotations")?
-                | flag("type_annotations")?
-                | flag("default_annotations")?,
-            trailers: [
-                trailer(
-                    Trailer::Parameters,
-                    "method_parameters",
-                    "MethodParametersElement",
-                )?,
-                trailer(
-                    Trailer::CheckedExceptions,
-                    "checked_exceptions",
-                    "CheckedExceptionElement",
-                )?,
-                trailer(
-                    Trailer::Handlers,
-                    "exception_table",
-                    "ExceptionTableElement",
-                )?,
-                trailer(
-                    Trailer::Variables,
-                    "localvariable_table",
-                    "LocalVariableTableElement",
-                )?,
-            ],
+            trailers: Deferred::new(|| {
+                Ok(TrailerLayout {
+                    has_generic_signature: flag("generic_signature")?,
+                    has_annotations: flag("method_annotations")?
+                        | flag("parameter_annotations")?
+                        | flag("type_annotations")?
+                        | flag("default_annotations")?,
+                    tables: [
+                        trailer(
+                            Trailer::Parameters,
+                            "method_parameters",
+                            "MethodParametersElement",
+                        )?,
+                        trailer(
+                            Trailer::CheckedExceptions,
+                            "checked_exceptions",
+                            "CheckedExceptionElement",
+                        )?,
+                        trailer(
+                            Trailer::Handlers,
+                            "exception_table",
+                            "ExceptionTableElement",
+                        )?,
+                        trailer(
+                            Trailer::Variables,
+                            "localvariable_table",
+                            "LocalVariableTableElement",
+                        )?,
+                    ],
+                })
+            }),
             is_hidden: modern_flags.map_or(0, |_| METHOD_IS_HIDDEN),
         })
     }
@@ -353,16 +361,21 @@ impl Methods {
         Ok(None)
     }
 
+    /// Fails if the tables at a method's end can't be read on this VM.
+    pub fn check_trailer_layout(&self) -> Result<()> {
+        self.layout.trailers.get().map(drop)
+    }
+
     /// The entries of one of the tables at a method's end, each a row of `u16`.
     fn trailer(&self, method: &MethodInfo, wanted: Trailer) -> Result<Vec<Vec<u32>>> {
-        let (memory, layout) = (self.heap.memory(), &self.layout);
+        let (memory, layout) = (self.heap.memory(), self.layout.trailers.get()?);
         let mut end =
             method.end - u64::from((method.flags & layout.has_annotations).count_ones()) * WORD;
         if method.flags & layout.has_generic_signature != 0 {
             end = end - 2;
         }
         for &(trailer, _, size) in layout
-            .trailers
+            .tables
             .iter()
             .filter(|(_, flag, _)| method.flags & flag != 0)
         {

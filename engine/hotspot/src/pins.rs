@@ -3,10 +3,9 @@
 use jweft_model::{FrameId, Heap, Pin, PinReason, Result, Thread, Wait};
 
 use crate::code::{BlobKind, SiteKind};
-use crate::constants::continuation_entry;
 use crate::frames::Frame;
 use crate::method::Role;
-use crate::threads::JavaThread;
+use crate::threads::{JavaThread, pin_count};
 use crate::vm::HotSpot;
 
 /// Native methods in which a virtual thread waits because something else pins it.
@@ -69,7 +68,7 @@ impl HotSpot {
             }
             first += frame.site.frames.len();
         }
-        if continuation_entry::PIN_COUNT.unsigned(self.heap.memory(), entry.frame.start)? != 0 {
+        if pin_count(&self.tables)?.unsigned(self.heap.memory(), entry.frame.start)? != 0 {
             return pin(PinReason::CriticalSection, visible_from(0));
         }
         // A frame between safepoints has no record of its monitors.

@@ -11,6 +11,8 @@ const MAX_NAME: usize = 256;
 /// C++ base classes above a type.
 const MAX_BASES: usize = 16;
 
+const MAJOR_VERSION: &str = "Abstract_VM_Version::_vm_major_version";
+
 /// A field of one of the VM's C++ classes.
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
@@ -58,6 +60,22 @@ impl Field {
     }
 }
 
+/// A layout that only some answers need. What the tables lack is an error for those answers alone.
+pub struct Deferred<T>(Result<T>);
+
+impl<T> Deferred<T> {
+    /// Resolves a layout, and keeps any failure for whoever asks for it.
+    pub fn new(resolve: impl FnOnce() -> Result<T>) -> Self {
+        Self(resolve())
+    }
+
+    /// The layout, or what the tables lack.
+    #[inline]
+    pub fn get(&self) -> Result<&T> {
+        self.0.as_ref().map_err(Error::clone)
+    }
+}
+
 struct Member {
     type_name: String,
     is_static: bool,
@@ -72,13 +90,14 @@ struct Type {
 
 /// The tables of one libjvm. Members are named as in C++: `"JavaThread::_anchor"`.
 ///
-/// `find_…` is for what some versions lack. The others fail with a message that names what is missing.
-#[derive(Default)]
+/// `find_…` is for what some versions lack, where another name or a check stands in. The others fail with a message
+/// that names what is missing.
 pub struct Tables {
     members: FxHashMap<String, Member>,
     types: FxHashMap<String, Type>,
     constants: FxHashMap<String, i64>,
     flags: FxHashMap<String, Address>,
+    release: Deferred<u32>,
 }
 
 /// Reads the exported variables that describe one table.
@@ -149,7 +168,13 @@ impl Tables {
     /// Reads the tables, given libjvm's dynamic symbols.
     pub fn read(memory: &Memory, symbol: &dyn Fn(&str) -> Option<Address>) -> Result<Self> {
         let exports = Exports { memory, symbol };
-        let mut tables = Self::default();
+        let mut tables = Self {
+            members: FxHashMap::default(),
+            types: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            flags: FxHashMap::default(),
+            release: Deferred::new(|| Err(missing(MAJOR_VERSION))),
+        };
         let columns = ["FieldName", "TypeString", "IsStatic", "Offset", "Address"];
         exports.rows(
             "Struct",
@@ -193,6 +218,7 @@ impl Tables {
             Ok(())
         })?;
         tables.flags = tables.read_flags(memory)?;
+        tables.release = Deferred::new(|| tables.release(memory));
         Ok(tables)
     }
 
@@ -252,6 +278,20 @@ impl Tables {
         self.find_field(name).ok_or_else(|| missing(name))
     }
 
+    /// A field that came with Java `release`. Only an older VM may lack it: a newer one has renamed it, and reading
+    /// that VM in the old way would give wrong answers.
+    pub fn field_since(&self, release: u32, name: &str) -> Result<Option<Field>> {
+        match self.find_field(name) {
+            None if self.is_at_least(release)? => Err(missing(name)),
+            field => Ok(field),
+        }
+    }
+
+    /// Whether the VM is of that Java release or a later one.
+    pub fn is_at_least(&self, release: u32) -> Result<bool> {
+        Ok(*self.release.get()? >= release)
+    }
+
     /// The first of a field's names that this version has.
     pub fn any_field(&self, names: &[&str]) -> Result<Field> {
         names
@@ -307,14 +347,11 @@ impl Tables {
 
     /// The Java release, for the few facts that nothing else betrays.
     pub fn release(&self, memory: &Memory) -> Result<u32> {
-        // JDK 8 calls itself HotSpot 25, and has no security version.
-        if self
-            .find_global("Abstract_VM_Version::_vm_security_version")
-            .is_none()
-        {
+        // JDK 8 calls itself HotSpot 25. It is the last to have a single code heap.
+        if self.find_global("CodeCache::_heap").is_some() {
             return Ok(8);
         }
-        Ok(memory.u32(self.global("Abstract_VM_Version::_vm_major_version")?)?)
+        Ok(memory.u32(self.global(MAJOR_VERSION)?)?)
     }
 
     /// Where the value of a `-XX` flag lies, if this version has the flag.
@@ -322,10 +359,23 @@ impl Tables {
         self.flags.get(name)?.non_null()
     }
 
-    /// Whether a boolean `-XX` flag exists and is on.
-    pub fn is_on(&self, memory: &Memory, name: &str) -> Result<bool> {
-        self.find_flag(name).map_or(Ok(false), |address| {
-            Ok(memory.u8(address).reading("a flag of the VM", address)? != 0)
-        })
+    /// Where the value of a `-XX` flag lies.
+    pub fn flag(&self, name: &str) -> Result<Address> {
+        self.find_flag(name)
+            .ok_or_else(|| missing(&format!("flag {name}")))
+    }
+
+    /// The value of a boolean `-XX` flag; `None` if this version lacks it. That doesn't mean "off": a flag is also
+    /// removed once its feature is always on.
+    pub fn find_switch(&self, memory: &Memory, name: &str) -> Result<Option<bool>> {
+        self.find_flag(name)
+            .map(|_| self.switch(memory, name))
+            .transpose()
+    }
+
+    /// The value of a boolean `-XX` flag.
+    pub fn switch(&self, memory: &Memory, name: &str) -> Result<bool> {
+        let address = self.flag(name)?;
+        Ok(memory.u8(address).reading("a flag of the VM", address)? != 0)
     }
 }

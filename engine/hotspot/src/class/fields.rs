@@ -51,7 +51,11 @@ impl FieldLayout {
         };
         let (list, format) = match tables.find_field("InstanceKlass::_fieldinfo_stream") {
             Some(list) => {
-                let optional = flag("initialized")? | flag("generic")? | flag("contended")?;
+                let optional = flag("initialized")?
+                    | flag("generic")?
+                    | flag("contended")?
+                    | flag("flat").unwrap_or(0)
+                    | flag("null_marker").unwrap_or(0);
                 (
                     list,
                     Format::Stream {

@@ -17,7 +17,7 @@ const MAX_HEAPS: u64 = 16;
 /// Hops through the segment map. Each goes back up to 254 segments, fewer in a block that was merged from others.
 const MAX_HOPS: usize = 100_000;
 
-/// The kinds of blob that a walk treats specially. Every version names them, and only some have a kind field.
+/// The kinds of blob that a walk treats specially. They are told by their names, which every version has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BlobKind {
     /// Its frame has a `JavaFrameAnchor` at this offset from the stack pointer.
@@ -85,6 +85,8 @@ pub struct Blobs {
     frame_complete: Field,
     oop_maps: Field,
     upcall_frame_data: Option<Field>,
+    /// Listed from JDK 27 on, where stubs that come from an ahead-of-time cache lie in a blob of another name.
+    return_barrier: Option<Address>,
     nmethod: NmethodLayout,
     known: RefCell<FxHashMap<Address, Rc<Blob>>>,
 }
@@ -136,6 +138,10 @@ impl Blobs {
             frame_complete: tables.field("CodeBlob::_frame_complete_offset")?,
             oop_maps: tables.field("CodeBlob::_oop_maps")?,
             upcall_frame_data: tables.find_field("UpcallStub::_frame_data_offset"),
+            return_barrier: tables
+                .find_global("StubRoutines::_cont_returnBarrier")
+                .map(|global| memory.pointer(global))
+                .transpose()?,
             nmethod: NmethodLayout::new(tables)?,
             known: RefCell::default(),
         })
@@ -178,6 +184,11 @@ impl Blobs {
     fn read(&self, memory: &Memory, address: Address) -> Result<Blob> {
         let name = text(memory, self.name.at(address))?.unwrap_or_default();
         let start = self.code_begin.read(memory, address)?;
+        let code = start..address + self.size.unsigned(memory, address)?;
+        let holds_return_barrier = self.return_barrier.map_or_else(
+            || name.starts_with("StubRoutines") && name.contains("continuation"),
+            |barrier| code.contains(&barrier),
+        );
         let kind = if name.starts_with("upcall_stub") {
             // Where the tables leave it out, the offset is the header's last member.
             let last = Field::unlisted(
@@ -194,7 +205,7 @@ impl Blobs {
             }
         } else if name.starts_with("nep_invoker") {
             BlobKind::Downcall
-        } else if name.starts_with("StubRoutines") && name.contains("continuation") {
+        } else if holds_return_barrier {
             BlobKind::ContinuationStubs
         } else if name.ends_with("adapters") {
             BlobKind::Adapter
@@ -208,7 +219,7 @@ impl Blobs {
                 .transpose()?,
             name: name.into(),
             kind,
-            code: start..address + self.size.unsigned(memory, address)?,
+            code,
             frame_bytes: self.frame_words.signed(memory, address)?.max(0) as u64 * WORD,
             frame_complete: start.offset(self.frame_complete.signed(memory, address)?),
             oop_maps: self.oop_maps.pointer(memory, address)?,

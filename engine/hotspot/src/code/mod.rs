@@ -3,6 +3,7 @@
 mod blob;
 pub mod nmethod;
 mod oop_map;
+mod quickened;
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -16,9 +17,10 @@ use rustc_hash::FxBuildHasher;
 pub use blob::{Blob, BlobKind};
 pub use nmethod::{Nmethod, ScopeValues};
 pub use oop_map::{Home, OopMapEntry, OopMaps};
+pub use quickened::Quickened;
 
 use crate::method::{MethodInfo, Methods, Role};
-use crate::tables::Tables;
+use crate::tables::{Deferred, Tables};
 
 /// How a frame at some place is laid out, and how its caller is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +93,8 @@ pub struct Code {
     process: Rc<Process>,
     pub methods: Methods,
     blobs: blob::Blobs,
-    pub oop_maps: Option<OopMaps>,
+    /// `None` for JDK 8, whose maps are of another kind.
+    pub oop_maps: Option<Deferred<OopMaps>>,
     pub interpreter: Range<Address>,
     call_stub_return: Address,
     /// By pc, and whether the thread was interrupted there.
@@ -116,7 +119,9 @@ impl Code {
             .pointer(memory, queue)?;
         Ok(Self {
             blobs: blob::Blobs::new(memory, tables)?,
-            oop_maps: OopMaps::new(tables, methods.encoding),
+            oop_maps: tables
+                .is_at_least(9)?
+                .then(|| Deferred::new(|| OopMaps::new(tables, methods.encoding))),
             interpreter: start
                 ..start
                     + tables

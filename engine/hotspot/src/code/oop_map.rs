@@ -10,6 +10,8 @@ use crate::tables::{Field, Tables};
 
 /// Maps in one blob, or entries in one map.
 const MAX_ENTRIES: u64 = 1 << 16;
+/// Far more than any processor has.
+const MAX_REGISTERS: u32 = 1 << 16;
 
 /// Where a frame keeps a value.
 #[derive(Clone, Copy)]
@@ -48,26 +50,27 @@ pub struct OopMaps {
 }
 
 impl OopMaps {
-    /// `None` for JDK 8, whose maps are of another kind.
-    pub fn new(tables: &Tables, encoding: Encoding) -> Option<Self> {
-        let constant = |name| tables.find_constant(name).map(|value| value as u32);
-        Some(Self {
+    /// The maps of JDK 9 and later.
+    pub fn new(tables: &Tables, encoding: Encoding) -> Result<Self> {
+        let constant = |name| tables.constant(name).map(|value| value as u32);
+        Ok(Self {
             encoding,
-            set_count: tables.find_field("ImmutableOopMapSet::_count")?,
-            set_bytes: tables.find_field("ImmutableOopMapSet::_size")?,
-            set_size: tables.find_size("ImmutableOopMapSet")?,
-            pair_pc: tables.find_field("ImmutableOopMapPair::_pc_offset")?,
-            pair_map: tables.find_field("ImmutableOopMapPair::_oopmap_offset")?,
-            pair_size: tables.find_size("ImmutableOopMapPair")?,
-            map_count: tables.find_field("ImmutableOopMap::_count")?,
-            map_size: tables.find_size("ImmutableOopMap")?,
+            set_count: tables.field("ImmutableOopMapSet::_count")?,
+            set_bytes: tables.field("ImmutableOopMapSet::_size")?,
+            set_size: tables.size("ImmutableOopMapSet")?,
+            pair_pc: tables.field("ImmutableOopMapPair::_pc_offset")?,
+            pair_map: tables.field("ImmutableOopMapPair::_oopmap_offset")?,
+            pair_size: tables.size("ImmutableOopMapPair")?,
+            map_count: tables.field("ImmutableOopMap::_count")?,
+            map_size: tables.size("ImmutableOopMap")?,
             type_bits: constant("OopMapValue::type_bits")? % 16,
             oop: constant("OopMapValue::oop_value")?,
             narrow_oop: constant("OopMapValue::narrowoop_value")?,
             saved: constant("OopMapValue::callee_saved_value")?,
             derived: constant("OopMapValue::derived_oop_value")?,
             first_slot: constant("ConcreteRegisterImpl::number_of_registers")?
-                .checked_next_multiple_of(8)?,
+                .min(MAX_REGISTERS)
+                .next_multiple_of(8),
         })
     }
 

@@ -37,7 +37,8 @@ impl Collector {
             ("UseSerialGC", Self::Serial),
         ];
         for (flag, collector) in flags {
-            if tables.is_on(memory, flag)? {
+            // A VM that is built without a collector may lack its flag.
+            if tables.find_switch(memory, flag)? == Some(true) {
                 return Ok(collector);
             }
         }
@@ -171,7 +172,14 @@ impl JavaHeap {
     }
 
     fn parallel_spans(&self) -> Result<Vec<Span>> {
-        let generation = |name| Ok::<_, Error>(self.memory().pointer(self.tables.global(name)?)?);
+        // The generations are static members until JDK 27.
+        let generation = |name| match self.tables.find_global(name) {
+            Some(slot) => Ok(self.memory().pointer(slot)?),
+            None => self
+                .tables
+                .field(name)?
+                .pointer(self.memory(), self.address),
+        };
         let young = generation("ParallelScavengeHeap::_young_gen")?;
         let spaces = [
             (young, "PSYoungGen::_eden_space"),
@@ -205,7 +213,10 @@ impl JavaHeap {
             "G1HeapRegionType::ContinuesHumongousTag",
             "HeapRegionType::ContinuesHumongousTag",
         ]);
-        let tag = field("::_type").ok().zip(continues.ok());
+        let tag = match (field("::_type"), continues) {
+            (Err(_), _) | (_, Err(_)) if !tables.is_at_least(9)? => None,
+            (tag, continues) => Some((tag?, continues?)),
+        };
         let mut spans = Vec::<Span>::new();
         for index in 0..count.min(MAX_REGIONS) {
             let Some(region) = memory.pointer(regions + 8 * index)?.non_null() else {

@@ -55,8 +55,8 @@ impl JavaHeap {
     /// How references are to be read during a collection that may be a full one. Unless `trusts_plan`, they are
     /// read only if no object has a destination.
     pub(super) fn compaction(&self, trusts_plan: bool) -> Result<Motion> {
-        // The release that brought compact headers also made destinations relative to the heap.
-        let is_relative = self.tables.find_flag("UseCompactObjectHeaders").is_some();
+        // JDK 24 made destinations relative to the heap, to leave room for compact headers.
+        let is_relative = self.tables.is_at_least(24)?;
         // Until then the parallel collector kept its plan in tables of its own, and objects show no sign of it.
         if self.collector == Collector::Cms || self.collector == Collector::Parallel && !is_relative
         {

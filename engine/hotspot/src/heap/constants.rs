@@ -19,13 +19,15 @@ pub const LOCKED: u64 = 0b00;
 pub const INFLATED: u64 = 0b10;
 /// The lock bits of an object that a collector has marked or forwarded.
 pub const MARKED: u64 = 0b11;
-/// The tables' names for the constants above.
-pub const MARK_VALUES: [(&str, u64); 4] = [
-    ("lock_mask_in_place", LOCK_BITS),
-    ("locked_value", LOCKED),
-    ("monitor_value", INFLATED),
-    ("marked_value", MARKED),
+/// The tables' names for the constants above, each with the names that it has had.
+pub const MARK_VALUES: [(&[&str], u64); 4] = [
+    (&["lock_mask_in_place"], LOCK_BITS),
+    (&["locked_value", "fast_locked_value"], LOCKED),
+    (&["monitor_value"], INFLATED),
+    (&["marked_value"], MARKED),
 ];
+/// Set beside [`MARKED`] in an object that a collector failed to copy, and that stays where it is.
+pub const SELF_FORWARDED: u64 = 0b100;
 
 /// Since JDK 24, a full collection writes a destination above the lock bits, in words from the start of the heap.
 /// Each is checked to lie in the heap.
@@ -63,6 +65,10 @@ pub mod z {
     /// `ZForwardingEntry`, of both kinds of ZGC: above the bit that says it is in use lie the new offset, then the
     /// old index from this bit up. Whatever it leads to is checked to be an object.
     pub const ENTRY_INDEX_SHIFT: u32 = 46;
+    /// `ZForwarding::_ref_count`, in bytes before the structure's end, where the tables don't list it.
+    pub const USERS_BEFORE_END: u64 = 48;
+    /// From that count to the flag `_done`. Each read checks that it is a flag, and set only with a count of zero.
+    pub const DONE_AFTER_USERS: u64 = 4;
 }
 
 /// `StackWatermark`. It is found by its pointing back at its thread, and by its table of virtual functions.

@@ -39,17 +39,26 @@ pub(super) fn mark_constant(tables: &Tables, name: &str) -> Result<u64> {
     ])? as u64)
 }
 
+/// Fails unless the tables agree with our constants for the lock bits.
+pub(super) fn check_lock_bits(tables: &Tables) -> Result<()> {
+    for (names, expected) in MARK_VALUES {
+        if !names
+            .iter()
+            .any(|name| mark_constant(tables, name).ok() == Some(expected))
+        {
+            return Err(Error::unsupported(format!(
+                "this JVM's object headers are of a kind that jweft doesn't know: markWord::{} is not {expected}",
+                names.join(" or ")
+            )));
+        }
+    }
+    Ok(())
+}
+
 impl MarkLayout {
     pub fn new(memory: &Memory, tables: &Tables) -> Result<Self> {
         let constant = |name| mark_constant(tables, name);
-        if MARK_VALUES
-            .iter()
-            .any(|&(name, expected)| constant(name).ok() != Some(expected))
-        {
-            return Err(Error::unsupported(
-                "this JVM's object headers are of a kind that jweft doesn't know",
-            ));
-        }
+        check_lock_bits(tables)?;
         let bias = || {
             let thread = constant("biased_lock_alignment")?.wrapping_neg();
             Ok::<_, Error>((
@@ -64,9 +73,14 @@ impl MarkLayout {
             bias: bias().ok(),
             lock_stacks: match tables.find_flag("LockingMode") {
                 Some(mode) => i64::from(memory.i32(mode)?) == tables.constant("LM_LIGHTWEIGHT")?,
-                None => tables.find_field("JavaThread::_lock_stack").is_some(),
+                // The flag came with lock stacks, and went once they were the only way.
+                None => tables.is_at_least(21)?,
             },
-            monitor_table: tables.is_on(memory, "UseObjectMonitorTable")?,
+            monitor_table: match tables.find_switch(memory, "UseObjectMonitorTable")? {
+                Some(is_on) => is_on,
+                // Likewise, this flag came with the table and went once the table was the only way.
+                None => tables.is_at_least(24)?,
+            },
         })
     }
 }
@@ -82,7 +96,7 @@ impl JavaHeap {
 
     /// How an object is locked.
     pub fn lock(&self, object: Object) -> Result<Lock> {
-        let (mark, layout) = (self.mark(object)?, &self.marks);
+        let (mark, layout) = (self.mark(object)?, self.marks.get()?);
         let busy = |what| {
             Err(Error::unsupported(format!(
                 "the lock of {object} can't be read while {what}"
@@ -116,13 +130,11 @@ impl JavaHeap {
             }
             _ => self.mark(object)?,
         };
-        let unhashed = self
-            .marks
+        let layout = self.marks.get()?;
+        let unhashed = layout
             .bias
             .is_some_and(|(mask, biased, _)| mark & mask == biased);
-        Ok(
-            Some((mark >> self.marks.hash_shift & self.marks.hash_mask) as u32)
-                .filter(|&hash| hash != 0 && !unhashed),
-        )
+        Ok(Some((mark >> layout.hash_shift & layout.hash_mask) as u32)
+            .filter(|&hash| hash != 0 && !unhashed))
     }
 }

@@ -22,10 +22,10 @@ use jweft_model::{
 use jweft_target::{Address, Memory, Process};
 
 use crate::class::{Anonymity, Classes, Shape, well_known};
-use crate::tables::{self, Tables};
+use crate::tables::{self, Deferred, Tables};
 use collector::Collector;
-use constants::{LOCK_BITS, MARKED};
-use header::{MarkLayout, mark_constant};
+use constants::{LOCK_BITS, MARKED, SELF_FORWARDED};
+use header::{MarkLayout, check_lock_bits, mark_constant};
 use trace::StackReferences;
 use zgc::Zgc;
 
@@ -98,13 +98,13 @@ pub struct JavaHeap {
     address: Address,
     narrow_oops: Option<Narrow>,
     header: Header,
-    marks: MarkLayout,
+    marks: Deferred<MarkLayout>,
     alignment: u64,
     motion: Motion,
     /// `java.lang.Class`, whose instances differ in size, and where they keep that size and their class.
     mirror_class: Class,
-    mirror_size: u64,
-    mirror_target: u64,
+    mirror_size: Deferred<u64>,
+    mirror_target: Deferred<u64>,
     mirror: tables::Field,
     mirror_in_handle: bool,
     /// `jdk.internal.vm.StackChunk` and the offset of its `size`.
@@ -130,44 +130,51 @@ impl JavaHeap {
             "CompressedKlassPointers::_narrow_klass._",
             "Universe::_narrow_klass._",
         )?;
-        let header = if tables.is_on(memory, "UseCompactObjectHeaders")? {
+        // Compact headers came with JDK 24.
+        let is_compact =
+            tables.is_at_least(24)? && tables.switch(memory, "UseCompactObjectHeaders")?;
+        // From JDK 27 on class pointers are always compressed, and the flag is gone.
+        let is_narrow =
+            tables.is_at_least(27)? || tables.switch(memory, "UseCompressedClassPointers")?;
+        let header = if is_compact {
             Header::Compact(classes, mark_constant(&tables, "klass_shift")? as u32 & 63)
-        } else if tables.find_flag("UseCompressedClassPointers").is_none()
-            || tables.is_on(memory, "UseCompressedClassPointers")?
-        {
+        } else if is_narrow {
             Header::Narrow(classes)
         } else {
             Header::Wide
         };
-        let alignment = tables
-            .find_flag("ObjectAlignmentInBytes")
-            .map_or(Ok(8), |flag| memory.u32(flag))?;
+        let alignment = memory.u32(tables.flag("ObjectAlignmentInBytes")?)?;
         let offset = |name| Ok::<_, Error>(u64::from(memory.u32(tables.global(name)?)?));
         let mut heap = Self {
             warnings: Warnings::default(),
             classes: Classes::new(process.clone(), tables.clone())?,
             collector: Collector::of(memory, &tables)?,
             address: memory.pointer(tables.global("Universe::_collectedHeap")?)?,
-            narrow_oops: tables.is_on(memory, "UseCompressedOops")?.then_some(oops),
+            narrow_oops: tables.switch(memory, "UseCompressedOops")?.then_some(oops),
             header,
             alignment: u64::from(alignment).clamp(8, 256).next_power_of_two(),
             motion: Motion::Still,
             mirror_class: well_known(memory, &tables, "Class")?,
-            mirror_size: offset("java_lang_Class::_oop_size_offset")?,
-            mirror_target: offset("java_lang_Class::_klass_offset")?,
+            mirror_size: Deferred::new(|| offset("java_lang_Class::_oop_size_offset")),
+            mirror_target: Deferred::new(|| offset("java_lang_Class::_klass_offset")),
             mirror: tables.field("Klass::_java_mirror")?,
             mirror_in_handle: tables.type_of("Klass::_java_mirror") == Some("OopHandle"),
             chunk: OnceCell::new(),
             watermark_offset: OnceCell::new(),
             newest_epoch: OnceCell::new(),
             stack_references: OnceCell::new(),
-            marks: MarkLayout::new(memory, &tables)?,
+            marks: Deferred::new(|| MarkLayout::new(memory, &tables)),
             tables: tables.clone(),
             process: process.clone(),
         };
         heap.motion = heap
             .find_motion()
             .reading("the collector's state", heap.address)?;
+        if matches!(heap.motion, Motion::Copying | Motion::Sliding(_))
+            && let Err(unknown) = check_lock_bits(&tables)
+        {
+            heap.motion = Motion::Lost(unknown);
+        }
         Ok(heap)
     }
 
@@ -240,9 +247,8 @@ impl JavaHeap {
             Motion::Still => Ok(Some(object)),
             Motion::Copying => {
                 let mark = self.mark(object)?;
-                // Bit 2 with the lock bits says that the copy failed, and the object stays.
-                let copy =
-                    Object::at(Address(mark & !LOCK_BITS)).filter(|_| mark & 0b111 == MARKED);
+                let copy = Object::at(Address(mark & !LOCK_BITS))
+                    .filter(|_| mark & (SELF_FORWARDED | LOCK_BITS) == MARKED);
                 Ok(copy.or(Some(object)))
             }
             Motion::Sliding(plan) => plan.resolve(object).map(Some),
@@ -337,7 +343,7 @@ impl JavaHeap {
         let size = match (shape.instance_size(), chunk) {
             (None, _) => shape.element_offset(self.length(at)?),
             (Some(fixed), _) if class == self.mirror_class => {
-                fixed.max(8 * words(self.mirror_size)?)
+                fixed.max(8 * words(*self.mirror_size.get()?)?)
             }
             (Some(fixed), Some((chunk, size))) if class == chunk => {
                 self.chunk_size(fixed, words(size)?)
@@ -491,7 +497,7 @@ impl Heap for JavaHeap {
         }
         Ok(Class::at(
             self.memory()
-                .pointer(at + self.mirror_target)
+                .pointer(at + *self.mirror_target.get()?)
                 .reading("the object", at)?,
         ))
     }

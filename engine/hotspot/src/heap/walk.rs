@@ -37,10 +37,14 @@ impl JavaHeap {
         );
         // Heap sampling lowers `_end`. The true end is the last pointer before the desired size.
         let end = field("_desired_size")?.offset.wrapping_sub(8);
-        // Room for a filler object and for prefetching lies beyond the end.
+        // Room for a filler object lies beyond the end, and until JDK 27 room for prefetching.
         let prefetch = tables
             .global("ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch")
-            .or_else(|_| tables.global("Abstract_VM_Version::_reserve_for_allocation_prefetch"))?;
+            .or_else(|_| tables.global("Abstract_VM_Version::_reserve_for_allocation_prefetch"));
+        let prefetch = match prefetch {
+            Err(_) if tables.is_at_least(27)? => 0,
+            words => 8 * u64::from(memory.u32(words?)?),
+        };
         let filler = match tables.find_global("CollectedHeap::_lab_alignment_reserve") {
             Some(words) => 8 * u64::from(memory.u32(words)?),
             None if matches!(self.header, super::Header::Wide)
@@ -51,9 +55,7 @@ impl JavaHeap {
             None if self.alignment > 8 && tables.find_field("LockStack::_top").is_some() => 0,
             None => 16,
         };
-        let reserve = filler
-            .max(8 * u64::from(memory.u32(prefetch)?))
-            .next_multiple_of(self.alignment);
+        let reserve = filler.max(prefetch).next_multiple_of(self.alignment);
         let mut buffers = Vec::new();
         for thread in self.java_threads()? {
             let at = buffer.at(thread);

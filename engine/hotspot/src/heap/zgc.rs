@@ -8,7 +8,8 @@ use jweft_target::{Address, Memory};
 
 use super::collector::{MAX_REGIONS, Span};
 use super::constants::z::{
-    COLOUR_BITS, ENTRY_INDEX_SHIFT, GENERATION, MAP_SIZE, REMAPPED_SHIFT, REMEMBERED,
+    COLOUR_BITS, DONE_AFTER_USERS, ENTRY_INDEX_SHIFT, GENERATION, MAP_SIZE, REMAPPED_SHIFT,
+    REMEMBERED, USERS_BEFORE_END,
 };
 use crate::tables::{Field, Tables};
 
@@ -39,7 +40,8 @@ pub(super) struct Zgc {
     forwarding_start: Field,
     forwarding_shift: Field,
     forwarding_length: Field,
-    forwarding_users: Field,
+    /// `None` from JDK 27 on, whose tables leave it out.
+    forwarding_users: Option<Field>,
     forwarding_size: u64,
 }
 
@@ -72,6 +74,10 @@ fn hash(key: u32) -> u32 {
     key ^ key >> 16
 }
 
+fn unknown_layout() -> Error {
+    Error::unsupported("this JVM's ZGC is laid out in a way that jweft doesn't know")
+}
+
 impl Zgc {
     pub fn new(memory: &Memory, tables: &Tables, collected_heap: Address) -> Result<Self> {
         if tables.find_field("ZPage::_forwarding").is_some() {
@@ -81,7 +87,7 @@ impl Zgc {
         }
         // JDK 21 has both collectors, and renames the earlier one's classes.
         let renamed =
-            tables.find_size("XHeap").is_some() && !tables.is_on(memory, "ZGenerational")?;
+            tables.find_size("XHeap").is_some() && !tables.switch(memory, "ZGenerational")?;
         let z = if renamed { "X" } else { "Z" };
         let field = |name: &str| tables.field(&format!("{z}{name}"));
         let globals =
@@ -119,9 +125,7 @@ impl Zgc {
             let ([Some(young), Some(old)], Some(_), 0) =
                 (found, parities(good), good >> COLOUR_BITS)
             else {
-                return Err(Error::unsupported(
-                    "this JVM's ZGC is laid out in a way that jweft doesn't know",
-                ));
+                return Err(unknown_layout());
             };
             Colours::Generational { good, young, old }
         };
@@ -148,7 +152,7 @@ impl Zgc {
                 "Forwarding::_entries",
                 "AttachedArrayForForwarding::_length",
             )?,
-            forwarding_users: field("Forwarding::_ref_count")?,
+            forwarding_users: field("Forwarding::_ref_count").ok(),
             forwarding_size: tables.size(&format!("{z}Forwarding"))?.next_multiple_of(8),
         })
     }
@@ -185,6 +189,18 @@ impl Zgc {
         match (offset & self.offset_mask) >> self.granule_shift {
             index if index < self.granules => Ok(memory.pointer(table + 8 * index)?.non_null()),
             _ => Ok(None),
+        }
+    }
+
+    /// How many threads use the page that a forwarding table is for. Zero once the page has been emptied.
+    fn users(&self, memory: &Memory, forwarding: Address) -> Result<i64> {
+        if let Some(users) = self.forwarding_users {
+            return users.signed(memory, forwarding);
+        }
+        let at = forwarding + self.forwarding_size - USERS_BEFORE_END;
+        match (memory.i32(at)?, memory.u8(at + DONE_AFTER_USERS)?) {
+            (users, 0) | (users @ 0, 1) => Ok(users.into()),
+            _ => Err(unknown_layout()),
         }
     }
 
@@ -226,9 +242,7 @@ impl Zgc {
             .reading("the forwarding table", forwarding)?
         {
             Some(moved) => Ok(moved),
-            None if self.forwarding_users.signed(memory, forwarding)? != 0 => {
-                Ok(self.address(offset))
-            }
+            None if self.users(memory, forwarding)? != 0 => Ok(self.address(offset)),
             None => Err(Error::corrupt(
                 "the object",
                 self.address(offset),
@@ -315,7 +329,7 @@ impl Zgc {
             let Some(moved) = self.entry(memory, forwarding, address.0)? else {
                 continue;
             };
-            let emptied = self.forwarding_users.signed(memory, forwarding)? <= 0;
+            let emptied = self.users(memory, forwarding)? <= 0;
             if emptied && moved != address && self.span_at(memory, address)?.is_some() {
                 return Err(Error::unsupported(format!(
                     "the collector has moved the object at {address} and reused its place, \

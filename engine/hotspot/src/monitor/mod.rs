@@ -75,10 +75,8 @@ impl<'a> Locks<'a> {
             Ok(Layout {
                 owner: tables.field("ObjectMonitor::_owner")?,
                 object: tables.field("ObjectMonitor::_object")?,
-                object_in_handle: tables
-                    .find_global("ObjectSynchronizer::_in_use_list")
-                    .is_some(),
-                owner_is_id: tables.find_field("JavaThread::_monitor_owner_id").is_some(),
+                object_in_handle: tables.is_at_least(15)?,
+                owner_is_id: tables.is_at_least(24)?,
                 stack_locker: tables.find_field("ObjectMonitor::_stack_locker"),
                 markers: markers.unwrap_or(OWNER_MARKERS),
             })

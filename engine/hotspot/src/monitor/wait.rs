@@ -24,11 +24,11 @@ impl Locks<'_> {
 
     fn os_wait(self, thread: &Thread, at: Address) -> Result<Option<Wait>> {
         let (heap, memory) = (self.heap, self.heap.memory());
-        if let Some(lock_stack) = self.tables.find_field("JavaThread::_lock_stack") {
+        if let Some(lock_stack) = self.tables.field_since(21, "JavaThread::_lock_stack")? {
             for word in 1..=CLASS_WAIT_WORDS {
                 let class = Class::at(memory.pointer(lock_stack.at(at) - 8 * word)?);
                 if let Some(class) = class.filter(|&class| heap.instance_size(class).is_ok())
-                    && let Some(wait) = self.class_wait(class, at)?
+                    && let Some(wait) = self.class_wait(class, Some(at))?
                 {
                     return Ok(Some(wait));
                 }
@@ -44,11 +44,8 @@ impl Locks<'_> {
         let Some(object) = object("JavaThread::_current_waiting_monitor")? else {
             return Ok(None);
         };
-        // Older VMs show a wait for a class only as a wait on its lock, an empty int[].
-        if &*heap.class_name(heap.class_of(object)?)? == "[I"
-            && let Some(&class) = cached(&self.cache.init_locks, || self.init_locks())?.get(&object)
-        {
-            return self.class_wait(class, at);
+        if let Some(class) = self.class_locked_by(object)? {
+            return self.class_wait(class, Some(at));
         }
         // Once notified, a thread keeps its waiting monitor until it has entered again.
         Ok(Some(if thread.state == Some(State::Blocked) {
@@ -56,6 +53,16 @@ impl Locks<'_> {
         } else {
             Wait::Notify(object)
         }))
+    }
+
+    /// The class being initialised whose lock `object` is. Older VMs, and unmounted threads, show a wait for a
+    /// class only as a wait on that lock, an empty `int[]`.
+    fn class_locked_by(self, object: Object) -> Result<Option<Class>> {
+        if &*self.heap.class_name(self.heap.class_of(object)?)? != "[I" {
+            return Ok(None);
+        }
+        let locks = cached(&self.cache.init_locks, || self.init_locks())?;
+        Ok(locks.get(&object).copied())
     }
 
     /// The `JavaThread` that is running a class's initialiser.
@@ -73,10 +80,10 @@ impl Locks<'_> {
             .non_null())
     }
 
-    fn class_wait(self, class: Class, waiter: Address) -> Result<Option<Wait>> {
+    fn class_wait(self, class: Class, waiter: Option<Address>) -> Result<Option<Wait>> {
         let other = self
             .initializer(class)?
-            .filter(|&initializer| initializer != waiter);
+            .filter(|&initializer| Some(initializer) != waiter);
         other
             .map(|other| {
                 Ok(Wait::ClassInit {
@@ -112,6 +119,7 @@ impl Locks<'_> {
     }
 
     /// Since JDK 24 a virtual thread can unmount to wait for a monitor, and leaves a node in the monitor's queue.
+    /// Since JDK 26 it waits for a class in the same way.
     fn queued_wait(self, thread: &Thread) -> Result<Option<Wait>> {
         let wait = match thread.vm_state {
             Some("BLOCKING" | "BLOCKED" | "UNBLOCKED") => Wait::Enter,
@@ -146,6 +154,12 @@ impl Locks<'_> {
             }
             self.object_of(memory.pointer(waiter + WAITER.1)?)
         };
-        Ok(read().reading("the monitor's queue", waiter)?.map(wait))
+        let Some(lock) = read().reading("the monitor's queue", waiter)? else {
+            return Ok(None);
+        };
+        match self.class_locked_by(lock)? {
+            Some(class) => self.class_wait(class, None),
+            None => Ok(Some(wait(lock))),
+        }
     }
 }

@@ -25,8 +25,11 @@ pub struct Layout {
     narrow_oop: u32,
     long: u32,
     double: u32,
-    /// Came with the merging of allocations: each replaced object says whether a frame refers to it directly.
+    /// Came with the merging of allocations, in JDK 22 and in some vendors' older builds: each replaced object says
+    /// whether a frame refers to it directly.
     objects_have_root_flag: bool,
+    /// Came with value classes: each replaced object has a value that says whether it is null, or how an array is kept.
+    objects_have_properties: bool,
 }
 
 impl Layout {
@@ -45,7 +48,9 @@ impl Layout {
             narrow_oop: constant("narrowoop")?,
             long: constant("lng")?,
             double: constant("dbl")?,
-            objects_have_root_flag: tables.find_flag("ReduceAllocationMerges").is_some(),
+            objects_have_root_flag: tables.find_flag("ReduceAllocationMerges").is_some()
+                || tables.is_at_least(22)?,
+            objects_have_properties: tables.find_size("FlatArrayKlass").is_some(),
         })
     }
 
@@ -121,6 +126,9 @@ impl<'a> Parser<'a> {
                 }
                 let object = Described::Replaced(Box::new(self.leaf(stream, depth)?));
                 self.objects.insert(id, object.clone());
+                if self.layout.objects_have_properties {
+                    self.leaf(stream, depth)?;
+                }
                 self.list(stream, depth + 1)?;
                 object
             }
@@ -161,6 +169,10 @@ const BETWEEN_SAFEPOINTS: &str =
     "the compiled code was stopped between safepoints, where nothing records its values";
 
 impl Reader<'_> {
+    fn layout(&self) -> Result<&Layout> {
+        self.vm.slot_layout.compiled.get()
+    }
+
     /// Parses one of the scope's lists, after the objects that it may refer to. `None` if the frame has no record.
     fn described<T>(
         &self,
@@ -182,7 +194,7 @@ impl Reader<'_> {
                 offset,
             )
         };
-        let mut parser = Parser::new(&self.vm.slot_layout.compiled);
+        let mut parser = Parser::new(self.layout()?);
         if values.objects != 0 {
             parser.list(&mut stream(values.objects), 0)?;
         }
@@ -270,7 +282,7 @@ impl Reader<'_> {
 
     /// The type that a description implies. It doesn't tell an int from a float.
     fn own_kind(&self, value: &Described) -> Option<Kind> {
-        let layout = &self.vm.slot_layout.compiled;
+        let layout = self.layout().ok()?;
         match *value {
             Described::Location(location) => match location & layout.type_mask {
                 kind if kind == layout.oop || kind == layout.narrow_oop => Some(Kind::Reference),
@@ -294,7 +306,10 @@ impl Reader<'_> {
         value: &Described,
         declared: Option<Kind>,
     ) -> Slot {
-        let (layout, own) = (&self.vm.slot_layout.compiled, self.own_kind(value));
+        let (layout, own) = match self.layout() {
+            Ok(layout) => (layout, self.own_kind(value)),
+            Err(error) => return Slot::read(kind, index, Err(error), Location::Nowhere),
+        };
         let dead = || unavailable(kind, index, DEAD);
         // A description of another width than the variable's is of a value that no longer matters.
         if declared.is_some_and(|declared| {
@@ -418,7 +433,10 @@ impl Reader<'_> {
             .filter(|slot| slot.kind == kind)
             .count();
         let mut slots = Vec::new();
-        for entry in maps.at(self.vm.heap.memory(), blob, self.frame.at.pc)? {
+        for entry in maps
+            .get()?
+            .at(self.vm.heap.memory(), blob, self.frame.at.pc)?
+        {
             let OopMapEntry::Oop { home, narrow } = entry else {
                 continue;
             };
@@ -450,7 +468,7 @@ impl Reader<'_> {
         if let (Some(stub), Some(maps)) = (stub, &walker.code.oop_maps)
             && let Some(blob) = &stub.site.blob
         {
-            for entry in maps.at(walker.memory(), blob, stub.at.pc)? {
+            for entry in maps.get()?.at(walker.memory(), blob, stub.at.pc)? {
                 if let OopMapEntry::Saved { offset, register } = entry
                     && register == number
                 {

@@ -5,6 +5,7 @@
 use jweft_model::Kind;
 
 use crate::method::Handler;
+use crate::opcode::*;
 
 /// Locals times instructions visited. The largest method that a class file can hold stays beneath it in practice.
 const MAX_WORK: usize = 200_000_000;
@@ -57,8 +58,10 @@ struct Effect {
     next: Vec<i64>,
 }
 
-/// Opcodes from 203 up are HotSpot's quickened forms. Those that fuse two instructions leave the second in place.
-fn effect(code: &[u8], at: usize) -> Option<Effect> {
+/// Gives the class file's opcode for one in memory, if it is known.
+pub type Standard<'a> = &'a dyn Fn(u8) -> Option<u8>;
+
+fn effect(code: &[u8], at: usize, standard: Standard) -> Option<Effect> {
     let byte = |offset: usize| code.get(at + offset).copied();
     let short = |offset: usize| Some([byte(offset)?, byte(offset + 1)?]);
     let int = |offset: usize| <[u8; 4]>::try_from(code.get(at + offset..at + offset + 4)?).ok();
@@ -79,17 +82,18 @@ fn effect(code: &[u8], at: usize) -> Option<Effect> {
     let branch = |next: Vec<i64>| Some(Effect { store: None, next });
     // A switch's operands start on a multiple of four.
     let table = 4 - at % 4;
-    match byte(0)? {
-        opcode @ 54..=58 => store(byte(1)?.into(), opcode - 54, 2),
-        opcode @ 59..=78 => store(((opcode - 59) % 4).into(), (opcode - 59) / 4, 1),
-        // Conditional jumps, and jsr, whose subroutine returns to the next instruction.
-        153..=166 | 168 | 198 | 199 => branch(vec![3, jump()?]),
-        167 => branch(vec![jump()?]),
-        200 => branch(vec![far(1)?]),
-        201 => branch(vec![5, far(1)?]),
-        // ret, the returns and athrow.
-        169 | 172..=177 | 191 | 232 => branch(Vec::new()),
-        170 => {
+    match standard(byte(0)?)? {
+        opcode @ ISTORE..=ASTORE => store(byte(1)?.into(), opcode - ISTORE, 2),
+        opcode @ ISTORE_0..=ASTORE_3 => {
+            store(((opcode - ISTORE_0) % 4).into(), (opcode - ISTORE_0) / 4, 1)
+        }
+        // A subroutine returns to the next instruction, so a jump to one counts as conditional.
+        IFEQ..=IF_ACMPNE | IFNULL | IFNONNULL | JSR => branch(vec![3, jump()?]),
+        GOTO => branch(vec![jump()?]),
+        GOTO_W => branch(vec![far(1)?]),
+        JSR_W => branch(vec![5, far(1)?]),
+        RET | IRETURN..=RETURN | ATHROW => branch(Vec::new()),
+        TABLESWITCH => {
             let cases = usize::try_from(far(table + 8)? - far(table + 4)? + 1).ok()?;
             branch(
                 (0..cases)
@@ -98,7 +102,7 @@ fn effect(code: &[u8], at: usize) -> Option<Effect> {
                     .collect::<Option<_>>()?,
             )
         }
-        171 | 228 | 229 => {
+        LOOKUPSWITCH => {
             let cases = usize::try_from(far(table + 4)?).ok()?;
             branch(
                 (0..cases)
@@ -107,31 +111,19 @@ fn effect(code: &[u8], at: usize) -> Option<Effect> {
                     .collect::<Option<_>>()?,
             )
         }
-        // wide
-        196 => match byte(1)? {
-            opcode @ 54..=58 => store(u16::from_be_bytes(short(2)?).into(), opcode - 54, 4),
-            132 => plain(6),
-            169 => branch(Vec::new()),
+        WIDE => match byte(1)? {
+            opcode @ ISTORE..=ASTORE => {
+                store(u16::from_be_bytes(short(2)?).into(), opcode - ISTORE, 4)
+            }
+            IINC => plain(6),
+            RET => branch(Vec::new()),
             _ => plain(4),
         },
-        16 | 18 | 21..=25 | 188 | 224..=226 | 230 | 237 => plain(2),
-        17
-        | 19
-        | 20
-        | 132
-        | 178..=184
-        | 187
-        | 189
-        | 192
-        | 193
-        | 203..=219
-        | 227
-        | 231
-        | 233..=235 => plain(3),
-        197 => plain(4),
-        185 | 186 => plain(5),
-        // A breakpoint hides the opcode that it replaced.
-        202 | 238.. => None,
+        BIPUSH | LDC | ILOAD..=ALOAD | NEWARRAY => plain(2),
+        SIPUSH | LDC_W | LDC2_W | IINC | GETSTATIC..=INVOKESTATIC => plain(3),
+        NEW | ANEWARRAY | CHECKCAST | INSTANCEOF => plain(3),
+        MULTIANEWARRAY => plain(4),
+        INVOKEINTERFACE | INVOKEDYNAMIC => plain(5),
         _ => plain(1),
     }
 }
@@ -139,6 +131,7 @@ fn effect(code: &[u8], at: usize) -> Option<Effect> {
 /// The locals just before the instruction at `bci`, given those on entry. `None` if the code can't be followed there.
 pub fn locals_at(
     code: &[u8],
+    standard: Standard,
     handlers: &[Handler],
     entry: Vec<Local>,
     bci: u32,
@@ -149,7 +142,7 @@ pub fn locals_at(
     let (mut pending, mut work) = (vec![0], 0);
     while let Some(at) = pending.pop() {
         let before = states[at].clone()?;
-        let effect = effect(code, at)?;
+        let effect = effect(code, at, standard)?;
         let mut after = before.clone();
         if let Some((index, kind)) = effect.store {
             after
@@ -201,7 +194,7 @@ mod tests {
     fn a_slot_that_two_paths_fill_differently_is_unset_where_they_meet() {
         // 0 iload_0; 1 ifeq 9; 4 aconst_null; 5 astore_1; 6 goto 11; 9 iconst_0; 10 istore_1; 11 return
         let code = [26, 153, 0, 8, 1, 76, 167, 0, 5, 3, 60, 177];
-        let at = |bci| locals_at(&code, &[], vec![Argument(Kind::Boolean), Unset], bci);
+        let at = |bci| locals_at(&code, &Some, &[], vec![Argument(Kind::Boolean), Unset], bci);
         assert_eq!(
             at(6),
             Some(vec![Argument(Kind::Boolean), Stored(Kind::Reference)])
@@ -213,7 +206,13 @@ mod tests {
     fn storing_into_half_of_a_long_ends_it() {
         // iconst_0; istore_1; return
         assert_eq!(
-            locals_at(&[3, 60, 177], &[], vec![Argument(Kind::Long), Unset], 2),
+            locals_at(
+                &[3, 60, 177],
+                &Some,
+                &[],
+                vec![Argument(Kind::Long), Unset],
+                2
+            ),
             Some(vec![Unset, Stored(Kind::Int)])
         );
     }
@@ -226,7 +225,13 @@ mod tests {
             bci: 5,
         }];
         assert_eq!(
-            locals_at(&[3, 59, 3, 60, 177, 191], &handlers, vec![Unset; 2], 5),
+            locals_at(
+                &[3, 59, 3, 60, 177, 191],
+                &Some,
+                &handlers,
+                vec![Unset; 2],
+                5
+            ),
             Some(vec![Stored(Kind::Int), Unset])
         );
     }
@@ -236,7 +241,7 @@ mod tests {
 
         #[test]
         fn any_bytes_give_every_local_or_no_answer(code in prop::collection::vec(any::<u8>(), 0..64), bci in 0u32..8) {
-            prop_assert!(locals_at(&code, &[], vec![Unset; 4], bci).is_none_or(|locals| locals.len() == 4));
+            prop_assert!(locals_at(&code, &Some, &[], vec![Unset; 4], bci).is_none_or(|locals| locals.len() == 4));
         }
     }
 }

@@ -39,8 +39,8 @@ impl Reader<'_> {
     fn monitor_block(&self) -> Result<(Address, u64)> {
         let slots = &self.vm.walker.cpu.interpreter;
         let innermost = self.fixed_pointer(slots.monitors)?;
-        let count =
-            (slot(self.frame.at.fp, slots.monitors) - innermost) / self.vm.slot_layout.monitor_size;
+        let count = (slot(self.frame.at.fp, slots.monitors) - innermost)
+            / self.vm.slot_layout.monitor.get()?.0;
         if count > MAX_SLOTS {
             return Err(Error::corrupt(
                 "the interpreted frame",
@@ -52,13 +52,11 @@ impl Reader<'_> {
     }
 
     pub(super) fn interpreted_monitors(&self) -> Result<Vec<Slot>> {
-        let layout = &self.vm.slot_layout;
+        let &(size, object) = self.vm.slot_layout.monitor.get()?;
         let (innermost, count) = self.monitor_block()?;
-        let places = (0..count).rev().map(|index| {
-            layout
-                .monitor_object
-                .at(innermost + index * layout.monitor_size)
-        });
+        let places = (0..count)
+            .rev()
+            .map(|index| object.at(innermost + index * size));
         let monitors = places
             .zip(0..)
             .map(|(place, index)| self.reference(SlotKind::Monitor, index, place, false));

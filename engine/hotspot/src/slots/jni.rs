@@ -39,7 +39,7 @@ impl Layout {
 
 impl Reader<'_> {
     pub(super) fn jni_locals(&self) -> Result<Vec<Slot>> {
-        let (memory, layout) = (self.vm.heap.memory(), &self.vm.slot_layout.jni);
+        let (memory, layout) = (self.vm.heap.memory(), self.vm.slot_layout.jni.get()?);
         let Some(host) = self.host.filter(|_| self.frame.chunk.is_none()) else {
             return Ok(Vec::new());
         };
@@ -87,7 +87,13 @@ impl Reader<'_> {
         let memory = self.vm.heap.memory();
 
         match self.callees.last() {
-            None => self.vm.slot_layout.jni.active.pointer(memory, host.address),
+            None => self
+                .vm
+                .slot_layout
+                .jni
+                .get()?
+                .active
+                .pointer(memory, host.address),
             Some(callee) if callee.site.kind == SiteKind::CallStub => {
                 let wrapper = self.vm.walker.call_wrapper(callee)?;
                 if CALL_WRAPPER_THREAD.pointer(memory, wrapper)? != host.address {

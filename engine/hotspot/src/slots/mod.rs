@@ -6,27 +6,29 @@ mod interpreted;
 mod jni;
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
+use jweft_classlib::cached;
 use jweft_model::{
     Cause, Detail, Error, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value,
 };
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
-use crate::code::{Scope, SiteKind};
+use crate::code::{Quickened, Scope, SiteKind};
 use crate::frames::{Frame, push};
 use crate::heap::Place;
-use crate::tables::{Field, Tables};
+use crate::tables::{Deferred, Field, Tables};
 use crate::threads::JavaThread;
 use crate::vm::HotSpot;
 
 pub struct SlotLayout {
-    monitor_size: u64,
-    monitor_object: Field,
-    compiled: compiled::Layout,
-    jni: jni::Layout,
+    /// The size of a `BasicObjectLock`, and the field with its object.
+    monitor: Deferred<(u64, Field)>,
+    compiled: Deferred<compiled::Layout>,
+    jni: Deferred<jni::Layout>,
+    quickened: OnceCell<Quickened>,
     /// By the address of a bytecode.
     declarations: RefCell<FxHashMap<Address, Rc<[Declared]>>>,
 }
@@ -34,10 +36,13 @@ pub struct SlotLayout {
 impl SlotLayout {
     pub fn new(tables: &Tables) -> Result<Self> {
         Ok(Self {
-            monitor_size: tables.size("BasicObjectLock")?.max(1),
-            monitor_object: tables.field("BasicObjectLock::_obj")?,
-            compiled: compiled::Layout::new(tables)?,
-            jni: jni::Layout::new(tables)?,
+            monitor: Deferred::new(|| {
+                let size = tables.size("BasicObjectLock")?.max(1);
+                Ok((size, tables.field("BasicObjectLock::_obj")?))
+            }),
+            compiled: Deferred::new(|| compiled::Layout::new(tables)),
+            jni: Deferred::new(|| jni::Layout::new(tables)),
+            quickened: OnceCell::new(),
             declarations: RefCell::default(),
         })
     }
@@ -91,6 +96,22 @@ impl HotSpot {
         })
     }
 
+    fn quickened(&self) -> Result<&Quickened> {
+        cached(&self.slot_layout.quickened, || {
+            Quickened::read(self.heap.memory(), &self.tables)
+        })
+    }
+
+    fn check_slot_layouts(&self) -> Result<()> {
+        let (layout, code) = (&self.slot_layout, &self.walker.code);
+        layout.monitor.get()?;
+        layout.compiled.get()?;
+        layout.jni.get()?;
+        code.oop_maps.as_ref().map(Deferred::get).transpose()?;
+        code.methods.check_trailer_layout()?;
+        self.quickened().map(drop)
+    }
+
     /// The slots of each method in `frames[index]`, without any monitor slot for `awaited`.
     pub(crate) fn slots(
         &self,
@@ -142,6 +163,8 @@ impl HotSpot {
         continuation: Option<Object>,
         visit: &mut dyn FnMut(Object),
     ) -> Result<()> {
+        // A slot that can't be read is passed over below, so a layout that is missing must be reported here.
+        self.check_slot_layouts()?;
         let mut add = |host, frames: &[Frame<'_>]| {
             for index in 0..frames.len() {
                 let slots = self.slots(host, frames, index, Detail::Slots, None);
@@ -277,7 +300,15 @@ impl Reader<'_> {
         let locals = if method.is_native {
             Some(entry)
         } else {
-            flow::locals_at(&code, &methods.handlers(method)?, entry, self.scope.bci)
+            let quickened = self.vm.quickened()?;
+            let standard = |opcode| quickened.standard(opcode);
+            flow::locals_at(
+                &code,
+                &standard,
+                &methods.handlers(method)?,
+                entry,
+                self.scope.bci,
+            )
         };
         let locals = locals.ok_or_else(|| {
             Error::corrupt(

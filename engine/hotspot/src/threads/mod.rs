@@ -1,6 +1,8 @@
 //! The VM's `JavaThread`s, and which virtual thread each of them carries.
 
+mod entry;
 pub mod os_stacks;
+mod state;
 
 use jweft_classlib::Library;
 use jweft_model::{Context, Error, Heap, Object, Result, Thread, limits};
@@ -10,26 +12,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::constants::continuation_entry;
 use crate::frames::{Entry, OsThreadView, Walker};
 use crate::heap::Place;
-use crate::method::{CONTINUATION, Role};
 use crate::tables::{Field, Tables};
+use entry::EntryLayout;
+use state::{ThreadState, ThreadStates};
 
-/// The longest that `Continuation.enterSpecial` can be.
-const MAX_ENTER_CODE: u64 = 4096;
-
-/// `JavaThreadState`, by the names of its constants.
-const STATES: [(&str, &str); 11] = [
-    ("_thread_uninitialized", "UNINITIALIZED"),
-    ("_thread_new", "NEW"),
-    ("_thread_new_trans", "NEW_TRANS"),
-    ("_thread_in_native", "IN_NATIVE"),
-    ("_thread_in_native_trans", "IN_NATIVE_TRANS"),
-    ("_thread_in_vm", "IN_VM"),
-    ("_thread_in_vm_trans", "IN_VM_TRANS"),
-    ("_thread_in_Java", "IN_JAVA"),
-    ("_thread_in_Java_trans", "IN_JAVA_TRANS"),
-    ("_thread_blocked", "BLOCKED"),
-    ("_thread_blocked_trans", "BLOCKED_TRANS"),
-];
+pub use entry::pin_count;
 
 /// One `JavaThread`.
 pub struct JavaThread {
@@ -68,43 +55,6 @@ impl ThreadLayout {
     }
 }
 
-/// Where a thread keeps its innermost `ContinuationEntry`, and how large the frame around one is.
-struct EntryLayout {
-    innermost: Field,
-    frame_bytes: u64,
-}
-
-impl EntryLayout {
-    /// Derived from the VM's own code, since no table lists it. `None` if no continuation has ever run.
-    fn derive(walker: &Walker, tables: &Tables) -> Result<Option<Self>> {
-        let Some(class) = walker.heap.boot_class(CONTINUATION)? else {
-            return Ok(None);
-        };
-        let Some(code) = walker.code.methods.code_of(class, Role::EnterSpecial)? else {
-            return Ok(None);
-        };
-        let enter = walker.code.blob(code)?;
-        let code = walker.memory().bytes(
-            enter.code.start,
-            (enter.code.end - enter.code.start).min(MAX_ENTER_CODE) as usize,
-        )?;
-        let thread_size = tables.size("JavaThread")?;
-        match walker.cpu.instructions.continuation_entry_offset(&code) {
-            Some(offset)
-                if offset < thread_size && enter.frame_bytes == continuation_entry::FRAME_BYTES =>
-            {
-                Ok(Some(Self {
-                    innermost: Field::unlisted(offset, 8),
-                    frame_bytes: enter.frame_bytes,
-                }))
-            }
-            _ => Err(Error::unsupported(
-                "this JVM mounts continuations in a way that jweft doesn't know",
-            )),
-        }
-    }
-}
-
 /// All of the `JavaThread`s at one stop.
 pub struct Threads {
     pub all: Vec<JavaThread>,
@@ -124,26 +74,23 @@ struct Reader<'a> {
     library: &'a Library,
     layout: &'a ThreadLayout,
     anchor: Field,
-    state: Field,
-    states: Vec<(i64, &'static str)>,
-    deoptimizing: Option<Field>,
+    states: ThreadStates,
+    deoptimizing: Field,
     entries: Option<EntryLayout>,
 }
 
 impl Threads {
     pub fn read(walker: &Walker, library: &Library, tables: &Tables) -> Result<Self> {
         let layout = ThreadLayout::new(tables)?;
+        // Without this field, a mounted thread would pass for an unmounted one.
+        tables.field_since(19, "JavaThread::_vthread")?;
         let reader = Reader {
             walker,
             library,
             layout: &layout,
             anchor: tables.field("JavaThread::_anchor")?,
-            state: Field::unlisted(tables.field("JavaThread::_thread_state")?.offset, 4),
-            states: STATES
-                .iter()
-                .filter_map(|&(constant, name)| Some((tables.find_constant(constant)?, name)))
-                .collect(),
-            deoptimizing: tables.find_field("JavaThread::_vframe_array_head"),
+            states: ThreadStates::new(tables)?,
+            deoptimizing: tables.field("JavaThread::_vframe_array_head")?,
             entries: EntryLayout::derive(walker, tables)?,
         };
         let (mut all, mut gaps) = (Vec::new(), Vec::new());
@@ -225,12 +172,7 @@ impl Reader<'_> {
     fn thread(&self, address: Address) -> Result<JavaThread> {
         let (memory, heap) = (self.walker.memory(), &*self.walker.heap);
         let object = heap.thread_root(address, "JavaThread::_threadObj");
-        let raw_state = self.state.signed(memory, address)?;
-        let state = self
-            .states
-            .iter()
-            .find(|state| state.0 == raw_state)
-            .map(|state| state.1);
+        let state = self.states.of(memory, address)?;
         let base = self.layout.stack_base.pointer(memory, address)?;
         let stack = base - self.layout.stack_size.unsigned(memory, address)?..base;
         let os_thread = self.layout.os_thread.pointer(memory, address)?.non_null();
@@ -247,12 +189,12 @@ impl Reader<'_> {
             }),
             stack,
             anchor: self.anchor.at(address),
-            is_in_java: state == Some("IN_JAVA"),
-            is_blocked: matches!(state, Some("BLOCKED" | "NEW" | "UNINITIALIZED")),
-            is_deoptimizing: self
-                .deoptimizing
-                .map_or(Ok(0), |field| field.unsigned(memory, address))?
-                != 0,
+            is_in_java: state == Some(ThreadState::InJava),
+            is_blocked: matches!(
+                state,
+                Some(ThreadState::Blocked | ThreadState::New | ThreadState::Uninitialized)
+            ),
+            is_deoptimizing: self.deoptimizing.unsigned(memory, address)? != 0,
             entries: Vec::new(),
         };
         // `Thread.currentThread()` changes just before a continuation is entered and just after it is left.
@@ -287,7 +229,7 @@ impl Reader<'_> {
             address,
             object,
             carries,
-            state,
+            state: state.map(ThreadState::name),
             view,
         })
     }
