@@ -1,8 +1,18 @@
 //! What a command needs from the terminal or debugger that runs it.
 
 use std::io;
+use std::path::PathBuf;
 
 use jweft_target::{Address, Observer};
+
+/// The files of a debugger's target.
+#[derive(Default)]
+pub struct DebuggerFiles {
+    /// The core, if the target is one.
+    pub core: Option<PathBuf>,
+    /// The executable, the libraries and their debug files, where the debugger found them.
+    pub libraries: Vec<PathBuf>,
+}
 
 /// The user's side of a command. As an [`Observer`] it shows progress and polls for Ctrl-C.
 pub trait Console: Observer {
@@ -19,6 +29,11 @@ pub trait Console: Observer {
     /// A debugger's value for an expression, or its complaint. `None` where there is no debugger.
     fn evaluate(&self, _expression: &str) -> Option<Result<Address, String>> {
         None
+    }
+
+    /// The files that a debugger has open for its target.
+    fn debugger_files(&self) -> DebuggerFiles {
+        DebuggerFiles::default()
     }
 
     /// The OS thread that a debugger has selected.

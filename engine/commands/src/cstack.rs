@@ -34,6 +34,13 @@ pub struct Args {
     options: Options,
 }
 
+impl Args {
+    /// Whether the answer holds values from the target's memory.
+    pub fn shows_values(&self) -> bool {
+        self.options.slots
+    }
+}
+
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let id = match &args.address[..] {
         [word] if word.starts_with('#') => {

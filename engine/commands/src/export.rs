@@ -12,6 +12,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::context::Context;
+use crate::destination::Access;
 use crate::dump::Dump;
 use crate::failure::{Failure, Result};
 use crate::filter::Filter;
@@ -99,13 +100,13 @@ pub fn run(args: &Args, filter: Filter, dump: Option<&Path>, cx: &mut Context) -
         )));
     }
     // A heap dump holds the application's secrets.
-    let mode = if format == Format::Hprof {
-        0o600
+    let access = if format == Format::Hprof {
+        Access::Private
     } else {
-        0o666
+        Access::Usual
     };
     let mut out = match path {
-        Some(path) => Output::to_file(cx.console, path, mode, false)?,
+        Some(path) => Output::to_file(cx.console, path, access, false)?,
         None => Output::to_console(cx.console, false),
     };
     // The JDK's own dumps have the platform threads too, and only those that have started.
@@ -154,6 +155,7 @@ pub fn run(args: &Args, filter: Filter, dump: Option<&Path>, cx: &mut Context) -
             if filter.narrows() {
                 cx.warnings.note("only the threads that pass the filters have stacks and roots, so what the others hold will seem unreachable");
             }
+            out.held = cx.out.held;
             hprof::write(&*cx.session()?, &selection, taken(cx), &mut out)?;
         }
         Format::Html => {
@@ -165,8 +167,8 @@ pub fn run(args: &Args, filter: Filter, dump: Option<&Path>, cx: &mut Context) -
             html::write(&selection, &facts, &cx.all_warnings(), &mut out)?;
         }
     }
-    out.finish()?;
     cx.resume();
+    out.finish()?;
 
     let Some(path) = path.map(Path::to_string_lossy) else {
         return Ok(());
@@ -188,11 +190,8 @@ pub fn run(args: &Args, filter: Filter, dump: Option<&Path>, cx: &mut Context) -
 
 /// When the threads were as the export shows them. A core records no time, so its file's stands in.
 fn taken(cx: &Context) -> SystemTime {
-    let written = cx
-        .options
-        .core
-        .as_ref()
-        .and_then(|core| core.metadata().ok()?.modified().ok());
+    let core = (cx.options.core.clone()).or_else(|| cx.console.debugger_files().core);
+    let written = core.and_then(|core| core.metadata().ok()?.modified().ok());
     written
         .filter(|&time| (SystemTime::UNIX_EPOCH..SystemTime::now()).contains(&time))
         .unwrap_or_else(SystemTime::now)

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::filter::{is_mounted, memo};
 use crate::frames;
 use crate::selection::Selection;
+use crate::style::Palette;
 
 /// How many of a group's threads are named.
 const SAMPLES: usize = 5;
@@ -79,8 +80,9 @@ impl Shapes {
         let lines: Vec<_> = frames::shown(stacks, stack, selection.hidden)
             .map(|frame| {
                 *memo(&mut self.by_frame, frame.index(), || {
+                    let plain = Palette { colour: false };
                     self.interned
-                        .intern_stub(&frames::Text(stacks, frame).to_string())
+                        .intern_stub(&frames::painted(stacks, frame, plain))
                 })
             })
             .collect();

@@ -1,65 +1,27 @@
 //! Where an answer goes: to the console in batches of lines, or to a file that appears whole or not at all.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::path::Path;
 
 use serde::Serialize;
 use serde_json::ser::Formatter;
-use tempfile::NamedTempFile;
+use tempfile::SpooledTempFile;
 
 use crate::Console;
+use crate::destination::{Access, Destination, Draft};
 use crate::failure::{Failure, Result};
 use crate::style::{Palette, is_unsafe};
-use crate::write_behind::WriteBehind;
 
 /// Bytes gathered before a write. A call into a debugger costs about as much as copying this many.
 const BATCH: usize = 64 << 10;
+/// Bytes that are held back in memory. The rest wait in a temporary file that has no name.
+const SPOOL_IN_MEMORY: usize = 8 << 20;
 
 enum Sink {
     Console,
-    /// A device or a pipe, which can't be replaced.
     Stream(File),
-    Draft(Draft),
-}
-
-/// A file that takes the place of `path` once it is whole.
-struct Draft {
-    path: PathBuf,
-    permissions: Permissions,
-    /// Made by the first write, so that a command that is killed before then leaves nothing behind.
-    file: Option<(NamedTempFile, WriteBehind)>,
-}
-
-impl Draft {
-    fn create(&self) -> io::Result<NamedTempFile> {
-        let folder = self.path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        tempfile::Builder::new()
-            .prefix(".jweft-")
-            .permissions(self.permissions.clone())
-            .tempfile_in(folder)
-    }
-
-    fn take_file(&mut self) -> io::Result<(NamedTempFile, WriteBehind)> {
-        if let Some(file) = self.file.take() {
-            return Ok(file);
-        }
-        let file = self.create()?;
-        let writer = WriteBehind::start(file.as_file().try_clone()?)?;
-        Ok((file, writer))
-    }
-
-    fn write(&mut self, piece: Vec<u8>) -> io::Result<()> {
-        let file = self.take_file()?;
-        self.file.insert(file).1.write(piece)
-    }
-
-    fn finish(mut self) -> io::Result<()> {
-        let (file, mut writer) = self.take_file()?;
-        writer.finish()?;
-        Ok(file.persist(self.path).map(drop)?)
-    }
+    Draft(Box<Draft>),
 }
 
 /// A command's answer. Text goes in through [`Write`].
@@ -70,6 +32,8 @@ pub struct Output<'a> {
     /// While a live process stands still, nothing goes to a reader that could keep it waiting.
     pub held: bool,
     buffer: Vec<u8>,
+    /// What was written while the answer was held, and comes before `buffer`.
+    spool: Option<SpooledTempFile>,
     console: &'a dyn Console,
     sink: Sink,
 }
@@ -79,11 +43,17 @@ impl<'a> Output<'a> {
         Self::new(console, Sink::Console, json)
     }
 
-    /// Starts a file. A new one gets `mode`, less the umask; one that is replaced keeps its own.
-    pub fn to_file(console: &'a dyn Console, path: &Path, mode: u32, json: bool) -> Result<Self> {
-        let sink = open(path, mode).map_err(|error| {
+    /// Starts a file, or opens the stream that `path` names.
+    pub fn to_file(
+        console: &'a dyn Console,
+        path: &Path,
+        access: Access,
+        json: bool,
+    ) -> Result<Self> {
+        let destination = Destination::open(path, access).map_err(|error| {
             let cause = match error.kind() {
                 io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
+                io::ErrorKind::Other => error.to_string(),
                 kind => kind.to_string(),
             };
             Failure::NoAnswer(format!(
@@ -91,6 +61,10 @@ impl<'a> Output<'a> {
                 path.display(),
             ))
         })?;
+        let sink = match destination {
+            Destination::Stream(file) => Sink::Stream(file),
+            Destination::File(draft) => Sink::Draft(Box::new(draft)),
+        };
         Ok(Self::new(console, sink, json))
     }
 
@@ -101,6 +75,7 @@ impl<'a> Output<'a> {
             palette: Palette { colour },
             held: false,
             buffer: Vec::new(),
+            spool: None,
             console,
             sink,
         }
@@ -113,7 +88,9 @@ impl<'a> Output<'a> {
     }
 
     /// Sends what is left, and puts a file in its place. An answer that is dropped instead leaves no file.
+    /// It waits for the reader, so a live process must have resumed.
     pub fn finish(mut self) -> io::Result<()> {
+        self.held = false;
         self.send()?;
         match self.sink {
             Sink::Draft(draft) => draft.finish(),
@@ -121,7 +98,47 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// Empties the buffer: into the spool while a reader could hold up a live process, and otherwise to the sink.
     fn send(&mut self) -> io::Result<()> {
+        if self.held && !matches!(self.sink, Sink::Draft(_)) {
+            return self.hold_back();
+        }
+        if self.spool.is_some() {
+            self.hold_back()?;
+        }
+        match self.spool.take() {
+            Some(spool) => self.deliver_spool(spool),
+            None => self.deliver(),
+        }
+    }
+
+    fn hold_back(&mut self) -> io::Result<()> {
+        let spool = (self.spool).get_or_insert_with(|| SpooledTempFile::new(SPOOL_IN_MEMORY));
+        let written = spool.write_all(&self.buffer);
+        self.buffer.clear();
+        written.map_err(|error| {
+            io::Error::other(format!(
+                "it waits in {} until the JVM runs again: {error}. Set TMPDIR to another folder, or give --output a file",
+                std::env::temp_dir().display()
+            ))
+        })
+    }
+
+    fn deliver_spool(&mut self, mut spool: SpooledTempFile) -> io::Result<()> {
+        spool.rewind()?;
+        let mut spool = BufReader::with_capacity(BATCH, spool);
+        while !spool.fill_buf()?.is_empty() {
+            self.buffer.extend_from_slice(spool.buffer());
+            spool.consume(self.buffer.len());
+            if matches!(self.sink, Sink::Console) {
+                spool.read_until(b'\n', &mut self.buffer)?;
+            }
+            self.deliver()?;
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self) -> io::Result<()> {
         let bytes = &mut self.buffer;
         let sent = match &mut self.sink {
             _ if bytes.is_empty() => Ok(()),
@@ -143,12 +160,11 @@ impl Write for Output<'_> {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.buffer.extend_from_slice(bytes);
-        if self.buffer.len() >= BATCH {
-            match self.sink {
-                Sink::Console | Sink::Stream(_) if self.held => {}
-                Sink::Console if !bytes.ends_with(b"\n") => {}
-                _ => self.send()?,
-            }
+        // The console takes whole lines.
+        if self.buffer.len() >= BATCH
+            && (bytes.ends_with(b"\n") || !matches!(self.sink, Sink::Console))
+        {
+            self.send()?;
         }
         Ok(bytes.len())
     }
@@ -161,37 +177,6 @@ impl Write for Output<'_> {
     fn flush(&mut self) -> io::Result<()> {
         self.send()
     }
-}
-
-fn open(path: &Path, mode: u32) -> io::Result<Sink> {
-    let existing = fs::metadata(path).ok();
-    // A name such as /dev/stdout may lead to a regular file that the shell holds open.
-    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
-        .iter()
-        .any(|start| path.starts_with(start));
-    if is_descriptor
-        || existing
-            .as_ref()
-            .is_some_and(|metadata| !metadata.is_file())
-    {
-        return File::options().append(true).open(path).map(Sink::Stream);
-    }
-    let path = if existing.is_some() {
-        fs::canonicalize(path)?
-    } else {
-        std::path::absolute(path)?
-    };
-    let permissions = existing.map_or(Permissions::from_mode(mode), |metadata| {
-        metadata.permissions()
-    });
-    let draft = Draft {
-        path,
-        permissions,
-        file: None,
-    };
-    // A folder that can't be written to is refused before any work.
-    draft.create()?;
-    Ok(Sink::Draft(draft))
 }
 
 /// Writes compact JSON that is also safe to show on a terminal.
@@ -225,7 +210,8 @@ impl Formatter for Inert {
 
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
+    use std::cell::{Cell, RefCell};
+    use std::fs;
 
     use jweft_target::Observer;
 
@@ -234,6 +220,7 @@ mod tests {
     #[derive(Default)]
     struct Keyboard {
         ctrl_c: Cell<bool>,
+        shown: RefCell<Vec<String>>,
     }
 
     impl Observer for Keyboard {
@@ -245,8 +232,9 @@ mod tests {
     }
 
     impl Console for Keyboard {
-        fn write(&self, _: &str) -> io::Result<()> {
-            unreachable!("the answer goes to a file")
+        fn write(&self, text: &str) -> io::Result<()> {
+            self.shown.borrow_mut().push(text.to_owned());
+            Ok(())
         }
 
         fn warn(&self, _: &str) {}
@@ -257,14 +245,32 @@ mod tests {
     }
 
     #[test]
+    fn a_held_answer_reaches_the_console_afterwards_in_order_and_in_whole_lines() {
+        let keyboard = Keyboard::default();
+        let line = format!("{}\n", "線".repeat(1000));
+        let count = SPOOL_IN_MEMORY / line.len() + 100;
+        let mut out = Output::to_console(&keyboard, false);
+        out.held = true;
+        (0..count).for_each(|_| out.write_all(line.as_bytes()).unwrap());
+        out.flush().unwrap();
+        assert!(keyboard.shown.borrow().is_empty() && out.spool.as_ref().unwrap().is_rolled());
+        out.held = false;
+        out.write_all(b"the end\n").unwrap();
+        out.finish().unwrap();
+        let shown = keyboard.shown.take();
+        assert!(shown.iter().all(|piece| piece.ends_with('\n')));
+        assert!(shown.concat() == line.repeat(count) + "the end\n");
+    }
+
+    #[test]
     fn ctrl_c_in_the_middle_of_a_file_leaves_nothing() {
         let (folder, keyboard) = (tempfile::tempdir().unwrap(), Keyboard::default());
         let files = || fs::read_dir(folder.path()).unwrap().count();
-        let mut out = Output::to_file(&keyboard, &folder.path().join("a"), 0o600, false).unwrap();
-        assert_eq!(files(), 0);
+        let mut out =
+            Output::to_file(&keyboard, &folder.path().join("a"), Access::Private, false).unwrap();
         out.write_all(&[0; BATCH + 1]).unwrap();
         out.write_all(b"the end").unwrap();
-        assert_eq!(files(), 1);
+        assert!(!folder.path().join("a").exists());
         keyboard.ctrl_c.set(true);
         assert_eq!(
             out.finish().unwrap_err().kind(),

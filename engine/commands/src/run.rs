@@ -2,8 +2,6 @@
 
 use std::cell::Cell;
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -14,11 +12,13 @@ use serde::Serialize;
 
 use crate::attach::attach;
 use crate::context::{Context, Opener};
+use crate::destination::Access;
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::style::Safe;
 use crate::{
-    Command, Console, Session, Status, cstack, debugger_grammar, jobject, nmt, stats, vthreads,
+    Command, Console, Session, Status, cstack, debugger_grammar, inputs, jobject, nmt, stats,
+    vthreads,
 };
 
 /// Runs a command on the target that its words name, as the last thing that the process does.
@@ -128,22 +128,24 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
         ));
     }
     let exports = matches!(command, Command::Vthreads(words) if words.args.exports());
-    let out = match &options.output {
-        Some(path)
-            if options
-                .core
-                .iter()
-                .chain(dump)
-                .any(|input| same_file(input, path)) =>
-        {
-            return Err(Failure::Usage(
-                "--output names the file that is being read; give it another".into(),
-            ));
+    if let Some(output) = &options.output {
+        let files = console.debugger_files();
+        let named = options.core.iter().chain(dump);
+        inputs::protect(output, named.chain(&files.core).chain(&files.libraries))?;
+    }
+    let open = || {
+        let session = open()?;
+        if let Some(output) = &options.output {
+            inputs::protect_mapped(output, session.process())
+                .inspect_err(|_| session.process().resume())?;
         }
-        Some(path) if !exports => Output::to_file(console, path, 0o666, options.json)?,
+        Ok(session)
+    };
+    let out = match &options.output {
+        Some(path) if !exports => Output::to_file(console, path, access(command), options.json)?,
         _ => Output::to_console(console, options.json),
     };
-    let mut cx = Context::new(out, console, open, options);
+    let mut cx = Context::new(out, console, &open, options);
     let answered = match command {
         Command::Vthreads(words) => vthreads::run(&words.args, &mut cx),
         Command::Cstack(words) => cstack::run(&words.args, &mut cx),
@@ -205,11 +207,17 @@ fn forgive_closed(result: Result<()>) -> Result<()> {
     }
 }
 
-fn same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| {
-        path.metadata()
-            .ok()
-            .map(|metadata| (metadata.dev(), metadata.ino()))
+/// Who may read the answer's file. Locals, fields and array elements may be the application's secrets.
+fn access(command: &Command) -> Access {
+    let shows_values = match command {
+        Command::Vthreads(words) => words.args.shows_values(),
+        Command::Cstack(words) => words.args.shows_values(),
+        Command::NmtStacks(_) => false,
+        Command::Jobject(_) => true,
     };
-    identity(a).is_some_and(|found| Some(found) == identity(b))
+    if shows_values {
+        Access::Private
+    } else {
+        Access::Usual
+    }
 }

@@ -100,6 +100,11 @@ impl Args {
     pub fn exports(&self) -> bool {
         matches!(self.form, Some(Form::Export(_)))
     }
+
+    /// Whether the answer holds values from the target's memory.
+    pub fn shows_values(&self) -> bool {
+        matches!(self.form, Some(Form::Search(_)))
+    }
 }
 
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
@@ -121,6 +126,16 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         Some(Form::Tree(args)) => hang::tree(args, &filter, cx),
         Some(Form::Check(args)) => check::run(args, &filter.with_platform(), cx),
         Some(Form::Search(args)) => search::run(args, &filter.with_platform(), cx),
+    }
+}
+
+/// Follows an answer that found no thread in scope, since many a JVM has platform threads alone.
+pub fn suggest_platform(filter: &Filter, cx: &Context) {
+    if !filter.lists_platform() {
+        cx.warnings.note(format!(
+            "there are no virtual threads{}; --platform adds the platform threads",
+            cx.proviso()
+        ));
     }
 }
 
@@ -163,6 +178,9 @@ fn listing(args: &Listing, filter: &Filter, dump: Option<&Path>, cx: &mut Contex
     }
     if let Some(crash) = crash {
         crash.print(&mut cx.out)?;
+    }
+    if cx.out.json && selection.census.candidates == 0 {
+        suggest_platform(filter, cx);
     }
     if !cx.out.json {
         summary::heading(

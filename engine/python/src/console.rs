@@ -3,7 +3,7 @@
 use std::io;
 
 use jweft_cli::Progress;
-use jweft_commands::Console;
+use jweft_commands::{Console, DebuggerFiles};
 use jweft_target::{Address, Observer};
 use pyo3::prelude::*;
 
@@ -13,16 +13,19 @@ use crate::callback::call;
 /// The engine's side of a `_host.Console`, for one command.
 pub(crate) struct DebuggerConsole {
     host: Py<PyAny>,
+    /// A `_host.Target`.
+    target: Option<Py<PyAny>>,
     colour: bool,
     pub(crate) progress: Progress,
 }
 
 impl DebuggerConsole {
-    pub(crate) fn new(host: Bound<'_, PyAny>) -> PyResult<Self> {
+    pub(crate) fn new(host: Bound<'_, PyAny>, target: Option<Py<PyAny>>) -> PyResult<Self> {
         Ok(Self {
             colour: host.call_method0("has_colour")?.extract()?,
             progress: Progress::new(host.call_method0("is_terminal")?.extract()?),
             host: host.unbind(),
+            target,
         })
     }
 }
@@ -63,6 +66,20 @@ impl Console for DebuggerConsole {
                 Err(raised) => Err(raised),
             },
         )
+    }
+
+    fn debugger_files(&self) -> DebuggerFiles {
+        let ask = |py: Python<'_>, target: &Py<PyAny>| match target.call_method0(py, "describe") {
+            Ok(described) => Ok(DebuggerFiles {
+                core: described.getattr(py, "core")?.extract(py)?,
+                libraries: described.getattr(py, "libraries")?.extract(py)?,
+            }),
+            // A command that needs a target reports its absence when it opens one.
+            Err(raised) if raised.is_instance_of::<Error>(py) => Ok(DebuggerFiles::default()),
+            Err(raised) => Err(raised),
+        };
+        let target = self.target.as_ref();
+        (target.and_then(|target| call(|py| ask(py, target)))).unwrap_or_default()
     }
 
     fn selected_thread(&self) -> Option<u32> {

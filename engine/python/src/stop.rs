@@ -70,7 +70,11 @@ impl Stop {
 
     /// Runs a command as the user typed it.
     fn run(&self, name: &str, line: &str, console: Bound<'_, PyAny>) -> PyResult<()> {
-        let console = Rc::new(DebuggerConsole::new(console)?);
+        let target = match &*self.source.borrow() {
+            Source::Debugger(target) => Some(target.clone_ref(console.py())),
+            Source::Own(_) | Source::Closed => None,
+        };
+        let console = Rc::new(DebuggerConsole::new(console, target)?);
         let session = |search: &Search| self.session(search);
         let answered = self.enter(|| run_in_debugger(name, line, console.clone(), &session));
         console.progress.erase();

@@ -77,6 +77,10 @@ struct Entry {
     blocked_on: Option<Named>,
     waiting_on: Option<Named>,
     monitors_owned: Option<Vec<Owned>>,
+    /// The depths of approximate frames. Only jweft's exports have this and `error`.
+    #[serde(default)]
+    approximate: Vec<usize>,
+    error: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -213,7 +217,7 @@ impl TryFrom<Entry> for Stored {
         };
         let state = entry.state.map(known).transpose()?;
         let name = entry.name.unwrap_or_default();
-        let frames: Vec<_> = entry.stack.iter().map(|line| line.0).collect();
+        let mut frames: Vec<_> = entry.stack.iter().map(|line| line.0).collect();
         let owned = entry.monitors_owned.into_iter().flatten();
         let monitors = Monitors {
             blocked_on: entry.blocked_on.map(|named| named.0),
@@ -232,8 +236,19 @@ impl TryFrom<Entry> for Stored {
             monitors: monitors.boxed(),
         };
         TABLES.with_borrow_mut(|tables| {
-            let is_cut = frames.len() == TRACE_DEPTH;
-            let end = if is_cut {
+            for &depth in &entry.approximate {
+                if let Some(id) = frames.get_mut(depth) {
+                    let frame = Frame {
+                        approximate: true,
+                        ..tables.stacks.frame(*id)
+                    };
+                    *id = tables.stacks.intern_frame(frame);
+                }
+            }
+            let is_cut = frames.len() == TRACE_DEPTH || entry.error.is_some();
+            let end = if let Some(error) = entry.error {
+                End::Broken(error.into())
+            } else if is_cut {
                 End::Broken("the dump stops at 1,024 frames, the JVM's usual limit".into())
             } else {
                 End::Bottom

@@ -29,12 +29,23 @@ pub fn write(selection: &Selection, weight: Weight, out: &mut Output) -> Result<
             .collect();
         names.extend(missing_root(selection, group).map(String::from));
         names.reverse();
+        // A mark in a method's name would split that method's box in a flame graph.
+        if is_approximate(selection, group) {
+            names.push("[approximate]".into());
+        }
         let total = lines.entry(names.join(";")).or_default();
         *total = total.saturating_add(weight.of(group));
     }
     Ok(lines
         .iter()
         .try_for_each(|(line, total)| writeln!(out, "{line} {total}"))?)
+}
+
+/// Whether the line or the inlining of any of a group's frames may be a little off.
+pub fn is_approximate(selection: &Selection, group: &Group) -> bool {
+    let stacks = &*selection.stacks;
+    frames::shown_of(stacks, group.stack, selection.hidden)
+        .any(|frame| stacks.frame(frame).approximate)
 }
 
 /// What a profile puts in place of outermost frames that a stack lacks.

@@ -204,10 +204,16 @@ fn distinct_frames(selection: &Selection) -> Vec<FrameId> {
 fn frame_names(stacks: &Stacks, frame: FrameId, stream: &mut Stream) -> Result<[u64; 3]> {
     let method = stacks.method(stacks.frame(frame).method);
     let file = method.file.as_deref().unwrap_or("Unknown Source");
+    // The format has no field for the mark. Readers show the file's name beside the line that is in doubt.
+    let mark = if stacks.frame(frame).approximate {
+        " [approximate]"
+    } else {
+        ""
+    };
     Ok([
         stream.name(&method.name)?,
         stream.name(&method.descriptor)?,
-        stream.name(file)?,
+        stream.name(&format!("{file}{mark}"))?,
     ])
 }
 

@@ -14,7 +14,7 @@ use crate::nmt::{self, Survey};
 use crate::output::{Output, write_json};
 use crate::roster::Roster;
 use crate::selection::{Selection, error_of};
-use crate::style::{Label, Safe, source};
+use crate::style::{Label, Palette, Safe, source};
 use crate::{Session, frames, groups};
 
 /// Frames of all the page's groups together. The largest groups come first, and the rest are counted.
@@ -142,7 +142,7 @@ pub fn write(
                     data.lines.push(Line {
                         library: frames::is_library(&method),
                         method,
-                        text: frames::Text(stacks, frame).to_string(),
+                        text: frames::painted(stacks, frame, Palette { colour: false }),
                     });
                     data.lines.len() - 1
                 })

@@ -5,6 +5,7 @@ use std::io::Write;
 use jweft_model::{FrameId, StackId, State, Thread};
 
 use crate::failure::Result;
+use crate::filter::memo;
 use crate::frames;
 use crate::output::{Output, write_json};
 use crate::records::AsText;
@@ -38,6 +39,26 @@ fn elements<'a>(
     })
 }
 
+/// The depths of the frames whose line or inlining may be a little off.
+fn approximate_depths(selection: &Selection, stack: Option<StackId>) -> Box<[usize]> {
+    let stacks = &*selection.stacks;
+    frames::shown_of(stacks, stack, selection.hidden)
+        .enumerate()
+        .filter_map(|(depth, frame)| stacks.frame(frame).approximate.then_some(depth))
+        .collect()
+}
+
+/// [`approximate_depths`], found once for each stack.
+#[derive(Default)]
+struct Approximate(Vec<Option<Box<[usize]>>>);
+
+impl Approximate {
+    fn of(&mut self, selection: &Selection, stack: Option<StackId>) -> &[usize] {
+        let index = stack.map_or(0, |stack| stack.index() + 1);
+        &memo(&mut self.0, index, || approximate_depths(selection, stack))[..]
+    }
+}
+
 pub fn json(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<()> {
     write!(
         out,
@@ -48,6 +69,7 @@ pub fn json(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<
     property(out, ",\n    \"runtimeVersion\": ", &roster.version)?;
     write!(out, ",\n    \"threadContainers\": [")?;
     let mut rendered = Rendered::<[u8]>::new();
+    let mut approximate = Approximate::default();
     for (index, (container, positions)) in roster
         .containers
         .iter()
@@ -77,7 +99,10 @@ pub fn json(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<
                 stack,
                 out,
             )?;
-            // No JDK writes this. A viewer passes over it, and a reader is not misled by a short stack.
+            // No JDK writes these two. A viewer passes over them, and they keep a reader from being misled.
+            if let depths @ [_, ..] = approximate.of(selection, thread.stack) {
+                property(out, ",\n            \"approximate\": ", depths)?;
+            }
             if let Some(error) = error_of(thread, &selection.stacks) {
                 property(out, ",\n            \"error\": ", &error)?;
             }
@@ -179,6 +204,7 @@ pub fn text(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<
     )?;
     let lead = if roster.detailed { "    at " } else { "      " };
     let mut rendered = Rendered::<str>::new();
+    let mut approximate = Approximate::default();
     for position in by_container(roster).into_iter().flatten() {
         let (thread, member) = (
             selection.get(position as usize),
@@ -205,11 +231,15 @@ pub fn text(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<
                 .map(|element| format!("{lead}{}\n", Safe(&element)))
                 .collect())
         })?;
-        if member.park_blocker.is_none() && member.monitors.is_none() {
+        let doubtful = approximate.of(selection, thread.stack);
+        if member.park_blocker.is_none() && member.monitors.is_none() && doubtful.is_empty() {
             out.write_all(lines.as_bytes())?;
         } else {
             for (depth, line) in lines.split_inclusive('\n').enumerate() {
                 out.write_all(line.as_bytes())?;
+                if doubtful.binary_search(&depth).is_ok() {
+                    writeln!(out, "    - [approximate]")?;
+                }
                 text_locks(member, depth, out)?;
             }
         }

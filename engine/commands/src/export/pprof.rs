@@ -8,7 +8,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::Weight;
-use super::folded::missing_root;
+use super::folded::{is_approximate, missing_root};
 use crate::failure::Result;
 use crate::filter::memo;
 use crate::output::Output;
@@ -191,7 +191,7 @@ pub fn write(selection: &Selection, weight: Weight, out: &mut Output) -> Result<
             })
             .collect();
         locations.extend(missing_root(selection, &group).map(|name| builder.location(name, "", 0)));
-        let labels = group
+        let mut labels: Vec<_> = group
             .state
             .iter()
             .map(|found| Label {
@@ -199,6 +199,12 @@ pub fn write(selection: &Selection, weight: Weight, out: &mut Output) -> Result<
                 text: builder.string(found.name()),
             })
             .collect();
+        if is_approximate(selection, &group) {
+            labels.push(Label {
+                key: builder.string("approximate"),
+                text: builder.string("true"),
+            });
+        }
         let values = [Weight::Threads, Weight::Bytes]
             .map(|weight| weight.of(&group) as i64)
             .to_vec();

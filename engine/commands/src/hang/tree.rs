@@ -13,6 +13,7 @@ use crate::filter::{Filter, memo};
 use crate::frames;
 use crate::output::Output;
 use crate::style::{Count, Label, Plural, Quoted, Style};
+use crate::vthreads::suggest_platform;
 
 const USUAL_LIMIT: usize = 200;
 
@@ -47,6 +48,9 @@ pub fn tree(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
     let branches = jweft_hang::tree(session.vm(), &threads, wanted, likeness)?;
     cx.resume();
 
+    if !threads.iter().any(|thread| filter.in_scope(thread)) {
+        suggest_platform(filter, cx);
+    }
     if cx.out.json {
         return branches
             .iter()
