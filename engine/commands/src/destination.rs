@@ -34,7 +34,7 @@ pub enum Access {
 pub enum Destination {
     /// A device, a pipe, or a file that some process holds open for us.
     Stream(File),
-    File(Draft),
+    File(Box<Draft>),
 }
 
 impl Destination {
@@ -50,7 +50,7 @@ impl Destination {
         }
         match follow_links(path)? {
             Some(path) if existing.as_ref().is_none_or(Metadata::is_file) => {
-                Draft::new(path, existing, access).map(Self::File)
+                Draft::new(path, existing, access).map(|draft| Self::File(Box::new(draft)))
             }
             _ => File::options().append(true).open(path).map(Self::Stream),
         }

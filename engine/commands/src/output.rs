@@ -63,7 +63,7 @@ impl<'a> Output<'a> {
         })?;
         let sink = match destination {
             Destination::Stream(file) => Sink::Stream(file),
-            Destination::File(draft) => Sink::Draft(Box::new(draft)),
+            Destination::File(draft) => Sink::Draft(draft),
         };
         Ok(Self::new(console, sink, json))
     }
