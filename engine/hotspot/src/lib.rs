@@ -7,6 +7,7 @@ use std::rc::Rc;
 use jweft_model::{Error, Result, Vm};
 use jweft_target::{Module, Process};
 
+mod breakpoints;
 mod class;
 mod code;
 mod constants;

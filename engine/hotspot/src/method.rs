@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::constants::{ACC_NATIVE, ACC_STATIC, ACC_SYNCHRONIZED, METHOD_IS_HIDDEN, WORD};
 use crate::heap::JavaHeap;
+use crate::opcode::BREAKPOINT;
 use crate::opcode::MONITORENTER;
 use crate::stream::{Encoding, Stream};
 use crate::tables::{Deferred, Field, Tables};
@@ -280,8 +281,9 @@ impl Methods {
         let end = constant + read(layout.words)?.wrapping_mul(WORD);
         let id = self.stacks.intern_method(method);
         let code = memory.bytes(start, (bytecodes.end - start) as usize);
-        // An operand may have that value too, which costs only time.
-        if access & ACC_SYNCHRONIZED != 0 || !code.is_ok_and(|code| !code.contains(&MONITORENTER)) {
+        // A breakpoint may hide that opcode. An operand may have either value too, which costs only time.
+        let may_enter = |code: Vec<u8>| code.contains(&MONITORENTER) || code.contains(&BREAKPOINT);
+        if access & ACC_SYNCHRONIZED != 0 || code.map_or(true, may_enter) {
             self.locking.borrow_mut().insert(id);
         }
         Ok(MethodInfo {

@@ -287,10 +287,7 @@ impl Reader<'_> {
             });
             on_entry.extend((1..kind.map_or(1, Kind::slots)).map(|_| Declared::default()));
         }
-        let code = self.vm.heap.memory().bytes(
-            method.bytecodes.start,
-            (method.bytecodes.end - method.bytecodes.start) as usize,
-        )?;
+        let code = self.vm.original_bytecodes(method)?;
         let mut entry = vec![flow::Local::Unset; declared.len()];
         for (local, parameter) in entry.iter_mut().zip(&on_entry) {
             *local = parameter
@@ -314,7 +311,7 @@ impl Reader<'_> {
             Error::corrupt(
                 "the bytecodes",
                 method.bytecodes.start,
-                "they can't be followed, as when a debugger has set a breakpoint in them",
+                "they can't be followed",
             )
         })?;
         for (index, local) in locals.into_iter().enumerate() {
