@@ -262,8 +262,9 @@ def test_a_listing_tells_queued_threads_from_running_ones(hung):
 
 
 @pytest.mark.parametrize("jdk", ALL)
-@pytest.mark.parametrize("snapshots", [20, pytest.param(500, marks=pytest.mark.full)])
+@pytest.mark.parametrize("snapshots", [40, pytest.param(500, marks=pytest.mark.full)])
 def test_a_healthy_program_under_load_gets_no_finding(jdk, snapshots):
+    incomplete = []
     with Jvm(jdk, "Healthy") as jvm:
         for _ in range(snapshots):
             rounds = int(jvm.ask("rounds"))
@@ -272,7 +273,11 @@ def test_a_healthy_program_under_load_gets_no_finding(jdk, snapshots):
             # A snapshot in the middle of a collection may be partial.
             assert result.status in (0, 3), result.stderr
             assert result.records("finding") == []
-            assert result.status == 3 or result.records("verdict")[0]["threads"] > 100
+            if result.status == 3:
+                incomplete.append(result.stderr)
+            else:
+                assert result.records("verdict")[0]["threads"] > 100
+    assert len(incomplete) <= snapshots // 20, "at least 95% of the looks must be complete"
 
 
 def test_a_woken_thread_that_waits_for_the_jdks_timer_has_lost_no_wakeup():

@@ -443,10 +443,12 @@ public final class Hangs {
         Fixture.await(platform("monitor-waiter", () -> monitor.around(() -> {})), BLOCKED);
         bystanders(new CountDownLatch(1)::await);
 
-        // A cycle that time limits will break.
+        // A cycle that a time limit breaks once a minute.
         Lock a = new ReentrantLock(), b = new ReentrantLock();
         var bothHold = new CountDownLatch(2);
-        virtual("patient-a", cross(locked(a), bothHold, task -> b.tryLock(365, TimeUnit.DAYS)));
+        virtual("patient-a", cross(locked(a), bothHold, task -> {
+            while (!b.tryLock(1, TimeUnit.MINUTES)) {}
+        }));
         virtual("patient-b", cross(locked(b), bothHold, locked(a)));
 
         // A thread that waits on itself is not joining itself.

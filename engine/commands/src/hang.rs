@@ -20,7 +20,7 @@ pub use locks::locks;
 pub use marks::{Mark, marks};
 pub use tree::tree;
 pub use verdict::{Verdict, verdict};
-pub use why::why;
+pub use why::{WhyArgs, why};
 
 use crate::Session;
 use crate::failure::Result;
@@ -40,7 +40,6 @@ pub struct Limit {
     limit: Option<usize>,
 }
 
-pub type WhyArgs = Limit;
 pub type LocksArgs = Limit;
 pub type TreeArgs = Limit;
 

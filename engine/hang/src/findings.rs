@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jweft_model::PinReason;
 use rustc_hash::FxHashSet;
 
+use crate::halts::halts;
 use crate::observations::observe;
 use crate::outlook::{Node, Outlook, PerNode, outlooks};
 use crate::{Graph, Observation, ObservationKind, ResourceKind, Supply};
@@ -24,6 +25,10 @@ pub enum FindingKind {
     AbandonedLock,
     /// A lock is free, and the first in its queue sleeps on.
     LostWakeup,
+    /// A signal has stopped the whole process.
+    Stopped,
+    /// A debugger or another agent has suspended threads.
+    Suspended,
 }
 
 impl FindingKind {
@@ -34,6 +39,8 @@ impl FindingKind {
             Self::Starvation => "starvation",
             Self::AbandonedLock => "abandoned-lock",
             Self::LostWakeup => "lost-wakeup",
+            Self::Stopped => "stopped",
+            Self::Suspended => "suspended",
         }
     }
 }
@@ -45,7 +52,7 @@ pub struct Finding {
     pub kind: FindingKind,
     /// Whether the snapshot shows that it can't end by itself.
     pub proven: bool,
-    /// The threads to blame, in the order of the chain.
+    /// The threads to blame, in the order of the chain. A stopped process has none.
     pub threads: Vec<usize>,
     /// The other threads that it holds up.
     pub behind: Vec<usize>,
@@ -54,7 +61,12 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(kind: FindingKind, proven: bool, threads: Vec<usize>, resources: Vec<usize>) -> Self {
+    pub(crate) fn new(
+        kind: FindingKind,
+        proven: bool,
+        threads: Vec<usize>,
+        resources: Vec<usize>,
+    ) -> Self {
         Self {
             kind,
             proven,
@@ -68,7 +80,7 @@ impl Finding {
 /// What a graph shows.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
-    /// The proven first; then those that use up the carriers; then those that hold up the most threads.
+    /// A stop or a suspension first; then the proven; then those that use up the carriers; then those that hold up the most threads.
     pub findings: Vec<Finding>,
     /// What is worth a second snapshot.
     pub observations: Vec<Observation>,
@@ -123,10 +135,6 @@ pub fn diagnose(graph: &Graph) -> Diagnosis {
         }
     }
     diagnosis.findings = findings.into_values().collect();
-    for finding in &mut diagnosis.findings {
-        let oldest = oldest(graph, &finding.behind);
-        finding.behind.rotate_left(oldest);
-    }
     diagnosis.findings.sort_by_cached_key(|finding| {
         let mut resources = finding
             .resources
@@ -140,6 +148,11 @@ pub fn diagnose(graph: &Graph) -> Diagnosis {
             graph.thread(finding.threads[0]).id,
         )
     });
+    diagnosis.findings.splice(..0, halts(graph));
+    for finding in &mut diagnosis.findings {
+        let oldest = oldest(graph, &finding.behind);
+        finding.behind.rotate_left(oldest);
+    }
     diagnosis
         .observations
         .extend(observe(graph, &diagnosis.findings));
@@ -254,9 +267,7 @@ impl Analysis<'_> {
         let proven = self.outlooks[cause] == Outlook::Stuck;
         if self.next(cause).is_some() {
             let threads = self.cycle(cause);
-            let is_timed = |&thread: &usize| self.graph.edge(thread).is_some_and(|edge| edge.timed);
-            if !proven && threads.iter().any(is_timed) {
-                let kind = ObservationKind::TimedCycle;
+            if let Some(kind) = self.way_out(&threads).filter(|_| !proven) {
                 observations.push(Observation { kind, threads });
                 return None;
             }
@@ -287,6 +298,20 @@ impl Analysis<'_> {
         }
     }
 
+    /// Why a healthy program may have this cycle.
+    fn way_out(&self, cycle: &[usize]) -> Option<ObservationKind> {
+        let graph = self.graph;
+        let ends_soon = |&thread: &usize| {
+            graph.edge(thread).is_some_and(|edge| edge.timed) && graph.long_wait(thread).is_none()
+        };
+        if cycle.iter().any(|&it| graph.waits_by_unknown_rules(it)) {
+            Some(ObservationKind::OpenCycle)
+        } else {
+            let kind = ObservationKind::TimedCycle;
+            cycle.iter().any(ends_soon).then_some(kind)
+        }
+    }
+
     /// The threads of the cycle through `cause`.
     fn cycle(&self, cause: Node) -> Vec<usize> {
         let mut threads = self.chain([cause].into_iter(), |node| self.causes[node] == Some(cause));
@@ -300,15 +325,12 @@ impl Analysis<'_> {
         let edges = held_up.iter().filter_map(|&thread| self.graph.edge(thread));
         let mut left = Vec::from_iter(BTreeSet::from_iter(edges.map(|edge| edge.resource)));
         left.retain(|&lock| {
-            resources[lock].kind.is_lock() && resources[lock].holders.contains(&owner)
+            let lock = &resources[lock];
+            lock.kind.is_lock()
+                && lock.supply != Supply::NominalHolder
+                && lock.holders.contains(&owner)
         });
-        // An application's own synchronizer may let another thread release it.
-        let is_strict = |&lock: &usize| {
-            resources[lock]
-                .class
-                .starts_with("java.util.concurrent.locks.")
-        };
-        let proven = self.graph.has_ended(owner) && left.iter().any(is_strict);
+        let proven = self.graph.has_ended(owner);
         (!left.is_empty())
             .then(|| Finding::new(FindingKind::AbandonedLock, proven, vec![owner], left))
     }
@@ -333,7 +355,9 @@ impl Analysis<'_> {
             }
             _ => false,
         };
-        let starves = threads.iter().any(needs_a_carrier);
+        let may_be_released = |&thread: &usize| self.graph.waits_by_unknown_rules(thread);
+        let starves = threads.iter().any(needs_a_carrier)
+            && (proven || signals_are_suspect || !threads.iter().any(may_be_released));
         starves.then(|| Finding::new(FindingKind::Starvation, proven, threads, vec![index]))
     }
 }

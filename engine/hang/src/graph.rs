@@ -1,6 +1,7 @@
 //! The wait-for graph. Threads and resources are named by their index in it.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use jweft_model::{Object, Result, State, Thread, Vm};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -84,6 +85,8 @@ pub enum Supply {
     Signal,
     /// Some thread must signal, and its holder is a guess at which.
     LikelyHolder,
+    /// It names a holder, but its class is the application's own, whose rules may let any thread release it.
+    NominalHolder,
     /// It is free, yet the first in its queue sleeps, and no thread is about to wake it.
     Forgotten,
 }
@@ -105,6 +108,8 @@ pub struct Resource {
     pub held_by_unknown: bool,
     /// Whether the holders hold it for reading.
     pub read_locked: bool,
+    /// Whether it has read holds that no thread accounts for, and that a running thread may be changing.
+    pub may_be_leaked: bool,
     /// The first in its queue.
     pub front: Option<usize>,
     /// Whether `front` has been woken. Nobody behind it is woken until it has run.
@@ -125,6 +130,7 @@ impl Resource {
             holders: Vec::new(),
             held_by_unknown: false,
             read_locked: false,
+            may_be_leaked: false,
             front: None,
             front_woken: false,
             waiters: Vec::new(),
@@ -147,7 +153,7 @@ impl Resource {
     pub fn blockers(&self) -> impl Iterator<Item = usize> + '_ {
         let held = matches!(
             self.supply,
-            Supply::AllHolders | Supply::AnyHolder | Supply::LikelyHolder
+            Supply::AllHolders | Supply::AnyHolder | Supply::LikelyHolder | Supply::NominalHolder
         );
         self.holders
             .iter()
@@ -178,6 +184,12 @@ pub struct Graph {
     pub(crate) unmounted: FxHashMap<usize, usize>,
     /// Pool workers that hold a lock while they wait for their next task.
     pub(crate) off_duty: FxHashSet<usize>,
+    /// See [`Graph::is_suspended`].
+    pub(crate) suspended: FxHashSet<usize>,
+    /// See [`Graph::long_wait`].
+    pub(crate) long_waits: FxHashMap<usize, Duration>,
+    /// Whether a signal had stopped the process. The JVM's memory doesn't show that, so the caller sets it.
+    pub process_stopped: bool,
     /// Everything that is waited for, and the schedulers that are in use.
     pub resources: Vec<Resource>,
 }
@@ -191,15 +203,38 @@ impl Graph {
             edges,
             unmounted: FxHashMap::default(),
             off_duty: FxHashSet::default(),
+            suspended: FxHashSet::default(),
+            long_waits: FxHashMap::default(),
+            process_stopped: false,
             resources: Vec::new(),
         }
     }
 
     /// How many threads have started and not ended.
     pub fn alive(&self) -> usize {
-        let is_alive =
-            |thread: &&Thread| !matches!(thread.state, Some(State::New | State::Terminated));
-        self.listing.iter().filter(is_alive).count()
+        let listed = 0..self.listing.len();
+        listed.filter(|&thread| self.is_alive(thread)).count()
+    }
+
+    pub(crate) fn is_alive(&self, thread: usize) -> bool {
+        let state = self.thread(thread).state;
+        !matches!(state, Some(State::New | State::Terminated))
+    }
+
+    /// Whether a debugger or another agent has suspended a thread.
+    pub fn is_suspended(&self, thread: usize) -> bool {
+        self.suspended.contains(&thread)
+    }
+
+    /// The least that a thread's timed wait lasts, if it is in a cycle and too long to be a way of backing off.
+    pub fn long_wait(&self, thread: usize) -> Option<Duration> {
+        self.long_waits.get(&thread).copied()
+    }
+
+    /// Whether a thread waits for something whose rules are the application's own.
+    pub(crate) fn waits_by_unknown_rules(&self, thread: usize) -> bool {
+        self.edge(thread)
+            .is_some_and(|edge| self.resources[edge.resource].supply == Supply::NominalHolder)
     }
 
     pub(crate) fn thread_count(&self) -> usize {
@@ -233,8 +268,10 @@ impl Graph {
 
     /// Gives a thread its stack and its pin. Most threads need neither, so the graph starts without.
     pub fn trace(&mut self, vm: &dyn Vm, index: usize) -> Result<&Thread> {
-        if self.thread(index).stack.is_none() {
-            let mut thread = self.thread(index).clone();
+        let thread = self.thread(index);
+        // Of a reader that has ended, not even the object may be left.
+        if thread.stack.is_none() && (thread.object.is_some() || !self.has_ended(index)) {
+            let mut thread = thread.clone();
             vm.trace(&mut thread);
             vm.heap().memory().check_cancelled()?;
             self.own.insert(index, thread);
@@ -251,6 +288,11 @@ impl Graph {
     /// Whether a thread has terminated.
     pub fn has_ended(&self, thread: usize) -> bool {
         self.thread(thread).state == Some(State::Terminated)
+    }
+
+    /// Whether a lock's owner has ended, or has gone back to its pool.
+    pub(crate) fn has_left(&self, owner: usize) -> bool {
+        self.has_ended(owner) || self.off_duty.contains(&owner)
     }
 
     /// Fills in each resource's waiters from the edges.

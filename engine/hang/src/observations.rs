@@ -8,8 +8,12 @@ use crate::{Finding, Graph, ResourceKind, Supply};
 /// The kinds of [`Observation`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObservationKind {
-    /// Threads wait for one another in a cycle, which a time limit will break.
+    /// Threads wait for one another in a cycle, which a time limit will soon break.
     TimedCycle,
+    /// Threads wait in a cycle through a synchronizer or task of the application's own, which another may release.
+    OpenCycle,
+    /// The lock with this index may have been left by a thread that has ended.
+    PossiblyAbandoned(usize),
     /// Threads queue for the carriers with this index, all of which are blocked on something that may come.
     CarriersBlocked(usize),
     /// A lock is free and the first in its queue sleeps, but a running thread may be about to wake it.
@@ -21,6 +25,8 @@ impl ObservationKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::TimedCycle => "timed-cycle",
+            Self::OpenCycle => "open-cycle",
+            Self::PossiblyAbandoned(_) => "possibly-abandoned",
             Self::CarriersBlocked(_) => "carriers-blocked",
             Self::WakeupPending => "wakeup-pending",
         }
@@ -60,6 +66,18 @@ pub fn observe(graph: &Graph, findings: &[Finding]) -> Vec<Observation> {
                     resource.holders.clone(),
                 )
             }
+            (ResourceKind::Lock, Supply::NominalHolder)
+                if resource.holders.iter().all(|&owner| graph.has_left(owner)) =>
+            {
+                (
+                    ObservationKind::PossiblyAbandoned(index),
+                    Vec::from_iter(resource.front.or(resource.waiters.first().copied())),
+                )
+            }
+            (ResourceKind::ReadWriteLock, Supply::AllHolders) if resource.may_be_leaked => (
+                ObservationKind::PossiblyAbandoned(index),
+                Vec::from_iter(resource.front),
+            ),
             (ResourceKind::Lock | ResourceKind::ReadWriteLock, Supply::Free)
                 if front_sleeps && !resource.read_locked && !resource.held_by_unknown =>
             {

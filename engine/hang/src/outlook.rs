@@ -88,7 +88,7 @@ fn spread(
     let is_unsure = |supply| {
         matches!(
             supply,
-            Supply::Signal | Supply::LikelyHolder | Supply::Forgotten
+            Supply::Signal | Supply::LikelyHolder | Supply::NominalHolder | Supply::Forgotten
         )
     };
     let ends_by_itself = |thread: usize, edge: Edge| {
@@ -99,6 +99,7 @@ fn spread(
             && graph.thread(thread).carrier().is_some();
         edge.timed && (trusting || is_unsure(resource.supply) && !fills_pool)
     };
+    let is_timed = |thread| graph.edge(thread).is_some_and(|edge| edge.timed);
     let mut needed = Vec::from_iter(
         graph
             .resources
@@ -111,6 +112,8 @@ fn spread(
                         usize::MAX
                     }
                 }
+                // The readers behind a writer go on when that gives up.
+                _ if trusting && resource.read_locked && resource.front.is_some_and(is_timed) => 0,
                 Supply::AnyHolder => 1,
                 _ => resource.blockers().count(),
             }),

@@ -5,7 +5,9 @@ mod futures;
 mod joins;
 mod owners;
 mod queues;
+mod readers;
 mod signallers;
+mod suspension;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -82,6 +84,7 @@ pub fn survey(vm: &dyn Vm, threads: Rc<Vec<Thread>>) -> Result<Graph> {
     survey.link_futures(future_waits)?;
     survey.excuse_late_wakeups()?;
     survey.read_schedulers(&bare_parks)?;
+    survey.find_suspended()?;
     survey.graph.gather_waiters();
     Ok(survey.graph)
 }
@@ -300,7 +303,14 @@ impl Survey<'_> {
             self.graph.resources[resource].supply = Supply::Free;
         } else if let Some(runner) = runner {
             let runner = self.thread_index(runner)?;
-            self.await_ends(resource, Supply::AllHolders, &[runner]);
+            // `set` is protected, so only a subclass can let another thread complete the task.
+            let class = &self.graph.resources[resource].class;
+            let supply = if class.starts_with("java.util.concurrent.") {
+                Supply::AllHolders
+            } else {
+                Supply::NominalHolder
+            };
+            self.await_ends(resource, supply, &[runner]);
         }
         Ok(())
     }

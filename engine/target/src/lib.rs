@@ -11,6 +11,7 @@ mod elf;
 mod elf_file;
 mod error;
 mod files;
+mod futex;
 mod live;
 mod memory;
 mod module;

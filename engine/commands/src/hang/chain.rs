@@ -45,6 +45,7 @@ impl Teller<'_> {
                 place.map(line),
                 pinned_at.map(line),
                 thread.carrier().is_some(),
+                self.graph.long_wait(index).map(words::at_least),
             );
             let at = *known.entry(likeness).or_insert_with(|| {
                 links.push(Link {
@@ -121,6 +122,7 @@ impl Teller<'_> {
             .map(|edge| (edge, &graph.resources[edge.resource]))
         {
             None if graph.has_ended(first) => format!("{} ended", agree(count, "has", "have")),
+            None if graph.is_suspended(first) => format!("{is} suspended"),
             None => format!("{is} {}", words::state(graph.thread(first))),
             Some((_, resource)) if resource.kind == ResourceKind::Carriers => {
                 format!(
@@ -134,10 +136,10 @@ impl Teller<'_> {
                     ResourceKind::ReadWriteLock => " as a writer",
                     _ => "",
                 };
-                let limit = if edge.timed {
-                    ", with a time limit,"
-                } else {
-                    ""
+                let limit = match graph.long_wait(first) {
+                    Some(length) => format!(", with a time limit of {},", words::at_least(length)),
+                    None if edge.timed => ", with a time limit,".into(),
+                    None => String::new(),
                 };
                 let mut what = words::with_standing(graph, resource);
                 if let Some(writer) = resource

@@ -55,6 +55,15 @@ impl Story<'_> {
         let locks = words::join(locks.map(|lock| words::resource(graph, lock)), 3);
         match (self.finding.kind, self.carriers()) {
             (FindingKind::Starvation, Some(carriers)) => self.explain_starvation(carriers),
+            (FindingKind::Stopped, _) => {
+                "a signal such as SIGSTOP has stopped the process, so no thread runs.".into()
+            }
+            (FindingKind::Suspended, _) => {
+                format!("a debugger or another agent has suspended {guilty}.")
+            }
+            (FindingKind::AbandonedLock, _) if self.threads().all(|it| it.id.is_none()) => {
+                format!("a reader ended without releasing {locks}, which keeps no record of who.")
+            }
             (FindingKind::AbandonedLock, _) if self.owner_has_ended() => {
                 format!("{guilty} ended without releasing {locks}.")
             }
@@ -118,17 +127,22 @@ impl Story<'_> {
             .filter_map(|&thread| graph.edge(thread));
         let is_guess =
             edges.any(|edge| graph.resources[edge.resource].supply == Supply::LikelyHolder);
+        let is_timed = |&thread: &usize| graph.long_wait(thread).is_some();
         (!self.finding.proven).then_some(match self.finding.kind {
+            FindingKind::Stopped | FindingKind::Suspended => return None,
             FindingKind::Starvation => {
                 "a time limit or a platform thread may yet end one of these waits"
             }
             FindingKind::Deadlock if is_guess => {
                 "another thread or a timeout may yet complete the future"
             }
-            FindingKind::Deadlock => "another subtask may yet end and cancel the scope",
-            FindingKind::AbandonedLock if self.owner_has_ended() => {
-                "this kind of lock may let another thread release it"
+            FindingKind::Deadlock if self.finding.threads.iter().any(is_timed) => {
+                "a time limit will break the cycle in the end"
             }
+            FindingKind::Deadlock if self.waits_for(ResourceKind::Subtasks) => {
+                "another subtask may yet end and cancel the scope"
+            }
+            FindingKind::Deadlock => "a writer ahead in a lock's queue may yet give up",
             FindingKind::AbandonedLock => "a later task on the same worker may release it",
             FindingKind::LostWakeup => "the next release of the lock would wake it",
         })
@@ -147,12 +161,17 @@ impl Story<'_> {
                 .map(|edge| &self.teller.graph.resources[edge.resource]);
             lock.is_some_and(|lock| lock.read_locked && lock.holders.contains(thread))
         });
+        let is_timed = |&thread: &usize| self.teller.graph.long_wait(thread).is_some();
         let awaits_work = [
             ResourceKind::Join,
             ResourceKind::Future,
             ResourceKind::Subtasks,
         ];
         match self.finding.kind {
+            FindingKind::Stopped => "continue it with kill -CONT, or with fg in its shell.",
+            FindingKind::Suspended => {
+                "resume in the Java debugger, or disconnect it. A JVM started with suspend=y waits until one attaches."
+            }
             FindingKind::AbandonedLock => "unlock in a finally block, on every path that locks.",
             FindingKind::LostWakeup => {
                 "look for a tryRelease that frees the lock but returns false, or for an error thrown inside unlock()."
@@ -167,6 +186,9 @@ impl Story<'_> {
             }
             FindingKind::Deadlock if awaits_work.into_iter().any(|kind| self.waits_for(kind)) => {
                 "don't wait for another thread's work while holding what that work needs."
+            }
+            FindingKind::Deadlock if self.finding.threads.iter().any(is_timed) => {
+                "take these locks in the same order everywhere, or give tryLock a short time limit."
             }
             FindingKind::Deadlock => {
                 "take these locks in the same order everywhere, or back off with tryLock."
@@ -191,6 +213,8 @@ impl Story<'_> {
             FindingKind::Starvation => "Starvation",
             FindingKind::AbandonedLock => "Abandoned lock",
             FindingKind::LostWakeup => "Lost wake-up",
+            FindingKind::Stopped => "Stopped",
+            FindingKind::Suspended => "Suspended",
         };
         let (style, certainty) = if self.finding.proven {
             (Style::Bad, "proven")
@@ -243,8 +267,15 @@ pub fn observed(graph: &Graph, observation: &Observation) -> String {
     let threads = words::list(graph, &observation.threads);
     match observation.kind {
         ObservationKind::TimedCycle => {
-            format!("{threads} wait in a cycle, which a time limit will break.")
+            format!("{threads} wait in a cycle, which a time limit will soon break.")
         }
+        ObservationKind::OpenCycle => format!(
+            "the wait of {threads} forms a cycle through a class of the application's own, which another thread may release. If a later snapshot shows the same, it may be a deadlock."
+        ),
+        ObservationKind::PossiblyAbandoned(lock) => format!(
+            "{threads} waits for {}, whose holder may have left it for good. If a later snapshot shows the same, it may be abandoned.",
+            words::resource(graph, &graph.resources[lock])
+        ),
         ObservationKind::CarriersBlocked(carriers) => format!(
             "every carrier is blocked, with {} queued. If a later snapshot shows the same, it is starvation.",
             Plural(graph.resources[carriers].waiters.len(), "thread")

@@ -45,7 +45,7 @@ pub struct Node {
 
 pub fn verdict(session: &Session) -> Result<Verdict> {
     let mut graph = jweft_hang::survey(session.vm(), session.threads(Reach::Alive, &|_| false)?)?;
-    let found = why::diagnose(session.vm(), &mut graph)?.findings;
+    let found = why::diagnose(session, &mut graph)?.findings;
     let teller = Teller {
         graph: &graph,
         stacks: session.vm().stacks(),

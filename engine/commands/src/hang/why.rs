@@ -2,8 +2,7 @@
 
 use std::io::Write;
 
-use jweft_hang::{Diagnosis, Graph, Resource, ResourceKind};
-use jweft_model::Vm;
+use jweft_hang::{Diagnosis, FindingKind, Graph, Resource, ResourceKind};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -11,6 +10,7 @@ use super::chain::{TOLD, Teller};
 use super::records::{self, Link, ResourceRecord};
 use super::story::{self, Story};
 use super::{Limit, words};
+use crate::Session;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::filter::Filter;
@@ -19,18 +19,27 @@ use crate::style::{Plural, Style};
 
 const USUAL_LIMIT: usize = 10;
 
-pub fn why(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct WhyArgs {
+    #[command(flatten)]
+    limit: Limit,
+}
+
+pub fn why(args: &WhyArgs, filter: &Filter, cx: &mut Context) -> Result<()> {
+    let limit = &args.limit;
     let session = cx.session()?;
     let stacks = session.vm().stacks();
     let mut graph = super::graph(&session, filter)?;
-    let mut diagnosis = diagnose(session.vm(), &mut graph)?;
+    let mut diagnosis = diagnose(&session, &mut graph)?;
     cx.resume();
 
     let found = diagnosis.findings.len();
     let matches = |thread: &usize| filter.matches(graph.thread(*thread), stacks);
-    diagnosis
-        .findings
-        .retain(|finding| finding.threads.iter().chain(&finding.behind).any(matches));
+    diagnosis.findings.retain(|finding| {
+        finding.kind == FindingKind::Stopped
+            || finding.threads.iter().chain(&finding.behind).any(matches)
+    });
     diagnosis
         .observations
         .retain(|observation| observation.threads.iter().any(matches));
@@ -59,8 +68,14 @@ pub fn why(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
 }
 
 /// The diagnosis, with a stack for each thread whose place or pin is told.
-pub fn diagnose(vm: &dyn Vm, graph: &mut Graph) -> Result<Diagnosis> {
-    let diagnosis = jweft_hang::diagnose(graph);
+pub fn diagnose(session: &Session, graph: &mut Graph) -> Result<Diagnosis> {
+    let (vm, process) = (session.vm(), session.process());
+    graph.process_stopped = process.was_stopped();
+    let mut diagnosis = jweft_hang::diagnose(graph);
+    let deadlines = || process.futex_deadlines().collect();
+    if jweft_hang::read_time_limits(vm, graph, &diagnosis, deadlines)? {
+        diagnosis = jweft_hang::diagnose(graph);
+    }
     let blamed = diagnosis
         .findings
         .iter()

@@ -1,6 +1,7 @@
 //! The phrases that name threads and resources. Everything here is safe for a terminal.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use jweft_hang::{Graph, Resource, ResourceKind, Supply, is_waiter_node};
 use jweft_model::{FrameId, Kind, MethodId, Object, Stacks, State, Thread};
@@ -56,6 +57,15 @@ pub fn join(mut items: impl Iterator<Item = impl Display>, named: usize) -> Stri
 /// The form of a word that goes with a count.
 pub fn agree<'a>(count: usize, one: &'a str, many: &'a str) -> &'a str {
     if count == 1 { one } else { many }
+}
+
+/// `at least 3 hours`, in the largest unit that fits.
+pub fn at_least(length: Duration) -> String {
+    let minutes = length.as_secs() / 60;
+    let units = [(365 * 24 * 60, "year"), (24 * 60, "day"), (60, "hour")];
+    let fitting = units.into_iter().find(|&(size, _)| minutes >= size);
+    let (size, unit) = fitting.unwrap_or((1, "minute"));
+    format!("at least {}", Plural((minutes / size) as usize, unit))
 }
 
 /// `monitor 0x7f… (java.lang.Object)`, and the like.

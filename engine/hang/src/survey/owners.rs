@@ -110,69 +110,6 @@ impl Survey<'_> {
         Ok(())
     }
 
-    /// A read-write lock names its first reader, and counts the holds of the others in a thread-local.
-    fn find_readers(&mut self) -> Result<()> {
-        let mut counters = FxHashMap::default();
-        for index in 0..self.graph.resources.len() {
-            let resource = &self.graph.resources[index];
-            let Some(lock) = resource.object.filter(|_| resource.read_locked) else {
-                continue;
-            };
-            self.attempt("a lock's readers are missing", |survey| {
-                counters.extend(
-                    survey
-                        .reader
-                        .object(lock, "readHolds")?
-                        .map(|local| (local, index)),
-                );
-                if let Some(first) = survey.reader.object(lock, "firstReader")? {
-                    let first = survey.thread_index(first)?;
-                    survey.graph.resources[index].holders.push(first);
-                }
-                Ok(())
-            })?;
-        }
-        if counters.is_empty() {
-            return Ok(());
-        }
-        for thread in 0..self.graph.thread_count() {
-            self.attempt("a lock's readers may be missing", |survey| {
-                survey.find_read_holds(thread, &counters)
-            })?;
-        }
-        for index in counters.into_values() {
-            let resource = &mut self.graph.resources[index];
-            resource.held_by_unknown = resource.holders.is_empty();
-        }
-        Ok(())
-    }
-
-    fn find_read_holds(
-        &mut self,
-        thread: usize,
-        counters: &FxHashMap<Object, usize>,
-    ) -> Result<()> {
-        let (reader, heap) = (&self.reader, self.reader.heap);
-        let locals = reader.of_thread(self.graph.thread(thread), |fields| fields.locals)?;
-        let table = locals.map(|locals| reader.object(locals, "table"));
-        let Some(table) = table.transpose()?.flatten() else {
-            return Ok(());
-        };
-        for slot in 0..heap.array(table)?.length {
-            if let Some(entry) = heap.element(table, slot)?
-                && let Some(&lock) = reader
-                    .object(entry, "referent")?
-                    .and_then(|local| counters.get(&local))
-                && let Some(counter) = reader.object(entry, "value")?
-                && reader.number(counter, "count")? > 0
-                && self.graph.resources[lock].holders.first() != Some(&thread)
-            {
-                self.graph.resources[lock].holders.push(thread);
-            }
-        }
-        Ok(())
-    }
-
     /// A pool's worker outlives the task that forgot to unlock, so its lock never shows an ended owner.
     fn find_off_duty(&mut self) -> Result<()> {
         let locks = self.graph.resources.iter().filter(|resource| {

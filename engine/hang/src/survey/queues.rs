@@ -11,6 +11,8 @@ use crate::{ResourceKind, Supply};
 struct Front {
     /// Whether it would share the synchronizer, as a reader does.
     shares: bool,
+    /// Whether it sleeps, with or without a time limit.
+    sleeps: bool,
     /// Whether it sleeps until a release wakes it.
     is_patient: bool,
 }
@@ -74,12 +76,16 @@ impl Survey<'_> {
             }
             Some(owner) => {
                 resource.holders.push(owner);
-                Supply::AllHolders
+                if kind == ResourceKind::Park {
+                    Supply::NominalHolder
+                } else {
+                    Supply::AllHolders
+                }
             }
             None if kind == ResourceKind::ReadWriteLock => {
                 resource.read_locked = true;
-                // Readers wait only behind a writer, so all go on if the front is a reader or gives up.
-                if front_is_patient && !front_shares {
+                // Readers wait only behind a writer, so all go on if the front is a reader or is awake.
+                if front.is_some_and(|front| front.sleeps && !front.shares) {
                     Supply::AllHolders
                 } else {
                     Supply::Free
@@ -107,6 +113,7 @@ impl Survey<'_> {
         edge.take_if(|edge| woken && edge.resource == lock);
         Ok(Front {
             shares: self.reader.is_shared(place)?,
+            sleeps: edge.is_some_and(|edge| edge.resource == lock),
             is_patient: edge.is_some_and(|edge| edge.resource == lock && !edge.timed),
         })
     }
@@ -142,9 +149,7 @@ impl Survey<'_> {
             return Ok(());
         }
         for index in 0..self.graph.thread_count() {
-            let thread = self.graph.thread(index);
-            let at_work = matches!(thread.state, Some(State::Runnable | State::Blocked));
-            if at_work && thread.on_os.is_some() && self.may_be_waking(index)? {
+            if self.may_be_in_lock_code(index)? {
                 let resources = self.graph.resources.iter_mut();
                 resources
                     .filter(|resource| resource.supply == Supply::Forgotten)
@@ -155,7 +160,13 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn may_be_waking(&mut self, index: usize) -> Result<bool> {
+    /// Whether a thread may be in the middle of taking or releasing a lock.
+    pub fn may_be_in_lock_code(&mut self, index: usize) -> Result<bool> {
+        let thread = self.graph.thread(index);
+        let at_work = matches!(thread.state, Some(State::Runnable | State::Blocked));
+        if !at_work || thread.on_os.is_none() {
+            return Ok(false);
+        }
         let (thread, stacks) = (
             self.graph.trace(self.reader.vm, index)?,
             self.reader.vm.stacks(),
