@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-
 import gdb
 
 from .. import _engine, _host
-from . import backtrace, target
+from . import backtrace, frames, signals, target
 from .commands import Command
 
 _stops = _host.Stops()
-_signals_pass = False
 
 
 def register() -> None:
@@ -21,10 +18,11 @@ def register() -> None:
     _host.current_stop = _current_stop
     for name, usage in _engine.commands():
         Command.create(name, usage)
-    backtrace.Switch()
+    frames.Switch()
     for event in ("cont", "exited", "memory_changed", "register_changed", "inferior_call"):
         getattr(gdb.events, event).connect(_forget)
     gdb.events.clear_objfiles.connect(_forget)
+    gdb.events.exited.connect(lambda event: signals.restore(event.inferior))
     gdb.events.stop.connect(_on_stop)
     gdb.events.new_objfile.connect(lambda event: _on_library(event.new_objfile))
     for library in gdb.objfiles():
@@ -43,21 +41,12 @@ def _forget(_event: object = None) -> None:
 def _on_stop(_event: object) -> None:
     _forget()
     if backtrace.refresh():
-        backtrace.describe_selected_frame()
+        frames.describe_selected_frame()
 
 
 def _on_library(library: gdb.Objfile) -> None:
     _forget()
     if library.owner is None and _engine.is_jvm_library(library.filename or ""):
-        _let_signals_pass()
+        signals.let_pass()
         backtrace.register(library)
-
-
-def _let_signals_pass() -> None:
-    """Done once, so that the user's own `handle` commands hold from then on."""
-    global _signals_pass
-    if not _signals_pass and target.connection_type() not in (None, "core"):
-        _signals_pass = True
-        signals = " ".join([*_host.JVM_SIGNALS, f"SIG{_host.WAKE_SIGNAL}"])
-        gdb.execute(f"handle {signals} nostop noprint pass", to_string=True)
-        print(_host.SIGNALS_NOTE, file=sys.stderr)
+        frames.register(library)

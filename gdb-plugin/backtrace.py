@@ -1,40 +1,36 @@
-"""Java frames in gdb's own backtraces: an unwinder, a frame filter, and a line after `up`.
+"""The unwinder that takes gdb through the JVM's generated code, and what it learns of each frame.
 
-The first two belong to the JVM's library, so a process without a JVM never runs them.
+It belongs to the JVM's library, so a process without a JVM never runs it.
 """
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Optional
 
 import gdb
 import gdb.unwinder
-from gdb.FrameDecorator import FrameDecorator
 
 from .. import _engine, _host
 from . import target
 
-FRAME_COMMANDS = ["up", "down", "frame"]
-# Lines a name up with those that follow a frame's number and address.
-INDENT = " " * len("#10 0x0000000000000000 in ")
+NAME = "jweft"
 
 # A function, its file and its line number.
 Line = tuple[str, Optional[str], Optional[int]]
 
-_enabled = True
-_hooked = False
+enabled = True
 # By inferior, as of its last stop.
-_surveys: dict[int, _host.Description] = {}
+_descriptions: dict[int, _host.Description] = {}
 _backtraces: tuple[object, _engine.Backtraces] | None = None
+# The process and the text of each failure that the user has been told of.
+_reported: set[tuple[int, str]] = set()
 
 
-class SurveyedTarget(target.Target):
+class DescribedTarget(target.Target):
     """A target that runs none of gdb's commands, since those would build frames in turn."""
 
     def describe(self) -> _host.Description:
-        return _surveys[self._inferior.num]
+        return _descriptions[self._inferior.num]
 
 
 class FrameId(NamedTuple):
@@ -46,7 +42,7 @@ class Unwinder(gdb.unwinder.Unwinder):
     """Steps over the code that the JVM generated."""
 
     def __init__(self) -> None:
-        super().__init__("jweft")
+        super().__init__(NAME)
         self._level = 0
 
     def __call__(self, frame: gdb.PendingFrame) -> gdb.UnwindInfo | None:
@@ -57,8 +53,8 @@ class Unwinder(gdb.unwinder.Unwinder):
         self._level = frame.level()
         try:
             return self._unwind(frame, target.tid_of(thread)) if thread else None
-        except _engine.Error:
-            forget()
+        except _engine.Error as error:
+            _report(error)
             return None
         except KeyboardInterrupt:
             forget()
@@ -94,98 +90,28 @@ class Unwinder(gdb.unwinder.Unwinder):
         return info
 
 
-class JavaLine(FrameDecorator):
-    """One Java method. gdb numbers only the first of those that share a frame."""
-
-    def __init__(self, base: FrameDecorator, line: Line, is_first: bool) -> None:
-        super().__init__(base)
-        self._function, self._file, self._line = line
-        self._is_first = is_first
-
-    def address(self) -> int | None:
-        return super().address() if self._is_first else None
-
-    def function(self) -> str:
-        return self._function if self._is_first else INDENT + self._function
-
-    def filename(self) -> str | None:
-        return self._file
-
-    def line(self) -> int | None:
-        return self._line
-
-    def frame_args(self) -> None:
-        return None
-
-    def frame_locals(self) -> None:
-        return None
-
-
-class FrameFilter:
-    """Shows the Java methods that run in each frame of generated code."""
-
-    def __init__(self) -> None:
-        self.name = "jweft"
-        self.priority = 100
-        self.enabled = _enabled
-
-    def filter(self, frames: Iterable[FrameDecorator]) -> Iterator[FrameDecorator]:
-        for frame in frames:
-            # OpenJ9 loads three libraries called libjvm.so, and each has this filter.
-            lines = [] if isinstance(frame, JavaLine) else _lines(frame.inferior_frame())
-            yield from [JavaLine(frame, it, not index) for index, it in enumerate(lines)] or [frame]
-
-
-class Switch(gdb.Parameter):
-    """When on, bt, up, down and frame go through Java frames and name them."""
-
-    set_doc = "Set whether backtraces show Java frames."
-    show_doc = "Show whether backtraces show Java frames."
-
-    def __init__(self) -> None:
-        super().__init__("java-frames", gdb.COMMAND_STACK, gdb.PARAM_BOOLEAN)
-        self.value = True
-
-    def get_set_string(self) -> str:
-        global _enabled
-        _enabled = self.value
-        for library in gdb.objfiles():
-            if "jweft" in library.frame_filters:
-                library.frame_filters["jweft"].enabled = _enabled
-        forget()
-        refresh()
-        gdb.invalidate_cached_frames()
-        return ""
-
-    def get_show_string(self, value: str) -> str:
-        return f"Showing Java frames in backtraces is {value}."
-
-
 def register(library: gdb.Objfile) -> None:
     """Starts on a JVM whose library has just loaded."""
-    global _hooked
     gdb.unwinder.register_unwinder(library, Unwinder(), replace=True)
-    library.frame_filters["jweft"] = FrameFilter()
-    if not _hooked:
-        _hooked = True
-        for command in FRAME_COMMANDS:
-            _hook(command)
     refresh()
 
 
 def refresh() -> bool:
     """Learns what the unwinder will need to know of the target, and says if there is a JVM."""
     inferior = gdb.selected_inferior()
-    _surveys.pop(inferior.num, None)
-    if _enabled and any("jweft" in library.frame_filters for library in gdb.objfiles()):
-        with contextlib.suppress(_engine.Error):
-            survey = target.Target().survey()
+    _descriptions.pop(inferior.num, None)
+    unwinders = (it for library in gdb.objfiles() for it in library.frame_unwinders)
+    if enabled and inferior.threads() and any(it.name == NAME for it in unwinders):
+        try:
+            description = target.Target().description()
             # This refuses a processor that the engine doesn't know, which leaves bt to gdb.
-            _engine.register_names(survey.processor)
-            _surveys[inferior.num] = survey
+            _engine.register_names(description.processor)
+            _descriptions[inferior.num] = description
+        except _engine.Error as error:
+            _report(error)
         forget()
         gdb.invalidate_cached_frames()
-    return inferior.num in _surveys
+    return inferior.num in _descriptions
 
 
 def forget() -> None:
@@ -193,34 +119,27 @@ def forget() -> None:
     _backtraces = None
 
 
-def describe_selected_frame() -> None:
-    """Names the selected frame's Java methods. gdb applies frame filters only to backtraces."""
-    thread = gdb.selected_thread()
-    for function, file, line in _lines(gdb.selected_frame()) if thread.is_stopped() else []:
-        place = f" at {file}" if file else ""
-        gdb.write(f"    {function}{place}{f':{line}' if file and line else ''}\n")
-
-
-def _hook(command: str) -> None:
-    """Describes the frame after `command`, unless the user has a hook there."""
-    # A command that failed here, even if caught, would make a `run` in progress return at once.
-    if f'"hookpost-{command}"' not in gdb.execute("show user", to_string=True):
-        call = f"__import__('sys').modules[{__name__!r}].describe_selected_frame()"
-        gdb.execute(f"define hookpost-{command}\npython {call}\nend")
+def _report(error: _engine.Error) -> None:
+    """Says once why gdb is left to unwind by itself."""
+    failure = gdb.selected_inferior().pid, str(error)
+    if failure not in _reported:
+        _reported.add(failure)
+        gdb.write(f"jweft: backtraces lack their Java frames: {error}\n", gdb.STDERR)
 
 
 def _current() -> _engine.Backtraces | None:
     global _backtraces
-    survey = _surveys.get(gdb.selected_inferior().num)
-    if survey is None or not _enabled:
+    description = _descriptions.get(gdb.selected_inferior().num)
+    if description is None or not enabled:
         return None
     key = target.identity(), gdb.selected_thread().is_running()
     if _backtraces is None or _backtraces[0] != key:
-        _backtraces = key, _engine.Backtraces(SurveyedTarget(), survey.processor)
+        _backtraces = key, _engine.Backtraces(DescribedTarget(), description.processor)
     return _backtraces[1]
 
 
-def _lines(frame: gdb.Frame) -> list[Line]:
+def lines(frame: gdb.Frame) -> list[Line]:
+    """The Java methods in a frame of the selected thread. A native frame has none."""
     # Asking for its type has gdb choose the frame's unwinder.
     if frame.type() != gdb.NORMAL_FRAME:
         return []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import tempfile
@@ -22,6 +23,15 @@ def tid_of(thread: gdb.InferiorThread) -> int:
 def connection_type() -> str | None:
     connection = gdb.selected_inferior().connection
     return connection.type if connection else None
+
+
+def output_of(command: str) -> str:
+    """What one of gdb's commands prints."""
+    text: str = gdb.execute(command, to_string=True)
+    if not text.startswith('~"'):
+        return text
+    # While gdb 18 runs an MI command, it wraps what it captures in MI's console records.
+    return re.sub(r'~(".*")\n', lambda it: os.fsdecode(ast.literal_eval(f"b{it[1]}")), text)
 
 
 def identity() -> object:
@@ -50,9 +60,9 @@ class Target:
     def describe(self) -> _host.Description:
         if any(thread.is_running() for thread in self._inferior.threads()):
             raise Error(_host.RUNNING)
-        return self.survey()
+        return self.description()
 
-    def survey(self) -> _host.Description:
+    def description(self) -> _host.Description:
         """Runs gdb's commands, so an unwinder must not call it."""
         kind, pid = connection_type(), self._inferior.pid
         if kind is None or not self._inferior.threads():
@@ -118,7 +128,7 @@ def _quoted(word: str) -> str:
 
 
 def _core_path() -> str:
-    listing = gdb.execute("info files", to_string=True)
+    listing = output_of("info files")
     found = re.search(r"Local core dump file:\s+`(.*)',\s+file type", listing)
     if not found:
         raise Error("gdb does not say which core it has open. Use `jweft --core` in a shell")

@@ -27,6 +27,6 @@ class StopHook:
             signals.SetShouldStop(number, False)
             signals.SetShouldNotify(number, False)
             signals.SetShouldSuppress(number, False)
-        stream.Print(f"{_host.SIGNALS_NOTE}\n")
+        stream.Print(f"{_host.signals_note(_host.JVM_SIGNALS)}\n")
         is_signal = thread.GetStopReason() == lldb.eStopReasonSignal
         return not (is_signal and thread.GetStopReasonDataAtIndex(0) in numbers)

@@ -12,7 +12,6 @@ from ._engine import Error, Stop
 JVM_SIGNALS = ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGPIPE", "SIGQUIT", "SIGUSR2"]
 # Java interrupts a blocked system call with this real-time signal.
 WAKE_SIGNAL = 62
-SIGNALS_NOTE = "jweft: SIGSEGV and the other signals that a JVM uses now pass without a stop"
 NO_TARGET = "there is no target. Attach to a Java process, or open its core"
 RUNNING = "the target is running. Interrupt it first"
 
@@ -85,6 +84,10 @@ class Stops:
 
     def forget(self) -> None:
         self._stop = None
+
+
+def signals_note(names: list[str]) -> str:
+    return f"jweft: these signals, which a JVM uses, now pass without a stop: {' '.join(names)}"
 
 
 def colour_is_wanted() -> bool:

@@ -1,7 +1,7 @@
 //! One backtrace from two: an OS thread's native frames and a Java thread's activations, merged by stack address.
 
 mod crash;
-mod descent;
+mod os_stack;
 
 use std::rc::Rc;
 
@@ -11,7 +11,7 @@ use jweft_unwind::{Found, Frame, Name, Step, Unwinder};
 use rustc_hash::FxHashSet;
 
 use crate::native::Record;
-use descent::{Descent, OsFrame};
+use os_stack::{OsFrame, OsStackWalk};
 
 /// A thread's Java and native frames in their true order.
 pub struct Weave {
@@ -60,49 +60,39 @@ impl Weaver {
             .activations
             .iter()
             .find_map(|activation| activation.os_position);
-        let mut frames = Descent::new(self, vm, os_tid).of_thread(position, &walk.activations)?;
-        let mut claims = claims(&frames, walk);
-        // How many activations lie above each frame, and in or above it.
-        let spans: Vec<_> = claims
-            .iter()
-            .scan(0, |above, &upto| Some(std::mem::replace(above, upto)..upto))
-            .collect();
+        let frames = OsStackWalk::new(self, vm, os_tid).of_thread(position, &walk.activations)?;
         let total = walk.activations.len();
-        let mut first = 0;
-        if total > 0 && thread.carrier().is_some() {
-            let end = spans
-                .iter()
-                .position(|span| span.start == total)
-                .unwrap_or(frames.len());
-            frames.truncate(end);
-            claims.truncate(end);
+        let own = if total > 0 && thread.carrier().is_some() {
+            // The frames beneath a virtual thread's last activation are its carrier's.
+            let end = frames.iter().position(|(_, java)| java.start == total);
+            &frames[..end.unwrap_or(frames.len())]
         } else if thread.carries().is_some() {
             // If no frame holds an activation, the last one is the gap that hides them.
-            first = spans
-                .iter()
-                .position(|span| span.end > 0)
-                .unwrap_or(frames.len().saturating_sub(1));
-        }
+            let first = frames.iter().position(|(_, java)| java.end > 0);
+            &frames[first.unwrap_or(frames.len().saturating_sub(1))..]
+        } else {
+            &frames
+        };
 
         let mut weave = Weave {
             entries: Vec::new(),
             end: None,
         };
-        for (frame, span) in frames.iter().zip(spans).skip(first) {
-            if let OsFrame::Gap(reason, _) = frame {
+        for (frame, java) in own {
+            if let OsFrame::Gap(reason) = frame {
                 weave.entries.push(Entry::Gap);
                 weave.end.get_or_insert_with(|| reason.clone());
             }
-            weave.entries.extend(span.clone().map(Entry::Java));
+            weave.entries.extend(java.clone().map(Entry::Java));
             match frame {
-                OsFrame::Generated(..) if !span.is_empty() => {}
-                OsFrame::Signal(signal, _) => weave.entries.push(Entry::Signal(*signal)),
+                OsFrame::Generated(..) if !java.is_empty() => {}
+                OsFrame::Signal(signal) => weave.entries.push(Entry::Signal(*signal)),
                 frame => weave
                     .entries
                     .extend(self.describe(frame).map(Entry::Native)),
             }
         }
-        let placed = claims.last().copied().unwrap_or(0);
+        let placed = own.last().map_or(0, |(_, java)| java.end);
         if placed < total {
             weave.entries.extend((placed..total).map(Entry::Java));
             weave.end.get_or_insert_with(|| {
@@ -204,36 +194,4 @@ impl Weaver {
             .chain([outermost])
             .collect()
     }
-}
-
-/// For each OS frame, how many activations lie in it or above it.
-fn claims(frames: &[OsFrame], walk: &Walk) -> Vec<usize> {
-    /// More than a kernel's signal frame takes. A greater leap is from one stack to another.
-    const SIGNAL_FRAME_SIZE: u64 = 256 * 1024;
-    let leaves_signal_stack = |pair: &[OsFrame]| matches!(pair, [OsFrame::Signal(_, sp), next] if next.sp() - *sp > SIGNAL_FRAME_SIZE);
-    let own_stack = frames
-        .windows(2)
-        .rposition(leaves_signal_stack)
-        .map_or(0, |index| index + 1);
-    let mut placed = 0;
-    let claim = |index: usize| {
-        let limit = match (&frames[index], frames.get(index + 1)) {
-            _ if index < own_stack => Address::NULL,
-            (OsFrame::Signal(..), _) => Address::NULL,
-            (OsFrame::Gap(..), None) => Address(u64::MAX),
-            (_, Some(caller)) => caller.sp(),
-            (bottom, None) => bottom.sp(),
-        };
-        let lies_above = |position: Option<Address>| {
-            position.map_or(placed > 0 || limit.0 == u64::MAX, |position| {
-                position < limit
-            })
-        };
-        placed += walk.activations[placed..]
-            .iter()
-            .take_while(|activation| lies_above(activation.os_position))
-            .count();
-        placed
-    };
-    (0..frames.len()).map(claim).collect()
 }

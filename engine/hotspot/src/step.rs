@@ -5,13 +5,20 @@ use std::rc::Rc;
 use jweft_model::{Error, Result, Step};
 use jweft_target::{Address, Registers};
 
+use crate::constants::WORD;
 use crate::frames::Cursor;
 use crate::threads::JavaThread;
 use crate::vm::HotSpot;
 
+/// The largest frame of a stub that native code calls.
+const MAX_STUB_FRAME: u64 = 16 << 10;
+/// Both ABIs align the stack pointer so at a call.
+const STACK_ALIGNMENT: u64 = 16;
+
 /// One OS frame of generated code, as a native unwinder needs it.
 struct OsFrame {
     pc: Address,
+    sp: Address,
     name: Rc<str>,
     caller: Cursor,
 }
@@ -41,6 +48,7 @@ impl HotSpot {
                     .map(|&id| self.interned().method(self.interned().frame(id).method));
                 frames.push(OsFrame {
                     pc: frame.at.pc,
+                    sp: frame.at.sp,
                     name: outermost.map_or_else(Rc::default, |method| method.name.clone()),
                     caller: frame.caller,
                 });
@@ -72,14 +80,13 @@ impl HotSpot {
                 .all
                 .iter()
                 .find(|thread| thread.view.os_tid == Some(os_tid));
-            let thread = thread.ok_or_else(|| {
-                Error::corrupt(
-                    "the frame",
-                    sp,
-                    "it is in generated code, on a thread that runs no Java",
-                )
-            })?;
-            let (frames, end) = self.os_frames(thread);
+            let (frames, end) = thread.map_or_else(
+                || {
+                    let why = "it is in generated code, on a thread that runs no Java";
+                    (Vec::new(), Err(Error::corrupt("the frame", sp, why)))
+                },
+                |thread| self.os_frames(thread),
+            );
             *cache = Some(OsFrames {
                 os_tid,
                 frames,
@@ -95,7 +102,11 @@ impl HotSpot {
             frame.caller.sp.max(frame.caller.unextended_sp) > sp
                 || frame.pc == pc && frame.caller.pc != pc
         };
-        let Some(frame) = frames[first..].iter().find(is_it) else {
+        let frame = frames[first..].iter().find(is_it);
+        if let Some(step) = self.step_to_native_caller(registers, frame) {
+            return Ok(Some(step));
+        }
+        let Some(frame) = frame else {
             end.clone()?;
             return Err(Error::corrupt(
                 "the frame",
@@ -111,5 +122,54 @@ impl HotSpot {
             name: frame.name.clone(),
             caller,
         }))
+    }
+
+    /// Steps over a stub that native code called, such as a fast JNI accessor or the start of an upcall. The walk of
+    /// the Java frames does not see those. `beneath` is the first frame of that walk at or beneath the stub.
+    fn step_to_native_caller(
+        &self,
+        registers: &Registers,
+        beneath: Option<&OsFrame>,
+    ) -> Option<Step> {
+        let walker = &self.walker;
+        let at = Cursor::new(
+            registers.pc()?,
+            registers.sp()?,
+            registers.fp().unwrap_or_default(),
+        );
+        let blob = walker.code.blob(at.pc).ok()?;
+        if blob.nmethod.is_some() || beneath.is_some_and(|frame| blob.code.contains(&frame.pc)) {
+            return None;
+        }
+        let is_native = |caller: &Cursor| {
+            let module = walker.process.module_at(caller.pc);
+            module.is_some_and(|module| module.is_code(caller.pc))
+                && caller.sp.0.is_multiple_of(STACK_ALIGNMENT)
+                && beneath.is_none_or(|frame| caller.sp <= frame.sp)
+        };
+        let callers = walker.cpu.instructions.callers(
+            walker.process.memory(),
+            &blob,
+            at,
+            Some(registers),
+            at.fp - at.sp < MAX_STUB_FRAME,
+        );
+        let found = callers.into_iter().find(is_native)?;
+        let mut caller = Registers::new(registers.arch());
+        // Code that has saved nothing on the stack can't have changed the registers that it must preserve.
+        if found.sp - at.sp <= WORD {
+            for &number in registers.arch().callee_saved() {
+                if let Some(value) = registers.get(number) {
+                    caller.set(number, value);
+                }
+            }
+        }
+        caller.set_pc(found.pc);
+        caller.set_sp(found.sp);
+        caller.set_fp(found.fp);
+        Some(Step {
+            name: blob.name.clone(),
+            caller,
+        })
     }
 }

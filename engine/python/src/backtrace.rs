@@ -4,12 +4,14 @@
 //! learns each thread's registers from the first frame that gdb shows it.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
+use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use jweft_commands::{Safe, Session};
-use jweft_model::{Detail, FrameKind, Result, Thread};
-use jweft_target::{Address, Arch, Registers, Search};
+use jweft_model::{Detail, FrameKind, JavaFrames, Thread};
+use jweft_target::{Arch, Process, Registers, Search};
 use pyo3::prelude::*;
 
 use crate::callback::{call, enter};
@@ -43,16 +45,21 @@ pub(crate) fn register_names(processor: &str) -> PyResult<&'static [&'static str
     Ok(target::arch(processor)?.register_names())
 }
 
-/// What is known of one OS thread.
-#[derive(Default)]
-struct Descent {
-    /// As the VM knows the thread.
-    os_tid: u32,
-    /// Its Java frames, each with its place on the OS stack.
-    lines: Vec<(Address, Line)>,
-    /// The frames stepped over, by pc and stack pointer: the VM's name for each, and where it ends.
-    frames: HashMap<(u64, u64), (String, Address)>,
-    ends: BTreeSet<Address>,
+/// One OS thread's backtrace, as far as gdb has unwound it.
+struct Backtrace {
+    java: JavaFrames,
+    /// For each of the Java frames, its line and any remarks that follow it.
+    lines: Vec<Vec<Line>>,
+    /// The remarks that come before any Java frame.
+    leading: Vec<Line>,
+    /// By pc and stack pointer. gdb asks again whenever it has dropped its own frames.
+    frames: HashMap<(u64, u64), Frame>,
+}
+
+/// A frame that the VM has stepped over.
+struct Frame {
+    lines: Vec<Line>,
+    caller: Caller,
 }
 
 /// The OS threads' backtraces at one stop.
@@ -61,11 +68,11 @@ pub(crate) struct Backtraces {
     host: Py<PyAny>,
     arch: Arch,
     tops: KnownRegisters,
-    /// `None` where no JVM can be read, and gdb is left to itself.
-    session: OnceCell<Option<Session>>,
+    process: OnceCell<Result<Rc<Process>, String>>,
+    session: OnceCell<Result<Session, String>>,
     /// By OS thread, so that `thread apply all bt` lists them once and not once each.
     platform: OnceCell<HashMap<u32, Thread>>,
-    descents: RefCell<HashMap<u32, Descent>>,
+    threads: RefCell<HashMap<u32, Backtrace>>,
 }
 
 #[pymethods]
@@ -76,9 +83,10 @@ impl Backtraces {
             host: target,
             arch: target::arch(processor)?,
             tops: KnownRegisters::default(),
+            process: OnceCell::new(),
             session: OnceCell::new(),
             platform: OnceCell::new(),
-            descents: RefCell::default(),
+            threads: RefCell::default(),
         })
     }
 
@@ -92,82 +100,100 @@ impl Backtraces {
         self.tops.borrow_mut().insert(tid, registers);
     }
 
-    /// Steps over a frame, unless gdb can do so by itself.
+    /// Steps over a frame, unless gdb can do so by itself. Raises `Error` if the frame needs a JVM that can't be read.
     fn step(&self, tid: u32, registers: Vec<Option<u64>>) -> PyResult<Option<Caller>> {
-        enter(|| self.step_over(tid, &target::registers(self.arch, registers)))
+        let registers = target::registers(self.arch, registers);
+        enter(|| self.step_over(tid, &registers))?.map_err(crate::error)
     }
 
     /// What to show for a frame; nothing unless [`Self::step`] has stepped over it.
     fn lines(&self, tid: u32, pc: u64, sp: u64) -> Vec<Line> {
-        let descents = self.descents.borrow();
-        let found = (descents.get(&tid)).and_then(|it| Some((it, it.frames.get(&(pc, sp))?)));
-        let Some((descent, (name, end))) = found else {
-            return Vec::new();
-        };
-        let above = |limit: &Address| descent.lines.partition_point(|(at, _)| at < limit);
-        let first = descent.ends.range(..end).next_back().map_or(0, above);
-        let inside = descent.lines.get(first..above(end)).unwrap_or_default();
-        let mut lines: Vec<_> = inside.iter().map(|(_, line)| line.clone()).collect();
-        if lines.is_empty() || *end == NO_END {
-            lines.push(remark(name));
-        }
-        lines
+        let threads = self.threads.borrow();
+        let frame = threads.get(&tid).and_then(|it| it.frames.get(&(pc, sp)));
+        frame.map_or_else(Vec::new, |frame| frame.lines.clone())
     }
 }
 
-/// The end of a frame that can't be stepped over. All the remaining Java frames are shown in it.
-const NO_END: Address = Address(u64::MAX);
-
 impl Backtraces {
-    fn session(&self) -> Option<&Session> {
+    fn process(&self) -> Result<&Rc<Process>, &String> {
         let open = |py: Python<'_>| {
             let tops = Some(self.tops.clone());
             match target::open(self.host.bind(py), &Search::default(), tops) {
-                Err(raised) if raised.is_instance_of::<crate::Error>(py) => Ok(None),
-                opened => opened.map(Some),
+                Err(raised) if raised.is_instance_of::<crate::Error>(py) => {
+                    Ok(Err(raised.value(py).to_string()))
+                }
+                opened => opened.map(Ok),
             }
         };
-        self.session
-            .get_or_init(|| Session::open(call(open)??).ok())
+        // If the callback raised anything else, `enter` raises that in place of this text.
+        (self.process)
+            .get_or_init(|| call(open).unwrap_or_else(|| Err("interrupted".into())))
             .as_ref()
     }
 
-    fn step_over(&self, tid: u32, registers: &Registers) -> Option<Caller> {
-        let (pc, sp) = registers.pc().zip(registers.sp())?;
-        let session = self.session()?;
-        let mut descents = self.descents.borrow_mut();
-        let descent = (descents.entry(tid)).or_insert_with(|| self.descend(session, tid));
-        let is_top = (self.tops.borrow().get(&tid)).is_some_and(|top| top.sp() == Some(sp));
-        let (name, caller) = match session.vm().step(descent.os_tid, registers, is_top) {
-            Ok(step) => step.map(|step| (step.name.to_string(), step.caller))?,
-            Err(_) if session.process().module_at(pc).is_some() => return None,
-            // gdb would go on by guesswork.
-            Err(error) => (error.to_string(), Registers::new(self.arch)),
+    fn step_over(&self, tid: u32, registers: &Registers) -> Result<Option<Caller>, &String> {
+        let Some((pc, sp)) = registers.pc().zip(registers.sp()) else {
+            return Ok(None);
         };
-        let end = caller.sp().unwrap_or(NO_END);
-        descent.frames.insert((pc.0, sp.0), (name, end));
-        descent.ends.insert(end);
-        let names = self.arch.register_names();
-        let named = |(number, value)| (names[usize::from(number)], value);
-        Some(caller.iter().map(named).collect())
-    }
-
-    fn descend(&self, session: &Session, tid: u32) -> Descent {
-        let mut descent = Descent {
-            os_tid: session.process().inner_tid(tid),
-            ..Descent::default()
-        };
-        let read = match self.thread_on(session, descent.os_tid) {
-            Ok(Some(thread)) => descent.read(session, &thread),
-            absent => absent.map(drop),
-        };
-        if let Err(error) = read {
-            descent.remark(&format!("Java frames are missing: {error}"));
+        let process = self.process()?;
+        let module = process.module_at(pc);
+        if module.is_some_and(|module| !may_run_java(module.path().into())) {
+            return Ok(None);
         }
-        descent
+        let open = || Session::open(process.clone()).map_err(|error| error.to_string());
+        let session = self.session.get_or_init(open).as_ref()?;
+        let mut threads = self.threads.borrow_mut();
+        let thread = (threads.entry(tid)).or_insert_with(|| self.read_thread(session, tid));
+        if let Some(frame) = thread.frames.get(&(pc.0, sp.0)) {
+            return Ok(Some(frame.caller.clone()));
+        }
+        let is_top = (self.tops.borrow().get(&tid)).is_some_and(|top| top.sp() == Some(sp));
+        let frame = match thread.java.step(session.vm(), registers, is_top) {
+            Ok(None) => return Ok(None),
+            Ok(Some(step)) => {
+                let mut lines = thread.lines(step.java);
+                if lines.is_empty() {
+                    lines.push(remark(&step.name));
+                }
+                let names = self.arch.register_names();
+                let named = |(number, value)| (names[usize::from(number)], value);
+                let caller = step.caller.iter().map(named).collect();
+                Frame { lines, caller }
+            }
+            // gdb has unwind tables for a library.
+            Err(_) if module.is_some() => return Ok(None),
+            // gdb would go on by guesswork, so the stack ends here, with all the Java frames that are left.
+            Err(error) => {
+                let rest = thread.java.take_rest();
+                let mut lines = thread.lines(rest);
+                lines.push(remark(&error.to_string()));
+                let caller = Caller::new();
+                Frame { lines, caller }
+            }
+        };
+        let caller = frame.caller.clone();
+        thread.frames.insert((pc.0, sp.0), frame);
+        Ok(Some(caller))
     }
 
-    fn thread_on(&self, session: &Session, os_tid: u32) -> Result<Option<Thread>> {
+    fn read_thread(&self, session: &Session, tid: u32) -> Backtrace {
+        let os_tid = session.process().inner_tid(tid);
+        let thread = self.thread_on(session, os_tid);
+        let known_as = thread.iter().flatten().find_map(Thread::os_tid);
+        let mut backtrace = Backtrace {
+            java: JavaFrames::new(known_as.unwrap_or(os_tid)),
+            lines: Vec::new(),
+            leading: Vec::new(),
+            frames: HashMap::new(),
+        };
+        let read = thread.and_then(|it| it.map_or(Ok(()), |it| backtrace.read(session, &it)));
+        if let Err(error) = read {
+            backtrace.remark(&format!("Java frames are missing: {error}"));
+        }
+        backtrace
+    }
+
+    fn thread_on(&self, session: &Session, os_tid: u32) -> jweft_model::Result<Option<Thread>> {
         let platform = self.platform.get_or_init(|| {
             let threads = session.vm().platform_threads().into_iter().flatten();
             threads.filter_map(|it| Some((it.os_tid()?, it))).collect()
@@ -179,9 +205,8 @@ impl Backtraces {
     }
 }
 
-impl Descent {
-    fn read(&mut self, session: &Session, thread: &Thread) -> Result<()> {
-        self.os_tid = thread.os_tid().unwrap_or(self.os_tid);
+impl Backtrace {
+    fn read(&mut self, session: &Session, thread: &Thread) -> jweft_model::Result<()> {
         self.add(session, thread);
         if let Some(carrier) = thread.carrier() {
             self.remark(&format!(
@@ -197,6 +222,7 @@ impl Descent {
     fn add(&mut self, session: &Session, thread: &Thread) {
         let stacks = session.vm().stacks();
         let walk = session.vm().walk(thread, Detail::Frames);
+        self.java.extend(&walk.activations);
         for activation in &walk.activations {
             let frame = stacks.frame(activation.frame);
             let method = stacks.method(frame.method);
@@ -212,21 +238,23 @@ impl Descent {
             }
             let line = (frame.line >= 0).then_some(frame.line);
             let file = method.file.as_deref().map(|file| Safe(file).to_string());
-            let place = activation.os_position.unwrap_or_else(|| self.last_place());
-            self.lines
-                .push((place, (Safe(&name).to_string(), file, line)));
+            self.lines.push(vec![(Safe(&name).to_string(), file, line)]);
         }
         if let Some(error) = walk.end.error() {
             self.remark(&format!("Java frames are missing: {error}"));
         }
     }
 
-    fn last_place(&self) -> Address {
-        self.lines.last().map_or(Address::NULL, |(place, _)| *place)
+    /// Adds a remark beneath the frames that have been read.
+    fn remark(&mut self, text: &str) {
+        let last = self.lines.last_mut().unwrap_or(&mut self.leading);
+        last.push(remark(text));
     }
 
-    fn remark(&mut self, text: &str) {
-        self.lines.push((self.last_place(), remark(text)));
+    /// The lines of the next frame, in which the Java frames `java` run.
+    fn lines(&mut self, java: Range<usize>) -> Vec<Line> {
+        let own = self.lines[java].iter_mut().flat_map(std::mem::take);
+        self.leading.drain(..).chain(own).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use jweft_target::{Origin, Signal};
 use jweft_unwind::Found;
 
 use super::Weaver;
-use super::descent::{Descent, OsFrame};
+use super::os_stack::{OsFrame, OsStackWalk};
 use crate::native::Record;
 
 /// `si_code` of a signal that `kill` sent.
@@ -57,14 +57,14 @@ impl Weaver {
             .registers(tid)
             .and_then(|registers| registers.sp());
         let os_tid = self.vm_tid(vm, tid);
-        let frames = Descent::new(self, vm, os_tid).of_thread(sp, &[])?;
+        let frames = OsStackWalk::new(self, vm, os_tid).of_thread(sp, &[])?;
         // The handler may fault too while it reports, so the outermost signal is the first.
         let handled = frames
             .iter()
             .enumerate()
             .rev()
-            .find_map(|(index, frame)| match frame {
-                OsFrame::Signal(Some(signal), _) if signal.is_fatal() => Some((*signal, index + 1)),
+            .find_map(|(index, (frame, _))| match frame {
+                OsFrame::Signal(Some(signal)) if signal.is_fatal() => Some((*signal, index + 1)),
                 _ => None,
             });
         let (signal, start) = match handled {
@@ -76,7 +76,7 @@ impl Weaver {
         };
         let mut beneath = frames[start..]
             .iter()
-            .filter_map(|frame| self.describe(frame));
+            .filter_map(|(frame, _)| self.describe(frame));
         let top = beneath.next();
         let caller = match &top {
             // A signal that a thread sends itself is raised inside the C library. Its caller is the one to name, or

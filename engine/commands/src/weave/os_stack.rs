@@ -1,8 +1,9 @@
 //! The frames of one OS thread: the VM steps over its own code, and the unwinder over the rest.
 
+use std::ops::Range;
 use std::rc::Rc;
 
-use jweft_model::{Activation, Result, Vm, limits};
+use jweft_model::{Activation, JavaFrames, Result, Vm, limits};
 use jweft_target::{Address, Registers, Signal};
 use jweft_unwind::{Found, Frame, Step, Stop};
 use rustc_hash::FxHashSet;
@@ -17,49 +18,50 @@ pub(super) enum OsFrame {
     Native(Frame),
     /// Code that the VM stepped over, with its name for it.
     Generated(Frame, Rc<str>),
-    /// The kernel's frame beneath a signal handler, with its stack pointer.
-    Signal(Option<Signal>, Address),
-    /// Why frames are missing, and from which address up.
-    Gap(String, Address),
+    /// The kernel's frame beneath a signal handler.
+    Signal(Option<Signal>),
+    /// Why frames are missing.
+    Gap(String),
 }
 
-impl OsFrame {
-    pub(super) fn sp(&self) -> Address {
-        match self {
-            Self::Native(frame) | Self::Generated(frame, _) => frame.sp,
-            Self::Signal(_, sp) | Self::Gap(_, sp) => *sp,
-        }
-    }
-}
+/// A frame, and the indices of the activations that run in it or that it hides.
+pub(super) type Placed = (OsFrame, Range<usize>);
 
-pub(super) struct Descent<'a> {
+/// One walk down an OS stack.
+pub(super) struct OsStackWalk<'a> {
     weaver: &'a Weaver,
     vm: &'a dyn Vm,
     /// As the VM knows the thread.
     os_tid: u32,
-    frames: Vec<OsFrame>,
+    java: JavaFrames,
+    frames: Vec<Placed>,
+    /// The lowest stack address at which another gap may begin.
+    next_gap: Address,
     /// A signal frame may lead anywhere, so a damaged one may lead back to itself.
     signal_frames: FxHashSet<Address>,
 }
 
-impl<'a> Descent<'a> {
+impl<'a> OsStackWalk<'a> {
     pub(super) fn new(weaver: &'a Weaver, vm: &'a dyn Vm, os_tid: u32) -> Self {
         Self {
             weaver,
             vm,
             os_tid,
+            java: JavaFrames::new(os_tid),
             frames: Vec::new(),
+            next_gap: Address::NULL,
             signal_frames: FxHashSet::default(),
         }
     }
 
-    /// Every frame, innermost first. `position` is an address on the thread's stack. Beneath a gap the descent goes
+    /// Every frame, innermost first. `position` is an address on the thread's stack. Beneath a gap the walk goes
     /// on from one of `activations`, if it can.
     pub(super) fn of_thread(
         mut self,
         position: Option<Address>,
         activations: &[Activation],
-    ) -> Result<Vec<OsFrame>> {
+    ) -> Result<Vec<Placed>> {
+        self.java.extend(activations);
         let process = &self.weaver.process;
         let stack = position
             .and_then(|at| process.mapping_at(at))
@@ -92,22 +94,19 @@ impl<'a> Descent<'a> {
 
     /// Records `frame`, unless it proves not to be one, and returns the frame beneath.
     fn step(&mut self, frame: Frame) -> std::result::Result<Option<Frame>, String> {
-        match self
-            .vm
-            .step(self.os_tid, &frame.registers, frame.interrupted())
-        {
+        match (self.java).step(self.vm, &frame.registers, frame.interrupted()) {
             Ok(None) => {}
             Ok(Some(step)) => {
                 let caller = Frame::new(step.caller, Found::Vm);
                 let caller = caller.and_then(|caller| frame.checked_caller(caller));
-                self.frames.push(OsFrame::Generated(frame, step.name));
+                self.frames
+                    .push((OsFrame::Generated(frame, step.name), step.java));
                 return caller.map(Some).map_err(|stop| stop.to_string());
             }
             Err(error) => {
-                // An activation stands for it if the VM's own walk got further.
+                // A return address needs no line here: the gap shows the Java frame that it belongs to.
                 if frame.interrupted() {
-                    self.frames
-                        .push(OsFrame::Generated(frame, "generated code".into()));
+                    self.push(OsFrame::Generated(frame, "generated code".into()));
                 }
                 return Err(error.to_string());
             }
@@ -115,13 +114,13 @@ impl<'a> Descent<'a> {
         let step = self.weaver.unwinder.step(&frame);
         match step {
             Ok(Step::Signal(signal, interrupted)) if self.signal_frames.insert(frame.sp) => {
-                self.frames.push(OsFrame::Signal(signal, frame.sp));
+                self.push(OsFrame::Signal(signal));
                 Ok(Some(interrupted))
             }
             Ok(Step::Signal(..)) => Err(Stop::Backwards(frame.sp).to_string()),
             Err(stop @ Stop::NotCode(_)) if !frame.interrupted() => Err(stop.to_string()),
             step => {
-                self.frames.push(OsFrame::Native(frame));
+                self.push(OsFrame::Native(frame));
                 match step {
                     Ok(Step::Caller(caller)) => Ok(Some(caller)),
                     Ok(_) => Ok(None),
@@ -131,16 +130,27 @@ impl<'a> Descent<'a> {
         }
     }
 
+    /// Records a frame in which no Java method runs.
+    fn push(&mut self, frame: OsFrame) {
+        let placed = self.frames.last().map_or(0, |(_, java)| java.end);
+        self.frames.push((frame, placed..placed));
+    }
+
     /// Records a gap above `sp`, and returns the first frame beneath it that the VM can step over.
     fn gap(&mut self, reason: String, sp: Address, activations: &[Activation]) -> Option<Frame> {
-        // Each gap lies above the last, so the descent ends.
-        let floor = self
-            .frames
-            .iter()
-            .rev()
-            .find(|frame| matches!(frame, OsFrame::Gap(..)))
-            .map_or(sp, |gap| sp.max(gap.sp() + 1));
-        self.frames.push(OsFrame::Gap(reason, floor));
+        // Each gap lies above the last, so the walk ends.
+        let floor = sp.max(self.next_gap);
+        self.next_gap = floor + 1;
+        let next = self.frame_beneath(floor, activations);
+        let hidden = match &next {
+            Some(frame) => self.java.take_above(frame.sp),
+            None => self.java.take_rest(),
+        };
+        self.frames.push((OsFrame::Gap(reason), hidden));
+        next
+    }
+
+    fn frame_beneath(&self, floor: Address, activations: &[Activation]) -> Option<Frame> {
         let beneath = activations
             .partition_point(|activation| activation.os_position.is_none_or(|at| at <= floor));
         activations[beneath..]
