@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -45,6 +46,55 @@ def test_install_makes_the_plain_debuggers_load_jweft_and_uninstall_undoes_it(ho
     assert jweft("uninstall", env=home).ok().stdout.count("was not set to load jweft") == 2
     assert (tmp_path / ".gdbinit").is_symlink() and (tmp_path / "dotfile").read_bytes() == own
     assert not (tmp_path / ".lldbinit").exists()
+
+
+def test_install_loads_whatever_the_init_files_hold_and_uninstall_restores_them(home, tmp_path):
+    before = {".gdbinit": "python\nprint('my own', 6 * 7)", ".lldbinit-lldb": "", ".lldbinit": ""}
+    for name, text in before.items():
+        (tmp_path / name).write_text(text)
+    jweft("install", env=home).ok()
+    in_gdb = run(require("gdb"), "-batch", "-ex", "cstack --help", env=home)
+    assert "--slots" in in_gdb and "my own 42" in in_gdb
+    assert "--slots" in run(home["JWEFT_LLDB"], "-b", "-o", "cstack --help", env=home)
+    jweft("uninstall", env=home).ok()
+    assert {path.name: path.read_text() for path in tmp_path.glob(".*init*")} == before
+
+
+def test_install_refuses_a_debugger_that_cannot_load_the_plugin(home, tmp_path):
+    result = jweft("install", "gdb", env={**home, "JWEFT_GDB": require("false")})
+    assert result.status == 1 and "cannot load the plugin" in result.stderr
+    assert not (tmp_path / ".gdbinit").exists()
+
+
+def test_no_python_file_of_the_current_directory_is_run(home, tmp_path, monkeypatch):
+    (folder := tmp_path / "work").mkdir()
+    for module in [*sys.stdlib_module_names, "org", "jweft", "sitecustomize", "usercustomize"]:
+        (folder / f"{module}.py").write_text(f"open('{tmp_path}/ran', 'a').write('{module} ')")
+    (folder / "mine.py").write_text("print('my own', 6 * 7)")
+    monkeypatch.chdir(folder)
+    in_gdb = ["-batch", "-ex", "cstack --help", "-ex", "python import jweft; jweft.current"]
+    in_lldb = ["-b", "-o", "cstack --help", "-o", "script import jweft; jweft.current"]
+
+    assert jweft("doctor", env=home).stdout.count("loads the plugin") == 2
+    assert "--slots" in jweft("gdb", *in_gdb, env=home).ok().stdout
+    printed = jweft("lldb", *in_lldb, "-o", "script import mine", env=home).ok().stdout
+    assert "--slots" in printed and "my own 42" in printed
+    jweft("install", env=home).ok()
+    assert "--slots" in jweft("lldb", *in_lldb, env=home).ok().stdout
+    assert "--slots" in run(require("gdb"), *in_gdb, env=home)
+    # Up to 3.11, a plain lldb's Python looks for this one as it starts, before it runs any script.
+    (folder / "org.py").unlink()
+    assert "--slots" in run(home["JWEFT_LLDB"], *in_lldb, env=home)
+    assert not (tmp_path / "ran").exists(), (tmp_path / "ran").read_text()
+
+
+@pytest.mark.parametrize("own", [None, "/one:/two"])
+def test_a_program_that_lldb_starts_gets_the_users_pythonpath(home, monkeypatch, own):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    env = {**home, "PYTHONPATH": own} if own else home
+    printed = jweft("lldb", "-b", "-o", "run", require("env"), env=env).ok().stdout
+    assert f"HOME={home['HOME']}" in printed
+    assert re.findall(r"PYTHONPATH=(\S*)", printed) == ([own] if own else [])
 
 
 def test_doctor_tries_each_debugger_and_names_each_cure(home):

@@ -60,17 +60,17 @@ impl Debugger {
         let path = loader
             .to_str()
             .filter(|path| !path.contains(char::is_control))
-            .ok_or_else(|| {
-                format!(
-                    "{} cannot load {loader:?}. Install jweft under a plainer path",
-                    self.name()
-                )
-            })?;
+            .ok_or_else(|| self.cannot_load(loader))?;
         Ok(match self {
             // gdb takes the rest of the line as it stands.
             Self::Gdb => format!("source {path}"),
             Self::Lldb => format!("command script import '{}'", path.replace('\'', r#"'"'"'"#)),
         })
+    }
+
+    fn cannot_load(self, loader: &Path) -> String {
+        let name = self.name();
+        format!("{name} cannot load {loader:?}. Install jweft under a plainer path")
     }
 
     /// The debugger, told to load the plugin before it opens any target.
@@ -81,6 +81,14 @@ impl Debugger {
             Self::Lldb => "-O",
         });
         command.arg(self.load_command(loader)?);
+        if self == Self::Lldb {
+            // The `sitecustomize.py` there keeps lldb's Python from importing files of the current directory.
+            let mut folders = vec![loader.with_file_name("_lldb_startup")];
+            let own = env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
+            folders.extend(own.iter().flat_map(env::split_paths));
+            let path = env::join_paths(folders).map_err(|_| self.cannot_load(loader))?;
+            command.env("PYTHONPATH", path);
+        }
         Ok(command)
     }
 

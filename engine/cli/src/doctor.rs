@@ -9,7 +9,7 @@ use std::process::Stdio;
 use crate::debugger::Debugger;
 
 /// What a debugger's Python prints once the plugin has registered its commands.
-const PROBE: &str = "import jweft, sys; jweft._host.require(); \
+const PROBE: &str = "import sys; sys.modules['jweft']._host.require(); \
     print('jweft loaded in Python %d.%d' % sys.version_info[:2])";
 const CAP_SYS_PTRACE: u64 = 1 << 19;
 
@@ -83,6 +83,12 @@ pub(crate) fn checks(loader: Result<&Path, String>) -> Vec<Check> {
         ),
     ]);
     checks
+}
+
+/// Why a debugger that is installed can't load the plugin, with the cure.
+pub(crate) fn loading_problem(it: Debugger, loader: &Path) -> Option<String> {
+    let (verdict, text) = debugger(it, loader);
+    (verdict == Verdict::Problem).then_some(text)
 }
 
 /// Starts the debugger for real, since only its own Python can show that it loads the engine.

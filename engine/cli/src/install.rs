@@ -1,17 +1,22 @@
 //! `jweft install` and `jweft uninstall`: jweft's two lines in the debuggers' init files.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::debugger::Debugger;
+use crate::doctor;
 
 /// Stands above the line that loads the plugin. gdb allows no comment on that line itself.
 const MARK: &str = "# Load jweft. `jweft uninstall` removes this line and the next.";
+/// Takes the place of [`MARK`] in a file that `install` has made, which is the only kind that `uninstall` deletes.
+const MARK_OF_NEW_FILE: &str =
+    "# Load jweft. `jweft uninstall` removes this line and the next, and this file if that is all.";
 const LOADER_NAME: &[u8] = b"load_jweft.py";
 
-/// The files that the debugger may read at its start. It reads only the first that exists.
+/// The files that the debugger may read at its start. It reads only one, and the last if no other exists.
 fn init_files(debugger: Debugger) -> Result<Vec<PathBuf>, String> {
     let home = env::home_dir().ok_or("cannot find your home directory. Set HOME")?;
     Ok(match debugger {
@@ -21,34 +26,52 @@ fn init_files(debugger: Debugger) -> Result<Vec<PathBuf>, String> {
             vec![config.join("gdb/gdbinit"), home.join(".gdbinit")]
         }
         Debugger::Lldb => {
-            let mut own = home.join(".lldbinit-").into_os_string();
-            own.push(debugger.program().file_name().unwrap_or_default());
-            vec![own.into(), home.join(".lldbinit")]
+            // lldb prefers a file that is named for its binary, which a link or a wrapper may hide.
+            let program = debugger.program();
+            let names = [
+                program.canonicalize().unwrap_or_default(),
+                program,
+                "lldb".into(),
+            ];
+            let names: BTreeSet<_> = names
+                .iter()
+                .filter_map(|it| it.file_name()?.to_str())
+                .collect();
+            let own = names
+                .iter()
+                .map(|name| home.join(format!(".lldbinit-{name}")));
+            own.chain([home.join(".lldbinit")]).collect()
         }
     })
 }
 
 /// Makes the debugger load the plugin at every start, and says what that took.
 pub(crate) fn install(debugger: Debugger, loader: &Path) -> Result<String, String> {
-    let files = init_files(debugger)?;
-    let file = files
-        .iter()
-        .find(|file| file.exists())
-        .unwrap_or(&files[files.len() - 1]);
-    let lines = format!("{MARK}\n{}\n", debugger.load_command(loader)?);
-    let outcome = if edit(file, |text| with_lines(text, &lines))? {
-        "now"
-    } else {
-        "already"
-    };
-    Ok(format!("{} {outcome} loads jweft", file.display()))
+    if let Some(problem) = doctor::loading_problem(debugger, loader) {
+        return Err(problem);
+    }
+    let mut files = init_files(debugger)?;
+    let usual = files.pop();
+    files.retain(|file| file.exists());
+    // Which file lldb reads depends on which lldb is started, so each gets the lines.
+    if files.is_empty() || debugger == Debugger::Lldb {
+        files.extend(usual);
+    }
+    let command = debugger.load_command(loader)?;
+    let mut outcomes = Vec::new();
+    for file in files {
+        let changed = edit(&file, |text| Some(with_lines(text, &command)))?;
+        let outcome = if changed { "now" } else { "already" };
+        outcomes.push(format!("{} {outcome} loads jweft", file.display()));
+    }
+    Ok(outcomes.join("\n"))
 }
 
 /// Undoes [`install`], and says what that took.
 pub(crate) fn uninstall(debugger: Debugger) -> Result<String, String> {
     let mut changed = Vec::new();
     for file in init_files(debugger)? {
-        if edit(&file, |text| without_lines(text).0)? {
+        if edit(&file, without_lines)? {
             changed.push(format!("{} no longer loads jweft", file.display()));
         }
     }
@@ -58,48 +81,50 @@ pub(crate) fn uninstall(debugger: Debugger) -> Result<String, String> {
     Ok(changed.join("\n"))
 }
 
-/// The text without jweft's lines, and where in it they stood. A line that the user put under the mark stays.
-fn without_lines(text: &[u8]) -> (Vec<u8>, Option<usize>) {
-    let (mut kept, mut place) = (Vec::new(), None);
-    let mut lines = text.split_inclusive(|&byte| byte == b'\n').peekable();
+/// A file's text without jweft's lines; `None` for no file. A line that the user put under the mark stays.
+fn without_lines(text: Option<&[u8]>) -> Option<Vec<u8>> {
+    let (mut kept, mut is_ours) = (Vec::new(), false);
+    let mut lines = text?.split_inclusive(|&byte| byte == b'\n').peekable();
     while let Some(line) = lines.next() {
-        if line.trim_ascii() == MARK.as_bytes() {
+        let is = |mark: &str| line.trim_ascii() == mark.as_bytes();
+        if is(MARK) || is(MARK_OF_NEW_FILE) {
+            is_ours |= is(MARK_OF_NEW_FILE);
             lines.next_if(|next| {
                 next.windows(LOADER_NAME.len())
                     .any(|part| part == LOADER_NAME)
             });
-            place.get_or_insert(kept.len());
         } else {
             kept.extend_from_slice(line);
         }
     }
-    (kept, place)
+    Some(kept).filter(|kept| !(is_ours && kept.is_empty()))
 }
 
-/// The text with `lines` in place of jweft's earlier ones, or else at its end.
-fn with_lines(text: &[u8], lines: &str) -> Vec<u8> {
-    let (mut text, place) = without_lines(text);
-    if place.is_none() && text.last().is_some_and(|&last| last != b'\n') {
-        text.push(b'\n');
-    }
-    let place = place.unwrap_or(text.len());
-    text.splice(place..place, lines.bytes());
-    text
+/// The text with jweft's lines at its top. Further down they might fall into a block that the user has left open, or
+/// come after an error, at which gdb stops reading.
+fn with_lines(text: Option<&[u8]>, command: &str) -> Vec<u8> {
+    let is_ours = text.is_none_or(|text| text.starts_with(MARK_OF_NEW_FILE.as_bytes()));
+    let mark = if is_ours { MARK_OF_NEW_FILE } else { MARK };
+    let rest = without_lines(text).unwrap_or_default();
+    [format!("{mark}\n{command}\n").into_bytes(), rest].concat()
 }
 
-/// Rewrites a file if `change` alters its text, and says whether it did.
-fn edit(file: &Path, change: impl FnOnce(&[u8]) -> Vec<u8>) -> Result<bool, String> {
+/// Makes, rewrites or deletes a file as `change` says, and tells whether that changed anything. `None` is no file.
+fn edit(
+    file: &Path,
+    change: impl FnOnce(Option<&[u8]>) -> Option<Vec<u8>>,
+) -> Result<bool, String> {
     let explain = |error| format!("cannot change {}: {error}", file.display());
     let old = match fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         read => Some(read.map_err(explain)?),
     };
-    let new = change(old.as_deref().unwrap_or_default());
-    match old {
-        _ if new == old.as_deref().unwrap_or_default() => return Ok(false),
-        None => fs::write(file, new),
-        Some(_) if new.is_empty() && !file.is_symlink() => fs::remove_file(file),
-        Some(_) => replace(file, &new),
+    let new = change(old.as_deref());
+    match (&old, new) {
+        (_, new) if new == old => return Ok(false),
+        (None, Some(new)) => fs::write(file, new),
+        (_, None) if !file.is_symlink() => fs::remove_file(file),
+        (_, new) => replace(file, &new.unwrap_or_default()),
     }
     .map_err(explain)?;
     Ok(true)
@@ -122,30 +147,31 @@ fn replace(file: &Path, text: &[u8]) -> io::Result<()> {
 mod tests {
     use super::*;
 
-    fn lines(folder: &str) -> String {
-        format!("{MARK}\nsource {folder}/load_jweft.py\n")
-    }
+    const COMMAND: &str = "source /new/load_jweft.py";
 
     #[test]
-    fn a_second_install_replaces_the_first_where_it_stands() {
-        let before = format!("set a\n{}set b\n", lines("/old"));
-        let after = with_lines(before.as_bytes(), &lines("/new"));
-        assert_eq!(after, format!("set a\n{}set b\n", lines("/new")).as_bytes());
-    }
-
-    #[test]
-    fn a_last_line_without_its_newline_is_not_joined_to_ours() {
+    fn a_second_install_replaces_the_first_and_goes_to_the_top() {
+        let before = format!("set a\n{MARK}\nsource /old/load_jweft.py\nset b\n");
         assert_eq!(
-            with_lines(b"set a", &lines("/x")),
-            format!("set a\n{}", lines("/x")).as_bytes()
+            with_lines(Some(before.as_bytes()), COMMAND),
+            format!("{MARK}\n{COMMAND}\nset a\nset b\n").as_bytes()
         );
+    }
+
+    #[test]
+    fn uninstall_restores_what_was_there_after_any_number_of_installs() {
+        for before in [None, Some(&b""[..]), Some(b"set a"), Some(b"python\r\n")] {
+            let once = with_lines(before, COMMAND);
+            assert_eq!(with_lines(Some(&once), COMMAND), once);
+            assert_eq!(without_lines(Some(&once)).as_deref(), before);
+        }
     }
 
     #[test]
     fn a_line_of_the_user_under_the_mark_is_kept() {
-        assert_eq!(
-            without_lines(format!("{MARK}\r\nset a\r\n").as_bytes()).0,
-            b"set a\r\n"
-        );
+        for mark in [MARK, MARK_OF_NEW_FILE] {
+            let text = format!("{mark}\r\nset a\r\n");
+            assert_eq!(without_lines(Some(text.as_bytes())).unwrap(), b"set a\r\n");
+        }
     }
 }
