@@ -190,11 +190,10 @@ def test_folders_that_hold_no_jdk_are_named(core, tmp_path):
 def test_files_that_are_no_core_are_named_for_what_they_are(tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "heap").write_bytes(b"JAVA PROFILE 1.0.2\0")
-    os.mkfifo(tmp_path / "pipe")
     for path, cause in {
         tmp_path / "absent": "No such file",
         tmp_path: "not a regular file",
-        tmp_path / "pipe": "not a regular file",
+        Path("/dev/zero"): "starts with zeros",
         tmp_path / "empty": "is empty",
         tmp_path / "heap": "is a heap dump",
         Path(jdk("21").tool("java")): "is a program or a library",

@@ -24,7 +24,8 @@ const PR_REG: usize = 112;
 /// An offset in `elf_prpsinfo`.
 const PSINFO_PID: usize = 24;
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
+/// The ELF header, if it is that of a core that can be read.
+pub(super) fn header(bytes: &[u8]) -> Result<(Header, Arch), String> {
     let header = elf::header(bytes).ok_or("it is cut short, or not from a 64-bit little-endian process. jweft reads x86-64 and AArch64 cores")?;
     if header.e_type != ET_CORE {
         return Err(
@@ -41,13 +42,28 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
             ));
         }
     };
-    let headers = program_headers(bytes, &header).ok_or("it is cut short or damaged within its table of segments. Raise `ulimit -c` and take another")?;
-    let full_size = headers
+    Ok((header, arch))
+}
+
+pub(super) fn stated_size(bytes: &[u8]) -> u64 {
+    elf::header(bytes)
+        .and_then(|header| program_headers(bytes, &header))
+        .map_or(0, |headers| end_of_segments(&headers))
+}
+
+fn end_of_segments(headers: &[ProgramHeader]) -> u64 {
+    headers
         .iter()
         .filter(|it| it.p_filesz > 0)
         .map(|it| it.p_offset.saturating_add(it.p_filesz))
         .max()
-        .unwrap_or(0);
+        .unwrap_or(0)
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
+    let (header, arch) = header(bytes)?;
+    let headers = program_headers(bytes, &header).ok_or("it is cut short or damaged within its table of segments. Raise `ulimit -c` and take another")?;
+    let full_size = end_of_segments(&headers);
     let mut contents = Contents {
         arch,
         writer: CoreWriter::Kernel,

@@ -14,6 +14,13 @@ const MEMORY64_LIST: u32 = 9;
 const MISC_INFO: u32 = 15;
 const LINUX_MAPS: u32 = 0x4767_0009;
 
+pub(super) fn stated_size(bytes: &[u8]) -> u64 {
+    // Everything but the 64-bit list's memory lies at a 32-bit offset.
+    parse(bytes)
+        .map_or(0, |it| it.full_size)
+        .max(u32::MAX.into())
+}
+
 pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
     let damaged = |what| {
         format!(

@@ -1,16 +1,20 @@
 //! Core files, mapped into our address space.
 
-mod compressed;
 mod link_map;
 mod linux;
 mod minidump;
+mod spool;
 
+use std::fs::File;
+use std::io::{self, IsTerminal};
 use std::ops::{Deref, Range};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::decompress::Format;
 use crate::{
     Address, Arch, CoreWriter, Fault, GapCause, Mapping, Origin, OsThread, Registers, Target, files,
 };
@@ -52,31 +56,87 @@ impl Contents {
 pub struct Core {
     bytes: Arc<dyn Deref<Target = [u8]> + Send + Sync>,
     contents: Arc<Contents>,
+    /// Whether it came from a compressed stream that ends before its checksum.
+    unchecked: bool,
 }
 
 impl Core {
-    /// Maps a core, which may be compressed. The error names the cause and the cure.
+    /// Opens a core, which may be compressed or come through a pipe. `-` is standard input. The error names the cause
+    /// and the cure.
     pub fn open(path: &Path) -> Result<Self, String> {
-        let file = files::map(path).map_err(|error| error.to_string())?;
-        Self::parse(compressed::expand(&file)?.unwrap_or(file))
+        let file = open_input(path).map_err(|error| error.to_string())?;
+        if file.metadata().is_ok_and(|it| it.is_file()) {
+            let bytes = files::map_open(&file).map_err(|error| error.to_string())?;
+            if Format::of(&bytes).is_none() {
+                return Self::parse(bytes);
+            }
+        }
+        let spooled = spool::spool(file)?;
+        Ok(Self {
+            unchecked: spooled.unchecked,
+            ..Self::parse(spooled.bytes)?
+        })
     }
 
     /// Parses an uncompressed core. The error names the cause and the cure.
     pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Result<Self, String> {
-        let bytes = Arc::new(bytes);
-        let contents = match &bytes[..] {
-            [] => return Err(
-                "the file is empty. Check `ulimit -c` and the free disk space, and take another"
-                    .to_owned(),
-            ),
-            [0x7f, b'E', b'L', b'F', ..] => linux::parse(&bytes)?,
-            [b'M', b'D', b'M', b'P', ..] => minidump::parse(&bytes)?,
-            other => return Err(not_a_core(other)),
+        let contents = match Kind::of(&bytes)? {
+            Kind::Elf => linux::parse(&bytes)?,
+            Kind::Minidump => minidump::parse(&bytes)?,
         };
         Ok(Self {
-            bytes,
+            bytes: Arc::new(bytes),
             contents: Arc::new(contents),
+            unchecked: false,
         })
+    }
+}
+
+/// Opens a file or a pipe. Like any reader of a named pipe, this waits for its writer.
+fn open_input(path: &Path) -> io::Result<File> {
+    let file = if path == Path::new("-") {
+        File::from(io::stdin().as_fd().try_clone_to_owned()?)
+    } else {
+        File::open(path)?
+    };
+    if file.is_terminal() {
+        return Err(io::Error::other(
+            "it is a terminal. Name the core's file, or pipe the core in",
+        ));
+    }
+    if file.metadata()?.is_dir() {
+        return Err(io::Error::other("it is a folder, not a regular file"));
+    }
+    Ok(file)
+}
+
+/// The format of an uncompressed core.
+#[derive(Clone, Copy)]
+enum Kind {
+    Elf,
+    Minidump,
+}
+
+impl Kind {
+    /// Tells by the first page. The error says what the file is instead.
+    fn of(bytes: &[u8]) -> Result<Self, String> {
+        match bytes {
+            [] => Err(
+                "it is empty. Check `ulimit -c` and the free disk space, and take another"
+                    .to_owned(),
+            ),
+            [0x7f, b'E', b'L', b'F', ..] => linux::header(bytes).map(|_| Self::Elf),
+            [b'M', b'D', b'M', b'P', ..] => Ok(Self::Minidump),
+            other => Err(not_a_core(other)),
+        }
+    }
+
+    /// The length that the file should have, as far as the headers within `bytes` tell.
+    fn stated_size(self, bytes: &[u8]) -> u64 {
+        match self {
+            Self::Elf => linux::stated_size(bytes),
+            Self::Minidump => minidump::stated_size(bytes),
+        }
     }
 }
 
@@ -88,12 +148,19 @@ fn held(offset: u64, size: u64, file_size: usize) -> Range<usize> {
 
 /// Names the files that are most often mistaken for a core.
 fn not_a_core(bytes: &[u8]) -> String {
+    if let Some(format) = Format::of(bytes) {
+        return format!(
+            "it is compressed twice, and holds {} data. Expand it once first",
+            format.name()
+        );
+    }
     let what = match bytes {
         _ if bytes.starts_with(b"JAVA PROFILE") => "it is a heap dump, not a core file",
         _ if bytes.starts_with(b"#\n# ") => "it is a JVM's error log, not a core file",
         _ if bytes.starts_with(b"0SECTION") => "it is a javacore, not a core file",
-        _ if bytes.starts_with(b"\xfd7zXZ") => {
-            return "it is compressed with xz. Expand it first, with `xz -d`".to_owned();
+        // gdb writes a core's headers last.
+        _ if crate::elf::is_zero(&bytes[..bytes.len().min(64)]) => {
+            return "it starts with zeros, as when `gcore` did not finish. Check the free disk space, and take another".to_owned();
         }
         _ if bytes.starts_with(b"PK\x03\x04") => {
             return "it is a zip archive. Extract the core from it first".to_owned();
@@ -166,6 +233,13 @@ impl Target for Core {
                 self.contents.mappings.iter().filter(is_cut).count(),
                 self.contents.mappings.len()
             ));
+        }
+        if self.unchecked {
+            warnings.push(
+                "the compressed stream is cut short before its checksum, so damage to what it holds would go unnoticed. \
+                 Copy the file again"
+                    .to_owned(),
+            );
         }
         if self.contents.lacks_files {
             warnings.push(
