@@ -1,15 +1,19 @@
 //! The headers of an ELF image, read alike from a file and from target memory.
 
 use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::dynamic::{DT_NULL, Dyn};
 use goblin::elf::header::Header;
-use goblin::elf::note::NT_GNU_BUILD_ID;
+use goblin::elf::note::{NT_GNU_BUILD_ID, Note, NoteDataIterator};
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use goblin::elf::{Elf, ProgramHeader, SectionHeader};
+use scroll::Pread;
 
 pub(crate) const CONTEXT: Ctx = Ctx {
     container: Container::Big,
     le: Endian::Little,
 };
+
+const NOTE_ALIGNMENT: usize = 4;
 
 /// The magic number, 64-bit class and little-endian mark.
 pub(crate) const IDENT: &[u8] = b"\x7fELF\x02\x01";
@@ -47,33 +51,30 @@ pub(crate) fn header(bytes: &[u8]) -> Option<Header> {
         .then(|| Elf::parse_header(bytes).ok())?
 }
 
-pub(crate) struct Note<'a> {
-    pub(crate) owner: &'a [u8],
-    pub(crate) kind: u32,
-    pub(crate) data: &'a [u8],
-}
-
 /// The notes in a segment, up to the first that is damaged or cut short.
-pub(crate) fn notes(mut bytes: &[u8]) -> impl Iterator<Item = Note<'_>> {
-    std::iter::from_fn(move || {
-        let (owner_size, data_size) = (u64::from(u32_at(bytes, 0)?), u64::from(u32_at(bytes, 4)?));
-        let data_start = 12 + owner_size.next_multiple_of(4);
-        let note = Note {
-            owner: until_nul(slice(bytes, 12, owner_size)?),
-            kind: u32_at(bytes, 8)?,
-            data: slice(bytes, data_start, data_size)?,
-        };
-        bytes = bytes
-            .get((data_start + data_size.next_multiple_of(4)) as usize..)
-            .unwrap_or_default();
-        Some(note)
-    })
+pub(crate) fn notes(data: &[u8]) -> impl Iterator<Item = Note<'_>> {
+    NoteDataIterator {
+        data,
+        size: data.len(),
+        offset: 0,
+        ctx: (NOTE_ALIGNMENT, CONTEXT),
+    }
+    .map_while(Result::ok)
 }
 
 pub(crate) fn build_id(bytes: &[u8]) -> Option<Vec<u8>> {
     notes(bytes)
-        .find(|note| note.owner == b"GNU" && note.kind == NT_GNU_BUILD_ID)
-        .map(|note| note.data.to_vec())
+        .find(|note| note.name == "GNU" && note.n_type == NT_GNU_BUILD_ID)
+        .map(|note| note.desc.to_vec())
+}
+
+/// The value of `tag` in the bytes of a dynamic segment.
+pub(crate) fn dynamic_value(segment: &[u8], tag: u64) -> Option<u64> {
+    let mut offset = 0;
+    std::iter::from_fn(|| segment.gread_with::<Dyn>(&mut offset, CONTEXT).ok())
+        .take_while(|entry| entry.d_tag != DT_NULL)
+        .find(|entry| entry.d_tag == tag)
+        .map(|entry| entry.d_val)
 }
 
 pub(crate) fn sections(bytes: &[u8]) -> Option<Vec<SectionHeader>> {

@@ -5,15 +5,13 @@ use std::ops::{Deref, Range};
 use std::path::Path;
 use std::rc::Rc;
 
-use goblin::elf::compression_header::ELFCOMPRESS_ZLIB;
+use goblin::elf::compression_header::{CompressionHeader, ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD};
 use goblin::elf::section_header::{SHF_COMPRESSED, SHT_NOBITS, SectionHeader};
 use memmap2::Mmap;
 
-use crate::elf::{self, Headers, u32_at, u64_at};
+use crate::elf::{self, Headers};
 use crate::{Symbols, files};
 
-const ELFCOMPRESS_ZSTD: u32 = 2;
-const COMPRESSION_HEADER_SIZE: usize = 24;
 /// More than the debug information of a whole JVM.
 const MAX_SECTION_SIZE: u64 = 2 << 30;
 
@@ -93,9 +91,10 @@ impl ElfFile {
                 range: start..start + stored.len(),
             });
         }
-        let size = u64_at(stored, 8).filter(|size| *size <= MAX_SECTION_SIZE)?;
-        let stream = stored.get(COMPRESSION_HEADER_SIZE..)?;
-        let decoder: Box<dyn Read> = match u32_at(stored, 0)? {
+        let compression = CompressionHeader::parse(stored, 0, elf::CONTEXT).ok()?;
+        let size = Some(compression.ch_size).filter(|size| *size <= MAX_SECTION_SIZE)?;
+        let stream = stored.get(CompressionHeader::size(elf::CONTEXT)..)?;
+        let decoder: Box<dyn Read> = match compression.ch_type {
             ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(stream)),
             ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(stream).ok()?),
             _ => return None,

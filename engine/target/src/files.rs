@@ -154,23 +154,21 @@ impl Finder {
                 Err(why) => refusal = refusal.or(Some(format!("{} {why}", candidate.display()))),
             }
         }
-        let (cause, cure) = match (self.in_jdk(path), &self.search.jdk) {
-            (Some(inside), Some(jdk)) => (
-                format!("{} has no {}", jdk.display(), inside.display()),
-                JDK_CURE,
-            ),
-            (Some(_), None) => (NOT_HERE.to_owned(), JDK_CURE),
-            (None, _) => (
-                NOT_HERE.to_owned(),
-                "Pass --sysroot with a copy of the target's files",
-            ),
+        let cause = match (self.in_jdk(path), &self.search.jdk) {
+            (Some(inside), Some(jdk)) => format!("{} has no {}", jdk.display(), inside.display()),
+            _ => "that file is not on this machine".to_owned(),
         };
-        Err(format!("{}. {cure}", refusal.unwrap_or(cause)))
+        Err(format!("{}. {}", refusal.unwrap_or(cause), self.cure(path)))
+    }
+
+    /// How the user can supply the target's own `path`.
+    pub(crate) fn cure(&self, path: &Path) -> &'static str {
+        match self.in_jdk(path) {
+            Some(_) => "Pass --jdk with a copy of the very JDK that the target ran",
+            None => "Pass --sysroot with a copy of the target's files",
+        }
     }
 }
-
-const NOT_HERE: &str = "that file is not on this machine";
-const JDK_CURE: &str = "Pass --jdk with a copy of the very JDK that the target ran";
 
 /// Compares a local file with what the target holds of it.
 fn check(

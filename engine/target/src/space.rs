@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::elf::Headers;
 use crate::files::{Finder, Image};
 use crate::{
     Address, Fault, FaultKind, Gap, GapCause, Mapping, Origin, PAGE, Search, Target, elf, procfs,
@@ -13,6 +14,9 @@ use crate::{
 
 /// The magic numbers of HotSpot's static and dynamic class-data archives, which it always maps privately.
 const ARCHIVE_MAGICS: [u32; 2] = [0xf00b_aba2, 0xf00b_aba8];
+
+/// The largest page of any supported processor.
+const MAX_PAGE: u64 = 64 << 10;
 
 struct MappedFile {
     /// The index of the mapping with the lowest file offset.
@@ -94,7 +98,17 @@ impl Space {
             let mapping = &self.mappings[file.first];
             let page = if mapping.offset == 0 { self.first_page(mapping) } else { None };
             let image = self.finder.open(mapping, path, page.as_deref())?;
-            if image.headers.is_some() && page.is_none() {
+            if let (Some(headers), None) = (&image.headers, &page) {
+                let own: Vec<_> = self.mappings.iter().filter(|it| it.path.as_deref() == Some(path)).collect();
+                // A debugger may list only the first mapping of a remote target's file.
+                let is_core = matches!(self.target.origin(), Origin::Core(_));
+                if is_core && mapping.offset == 0 && !has_layout(headers, mapping.start, &own) {
+                    return Err(format!(
+                        "{} is a different build (its segments differ from the target's mappings). {}",
+                        image.path.display(),
+                        self.finder.cure(path)
+                    ));
+                }
                 self.warnings.borrow_mut().push(format!(
                     "the core lacks the ELF header of {}, so {} is used without a check of its build id",
                     path.display(),
@@ -167,14 +181,9 @@ impl Space {
             .min(image.bytes.len() as u64);
         let never_written = gap.cause == GapCause::Filtered;
         let sound = match &image.headers {
-            // Relocated data is read-only by now, so the file's own flags decide, not the mapping's.
             Some(headers) => {
-                let constant = |load: &goblin::elf::ProgramHeader| {
-                    !load.is_write()
-                        && load.p_offset < end
-                        && end.saturating_sub(load.p_offset.saturating_add(load.p_filesz)) < PAGE
-                };
-                never_written || (!mapping.writable && headers.loads().any(constant))
+                let header = self.mappings[file.first].start;
+                never_written || (!mapping.writable && is_constant(headers, header, mapping))
             }
             None if elf::u32_at(&image.bytes, 0)
                 .is_some_and(|magic| ARCHIVE_MAGICS.contains(&magic)) =>
@@ -206,6 +215,55 @@ impl Space {
         }
         Ok(())
     }
+}
+
+/// Whether `mapping` is part of a read-only segment of the image whose ELF header is loaded at `header`.
+///
+/// The address decides. Relocated data has been made read-only by now, and may share its page of the file with
+/// constants, so neither the mapping's permissions nor its offset can tell the two apart.
+fn is_constant(headers: &Headers, header: Address, mapping: &Mapping) -> bool {
+    let Some(first) = headers.loads().next() else {
+        return false;
+    };
+    let start = Address(first.p_vaddr).align_down(PAGE) + (mapping.start - header);
+    let end = start + mapping.size();
+    let mut overlapping = headers
+        .loads()
+        .filter(|load| Address(load.p_vaddr) < end && start < Address(load.p_vaddr) + load.p_memsz)
+        .peekable();
+    overlapping.peek().is_some()
+        && overlapping.all(|load| {
+            !load.is_write()
+                && load.p_offset.wrapping_sub(load.p_vaddr) == mapping.offset.wrapping_sub(start.0)
+        })
+}
+
+/// Whether a file's segments would be mapped where the target has `mappings` of it, which are in order of address.
+fn has_layout(headers: &Headers, header: Address, mappings: &[&Mapping]) -> bool {
+    let Some(first) = headers.loads().next() else {
+        return false;
+    };
+    let bias = header - Address(first.p_vaddr).align_down(PAGE);
+    // The target's pages may be larger than ours, and a mapping starts and ends on one.
+    let page = mappings
+        .iter()
+        .map(|it| 1 << (it.start.0 | it.end.0 | MAX_PAGE).trailing_zeros())
+        .min()
+        .unwrap_or(PAGE);
+    headers
+        .loads()
+        .filter(|load| load.p_filesz > 0)
+        .all(|load| {
+            let start = (Address(load.p_vaddr) + bias).align_down(page);
+            let end = (Address(load.p_vaddr) + bias + load.p_filesz).align_up(page);
+            let offset = Address(load.p_offset).align_down(page).0;
+            let begins = |it: &&Mapping| {
+                it.contains(start) && it.offset.wrapping_add(start - it.start) == offset
+            };
+            // The kernel joins like mappings, such as constants and the relocated data that follows them.
+            let ends = |it: &&Mapping| it.end == end || (it.contains(end) && !load.is_executable());
+            mappings.iter().any(begins) && mappings.iter().any(ends)
+        })
 }
 
 fn is_shared_memory(mapping: &Mapping) -> bool {

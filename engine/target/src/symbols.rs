@@ -3,16 +3,16 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_NULL, DT_STRSZ, DT_STRTAB, DT_SYMTAB};
-use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
+use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_STRSZ, DT_STRTAB, DT_SYMTAB};
+use goblin::elf::section_header::{SHN_UNDEF, SHT_DYNSYM, SHT_SYMTAB};
+use goblin::elf::sym::sym64::{SIZEOF_SYM, Sym};
 use goblin::elf::sym::{
     STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT, st_bind, st_type,
 };
+use scroll::{LE, Pread};
 
-use crate::elf::{self, u32_at, u64_at};
-use crate::{Address, Fault, Memory};
+use crate::{Address, Fault, Memory, elf};
 
-const ENTRY_SIZE: usize = 24;
 /// Far above any real library's dynamic symbols.
 const MAX_DYNAMIC_SYMBOLS: u64 = 1 << 20;
 const MAX_DYNAMIC_STRINGS: u64 = 64 << 20;
@@ -62,15 +62,7 @@ impl Symbols {
             dynamic.start,
             (dynamic.end - dynamic.start).min(1 << 16) as usize,
         )?;
-        let value = |tag: u64| {
-            let pairs = entries
-                .chunks(16)
-                .filter_map(|entry| u64_at(entry, 0).zip(u64_at(entry, 8)));
-            pairs
-                .take_while(|pair| pair.0 != DT_NULL)
-                .find(|pair| pair.0 == tag)
-                .map(|pair| pair.1)
-        };
+        let value = |tag| elf::dynamic_value(&entries, tag);
         // glibc relocates these entries in place; musl and the vDSO leave them as in the file.
         let pointer = |tag| {
             value(tag)
@@ -87,7 +79,7 @@ impl Symbols {
             (pointer(DT_SYMTAB), pointer(DT_STRTAB), value(DT_STRSZ))
         {
             let table =
-                memory.bytes(table, count.min(MAX_DYNAMIC_SYMBOLS) as usize * ENTRY_SIZE)?;
+                memory.bytes(table, count.min(MAX_DYNAMIC_SYMBOLS) as usize * SIZEOF_SYM)?;
             symbols.add(
                 &table,
                 &memory.bytes(strings, size.min(MAX_DYNAMIC_STRINGS) as usize)?,
@@ -101,9 +93,10 @@ impl Symbols {
         self.strings.extend_from_slice(strings);
         self.strings.push(0);
         self.entries
-            .extend(table.chunks_exact(ENTRY_SIZE).filter_map(|entry| {
-                let (name, info) = (u32_at(entry, 0)? as usize, entry[4]);
-                let defined = entry[6..8] != [0, 0]
+            .extend(table.chunks_exact(SIZEOF_SYM).filter_map(|entry| {
+                let entry: Sym = entry.pread_with(0, LE).ok()?;
+                let (name, info) = (entry.st_name as usize, entry.st_info);
+                let defined = u32::from(entry.st_shndx) != SHN_UNDEF
                     && [STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC].contains(&st_type(info));
                 let rank = match st_bind(info) {
                     STB_GLOBAL => 2,
@@ -111,8 +104,8 @@ impl Symbols {
                     _ => 0,
                 };
                 (defined && name < strings.len()).then_some(Symbol {
-                    value: u64_at(entry, 8)?,
-                    size: u64_at(entry, 16)?,
+                    value: entry.st_value,
+                    size: entry.st_size,
                     name: base + name,
                     rank,
                 })

@@ -130,6 +130,69 @@ fn a_data_file_fills_a_gap_only_once_it_is_vouched_for() {
     assert_eq!(process.memory().u64(Address(BASE)), Ok(42));
 }
 
+/// A library whose constants and relocated data share one page of the file, as small ones' do, and a core that is cut
+/// after the library's first page.
+#[test]
+fn a_file_fills_a_cut_with_its_constants_and_never_with_relocated_data() {
+    const LOAD: u64 = 1;
+    const NOTE: u64 = 4;
+    const READ: u64 = 4 << 32;
+    const WRITE: u64 = 2 << 32;
+    let header = |kind: u16, segments: u16| {
+        let mut bytes = core(EM_X86_64, 0, "")[..64].to_vec();
+        bytes[16..18].copy_from_slice(&kind.to_le_bytes());
+        bytes[56..58].copy_from_slice(&segments.to_le_bytes());
+        bytes
+    };
+    let mut library = header(3, 3);
+    library.extend(words([LOAD | READ, 0, 0, 0, 0x100, 0x100, PAGE]));
+    library.extend(words([LOAD | READ, PAGE, PAGE, 0, 8, 8, PAGE]));
+    library.extend(words([
+        LOAD | READ | WRITE,
+        PAGE + 8,
+        2 * PAGE + 8,
+        0,
+        8,
+        8,
+        PAGE,
+    ]));
+    library.resize(PAGE as usize, 0);
+    library.extend(words([42, 43]));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &library).unwrap();
+
+    let mut files = words([3, PAGE]);
+    for (n, page) in [(0, 0), (1, 1), (2, 1)] {
+        files.extend(words([BASE + n * PAGE, BASE + (n + 1) * PAGE, page]));
+    }
+    files.extend(format!("{}\0", file.path().display()).repeat(3).bytes());
+    let notes = [note(1, &[0; 336]), note(0x4649_4c45, &files)].concat();
+    let mut bytes = header(4, 4);
+    bytes.extend(words([NOTE, 64 + 4 * 56, 0, 0, notes.len() as u64, 0, 4]));
+    for n in 0..3 {
+        bytes.extend(words([
+            LOAD | READ,
+            (n + 1) * PAGE,
+            BASE + n * PAGE,
+            0,
+            PAGE,
+            PAGE,
+            PAGE,
+        ]));
+    }
+    bytes.extend(notes);
+    bytes.resize(PAGE as usize, 0);
+    bytes.extend(&library[..PAGE as usize]);
+
+    let process = open(bytes).unwrap();
+    assert_eq!(process.memory().u64(Address(BASE + PAGE)), Ok(42));
+    let fault = process
+        .memory()
+        .u64(Address(BASE + 2 * PAGE + 8))
+        .unwrap_err();
+    assert!(fault.to_string().contains("cut short"), "{fault}");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

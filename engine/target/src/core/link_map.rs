@@ -1,16 +1,17 @@
 //! Names a core's libraries from the dynamic loader's list.
 //!
 //! The kernel leaves out its own list of mapped files when that would pass `kernel.core_file_note_size_limit`,
-//! which by default it does from 65,536 mappings.
+//! which by default it does from 65,536 mappings. gdb writes that list last, so any cut loses it.
 
+use std::ffi::CStr;
 use std::os::unix::ffi::OsStrExt;
 
-use goblin::elf::dynamic::DT_DEBUG;
+use goblin::elf::dynamic::{DT_DEBUG, DT_SONAME, DT_STRTAB};
 use goblin::elf::program_header::PT_DYNAMIC;
 use rustc_hash::FxHashSet;
 
 use super::Contents;
-use crate::elf::{Headers, u64_at, until_nul};
+use crate::elf::{Headers, dynamic_value, u64_at};
 use crate::{Address, PAGE};
 
 /// Offsets in `r_debug` and `link_map`.
@@ -32,13 +33,8 @@ impl Contents {
     ) -> Option<()> {
         let program = program_headers.align_down(PAGE);
         let (headers, bias) = self.name_image(file, program, program_name)?;
-        let dynamic = headers.of_type(PT_DYNAMIC).next()?;
-        let debug = self
-            .bytes_from(file, Address(dynamic.p_vaddr) + bias)?
-            .chunks(16)
-            .take(dynamic.p_memsz as usize / 16)
-            .find(|entry| u64_at(entry, 0) == Some(DT_DEBUG))?;
-        let mut entry = self.pointer(file, Address(u64_at(debug, 8)?) + R_MAP)?;
+        let debug = self.dynamic_value(file, &headers, bias, DT_DEBUG)?;
+        let mut entry = self.pointer(file, Address(debug) + R_MAP)?;
         let mut seen = FxHashSet::default();
         while seen.len() < MAX_LIBRARIES && seen.insert(entry) {
             // Libraries are linked at address zero, so each one's header lies at its bias.
@@ -52,15 +48,73 @@ impl Contents {
         Some(())
     }
 
-    /// Names the mappings of the image whose header is at `start`. Returns its headers and its bias.
-    fn name_image(&mut self, file: &[u8], start: Address, name: Address) -> Option<(Headers, u64)> {
+    /// For a core that has lost its auxiliary vector too: finds the images by their ELF headers.
+    ///
+    /// The loader's list lies near the end and may be lost. A library then has the name that it gives itself.
+    pub(super) fn name_libraries_by_search(&mut self, file: &[u8]) -> Option<()> {
+        let starts: Vec<_> = (self.segments.iter())
+            .filter(|it| file[it.bytes.clone()].starts_with(crate::elf::IDENT))
+            .map(|it| it.start)
+            .take(MAX_LIBRARIES)
+            .collect();
+        let mut program = None;
+        for start in starts {
+            let Some((headers, bias)) = self.image_at(file, start) else {
+                continue;
+            };
+            let value = |tag| self.dynamic_value(file, &headers, bias, tag);
+            // The loader fills this entry in, so a copy of the first page at another address doesn't pass.
+            if value(DT_DEBUG).is_some_and(|debug| debug != 0) {
+                program = program.or(Some(start));
+            } else if let Some((strings, name)) = value(DT_STRTAB).zip(value(DT_SONAME)) {
+                // glibc relocates the entry in place; musl leaves it as in the file.
+                let strings = if strings < start.0 {
+                    Address(strings) + bias
+                } else {
+                    Address(strings)
+                };
+                let name = self.text(file, strings + name);
+                if !name.is_empty() && !name.starts_with(b"linux-vdso") {
+                    self.name_mappings(&headers, bias, name);
+                }
+            }
+        }
+        self.name_libraries(file, program?, Address::NULL)
+    }
+
+    fn dynamic_value(&self, file: &[u8], headers: &Headers, bias: u64, tag: u64) -> Option<u64> {
+        let dynamic = headers.of_type(PT_DYNAMIC).next()?;
+        let bytes = self.bytes_from(file, Address(dynamic.p_vaddr) + bias)?;
+        dynamic_value(
+            &bytes[..bytes.len().min(dynamic.p_memsz.min(PAGE) as usize)],
+            tag,
+        )
+    }
+
+    /// The headers and the bias of the image whose header is at `start`.
+    fn image_at(&self, file: &[u8], start: Address) -> Option<(Headers, u64)> {
         let headers = Headers::parse(self.bytes_from(file, start)?.get(..PAGE as usize)?)?;
         let bias = start - Address(headers.loads().next()?.p_vaddr).align_down(PAGE);
-        let name = self.bytes_from(file, name).unwrap_or_default();
-        let name = until_nul(&name[..name.len().min(MAX_PATH)]);
-        if !name.contains(&b'/') {
-            return Some((headers, bias));
+        Some((headers, bias))
+    }
+
+    /// The C string at `address`; empty unless the core has all of it.
+    fn text<'a>(&self, file: &'a [u8], address: Address) -> &'a [u8] {
+        let bytes = self.bytes_from(file, address).unwrap_or_default();
+        CStr::from_bytes_until_nul(&bytes[..bytes.len().min(MAX_PATH)]).map_or(&[], CStr::to_bytes)
+    }
+
+    /// Names the mappings of the image whose header is at `start`. Returns its headers and its bias.
+    fn name_image(&mut self, file: &[u8], start: Address, name: Address) -> Option<(Headers, u64)> {
+        let (headers, bias) = self.image_at(file, start)?;
+        let name = self.text(file, name);
+        if name.contains(&b'/') {
+            self.name_mappings(&headers, bias, name);
         }
+        Some((headers, bias))
+    }
+
+    fn name_mappings(&mut self, headers: &Headers, bias: u64, name: &[u8]) {
         // A program may have been started by a relative path, of which only the file's name is of use.
         let path = std::path::Path::new("/").join(std::ffi::OsStr::from_bytes(name));
         for load in headers.loads().take(MAX_LOADS) {
@@ -77,7 +131,6 @@ impl Contents {
                 mapping.path = Some(path.clone());
             }
         }
-        Some((headers, bias))
     }
 
     fn bytes_from<'a>(&self, file: &'a [u8], address: Address) -> Option<&'a [u8]> {

@@ -1,9 +1,11 @@
 //! ELF cores, as the kernel and gdb write them.
 
+use goblin::elf::SectionHeader;
 use goblin::elf::header::{EM_AARCH64, EM_X86_64, ET_CORE, Header, machine_to_str};
 use goblin::elf::note::{NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO};
-use goblin::elf::program_header::{PT_LOAD, PT_NOTE, ProgramHeader};
+use goblin::elf::program_header::{PT_LOAD, PT_NOTE, ProgramHeader, program_header64};
 use rustc_hash::FxHashMap;
+use scroll::Pread;
 
 use super::{Contents, Segment, held};
 use crate::elf::{self, u32_at, u64_at};
@@ -17,7 +19,7 @@ const AT_EXECFN: u64 = 31;
 const AT_SYSINFO_EHDR: u64 = 33;
 /// In place of the number of segments, when that is in the first section header.
 const PN_XNUM: u16 = 0xffff;
-const HEADER_SIZE: u64 = 56;
+const HEADER_SIZE: u64 = program_header64::SIZEOF_PHDR as u64;
 /// Offsets in `elf_prstatus`.
 const PR_PID: usize = 32;
 const PR_REG: usize = 112;
@@ -74,6 +76,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
         registers: FxHashMap::default(),
         full_size,
         lacks_files: false,
+        lacks_threads: false,
     };
     for load in headers.iter().filter(|header| header.p_type == PT_LOAD) {
         add_segment(&mut contents, load, bytes.len());
@@ -81,19 +84,27 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
     contents.mappings.sort_by_key(|mapping| mapping.start);
     contents.segments.sort_by_key(|segment| segment.start);
     if let Some(notes) = headers.iter().find(|header| header.p_type == PT_NOTE) {
-        read_notes(
-            &mut contents,
-            bytes,
-            &bytes[held(notes.p_offset, notes.p_filesz, bytes.len())],
-        );
+        // gdb's own note is its last, so a cut loses it. Only gdb puts the notes after the memory.
+        if headers
+            .iter()
+            .any(|it| it.p_type == PT_LOAD && it.p_filesz > 0 && it.p_offset < notes.p_offset)
+        {
+            contents.writer = CoreWriter::Gdb;
+        }
+        let held = &bytes[held(notes.p_offset, notes.p_filesz, bytes.len())];
+        read_notes(&mut contents, bytes, held);
+        // The kernel lists the files after the first thread, and gdb after the last.
+        contents.lacks_threads = (held.len() as u64) < notes.p_filesz
+            && (contents.writer == CoreWriter::Kernel || contents.lacks_files);
     }
-    if contents.threads.is_empty() {
-        return Err(match bytes.len() as u64 {
-            size if size < full_size => format!(
-                "it is cut short ({size} of {full_size} bytes), and has lost its list of threads and libraries. Copy it again or take another"
-            ),
-            _ => "it lists no threads, so it is damaged. Take another".to_owned(),
-        });
+    if contents.threads.is_empty() && !contents.lacks_threads {
+        return Err("it lists no threads, so it is damaged. Take another".to_owned());
+    }
+    if contents.threads.is_empty() && contents.segments.is_empty() {
+        return Err(format!(
+            "it is cut short ({} of {full_size} bytes), before its first thread and all its memory. Copy it again or take another",
+            bytes.len()
+        ));
     }
     Ok(contents)
 }
@@ -101,12 +112,13 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
 fn program_headers(bytes: &[u8], header: &Header) -> Option<Vec<ProgramHeader>> {
     let count = match header.e_phnum {
         // The section header comes last, and is lost if the core is cut short. The notes follow the table directly.
-        PN_XNUM => match elf::slice(bytes, header.e_shoff, 64) {
-            Some(section) => u32_at(section, 44)?.into(),
-            None => {
-                u64_at(elf::slice(bytes, header.e_phoff, HEADER_SIZE)?, 8)?
-                    .checked_sub(header.e_phoff)?
-                    / HEADER_SIZE
+        PN_XNUM => match bytes.pread_with::<SectionHeader>(header.e_shoff as usize, elf::CONTEXT) {
+            Ok(section) => section.sh_info.into(),
+            Err(_) => {
+                let notes: ProgramHeader = bytes
+                    .pread_with(header.e_phoff as usize, elf::CONTEXT)
+                    .ok()?;
+                notes.p_offset.checked_sub(header.e_phoff)? / HEADER_SIZE
             }
         },
         count => count.into(),
@@ -157,11 +169,11 @@ fn add_segment(contents: &mut Contents, load: &ProgramHeader, size: usize) {
 fn read_notes(contents: &mut Contents, file: &[u8], notes: &[u8]) {
     let (mut files, mut auxv) = (None, &[][..]);
     for note in elf::notes(notes) {
-        match (note.owner, note.kind) {
-            (b"GDB", _) => contents.writer = CoreWriter::Gdb,
-            (b"CORE", NT_PRSTATUS) => {
+        match (note.name, note.n_type) {
+            ("GDB", _) => contents.writer = CoreWriter::Gdb,
+            ("CORE", NT_PRSTATUS) => {
                 if let Some((tid, registers)) =
-                    u32_at(note.data, PR_PID).zip(note.data.get(PR_REG..))
+                    u32_at(note.desc, PR_PID).zip(note.desc.get(PR_REG..))
                 {
                     contents.threads.push(OsThread {
                         tid,
@@ -172,17 +184,17 @@ fn read_notes(contents: &mut Contents, file: &[u8], notes: &[u8]) {
                         .insert(tid, Registers::from_user_regs(contents.arch, registers));
                 }
             }
-            (b"CORE", NT_SIGINFO) => {
+            ("CORE", NT_SIGINFO) => {
                 // gdb records the signals by which it stopped the threads.
                 let signal =
-                    Signal::from_siginfo(note.data).filter(|it| it.number != nix::libc::SIGSTOP);
+                    Signal::from_siginfo(note.desc).filter(|it| it.number != nix::libc::SIGSTOP);
                 if let Some(thread) = contents.threads.last_mut() {
                     thread.signal = signal;
                 }
             }
-            (b"CORE", NT_PRPSINFO) => contents.pid = u32_at(note.data, PSINFO_PID),
-            (b"CORE", NT_FILE) => files = Some(note.data),
-            (b"CORE", NT_AUXV) => auxv = note.data,
+            ("CORE", NT_PRPSINFO) => contents.pid = u32_at(note.desc, PSINFO_PID),
+            ("CORE", NT_FILE) => files = Some(note.desc),
+            ("CORE", NT_AUXV) => auxv = note.desc,
             _ => {}
         }
     }
@@ -203,6 +215,7 @@ fn read_notes(contents: &mut Contents, file: &[u8], notes: &[u8]) {
     contents.lacks_files = files.is_none();
     match files {
         Some(files) => name_mappings(&mut contents.mappings, files),
+        None if auxv.is_empty() => contents.name_libraries_by_search(file),
         None => contents.name_libraries(file, auxiliary(AT_PHDR), auxiliary(AT_EXECFN)),
     };
 }

@@ -39,6 +39,8 @@ struct Contents {
     full_size: u64,
     /// Whether the core lacks its list of mapped files.
     lacks_files: bool,
+    /// Whether a cut has taken some or all of the list of threads.
+    lacks_threads: bool,
 }
 
 impl Contents {
@@ -222,14 +224,19 @@ impl Target for Core {
         let (size, full_size) = (self.bytes.len() as u64, self.contents.full_size);
         let mut warnings = Vec::new();
         if size < full_size {
+            let cure = match self.contents.writer {
+                CoreWriter::Kernel if !self.unchecked => {
+                    "Raise `ulimit -c`, or ProcessSizeMax and ExternalSizeMax in coredump.conf, and take another"
+                }
+                _ => "Check the free disk space, and copy it again or take another",
+            };
             let is_cut = |mapping: &&Mapping| {
                 mapping
                     .gap
                     .is_some_and(|gap| matches!(gap.cause, GapCause::CutShort { .. }))
             };
             warnings.push(format!(
-                "the core is cut short: it has {size} of {full_size} bytes, and {} of {} mappings are incomplete. \
-                 Raise `ulimit -c`, or ProcessSizeMax and ExternalSizeMax in coredump.conf, and take another",
+                "the core is cut short: it has {size} of {full_size} bytes, and {} of {} mappings are incomplete. {cure}",
                 self.contents.mappings.iter().filter(is_cut).count(),
                 self.contents.mappings.len()
             ));
@@ -241,7 +248,12 @@ impl Target for Core {
                     .to_owned(),
             );
         }
-        if self.contents.lacks_files {
+        if self.contents.lacks_threads {
+            warnings.push(format!(
+                "the core is cut short before the end of its list of OS threads, and has the registers and signals of {} of them",
+                self.contents.threads.len()
+            ));
+        } else if self.contents.lacks_files {
             warnings.push(
                 "the core has no list of mapped files, so only the loader's libraries can stand in for what it leaves out. \
                  Raise kernel.core_file_note_size_limit before taking the next one"
