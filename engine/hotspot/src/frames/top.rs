@@ -103,8 +103,7 @@ impl Walker {
                 self.callers_of_unfinished_frame(blob, at, registers)
             }
             _ => {
-                let own_fp =
-                    at.fp - at.sp < MAX_STUB_FRAME && self.interpreted(at, None, None).is_err();
+                let own_fp = at.fp - at.sp < MAX_STUB_FRAME && !self.has_interpreted_frame(at);
                 let own_fp = own_fp
                     && (blob.nmethod.is_none() || at.fp == at.sp + blob.frame_bytes - LINKAGE);
                 self.cpu
@@ -156,6 +155,20 @@ impl Walker {
             }
         }
         Ok(None)
+    }
+
+    /// Whether the frame pointer is that of a live interpreted frame, and so not that of the stub at `at`.
+    ///
+    /// A stub's frame often lies where an interpreted one lay before, and overwrites none of its slots. Such remains
+    /// are beneath the stack pointer, or return to a place that calls no Java method.
+    fn has_interpreted_frame(&self, at: Cursor) -> bool {
+        let is_leaf_call = |pc| {
+            self.code.site(pc, false).is_ok_and(|site| {
+                site.kind == SiteKind::Stub || site.kind == SiteKind::Compiled && !site.exact
+            })
+        };
+        at.sp <= slot(at.fp, self.cpu.interpreter.monitors)
+            && (self.interpreted(at, None, None)).is_ok_and(|frame| !is_leaf_call(frame.caller.pc))
     }
 
     /// A thread in the code that enters or thaws a continuation.

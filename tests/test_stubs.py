@@ -1,0 +1,33 @@
+"""A virtual thread that is stopped in one of the VM's stubs keeps its frames."""
+
+import pytest
+
+from harness import Jvm, jweft, named
+
+INTERPRETED = [f"-XX:CompileCommand=exclude,Stubs::{it}" for it in ("litter*", "descend")]
+KINDS = ["set", "buffer", "bytes", "objects", "crc", "digest", "compare", "math", "multiply"]
+CASES = [
+    ("25", "copy"),
+    pytest.param("21", "copy", marks=pytest.mark.full),
+    *(pytest.param("25", kind, marks=pytest.mark.full) for kind in KINDS),
+]
+STOPS_IN_A_STUB = 30
+
+
+@pytest.mark.parametrize(("jdk", "kind"), CASES)
+def test_a_stub_over_the_remains_of_interpreted_frames_leads_to_its_caller(jdk, kind):
+    with Jvm(jdk, "Stubs", "-XX:CompileCommand=quiet", *INTERPRETED, args=[kind]) as jvm:
+        in_stub = 0
+        for _ in range(100 * STOPS_IN_A_STUB):
+            result = jweft("vthreads", "--json", "--hidden", "--pid", jvm.pid)
+            worker = named(result.records("thread"), "worker")
+            assert "StubRoutines" not in (worker["error"] or "")
+            frames = worker["frames"]
+            if frames and frames[0]["method"].startswith("StubRoutines"):
+                own = [it["method"] for it in frames if it["class"] == "Stubs"]
+                assert own[:2] == ["work", "descend"], own
+                assert own[-3:] == ["step", "loop", "lambda$main$0"], own
+                in_stub += 1
+            if in_stub == STOPS_IN_A_STUB:
+                break
+        assert in_stub == STOPS_IN_A_STUB
