@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Error, Heap, Object, Result, Value, limits};
-use rustc_hash::FxHashMap;
+use jweft_model::{Error, Heap, Object, Result, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Library;
 
+const CONTAINER: &str = "jdk.internal.vm.ThreadContainer";
 const CONTAINERS: &str = "jdk.internal.vm.ThreadContainers";
 const TRACKING_ROOT: &str = "jdk.internal.vm.ThreadContainers$RootContainer$TrackingRootContainer";
 /// The only kind of container that belongs to a thread.
@@ -77,32 +78,46 @@ impl Tree<'_> {
         Ok(())
     }
 
-    /// Adds a container after its ancestors, and returns its index.
-    fn add(&mut self, object: Object, depth: usize) -> Result<usize> {
-        if let Some(&index) = self.index.get(&object) {
-            return Ok(index);
+    /// Adds a container after its ancestors. Nothing but the heap's size bounds how deep they nest.
+    fn add(&mut self, object: Object) -> Result<()> {
+        let (mut unknown, mut met, mut next) = (Vec::new(), FxHashSet::default(), Some(object));
+        while let Some(container) = next.filter(|it| !self.index.contains_key(it)) {
+            if !met.insert(container) {
+                return Err(Error::corrupt(
+                    "the thread container",
+                    container.address(),
+                    "its parents form a cycle",
+                ));
+            }
+            let owner = self.library.follow(self.heap, container, &["owner"])?;
+            unknown.push((container, owner));
+            next = match owner {
+                Some(owner) => self.parent_of_scope(container, owner)?,
+                None => None,
+            };
         }
-        if depth > limits::NESTING {
-            return Err(Error::corrupt(
-                "the thread container",
-                object.address(),
-                "its parents form a cycle",
-            ));
+        let mut parent = next.map_or(0, |known| self.index[&known]);
+        for (container, owner) in unknown.into_iter().rev() {
+            parent = self.add_child(container, owner, parent)?;
         }
+        Ok(())
+    }
+
+    /// The container that `owner` opened before `scope` or, without one, that which `owner` was started in.
+    fn parent_of_scope(&self, scope: Object, owner: Object) -> Result<Option<Object>> {
+        let previous = self.library.follow(self.heap, scope, &["previous"])?;
+        match self.innermost_container(previous)? {
+            None => self.library.container_of(self.heap, owner),
+            found => Ok(found),
+        }
+    }
+
+    /// Adds a container whose parent is known, and returns its index.
+    fn add_child(&mut self, object: Object, owner: Option<Object>, parent: usize) -> Result<usize> {
         let (library, heap) = (self.library, self.heap);
         let field = |object, name| {
             Ok::<_, Error>(library.try_get(heap, object, name)?.and_then(Value::object))
         };
-        let owner = library.follow(heap, object, &["owner"])?;
-        let mut parent = None;
-        if let Some(owner) = owner {
-            parent = self
-                .scopes(field(object, "previous")?)?
-                .first()
-                .copied()
-                .or(library.container_of(heap, owner)?);
-        }
-        let parent = parent.map_or(Ok(0), |parent| self.add(parent, depth + 1))?;
         let keeper = field(object, "flock")?.unwrap_or(object);
         let mixed = field(keeper, "threads")?;
         let all_virtual = match field(keeper, "factory")? {
@@ -112,7 +127,9 @@ impl Tree<'_> {
         let container = Container {
             object,
             class: heap.class(heap.class_of(object)?)?.name.clone(),
+            // A search for members needs no names.
             name: field(keeper, "name")?
+                .filter(|_| self.members.is_none())
                 .map(|name| library.string(heap, name))
                 .transpose()?,
             owner,
@@ -124,38 +141,29 @@ impl Tree<'_> {
         Ok(self.found.len() - 1)
     }
 
-    /// The containers in a thread's stack of scopes, from `head` outwards.
-    fn scopes(&self, head: Option<Object>) -> Result<Vec<Object>> {
-        let (mut containers, mut next, mut steps) = (Vec::new(), head, 0);
+    /// The first container in a thread's stack of scopes, from `head` outwards.
+    fn innermost_container(&self, head: Option<Object>) -> Result<Option<Object>> {
+        let (mut passed, mut next) = (FxHashSet::default(), head);
         while let Some(scope) = next {
-            steps += 1;
-            if steps > 64 * limits::NESTING {
+            if self.library.is_a(self.heap, scope, CONTAINER)? {
+                break;
+            }
+            if !passed.insert(scope) {
                 return Err(Error::corrupt(
                     "the scope",
                     scope.address(),
                     "the scopes around it form a cycle",
                 ));
             }
-            if self
-                .library
-                .is_a(self.heap, scope, "jdk.internal.vm.ThreadContainer")?
-            {
-                containers.push(scope);
-            }
             next = self.library.follow(self.heap, scope, &["previous"])?;
         }
-        Ok(containers)
+        Ok(next)
     }
 
     /// Adds the scopes that `thread` has opened. They are in no registry.
     fn add_opened_by(&mut self, thread: Object, scopes: u32) -> Result<()> {
-        let Some(head) = self.heap.reference(thread, scopes)? else {
-            return Ok(());
-        };
-        self.scopes(Some(head))?
-            .into_iter()
-            .rev()
-            .try_for_each(|scope| self.add(scope, 0).map(drop))
+        let innermost = self.innermost_container(self.heap.reference(thread, scopes)?)?;
+        innermost.map_or(Ok(()), |scope| self.add(scope))
     }
 
     fn grow(&mut self, threads: &[Object]) -> Result<()> {
@@ -183,11 +191,8 @@ impl Tree<'_> {
 
         for weak in self.keys(object(CONTAINERS, "CONTAINER_REGISTRY")?)? {
             let container = library.follow(heap, weak, &["referent"]);
-            let added = container.and_then(|container| {
-                container
-                    .map(|container| self.add(container, 0))
-                    .transpose()
-            });
+            let added = container
+                .and_then(|container| container.map(|container| self.add(container)).transpose());
             self.survive(added)?;
         }
         // Looking at every thread is a pass over the heap, which a program without such scopes is spared.

@@ -16,6 +16,8 @@ use crate::style::{Count, Label, Plural, Quoted, Style};
 use crate::vthreads::suggest_platform;
 
 const USUAL_LIMIT: usize = 200;
+/// A deeper branch gives its depth as a number, or the text would grow with the square of it.
+const DEEPEST_INDENT: usize = 32;
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "branch")]
@@ -101,7 +103,10 @@ fn write_branch(
     stacks: &Stacks,
 ) -> Result<()> {
     let palette = out.palette;
-    write!(out, "{}", "  ".repeat(branch.depth))?;
+    write!(out, "{}", "  ".repeat(branch.depth.min(DEEPEST_INDENT)))?;
+    if branch.depth > DEEPEST_INDENT {
+        write!(out, "[depth {}] ", Count(branch.depth as u64))?;
+    }
     if branch.count > 1 {
         write!(
             out,
