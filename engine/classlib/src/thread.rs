@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use jweft_model::{
     Class, Context, Error, Heap, Name, Object, Result, State, Thread, Value, limits,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Library, cached, offset, required_class, required_offset};
 
@@ -44,6 +44,9 @@ const STATUS_BITS: [(i32, State); 6] = [
     (0x1, State::Runnable),
 ];
 
+/// A name of more characters is read once, however many threads have it.
+const SHORT_NAME: usize = 64;
+
 pub(crate) struct ThreadLayout {
     class: Class,
     id: u32,
@@ -60,6 +63,8 @@ pub(crate) struct ThreadLayout {
     subclasses: RefCell<FxHashSet<Class>>,
     /// Unnamed threads share one string.
     empty_name: Cell<Option<Object>>,
+    /// By the array of characters, which equal strings may share, and the length.
+    long_names: RefCell<FxHashMap<(Option<Object>, u32), Name>>,
 }
 
 pub(crate) struct VirtualLayout {
@@ -130,6 +135,7 @@ impl ThreadLayout {
             virtual_thread,
             bound,
             subclasses: RefCell::default(),
+            long_names: RefCell::default(),
             empty_name: Cell::default(),
         })
     }
@@ -259,10 +265,8 @@ impl Library {
         let Some(name) = name else {
             return Ok(Name::default());
         };
-        let (text, length) =
-            self.with_text(heap, name, limits::STRING_LENGTH, |text, length| {
-                (Name::new(text), length)
-            })?;
+        let read = |max| self.with_text(heap, name, max, |text, length| (Name::new(text), length));
+        let (start, length) = read(SHORT_NAME)?;
         if length as usize > limits::STRING_LENGTH {
             return Err(Error::unsupported(format!(
                 "its name has {length} characters, more than jweft's limit of {}",
@@ -272,7 +276,15 @@ impl Library {
         if length == 0 {
             layout.empty_name.set(Some(name));
         }
-        Ok(text)
+        if length as usize <= SHORT_NAME {
+            return Ok(start);
+        }
+        let key = (self.follow(heap, name, &["value"])?, length);
+        let known = layout.long_names.borrow().get(&key).cloned();
+        let (whole, _) =
+            known.map_or_else(|| read(limits::STRING_LENGTH), |it| Ok((it, length)))?;
+        layout.long_names.borrow_mut().insert(key, whole.clone());
+        Ok(whole)
     }
 
     /// The state that a platform thread's own status field gives.

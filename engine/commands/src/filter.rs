@@ -2,8 +2,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use jweft_model::{Reach, StackId, Stacks, State, Thread};
+use jweft_model::{Name, Reach, StackId, Stacks, State, Thread};
 use regex::Regex;
+use rustc_hash::FxHashMap;
 
 use crate::failure::{Failure, Result};
 use crate::frames;
@@ -11,6 +12,9 @@ use crate::frames;
 /// The finer states that `--state` takes even when no thread is in them.
 const FINER_STATES: &str = "STARTED RUNNING PARKING PARKED PINNED TIMED_PARKING TIMED_PARKED TIMED_PINNED UNPARKED \
     YIELDING YIELDED BLOCKING UNBLOCKED WAIT TIMED_WAIT IN_JAVA IN_NATIVE IN_VM";
+
+/// The bytes from which a name is matched once, however many threads have it.
+const LONG_NAME: usize = 1024;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -90,12 +94,14 @@ struct FramePattern {
     wanted: bool,
 }
 
-/// What the frame patterns have made of stacks and frames so far.
+/// What the patterns have made of stacks, frames and names so far.
 #[derive(Default)]
 struct Verdicts {
     by_stack: Vec<Option<bool>>,
     /// For each pattern.
     by_frame: Vec<Vec<Option<bool>>>,
+    /// By the address of the text, which threads with one name share. The kept name holds that address.
+    by_long_name: FxHashMap<usize, (Name, bool)>,
 }
 
 impl<'a> Filter<'a> {
@@ -198,7 +204,7 @@ impl<'a> Filter<'a> {
             && (!self.args.mounted || mounted || thread.carries().is_some())
             && (self.args.id.is_empty() || thread.id.is_some_and(|id| self.args.id.contains(&id)))
             && (self.states.is_empty() || self.states.iter().any(|state| has_state(thread, state)))
-            && self.names.iter().all(|name| name.is_match(&thread.name))
+            && (self.names.is_empty() || self.name_matches(&thread.name))
     }
 
     /// Whether the thread, of whatever kind, passes every filter. It must be traced if the filter reads stacks.
@@ -231,8 +237,19 @@ impl<'a> Filter<'a> {
         }
     }
 
-    fn wants_ended(&self) -> bool {
+    /// Whether what has ended is listed too.
+    pub fn wants_ended(&self) -> bool {
         self.args.terminated || self.names_state(State::Terminated)
+    }
+
+    fn name_matches(&self, name: &Name) -> bool {
+        let matches = || self.names.iter().all(|pattern| pattern.is_match(name));
+        if name.len() < LONG_NAME {
+            return matches();
+        }
+        let mut verdicts = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = verdicts.by_long_name.entry(name.as_ptr().addr());
+        known.or_insert_with(|| (name.clone(), matches())).1
     }
 
     fn names_state(&self, state: State) -> bool {
@@ -241,7 +258,9 @@ impl<'a> Filter<'a> {
 
     fn stack_matches(&self, stack: StackId, stacks: &Stacks) -> bool {
         let mut verdicts = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
-        let Verdicts { by_stack, by_frame } = &mut *verdicts;
+        let Verdicts {
+            by_stack, by_frame, ..
+        } = &mut *verdicts;
         *memo(by_stack, stack.index(), || {
             by_frame.resize(self.patterns.len(), Vec::new());
             self.patterns

@@ -4,7 +4,7 @@ mod text;
 
 use std::collections::BTreeMap;
 
-use jweft_model::{OsStack, Reach, ThreadRole};
+use jweft_model::{Name, OsStack, Reach, ThreadRole};
 use jweft_target::{Address, Evidence, Process, Registers, StackBounds, StackGauge};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -22,7 +22,7 @@ pub struct Args {}
 #[serde(tag = "type", rename = "stack")]
 struct Row {
     os_tid: u32,
-    name: Option<String>,
+    name: Option<Name>,
     role: &'static str,
     low: Option<String>,
     high: Option<String>,
@@ -245,11 +245,16 @@ fn describe(process: &Process, os_tid: u32, sp: Option<Address>, record: Option<
             java_stack_used: java_stack.map(|stack| stack.used),
             ..Sizes::default()
         },
-        name: record
-            .and_then(|record| record.name)
-            .or_else(|| process.thread_name(os_tid)),
+        name: name_of(process, os_tid, record.and_then(|record| record.name)),
         ..Row::default()
     }
+}
+
+/// The VM's name for a thread, or else the OS's, which is cut short.
+fn name_of(process: &Process, os_tid: u32, known: Option<impl Into<Name>>) -> Option<Name> {
+    known
+        .map(Into::into)
+        .or_else(|| process.thread_name(os_tid).map(Name::from))
 }
 
 fn fill(

@@ -50,6 +50,26 @@ impl Display for Quoted<'_> {
     }
 }
 
+/// A name that is safe for a terminal, and cut if it would fill the screen. Records have the whole of it.
+pub struct Shortened<'a> {
+    pub name: &'a str,
+    pub quoted: bool,
+}
+
+impl Display for Shortened<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const LONGEST_NAME: usize = 500;
+        let cut = self.name.char_indices().nth(LONGEST_NAME);
+        let start = cut.map_or(self.name, |(end, _)| &self.name[..end]);
+        if self.quoted {
+            write!(f, "{}", Quoted(start))?;
+        } else {
+            write!(f, "{}", Safe(start))?;
+        }
+        cut.map_or(Ok(()), |_| f.write_str("..."))
+    }
+}
+
 /// A thread's id and name: `#31 "worker"`, or `#31` for an unnamed one.
 pub struct Label<'a>(pub Option<i64>, pub &'a str);
 
@@ -68,7 +88,8 @@ impl Display for Label<'_> {
         if self.1.is_empty() {
             Ok(())
         } else {
-            write!(f, " {}", Quoted(self.1))
+            let (name, quoted) = (self.1, true);
+            write!(f, " {}", Shortened { name, quoted })
         }
     }
 }

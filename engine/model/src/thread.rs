@@ -88,6 +88,12 @@ pub struct Thread {
 const _: () = assert!(size_of::<Thread>() <= 128);
 
 impl Thread {
+    /// Whether this is a continuation that belongs to no virtual thread, and so no thread at all. One that is
+    /// running has the thread that runs it as its carrier.
+    pub fn is_bare_continuation(&self) -> bool {
+        self.object.is_none() && self.continuation.is_some() && self.error.is_none()
+    }
+
     /// The OS thread that runs it.
     pub fn os_tid(&self) -> Option<u32> {
         self.on_os.as_ref()?.os_tid

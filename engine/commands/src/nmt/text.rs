@@ -7,7 +7,7 @@ use jweft_target::Evidence;
 
 use super::{Row, Sizes, Totals};
 use crate::output::Output;
-use crate::style::{Bytes, Count, Plural, Safe, Style};
+use crate::style::{Bytes, Count, Plural, Shortened, Style};
 
 type Column = (&'static str, fn(&Sizes) -> Option<u64>);
 
@@ -60,7 +60,10 @@ pub(super) fn write(out: &mut Output, rows: &[Row], totals: &Totals) -> io::Resu
         )
     )?;
     for row in rows {
-        let name = Safe(row.name.as_deref().unwrap_or_default());
+        let name = Shortened {
+            name: row.name.as_deref().unwrap_or_default(),
+            quoted: false,
+        };
         let line = format!(
             "{:>7}  {:<10}{}  {name}",
             row.os_tid,
