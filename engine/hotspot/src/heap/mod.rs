@@ -113,6 +113,7 @@ pub struct JavaHeap {
     watermark_offset: OnceCell<u64>,
     newest_epoch: OnceCell<u32>,
     stack_references: OnceCell<StackReferences>,
+    located: locate::Located,
 }
 
 impl JavaHeap {
@@ -163,6 +164,7 @@ impl JavaHeap {
             watermark_offset: OnceCell::new(),
             newest_epoch: OnceCell::new(),
             stack_references: OnceCell::new(),
+            located: locate::Located::default(),
             marks: Deferred::new(|| MarkLayout::new(memory, &tables)),
             tables: tables.clone(),
             process: process.clone(),
@@ -388,7 +390,7 @@ impl Heap for JavaHeap {
     }
 
     fn object_at(&self, address: Address) -> Result<Object> {
-        self.locate(address)
+        self.locate(address, &|_| Ok(None))
     }
 
     #[inline]
@@ -510,12 +512,9 @@ impl Heap for JavaHeap {
     }
 
     fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
-        match (&self.motion, self.collector) {
-            (Motion::Lost(why), _) => Err(why.clone()),
-            (
-                Motion::Still,
-                Collector::G1 | Collector::Serial | Collector::Parallel | Collector::Epsilon,
-            ) => self.walk(visit),
+        match &self.motion {
+            Motion::Lost(why) => Err(why.clone()),
+            _ if self.is_walkable() => self.walk(visit),
             _ => self.trace(visit),
         }
     }

@@ -5,9 +5,8 @@ use std::ops::Range;
 use jweft_model::{Class, Context, Error, Heap, Object, Result};
 use jweft_target::Address;
 
-use super::collector::Span;
-
-use super::JavaHeap;
+use super::collector::{Collector, Span};
+use super::{JavaHeap, Motion};
 
 /// Bytes between two looks at Ctrl-C.
 pub(super) const STRIDE: u64 = 1 << 20;
@@ -26,6 +25,15 @@ struct Buffer {
 }
 
 impl JavaHeap {
+    /// Whether objects follow one another without holes, and the dead among them can still be read.
+    pub(super) fn is_walkable(&self) -> bool {
+        use Collector::{Epsilon, G1, Parallel, Serial};
+        matches!(
+            (&self.motion, self.collector),
+            (Motion::Still, G1 | Serial | Parallel | Epsilon)
+        )
+    }
+
     /// The allocation buffers in use, in the order of addresses.
     fn buffers(&self) -> Result<Vec<Buffer>> {
         let (memory, tables) = (self.memory(), &self.tables);
@@ -77,7 +85,7 @@ impl JavaHeap {
     }
 
     /// The spans without the buffers' unused parts. The flag marks the used part of a buffer.
-    fn stretches(&self) -> Result<Vec<(Span, bool)>> {
+    pub(super) fn stretches(&self) -> Result<Vec<(Span, bool)>> {
         let mut buffers = self.buffers()?.into_iter().peekable();
         let mut stretches = Vec::new();
         for mut span in self.spans()? {
@@ -98,7 +106,7 @@ impl JavaHeap {
 
     /// The class and the end of the object at `at`, which must not pass `limit`.
     #[inline]
-    fn parse(
+    pub(super) fn parse(
         &self,
         at: Address,
         limit: Address,
@@ -201,7 +209,7 @@ impl JavaHeap {
     }
 
     /// The first place after the start of `rest` from which objects follow one another; else its end.
-    fn next_run(&self, rest: &Range<Address>) -> Result<Address> {
+    pub(super) fn next_run(&self, rest: &Range<Address>) -> Result<Address> {
         let chunk = self.chunk_class()?;
         let is_run = |mut at| {
             for _ in 0..RUN {
