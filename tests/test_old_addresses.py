@@ -1,4 +1,4 @@
-"""An address from before a collection gives a live object or a refusal, never what the collector left there."""
+"""An address from before a collection gives a live object or a refusal, never dead data."""
 
 import pytest
 

@@ -1,8 +1,9 @@
 //! Finding every virtual thread.
 
-use jweft_model::{Heap, Object, Reach, Result, Severity, State};
+use jweft_model::{Class, Heap, Object, Reach, Result, Severity, State};
+use rustc_hash::FxHashMap;
 
-use crate::Library;
+use crate::{Library, cached};
 
 /// A heap up to this size is scanned unasked, which takes a few hundredths of a second.
 const SMALL_HEAP: u64 = 64 << 20;
@@ -12,7 +13,67 @@ const FEW_THREADS: usize = 2000;
 /// How the notes start that matter only to a listing of such threads.
 pub const UNSTARTED: &str = "virtual threads that were never started or have ended";
 
+/// Gathers the bare continuations during a scan of the heap.
+#[derive(Default)]
+struct BareContinuations {
+    found: Vec<Object>,
+    is_bare: FxHashMap<Class, bool>,
+}
+
+impl BareContinuations {
+    #[inline]
+    fn consider(&mut self, heap: &dyn Heap, object: Object, class: Class) {
+        // A virtual thread's continuation is of a subclass that nothing else uses.
+        let is_bare = self.is_bare.entry(class).or_insert_with(|| {
+            let ancestry = heap.ancestry(class).unwrap_or_default();
+            let is_a = |name| ancestry.iter().any(|(_, info)| &*info.name == name);
+            is_a("jdk.internal.vm.Continuation")
+                && !is_a("java.lang.VirtualThread$VThreadContinuation")
+        });
+        self.found.extend(is_bare.then_some(object));
+    }
+
+    fn sorted(mut self) -> Vec<Object> {
+        self.found.sort_unstable();
+        self.found
+    }
+}
+
 impl Library {
+    /// The continuations that are no virtual thread's, in the order of their addresses. This scans the heap, unless
+    /// a search for threads with [`Reach::Heap`] has done so.
+    pub fn bare_continuations(&self, heap: &dyn Heap) -> Result<&[Object]> {
+        let scan = || {
+            let mut bare = BareContinuations::default();
+            heap.objects(&mut |object, class| {
+                bare.consider(heap, object, class);
+                Ok(())
+            })?;
+            Ok(bare.sorted())
+        };
+        cached(&self.bare_continuations, scan).map(Vec::as_slice)
+    }
+
+    /// Whether `object` is a virtual thread in one of the containers' sets. `false` is said only of a waiting one that
+    /// they would hold if it were alive. `running` is as for [`Library::find_virtual_threads`].
+    pub fn is_listed(
+        &self,
+        heap: &dyn Heap,
+        object: Object,
+        running: &[Object],
+    ) -> Result<Option<bool>> {
+        if !self.thread_layout(heap)?.is_virtual(heap.class_of(object)?) {
+            return Ok(None);
+        }
+        let (containers, complete) = self.members(heap, running)?;
+        let is_listed = (containers.iter()).any(|it| it.threads.binary_search(&object).is_ok());
+        let waits = matches!(
+            self.thread(heap, object)?.state,
+            Some(State::Waiting | State::TimedWaiting | State::Blocked)
+        );
+        Ok((is_listed || complete && waits).then_some(is_listed))
+    }
+
     /// The virtual threads, bound ones included, in the order of their addresses and each once.
     ///
     /// `running` holds the `Thread` objects on the VM's own list: platform threads, and mounted virtual ones.
@@ -45,12 +106,19 @@ impl Library {
 
         let is_crowded = found.len() > FEW_THREADS;
         let mut scan = |wanted: &dyn Fn(Object) -> Result<bool>| {
+            let mut bare = (reach == Reach::Heap).then(BareContinuations::default);
             let scanned = heap.objects(&mut |object, class| {
+                if let Some(bare) = &mut bare {
+                    bare.consider(heap, object, class);
+                }
                 if layout.is_virtual(class) && wanted(object)? {
                     found.push(object);
                 }
                 Ok(())
             });
+            if let Some(bare) = bare.filter(|_| scanned.is_ok()) {
+                self.bare_continuations.get_or_init(|| bare.sorted());
+            }
             warnings.survive("the heap was not scanned for virtual threads", scanned)
         };
         if !complete || reach == Reach::Heap {

@@ -28,6 +28,7 @@ pub struct Library {
     nodes: OnceCell<key_set::NodeLayout>,
     strings: OnceCell<string::StringLayout>,
     threads: OnceCell<thread::ThreadLayout>,
+    bare_continuations: OnceCell<Vec<Object>>,
     hashed_modules: OnceCell<FxHashSet<String>>,
 }
 

@@ -175,6 +175,7 @@ pub fn thread_record(
             slots,
             native: false,
             hidden,
+            all: true,
         },
     )?;
     let mut json = Vec::new();

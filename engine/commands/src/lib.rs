@@ -6,6 +6,7 @@
 mod attach;
 mod console;
 mod context;
+mod continuations;
 mod crash;
 mod crew;
 mod cstack;
@@ -26,6 +27,7 @@ mod nmt;
 mod order;
 mod output;
 mod records;
+mod recursion;
 mod rendered;
 mod roster;
 mod run;

@@ -209,6 +209,17 @@ pub fn join_errors(thread: &Thread, end: &End) -> Option<String> {
     }
 }
 
+/// How a message names a thread or a bare continuation.
+pub fn subject(thread: &Thread) -> String {
+    match thread
+        .continuation
+        .filter(|_| thread.is_bare_continuation())
+    {
+        Some(continuation) => format!("continuation {continuation}"),
+        None => format!("thread {}", Label::of(thread)),
+    }
+}
+
 /// One warning for all the threads with errors, each of which also carries its own.
 pub fn report_gaps<'a>(
     threads: impl Iterator<Item = &'a Thread>,
@@ -227,7 +238,12 @@ pub fn report_gaps<'a>(
     if let Some((first, error)) = broken.next() {
         let label = Label::of(first);
         warnings.gap(match broken.count() {
-            0 => format!("thread {label} is incomplete: {error}"),
+            0 => format!("{} is incomplete: {error}", subject(first)),
+            more if first.is_bare_continuation() => format!(
+                "{} are incomplete, among them {}: {error}",
+                Plural(more + 1, "continuation"),
+                subject(first)
+            ),
             more => format!(
                 "{} are incomplete, among them {label}: {error}",
                 Plural(more + 1, "thread")

@@ -2,13 +2,14 @@
 
 mod check;
 mod grouped;
-mod list;
+pub mod list;
 mod search;
 mod summary;
 
 use std::path::{Path, PathBuf};
 
 use crate::context::Context;
+use crate::continuations::Continuations;
 use crate::dump::Dump;
 use crate::failure::{Failure, Result};
 use crate::filter::{self, Filter};
@@ -143,7 +144,7 @@ fn listing(args: &Listing, filter: &Filter, dump: Option<&Path>, cx: &mut Contex
     let limit = args.limit.get(cx.out.json || args.format.is_some());
     cx.lists_unstarted = !filter.narrows();
     let threads_limit = limit.filter(|_| !args.group);
-    let mut details = Vec::new();
+    let (mut details, mut continuations) = (Vec::new(), Continuations::default());
     let (selection, source, crash) = match dump {
         Some(_) if args.format.is_some() || args.verbose => {
             return Err(Dump::lacks(
@@ -161,6 +162,9 @@ fn listing(args: &Listing, filter: &Filter, dump: Option<&Path>, cx: &mut Contex
         None => {
             let session = cx.session()?;
             let selection = Selection::read(&session, filter, threads_limit)?;
+            if args.format.is_none() {
+                continuations = Continuations::read(&session, filter, limit)?;
+            }
             if args.verbose {
                 details = list::details(&session, &selection)?;
             }
@@ -196,6 +200,8 @@ fn listing(args: &Listing, filter: &Filter, dump: Option<&Path>, cx: &mut Contex
         (false, true) => list::records(&selection, &details, cx)?,
         (false, false) => list::text(&selection, &details, args.stacks, cx)?,
     };
+    let whole = args.stacks || args.group;
+    continuations.print(&selection.stacks, selection.hidden, whole, &mut cx.out)?;
     if cx.out.json {
         summary::record(&selection.census, shown, &mut cx.out)
     } else {

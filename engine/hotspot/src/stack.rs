@@ -5,9 +5,11 @@ use jweft_model::{
 };
 use jweft_target::Address;
 
+use crate::code::SiteKind;
 use crate::constants::WORD;
 use crate::frames::{Frame, Segment, push};
-use crate::threads::JavaThread;
+use crate::method::Role;
+use crate::threads::{JavaThread, Threads};
 use crate::vm::HotSpot;
 
 impl HotSpot {
@@ -35,6 +37,9 @@ impl HotSpot {
             host.and_then(|host| host.view.virtual_entry()),
             thread.continuation,
         ) {
+            (Some(host), _, Some(continuation)) if thread.is_bare_continuation() => {
+                segment = self.running_continuation(host, continuation)
+            }
             (Some(host), Some(entry), None) if !thread.is_virtual => {
                 segment = self.walker.lower_frames(&host.view, entry)
             }
@@ -50,6 +55,33 @@ impl HotSpot {
         (segment, host)
     }
 
+    /// The part of an OS thread's frames that lies above the entry of a bare continuation.
+    fn running_continuation(&self, host: &JavaThread, continuation: Object) -> Segment<'_> {
+        let entry = host.view.entry_of(continuation);
+        let is_entry = |frame: &Frame<'_>| {
+            matches!(frame.site.kind, SiteKind::EnterSpecial | SiteKind::Thaw)
+                && entry.is_some_and(|entry| entry.frame.end == frame.caller.sp)
+        };
+        let mut segment = match host.view.virtual_entry().zip(entry) {
+            Some((mounted, entry)) if mounted.frame.start < entry.frame.start => {
+                self.walker.lower_frames(&host.view, mounted)
+            }
+            _ => self.walker.upper_frames(&host.view),
+        };
+        if let Some(index) = segment.frames.iter().position(is_entry) {
+            (segment.boundary, segment.end) = (Some(segment.frames[index]), Ok(()));
+            segment.frames.truncate(index);
+        } else if segment.end.is_ok() {
+            segment.frames.clear();
+            segment.end = Err(Error::corrupt(
+                "the continuation",
+                continuation.address(),
+                "it was caught being entered or left",
+            ));
+        }
+        segment
+    }
+
     /// Visits the frames of a thread that is wholly in the heap, and returns the bytes of its chunks.
     #[inline]
     fn frozen<'a>(
@@ -63,30 +95,35 @@ impl HotSpot {
                 None => Ok(0),
             };
         };
-        let (mut bytes, mut outermost) = (0u64, None);
-        for chunk in self.walker.chunks(continuation) {
-            let chunk = chunk?;
-            bytes = bytes.saturating_add(chunk.bytes);
-            self.walker.chunk_frames(&chunk, |frame| {
-                outermost = Some(frame.site);
-                visit(frame)
-            })?;
-        }
-        if outermost.is_some()
-            || matches!(
-                thread.state,
-                Some(State::Waiting | State::TimedWaiting | State::Blocked)
-            )
-        {
-            self.walker
-                .check_outermost(continuation, outermost.map(|site| site.outer_role()))?;
+        let waits = matches!(
+            thread.state,
+            Some(State::Waiting | State::TimedWaiting | State::Blocked)
+        );
+        let mut bytes = 0u64;
+        for continuation in self.walker.nest(continuation)? {
+            let mut outermost = None;
+            for chunk in self.walker.chunks(continuation) {
+                let chunk = chunk?;
+                bytes = bytes.saturating_add(chunk.bytes);
+                self.walker.chunk_frames(&chunk, |frame| {
+                    outermost = Some(frame.site);
+                    visit(frame)
+                })?;
+            }
+            if outermost.is_some() || waits {
+                self.walker
+                    .check_outermost(continuation, outermost.map(|site| site.outer_role()))?;
+            }
         }
         Ok(bytes)
     }
 
     #[inline]
     pub(crate) fn trace_thread(&self, thread: &mut Thread) {
-        let unmounted = thread.continuation.filter(|_| thread.on_os.is_none());
+        // A shape is that of one continuation's chunks, so it says nothing of a child's.
+        let unmounted = thread
+            .continuation
+            .filter(|&it| thread.on_os.is_none() && matches!(self.walker.child(it), Ok(None)));
         if let Some((stack, bytes)) =
             unmounted.and_then(|it| self.shapes.recognise(&self.walker, it))
         {
@@ -119,7 +156,9 @@ impl HotSpot {
         }
         let (segment, host) = self.segment(thread);
         frames.extend(segment.frames.iter().flat_map(|frame| &frame.site.frames));
-        if let (Some(continuation), Some(host)) = (thread.continuation, host) {
+        if let (Some(continuation), Some(host), true) =
+            (thread.continuation, host, thread.is_virtual)
+        {
             let chunks = self.walker.chunks(continuation).flatten();
             thread.stack_bytes = chunks.map(|chunk| chunk.bytes).sum();
             let pin = self.heap.warnings().survive(
@@ -142,19 +181,18 @@ impl HotSpot {
             _ => None,
         };
         let mut activations = Vec::new();
-        for (index, frame) in segment.frames.iter().enumerate() {
-            let os_position = match frame.chunk {
-                None => Some(position(frame)),
-                // The first entry further down is the one that these frames will be thawed onto.
-                Some(_) => segment.frames[index..]
-                    .iter()
-                    .take_while(|_| segment.boundary.is_none())
-                    .chain(&segment.boundary)
-                    .find(|it| it.chunk.is_none())
-                    .map(position),
-            };
+        let (frames, mut first) = (&segment.frames[..], 0);
+        for (index, os_position) in os_positions(&segment).into_iter().enumerate() {
+            let frame = &frames[index];
+            // A frozen child was not called by the frame in which its parent yielded.
+            if index > 0
+                && frame.chunk.is_some()
+                && frames[index - 1].site.outer_role() == Role::Enter
+            {
+                first = index;
+            }
             let mut slots = self
-                .slots(host, &segment.frames, index, detail, awaited)
+                .slots(host, &frames[first..], index - first, detail, awaited)
                 .into_iter();
             for (depth, &id) in frame.site.frames.iter().enumerate() {
                 let scope = frame.site.scopes.get(depth);
@@ -182,12 +220,40 @@ impl HotSpot {
             return Ok(None);
         }
         let threads = self.threads()?;
+        if let Some(continuation) = thread
+            .continuation
+            .filter(|_| thread.is_bare_continuation())
+        {
+            return Ok(entering(threads, continuation));
+        }
         let by_object = |object: Object| threads.running(object);
         Ok(thread
             .structure
             .and_then(|address| threads.at(address))
             .or_else(|| thread.object.and_then(by_object)))
     }
+}
+
+/// The `JavaThread` that has a continuation on its stack.
+pub fn entering(threads: &Threads, continuation: Object) -> Option<&JavaThread> {
+    let mut hosts = threads
+        .has_entered(continuation)
+        .then_some(&threads.all)?
+        .iter();
+    hosts.find(|host| host.view.entry_of(continuation).is_some())
+}
+
+/// Each frame's place on the OS stack. A frozen one has that of the entry beneath, onto which it will be thawed.
+fn os_positions(segment: &Segment<'_>) -> Vec<Option<Address>> {
+    let mut beneath = segment.boundary.as_ref().map(position);
+    let mut positions = Vec::from_iter(segment.frames.iter().rev().map(|frame| {
+        if frame.chunk.is_none() {
+            beneath = Some(position(frame));
+        }
+        beneath
+    }));
+    positions.reverse();
+    positions
 }
 
 /// An address within a frame on an OS stack: that of its return address, which even the smallest frame has.

@@ -18,6 +18,7 @@ use crate::heap::JavaHeap;
 use crate::method::{CONTINUATION, Methods};
 use crate::monitor::{LockCache, Locks};
 use crate::slots::SlotLayout;
+use crate::stack::entering;
 use crate::step::OsFrames;
 use crate::tables::{Tables, text};
 use crate::threads::{JavaThread, Threads};
@@ -136,7 +137,8 @@ impl HotSpot {
         // What a carrier's JavaThread waits for belongs to whichever thread is on top of its stack.
         let host = self.host(thread)?;
         let is_on_top = |host: &&JavaThread| {
-            host.view.virtual_entry().is_some() == thread.continuation.is_some()
+            thread.is_bare_continuation()
+                || host.view.virtual_entry().is_some() == thread.continuation.is_some()
         };
         if thread.continuation.is_none() && host.is_some_and(|host| !is_on_top(&host)) {
             return Ok(None);
@@ -181,6 +183,28 @@ impl HotSpot {
         Ok(thread)
     }
 
+    fn bare_continuation(&self, threads: &Threads, continuation: Object) -> Result<Thread> {
+        let mut task = Thread {
+            continuation: Some(continuation),
+            ..Thread::default()
+        };
+        task.state = Some(if let Some(host) = entering(threads, continuation) {
+            task.on_os = Some(Box::new(OnOs {
+                os_tid: host.view.os_tid,
+                carrier: self.peer(host.carries.or(host.object()))?,
+                ..OnOs::default()
+            }));
+            State::Runnable
+        } else if self.walker.is_done(continuation)? {
+            State::Terminated
+        } else if self.walker.chunks(continuation).next().is_none() {
+            State::New
+        } else {
+            State::Waiting
+        });
+        Ok(task)
+    }
+
     #[inline]
     fn thread_of(&self, threads: &Threads, object: Object) -> Result<Thread> {
         let Some(host) = threads.running(object) else {
@@ -197,6 +221,14 @@ impl HotSpot {
         }));
         Ok(thread)
     }
+}
+
+/// The `Thread` objects on the VM's own list: the platform threads, and the mounted virtual ones.
+fn running(threads: &Threads) -> Vec<Object> {
+    let hosts = threads.all.iter();
+    hosts
+        .flat_map(|host| host.object().into_iter().chain(host.carries))
+        .collect()
 }
 
 /// Owns a [`HotSpot`], to which its heap refers back for what only stacks keep alive.
@@ -253,12 +285,7 @@ impl Vm for Handle {
     }
 
     fn find_virtual_threads(&self, reach: Reach) -> Result<Found> {
-        let threads = self.listed_threads()?;
-        let running: Vec<Object> = threads
-            .all
-            .iter()
-            .flat_map(|host| host.object().into_iter().chain(host.carries))
-            .collect();
+        let running = running(self.listed_threads()?);
         let objects = self
             .library
             .find_virtual_threads(&*self.heap, reach, &running)?;
@@ -283,12 +310,25 @@ impl Vm for Handle {
         Ok(())
     }
 
+    fn bare_continuations(&self) -> Result<Vec<Thread>> {
+        let (threads, found) = (
+            self.threads()?,
+            self.library.bare_continuations(&*self.heap)?,
+        );
+        let read = |&object| self.bare_continuation(threads, object);
+        found.iter().map(read).collect()
+    }
+
     fn thread_at(&self, address: Address) -> Result<Thread> {
         let (threads, heap) = (self.threads()?, &*self.heap);
         if let Some(host) = threads.at(address) {
             return self.platform_thread(host);
         }
-        let object = heap.object_at(address)?;
+        if let Some(object) = Object::at(address).filter(|&it| threads.running(it).is_some()) {
+            return self.thread_of(threads, object);
+        }
+        let is_alive = |object| self.library.is_listed(heap, object, &running(threads));
+        let object = heap.locate(address, &is_alive)?;
         let class = heap.class_of(object)?;
         if self.library.is_thread(heap, class)? {
             return self.thread_of(threads, object);
@@ -301,21 +341,7 @@ impl Vm for Handle {
         }
         match self.library.thread_of_continuation(heap, object)? {
             Some(thread) => self.thread_of(threads, thread),
-            None => match threads.all.iter().find(|host| {
-                host.view
-                    .entries
-                    .iter()
-                    .any(|entry| entry.continuation == Some(object))
-            }) {
-                Some(host) => host.carries.map_or_else(
-                    || self.platform_thread(host),
-                    |thread| self.thread_of(threads, thread),
-                ),
-                None => Ok(Thread {
-                    continuation: Some(object),
-                    ..Thread::default()
-                }),
-            },
+            None => self.bare_continuation(threads, object),
         }
     }
 

@@ -83,6 +83,11 @@ pub trait Vm {
         visit: &mut dyn FnMut(Thread) -> Result<()>,
     ) -> Result<()>;
 
+    /// Every [bare continuation](Thread::is_bare_continuation) in the heap, without its stack.
+    fn bare_continuations(&self) -> Result<Vec<Thread>> {
+        Ok(Vec::new())
+    }
+
     /// The thread that `address` stands for: a `Thread`, a `Continuation`, or the VM's structure for either.
     fn thread_at(&self, address: Address) -> Result<Thread>;
 

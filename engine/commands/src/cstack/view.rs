@@ -3,20 +3,25 @@
 use std::io::Write;
 use std::mem::take;
 
-use jweft_model::{Detail, FrameId, FrameKind, Stacks, Thread, Walk};
+use jweft_model::{Detail, FrameId, FrameKind, Object, Stacks, Thread, Walk};
 use serde::Serialize;
 
+use crate::continuations::{self, TaskRecord};
 use crate::crash::signal_name;
 use crate::failure::Result;
 use crate::filter::finer_state;
 use crate::hang::{self, Mark};
 use crate::output::Output;
 use crate::records::{ThreadRecord, address_of};
-use crate::selection::join_errors;
-use crate::style::{Label, Safe, Style};
+use crate::recursion::{self, Piece};
+use crate::selection::{join_errors, subject};
+use crate::style::{Label, Palette, Safe, Style};
 use crate::values::SlotRecord;
 use crate::weave::Entry;
 use crate::{Session, frames, native};
+
+/// A recursion of fewer frames is shown whole.
+const SHORTEST_FOLD: usize = 100;
 
 #[derive(Clone, Copy, clap::Args)]
 #[group(skip)]
@@ -30,6 +35,9 @@ pub struct Options {
     /// Show the frames that the JVM hides too
     #[arg(long)]
     pub hidden: bool,
+    /// Show every frame of a long recursion
+    #[arg(long)]
+    pub all: bool,
 }
 
 impl Options {
@@ -48,6 +56,18 @@ pub struct View {
     /// The row that pins the thread.
     pinned: Option<usize>,
     error: Option<String>,
+    /// The continuation that a bare one runs inside.
+    parent: Option<Object>,
+    /// Whether long recursions are shown as a count.
+    folds: bool,
+}
+
+/// The record of a [`View`].
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Record<'a> {
+    Thread(Box<ThreadRecord<'a, &'a [Row]>>),
+    Task(TaskRecord<&'a [Row]>),
 }
 
 /// A `frame` record.
@@ -87,6 +107,15 @@ struct JavaRow {
     slots: Option<Vec<SlotRecord>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     locks: Vec<Mark>,
+}
+
+/// A row as text, without its number and its slots.
+#[derive(PartialEq, Eq, Hash)]
+struct Lines {
+    above: Vec<String>,
+    frame: String,
+    /// Its pin and its locks.
+    notes: Vec<String>,
 }
 
 impl View {
@@ -168,12 +197,11 @@ impl View {
         session.process().memory().check_cancelled()?;
         let error = (!errors.is_empty()).then(|| errors.join("; "));
         if let Some(error) = &error {
-            warnings.gap(format!(
-                "thread {} is incomplete: {error}",
-                Label::of(&thread)
-            ));
+            warnings.gap(format!("{} is incomplete: {error}", subject(&thread)));
         }
         Ok(Self {
+            parent: continuations::parent_of(session, &thread)?,
+            folds: !options.all && !options.slots,
             thread,
             rows,
             pinned,
@@ -200,14 +228,18 @@ impl View {
         }
     }
 
-    pub fn record<'a>(&'a self, carrier: Option<&'a Self>) -> ThreadRecord<'a, &'a [Row]> {
+    pub fn record<'a>(&'a self, carrier: Option<&'a Self>) -> Record<'a> {
+        if self.thread.is_bare_continuation() {
+            let (rows, error) = (&self.rows[..], self.error.clone());
+            return Record::Task(TaskRecord::new(&self.thread, self.parent, rows, error));
+        }
         let mut record = ThreadRecord::new(&self.thread, &self.rows[..], self.error.clone());
         record.pinned_frame = self.pinned;
         if let (Some(peer), Some(carrier)) = (&mut record.carrier, carrier) {
             peer.frames = Some(&carrier.rows);
             peer.error.clone_from(&carrier.error);
         }
-        record
+        Record::Thread(record.into())
     }
 
     pub fn print(&self, stacks: &Stacks, out: &mut Output) -> Result<()> {
@@ -215,54 +247,34 @@ impl View {
         self.print_heading(out)?;
         let width = self.rows.len().saturating_sub(1).to_string().len();
         let indent = " ".repeat(width + 8);
-        for (number, row) in self.rows.iter().enumerate() {
-            let (text, how) = match &row.frame {
-                Either::Java(row) => (
-                    frames::painted(stacks, row.id, palette),
-                    how_run(stacks, row.id),
-                ),
-                Either::Native(frame) => (frame.to_string(), how_found(frame)),
-            };
-            if row.above.after_gap {
-                writeln!(
-                    out,
-                    "  {}",
-                    palette.paint(Style::Bad, "... native frames are missing here")
-                )?;
-            }
-            if let Some(signal) = &row.above.signal {
-                writeln!(
-                    out,
-                    "  {}",
-                    palette.paint(
-                        Style::Bad,
-                        format_args!("<signal handler called: {signal}>")
-                    )
-                )?;
-            }
-            write!(out, "  #{number:<width$}  {text}")?;
-            if !how.is_empty() {
-                write!(
-                    out,
-                    "  {}",
-                    palette.paint(Style::Faint, format_args!("[{}]", how.join(", ")))
-                )?;
-            }
-            writeln!(out)?;
-            if let Some(pin) = self.thread.pin().filter(|_| self.pinned == Some(number)) {
-                writeln!(
-                    out,
-                    "{indent}{}",
-                    palette.paint(
-                        Style::Notice,
-                        format_args!("- pins the carrier: {}", pin.reason)
-                    )
-                )?;
-            }
-            if let Either::Java(row) = &row.frame {
-                for mark in &row.locks {
-                    writeln!(out, "{indent}{}", palette.paint(Style::Notice, &mark.text))?;
+        let lines = (0..self.rows.len()).map(|number| self.lines(number, stacks, palette));
+        let lines = Vec::from_iter(lines);
+        let shortest = if self.folds {
+            SHORTEST_FOLD
+        } else {
+            usize::MAX
+        };
+        for piece in recursion::fold(&lines, shortest) {
+            let number = match piece {
+                Piece::Line(number) => number,
+                Piece::Repeats(repeats) => {
+                    writeln!(out, "{}{repeats}; --all shows them", &indent[3..])?;
+                    continue;
                 }
+            };
+            let Lines {
+                above,
+                frame,
+                notes,
+            } = &lines[number];
+            above
+                .iter()
+                .try_for_each(|line| writeln!(out, "  {line}"))?;
+            writeln!(out, "  #{number:<width$}  {frame}")?;
+            notes
+                .iter()
+                .try_for_each(|line| writeln!(out, "{indent}{line}"))?;
+            if let Either::Java(row) = &self.rows[number].frame {
                 row.slots
                     .iter()
                     .flatten()
@@ -277,6 +289,34 @@ impl View {
         Ok(())
     }
 
+    fn lines(&self, number: usize, stacks: &Stacks, palette: Palette) -> Lines {
+        let row = &self.rows[number];
+        let paint = |style, text: &str| palette.paint(style, text).to_string();
+        let (mut frame, how, marks) = match &row.frame {
+            Either::Java(row) => (
+                frames::painted(stacks, row.id, palette),
+                how_run(stacks, row.id),
+                &row.locks[..],
+            ),
+            Either::Native(frame) => (frame.to_string(), how_found(frame), &[][..]),
+        };
+        if !how.is_empty() {
+            frame += "  ";
+            frame += &paint(Style::Faint, &format!("[{}]", how.join(", ")));
+        }
+        let gap = (row.above.after_gap).then(|| "... native frames are missing here".to_owned());
+        let signal = (row.above.signal.iter()).map(|it| format!("<signal handler called: {it}>"));
+        let above = gap.into_iter().chain(signal);
+        let pin = self.thread.pin().filter(|_| self.pinned == Some(number));
+        let pin = pin.map(|pin| format!("- pins the carrier: {}", pin.reason));
+        let notes = pin.iter().chain(marks.iter().map(|mark| &mark.text));
+        Lines {
+            above: above.map(|line| paint(Style::Bad, &line)).collect(),
+            frame,
+            notes: notes.map(|line| paint(Style::Notice, line)).collect(),
+        }
+    }
+
     fn print_heading(&self, out: &mut Output) -> Result<()> {
         let (thread, palette) = (&self.thread, out.palette);
         let Some(address) = address_of(thread) else {
@@ -284,16 +324,23 @@ impl View {
                 writeln!(out, "OS thread {tid} {}", Safe(&thread.name))
             })?);
         };
-        let kind = if thread.is_virtual {
-            "virtual"
+        let mut mounted = "mounted on";
+        if thread.is_bare_continuation() {
+            mounted = "run by";
+            write!(out, "{}", palette.paint(Style::Heading, "continuation"))?;
+            if let Some(state) = continuations::state_of(thread) {
+                write!(out, " {state}")?;
+            }
         } else {
-            "platform"
-        };
-        let title = palette.paint(
-            Style::Heading,
-            format!("{kind} thread {}", Label::of(thread)),
-        );
-        write!(out, "{title} {}", palette.state(thread.state))?;
+            let kind = if thread.is_virtual {
+                "virtual"
+            } else {
+                "platform"
+            };
+            let title = format!("{kind} thread {}", Label::of(thread));
+            let title = palette.paint(Style::Heading, title);
+            write!(out, "{title} {}", palette.state(thread.state))?;
+        }
         if let Some(finer) = finer_state(thread) {
             write!(out, " ({finer})")?;
         }
@@ -302,14 +349,15 @@ impl View {
             write!(out, ", OS thread {tid}")?;
         }
         writeln!(out)?;
-        for (verb, peer) in [
-            ("mounted on", thread.carrier()),
-            ("carries", thread.carries()),
-        ] {
+        for (verb, peer) in [(mounted, thread.carrier()), ("carries", thread.carries())] {
             if let Some(peer) = peer {
                 let command = palette.paint(Style::Address, format!("cstack {}", peer.object));
                 writeln!(out, "  {verb} {}  {command}", Label(peer.id, &peer.name))?;
             }
+        }
+        if let Some(parent) = self.parent {
+            let command = palette.paint(Style::Address, format!("cstack {parent}"));
+            writeln!(out, "  inside another continuation  {command}")?;
         }
         if let Some(pin) = thread.pin() {
             let frame = self

@@ -262,11 +262,9 @@ fn text_locks(member: &Member, depth: usize, out: &mut Output) -> Result<()> {
         None => writeln!(out, "    - lock is eliminated"),
     };
     let monitors = member.monitors.as_deref();
-    for (_, lock) in monitors
-        .iter()
-        .flat_map(|monitors| &monitors.owned)
-        .filter(|(at, _)| *at == depth)
-    {
+    let owned = monitors.map_or(&[][..], |monitors| &monitors.owned);
+    let first = owned.partition_point(|&(at, _)| at < depth);
+    for (_, lock) in owned[first..].iter().take_while(|&&(at, _)| at == depth) {
         line("locked", lock.as_ref())?;
     }
     if depth == 0 {

@@ -4,11 +4,13 @@ use std::fmt::Write as _;
 use std::io::Write;
 
 use jweft_model::{Object, StackId, Stacks, State, Thread};
+use rustc_hash::FxHashMap;
 
 use super::summary;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::records::{ThreadRecord, address_of, frames_json, pinning_frame};
+use crate::recursion::{self, Piece};
 use crate::rendered::Rendered;
 use crate::selection::{Selection, error_of};
 use crate::style::{Bytes, Label, Palette, Plural, Safe, Style};
@@ -17,8 +19,6 @@ use crate::{Session, frames};
 /// The columns are as wide as the first rows need, so that the rest can stream.
 const MEASURED_ROWS: usize = 1000;
 const WIDEST_LABEL: usize = 36;
-/// Longer runs of one frame are shown as a count.
-const LONGEST_RUN: usize = 3;
 
 type Details = Vec<(&'static str, String)>;
 
@@ -151,7 +151,7 @@ pub fn text(
 }
 
 /// Where a thread is in the application, and what it has called in the JDK from there.
-fn gist(stacks: &Stacks, stack: StackId, palette: Palette) -> String {
+pub fn gist(stacks: &Stacks, stack: StackId, palette: Palette) -> String {
     let Some(top) = frames::top_of_application(stacks, stack) else {
         return String::new();
     };
@@ -227,24 +227,19 @@ pub fn stack_text(
     hidden: bool,
     palette: Palette,
 ) -> Result<String> {
-    let lines: Vec<_> = frames::shown(stacks, stack, hidden)
-        .map(|frame| frames::painted(stacks, frame, palette))
-        .collect();
+    let mut texts = FxHashMap::default();
+    for frame in frames::shown(stacks, stack, hidden) {
+        texts
+            .entry(frame)
+            .or_insert_with(|| frames::painted(stacks, frame, palette));
+    }
+    // Texts are compared, since one line may run both interpreted and compiled.
+    let lines = Vec::from_iter(frames::shown(stacks, stack, hidden).map(|frame| &texts[&frame]));
     let mut text = String::new();
-    for run in lines.chunk_by(PartialEq::eq) {
-        for line in run.iter().take(if run.len() > LONGEST_RUN {
-            1
-        } else {
-            LONGEST_RUN
-        }) {
-            writeln!(text, "    at {line}")?;
-        }
-        if run.len() > LONGEST_RUN {
-            writeln!(
-                text,
-                "       ... and {} in the same place",
-                Plural(run.len() - 1, "more frame")
-            )?;
+    for piece in recursion::fold(&lines, 0) {
+        match piece {
+            Piece::Line(index) => writeln!(text, "    at {}", lines[index])?,
+            Piece::Repeats(repeats) => writeln!(text, "       {repeats}")?,
         }
     }
     Ok(text)

@@ -179,14 +179,19 @@ impl Search<'_> {
         let walk = session.vm().walk(thread, Detail::Slots);
         self.damage.add(thread, &walk);
         let stacks = session.vm().stacks();
-        let hidden = self.hidden;
+        let mut count = 0;
+        let shown_above = Vec::from_iter(walk.activations.iter().map(|activation| {
+            let above = count;
+            count += usize::from(self.hidden || !stacks.frame(activation.frame).hidden);
+            above
+        }));
         let in_frame = |relation, index: usize, slot: Option<&Slot>| {
             let id = walk.activations[index].frame;
-            let counts_hidden = hidden || stacks.frame(id).hidden;
-            let above = walk.activations[..index]
-                .iter()
-                .filter(|above| counts_hidden || !stacks.frame(above.frame).hidden)
-                .count();
+            let above = if stacks.frame(id).hidden {
+                index
+            } else {
+                shown_above[index]
+            };
             let mark = if stacks.frame(id).hidden {
                 " [hidden]"
             } else {

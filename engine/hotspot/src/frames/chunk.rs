@@ -20,6 +20,10 @@ enum Bottom {
 
 pub struct ChunkLayout {
     tail: u32,
+    /// A continuation's links to those that it is nested with.
+    inner: u32,
+    outer: u32,
+    done: u32,
     class: Class,
     parent: u32,
     size: u32,
@@ -68,8 +72,12 @@ impl Walker {
             )
         };
         let chunk = class("jdk.internal.vm.StackChunk")?;
+        let continuation = class(CONTINUATION)?;
         let layout = ChunkLayout {
-            tail: offset(class(CONTINUATION)?, "tail")?,
+            tail: offset(continuation, "tail")?,
+            inner: offset(continuation, "child")?,
+            outer: offset(continuation, "parent")?,
+            done: offset(continuation, "done")?,
             class: chunk,
             parent: offset(chunk, "parent")?,
             size: offset(chunk, "size")?,
@@ -128,6 +136,40 @@ impl Walker {
             .u8(chunk.address() + u64::from(self.chunk_layout()?.flags))?
             & CHUNK_HAS_BITMAP
             != 0)
+    }
+
+    /// Whether a continuation has run to its end.
+    pub fn is_done(&self, continuation: Object) -> Result<bool> {
+        let flag = continuation.address() + u64::from(self.chunk_layout()?.done);
+        Ok(self.memory().u8(flag)? != 0)
+    }
+
+    /// The continuation that was running inside `continuation` when both yielded.
+    #[inline]
+    pub fn child(&self, continuation: Object) -> Result<Option<Object>> {
+        self.heap
+            .reference(continuation, self.chunk_layout()?.inner)
+    }
+
+    /// An unmounted continuation and those that yielded with it, innermost first. Each has chunks of its own.
+    pub fn nest(&self, outermost: Object) -> Result<Vec<Object>> {
+        let (mut nest, mut parent) = (vec![outermost], outermost);
+        while let Some(child) = self.child(parent)? {
+            // Each has one parent, so a cycle could only lead back to the first.
+            if child == outermost
+                || self.heap.reference(child, self.chunk_layout()?.outer)? != Some(parent)
+            {
+                return Err(Error::corrupt(
+                    "the continuation",
+                    parent.address(),
+                    format!("its child {child} is not nested in it"),
+                ));
+            }
+            nest.push(child);
+            parent = child;
+        }
+        nest.reverse();
+        Ok(nest)
     }
 
     /// The chunks of one continuation, youngest first. Thawing may have left some empty.

@@ -58,6 +58,11 @@ impl OsThreadView {
     pub fn virtual_entry(&self) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.is_virtual_thread)
     }
+
+    /// The entry of one of the continuations that it runs.
+    pub fn entry_of(&self, continuation: Object) -> Option<&Entry> {
+        (self.entries.iter()).find(|entry| entry.continuation == Some(continuation))
+    }
 }
 
 /// The frames of one Java thread that an OS thread runs, innermost first.

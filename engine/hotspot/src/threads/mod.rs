@@ -5,7 +5,7 @@ pub mod os_stacks;
 mod state;
 
 use jweft_classlib::Library;
-use jweft_model::{Context, Error, Heap, Object, Result, Thread, limits};
+use jweft_model::{Context, Error, Heap, Object, Result, Thread};
 use jweft_target::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -244,7 +244,8 @@ impl Reader<'_> {
         let mut floor = view.stack.start;
         let mut next = layout.innermost.pointer(memory, thread)?;
         while let Some(entry) = next.non_null() {
-            if !(floor..view.stack.end).contains(&entry) || view.entries.len() == limits::NESTING {
+            // Each entry lies above the last, so the stack's size bounds their number.
+            if !(floor..view.stack.end).contains(&entry) {
                 return Err(Error::corrupt(
                     "the continuation's entry",
                     entry,
