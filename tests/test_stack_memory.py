@@ -116,6 +116,59 @@ def test_other_jdks_agree_with_smaps(vm):
     assert named(stacks, "VM Thread")["role"] == "vm"
 
 
+NEW_JDKS = ["27", pytest.param("26", marks=full), pytest.param("28", marks=full)]
+
+
+def kernels_pages(jvm, low, high):
+    """The bytes of a range that are `madvise` guards, and those that are in RAM."""
+    with open(f"/proc/{jvm.pid}/pagemap", "rb", buffering=0) as pagemap:
+        pagemap.seek(low // 4096 * 8)
+        entries = memoryview(pagemap.read((high - low) // 512)).cast("Q")
+    return [sum(entry >> bit & 1 for entry in entries) * 4096 for bit in (58, 63)]
+
+
+@pytest.mark.parametrize("name", NEW_JDKS)
+def test_stacks_that_share_a_mapping_are_told_apart(name, tmp_path):
+    """These JDKs run on a glibc whose guards come from `madvise`, given Linux 6.13 or later."""
+    with depths(name) as jvm:
+        suspend(jvm)
+        stacks, totals = survey(jvm)
+        assert totals["exact"] and {stack["os_tid"] for stack in stacks} == tids(jvm)
+        assert_tells_the_three_depths_apart(stacks)
+        assert {it["name"] for it in stacks if it["role"] == "other"} == {
+            "foreign",
+            "swapped",
+            "huge",
+        }
+        foreign = named(stacks, "foreign")
+        assert (foreign["reserved"], foreign["guard"]) == (304 * KIB, 4 * KIB)
+        for stack in stacks:
+            guard, resident = kernels_pages(jvm, int(stack["low"], 16), int(stack["high"], 16))
+            guard += sums_for(stack, smaps(jvm))["Guard"]
+            assert (stack["guard"], stack["resident"]) == (guard, resident), stack
+            if stack["role"] in ("vm", "collector"):
+                assert (stack["reserved"], stack["guard"]) == (MIB + 4 * KIB, 4 * KIB), stack
+                assert stack["committed"] < 100 * KIB
+
+        live = {stack["os_tid"]: stack for stack in stacks}
+        cores.gcore(jvm.pid, tmp_path / "gcore")
+        jvm.process.send_signal(signal.SIGCONT)
+        # Older gdbs write zeros for the rest of a mapping once they meet such a guard.
+        with Core(tmp_path / "gcore", jvm.jdk, []) as core:
+            result = SHELL.run(core, "nmt-stacks --json")
+        placed = [stack for stack in result.records("stack") if stack["high"]]
+        assert result.status == (0 if len(placed) == len(live) else 3)
+        assert len(placed) >= sum(stack["role"] == "java" for stack in stacks)
+        for stack in placed:
+            assert stack["high"] == live[stack["os_tid"]]["high"], stack
+        for stack in survey(jvm.kernel_core(at_rest=False))[0]:
+            was = live.pop(stack["os_tid"])
+            for field in ("role", "low", "high", "guard"):
+                assert stack[field] == was[field], was
+            assert stack["used"] <= stack["committed"] <= was["committed"] + 32 * KIB
+        assert not live
+
+
 def test_openj9_has_java_stacks_beside_native_ones():
     with depths("openj9") as jvm:
         stacks, _ = survey_that_agrees_with_smaps(jvm)
@@ -234,6 +287,33 @@ def test_nmts_own_figures_are_those_of_its_last_report(name):
         jvm.jcmd("VM.native_memory", "baseline")
         totals = assert_agrees_with_jcmd(jvm)
         assert not any("far more" in text for text in totals["explanations"])
+        assert survey(jvm.kernel_core(at_rest=False))[1]["nmt_committed"] == totals["nmt_committed"]
+
+
+def committed_by_jcmd(jvm):
+    """The ranges of stacks that NMT calls committed. From JDK 26 a region may hold several."""
+    regions = re.split(r"\n(?=\[0x\w+ - )", jvm.jcmd("VM.native_memory", "detail"))
+    stacks = "".join(it for it in regions if "for Thread Stack" in it.partition("\n")[0])
+    found = re.findall(r"\[(\w+) - (\w+)\] (?:reserved and )?committed", stacks)
+    return [(int(low, 16), int(high, 16)) for low, high in found]
+
+
+@pytest.mark.parametrize("name", NEW_JDKS)
+def test_nmts_tree_gives_the_figures_of_its_last_report_and_not_of_its_baseline(name):
+    with depths(name, "-XX:NativeMemoryTracking=detail") as jvm:
+        _, totals = survey(jvm)
+        assert totals["nmt_committed"] is None
+        assert any("jcmd PID VM.native_memory" in text for text in totals["explanations"])
+        jvm.jcmd("VM.native_memory", "baseline")
+        jvm.ask("start")
+        theirs = committed_by_jcmd(jvm)
+        stacks, totals = survey(jvm)
+        assert named(stacks, "late")["nmt_committed"]
+        for stack in (it for it in stacks if it["role"] not in ("other", "primordial")):
+            low, high = int(stack["low"], 16), int(stack["high"], 16)
+            inside = sum(max(0, min(end, high) - max(start, low)) for start, end in theirs)
+            assert stack["nmt_committed"] == inside, stack
+        assert totals["nmt_committed"] == sum(end - start for start, end in theirs)
         assert survey(jvm.kernel_core(at_rest=False))[1]["nmt_committed"] == totals["nmt_committed"]
 
 

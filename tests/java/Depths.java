@@ -33,6 +33,10 @@ public class Depths {
             System.load(args[0]);
             startForeignThreads();
         }
+        Fixture.on("start", () -> {
+            start("late", 10_000, true);
+            return "started";
+        });
         Fixture.ready();
     }
 }

@@ -17,6 +17,9 @@ const MAX_STACK: u64 = 16 << 30;
 /// How far above a stack pointer to look for the C library's record of the thread.
 const MAX_DESCRIPTOR_SEARCH: u64 = 64 << 20;
 
+/// How far beneath the top of a stack that record lies, in a program with a usual amount of thread-local data.
+const DESCRIPTOR_BYTES: u64 = 8192;
+
 const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
 /// A guard made by `madvise`, which the page map also reports as swapped.
@@ -86,6 +89,8 @@ pub struct StackGauge<'a> {
     pagemap: Option<File>,
     page: u64,
     huge: OnceCell<Vec<(Range<Address>, u64)>>,
+    /// Every thread's, in order.
+    stack_pointers: OnceCell<Vec<Address>>,
 }
 
 impl<'a> StackGauge<'a> {
@@ -102,6 +107,7 @@ impl<'a> StackGauge<'a> {
             page: if pagemap.is_some() { host_page } else { PAGE },
             pagemap,
             huge: OnceCell::new(),
+            stack_pointers: OnceCell::new(),
         }
     }
 
@@ -121,7 +127,12 @@ impl<'a> StackGauge<'a> {
             .guard_at(range.start - 1)
             .map(|it| range.start - it.start)
             .filter(|size| *size <= MAX_LIBC_GUARD);
-        let below = below.unwrap_or(0);
+        let recorded_guard = || {
+            let near_top = range.end - DESCRIPTOR_BYTES.min(size)..range.end;
+            let block = self.described_block(near_top, range.start - MAX_GUARD..range.end)?;
+            (block.range.start + block.guard == range.start).then_some(block.guard)
+        };
+        let below = below.or_else(recorded_guard).unwrap_or(0);
         StackBounds {
             range: range.start - below..range.start + size,
             guard: guard + below,
@@ -129,7 +140,8 @@ impl<'a> StackGauge<'a> {
         }
     }
 
-    /// The stack around the stack pointer of a thread that no VM has a record of.
+    /// The stack around the stack pointer of a thread that no VM has a record of. `None` if nothing sets it apart from
+    /// other threads' stacks.
     pub fn bounds_around(&self, sp: Address) -> Option<StackBounds> {
         let mapping = self.process.mapping_at(sp)?;
         if mapping.is_primordial_stack() {
@@ -139,18 +151,33 @@ impl<'a> StackGauge<'a> {
                 exact: true,
             });
         }
-        let guard = self
-            .guard_at(mapping.start - 1)
-            .map(Mapping::size)
-            .filter(|size| *size <= MAX_GUARD)
-            .unwrap_or(0);
-        let low = mapping.start - guard;
-        let top = self.top_from_descriptor(low, sp..mapping.end);
-        Some(StackBounds {
-            range: low..top.unwrap_or(mapping.end),
+        let guard = self.guard_at(mapping.start - 1).map_or(0, Mapping::size);
+        let above = sp..mapping.end.min(sp + MAX_DESCRIPTOR_SEARCH);
+        if let Some(block) = self.described_block(above, mapping.start - guard..mapping.end) {
+            let mapped_guard = mapping.start.max(block.range.start) - block.range.start;
+            return Some(StackBounds {
+                guard: block.guard.max(mapped_guard),
+                ..block
+            });
+        }
+        let guard = if guard <= MAX_GUARD { guard } else { 0 };
+        (self.threads_in(mapping) <= 1).then(|| StackBounds {
+            range: mapping.start - guard..mapping.end,
             guard,
-            exact: top.is_some(),
+            exact: false,
         })
+    }
+
+    fn threads_in(&self, mapping: &Mapping) -> usize {
+        let all = self.stack_pointers.get_or_init(|| {
+            let threads = self.process.threads().iter();
+            let mut all: Vec<_> = threads
+                .filter_map(|it| self.process.registers(it.tid)?.sp())
+                .collect();
+            all.sort();
+            all
+        });
+        all.partition_point(|sp| *sp < mapping.end) - all.partition_point(|sp| *sp < mapping.start)
     }
 
     /// gdb's cores call every mapping readable, so a guard is known by being unwritable.
@@ -160,15 +187,39 @@ impl<'a> StackGauge<'a> {
             .filter(|it| !it.writable && !it.executable && it.path.is_none())
     }
 
-    /// The kernel merges a stack with a like mapping above it. glibc and musl both keep their record of a thread at
-    /// the top of its stack, and in it the start and the size of the block, side by side.
-    fn top_from_descriptor(&self, low: Address, above: Range<Address>) -> Option<Address> {
-        let end = above.end.min(above.start + MAX_DESCRIPTOR_SEARCH);
-        let mut before = 0;
-        self.words(above.start..end).find_map(|(at, size)| {
-            let top = (std::mem::replace(&mut before, size) == low.0).then_some(low + size)?;
-            (top.0 % PAGE == 0 && top <= above.end && top - at <= MAX_LIBC_GUARD).then_some(top)
-        })
+    /// The stack that the C library's record in `searched` describes, if it lies within `limits`.
+    ///
+    /// Mappings can't tell: the kernel merges a stack with like neighbours, and from glibc 2.42 a guard comes from
+    /// `madvise` and splits nothing. glibc and musl both keep their record of a thread at the top of its stack, and in
+    /// it the start and the size of the block, side by side. In glibc the size of the guard follows.
+    fn described_block(
+        &self,
+        searched: Range<Address>,
+        limits: Range<Address>,
+    ) -> Option<StackBounds> {
+        let mut found: Option<StackBounds> = None;
+        let mut before = [0; 2];
+        for (at, third) in self.words(searched.clone()) {
+            if found.as_ref().is_some_and(|it| at >= it.range.end) {
+                break;
+            }
+            let [low, size] = before;
+            before = [size, third];
+            let (low, top) = (Address(low), Address(low.saturating_add(size)));
+            let fits = (low.0 | size) % PAGE == 0
+                && (limits.start..=searched.start).contains(&low)
+                && (at..=limits.end.min(at + MAX_LIBC_GUARD)).contains(&top);
+            // A frame may hold a copy of the bounds that leaves out the guard. The record lies above every frame.
+            if fits && found.as_ref().is_none_or(|it| low <= it.range.start) {
+                let is_guard = third % PAGE == 0 && third <= searched.start - low;
+                found = Some(StackBounds {
+                    range: low..top,
+                    guard: if is_guard { third } else { 0 },
+                    exact: true,
+                });
+            }
+        }
+        found
     }
 
     /// The words of a stack, with their addresses. Untouched pages are passed over, since a read would map them.
