@@ -21,6 +21,7 @@ use crate::slots::SlotLayout;
 use crate::stack::entering;
 use crate::step::OsFrames;
 use crate::tables::{Tables, text};
+use crate::threads::suspension::SuspendFlag;
 use crate::threads::{JavaThread, Threads};
 
 /// How the names begin of the threads that HotSpot hides from Java code. Only their C++ classes say so.
@@ -50,6 +51,7 @@ pub struct HotSpot {
     pub(crate) shapes: Shapes,
     /// The frames of the OS thread that a native unwinder last asked about.
     pub(crate) os_frames: RefCell<Option<OsFrames>>,
+    pub(crate) suspend_flag: OnceCell<SuspendFlag>,
     description: Description,
     locks: LockCache,
     threads: OnceCell<Threads>,
@@ -98,6 +100,7 @@ impl HotSpot {
             locks: LockCache::default(),
             shapes: Shapes::default(),
             os_frames: RefCell::default(),
+            suspend_flag: OnceCell::new(),
             threads: OnceCell::new(),
             tables,
             heap,
@@ -366,6 +369,10 @@ impl Vm for Handle {
 
     fn wait(&self, thread: &Thread) -> Result<Option<Wait>> {
         self.wait_of(thread)
+    }
+
+    fn is_suspended(&self, thread: &Thread) -> Result<bool> {
+        self.suspended(thread, self.description.release.unwrap_or_default())
     }
 
     fn monitor(&self, object: Object) -> Result<Monitor> {

@@ -125,6 +125,12 @@ pub trait Vm {
     /// What a thread waits for inside the VM. A carrier waits for nothing while its virtual thread does.
     fn wait(&self, thread: &Thread) -> Result<Option<Wait>>;
 
+    /// Whether a debugger or another agent has suspended a thread that an OS thread runs. Of a mounted pair, only the
+    /// virtual thread counts as suspended.
+    fn is_suspended(&self, _thread: &Thread) -> Result<bool> {
+        Ok(false)
+    }
+
     /// An object's monitor.
     fn monitor(&self, object: Object) -> Result<Monitor>;
 

@@ -6,6 +6,17 @@ use super::Survey;
 
 impl Survey<'_> {
     pub fn find_suspended(&mut self) -> Result<()> {
+        for index in 0..self.graph.thread_count() {
+            if self.graph.thread(index).on_os.is_none() {
+                continue;
+            }
+            self.attempt("a suspended thread would be missed", |survey| {
+                if survey.reader.vm.is_suspended(survey.graph.thread(index))? {
+                    survey.graph.suspended.insert(index);
+                }
+                Ok(())
+            })?;
+        }
         self.attempt(
             "a wait for a debugger would be missed",
             Self::find_wait_for_debugger,

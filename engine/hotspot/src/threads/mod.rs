@@ -3,6 +3,7 @@
 mod entry;
 pub mod os_stacks;
 mod state;
+pub mod suspension;
 
 use jweft_classlib::Library;
 use jweft_model::{Context, Error, Heap, Object, Result, Thread};
