@@ -47,6 +47,18 @@ impl<'a> Context<'a> {
 
     /// The JVM. The first call opens the target, so check the arguments before it.
     pub fn session(&mut self) -> Result<Rc<Session>> {
+        let session = self.session_or_os_threads()?;
+        if let Some(loss) = session.loss() {
+            // The message says all that the session's warnings would.
+            self.session = None;
+            session.process().memory().set_observer(None);
+            return Err(Failure::NoAnswer(loss.to_owned()));
+        }
+        Ok(session)
+    }
+
+    /// [`Context::session`] for a command that has something to show of a core that has lost its JVM.
+    pub fn session_or_os_threads(&mut self) -> Result<Rc<Session>> {
         if let Some(session) = &self.session {
             return Ok(session.clone());
         }

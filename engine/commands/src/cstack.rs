@@ -1,5 +1,6 @@
 //! `cstack`: one thread's stack.
 
+mod os_threads;
 mod view;
 
 use std::io::Write;
@@ -56,6 +57,12 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         .chunks(1)
         .map(|word| cx.address(word))
         .collect::<Result<_>>()?;
+    if args.options.native && address.is_none() && id.is_none() {
+        let session = cx.session_or_os_threads()?;
+        if session.loss().is_some() {
+            return os_threads::run(&session, args.options, cx);
+        }
+    }
     let session = cx.session()?;
     let crash = crash::Report::read(&session)?;
 

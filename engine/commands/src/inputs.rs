@@ -14,7 +14,14 @@ pub fn protect(output: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>
     let Some(written) = output.metadata().ok().filter(|it| it.is_file()) else {
         return Ok(());
     };
-    let is_output = |input: &Path| input.metadata().is_ok_and(|it| is_same_file(&it, &written));
+    let is_output = |input: &Path| {
+        let input = if input == Path::new("-") {
+            Path::new("/dev/stdin")
+        } else {
+            input
+        };
+        input.metadata().is_ok_and(|it| is_same_file(&it, &written))
+    };
     match inputs.into_iter().find(|input| is_output(input.as_ref())) {
         Some(input) => Err(Failure::Usage(format!(
             "--output names a file that is being read ({}); give it another",

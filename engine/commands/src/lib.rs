@@ -10,6 +10,7 @@ mod continuations;
 mod crash;
 mod crew;
 mod cstack;
+mod cut_core;
 mod destination;
 mod dump;
 mod export;

@@ -110,7 +110,7 @@ pub struct Survey {
 }
 
 pub fn run(_args: &Args, cx: &mut Context) -> Result<()> {
-    let Survey { stacks, totals } = survey(&*cx.session()?)?;
+    let Survey { stacks, totals } = survey(&*cx.session_or_os_threads()?)?;
     cx.resume();
     if !cx.out.json {
         return Ok(text::write(&mut cx.out, &stacks, &totals)?);
@@ -160,6 +160,9 @@ fn measure(session: &Session) -> jweft_model::Result<Vec<Row>> {
     )?;
     // A thread that the VM has made but not yet started has no OS thread.
     let known = known.into_iter().flatten().filter(|it| it.os_tid != 0);
+    if process.threads().is_empty() {
+        session.warnings().gap("the stacks of threads that the VM doesn't know are missing: the target lists no OS threads");
+    }
     let gauge = StackGauge::new(process);
     let mut rows = Vec::new();
     for (os_tid, sp, record) in pair(session, known.collect()) {

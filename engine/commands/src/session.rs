@@ -7,6 +7,7 @@ use jweft_classlib::Library;
 use jweft_model::{Error, OsStack, Reach, Result, Severity, Thread, Vm, Warning, Warnings};
 use jweft_target::Process;
 
+use crate::cut_core::{self, LostVm};
 use crate::listing::{self, NeedsStack};
 use crate::weave::Weaver;
 
@@ -18,6 +19,7 @@ pub struct Session {
     weaver: Weaver,
     /// What opening the VM found. It holds for every command.
     standing: Vec<Warning>,
+    loss: Option<String>,
     listing: RefCell<Option<Listing>>,
     /// The counters of the helpers that have read for it.
     helped: RefCell<Vec<(&'static str, u64)>>,
@@ -30,25 +32,47 @@ struct Listing {
 }
 
 impl Session {
-    /// Finds the JVM in a process.
+    /// Finds the JVM in a process. If a cut has taken it from a core, the session has the OS threads alone, and
+    /// [`Session::loss`] says so.
     pub fn open(process: Rc<Process>) -> Result<Self> {
+        Self::find_vm(process.clone()).or_else(|error| match cut_core::diagnose(&process, &error) {
+            None => Err(error),
+            Some(loss) if process.threads().is_empty() => Err(Error::not_found(loss)),
+            Some(loss) => Ok(Self {
+                loss: Some(loss),
+                ..Self::over(process.clone(), Box::new(LostVm::new(process)))
+            }),
+        })
+    }
+
+    /// Why nothing of the JVM can be read, if that is so.
+    pub fn loss(&self) -> Option<&str> {
+        self.loss.as_deref()
+    }
+
+    fn find_vm(process: Rc<Process>) -> Result<Self> {
         for open in [jweft_hotspot::open, jweft_openj9::open] {
             if let Some(vm) = open(process.clone())? {
-                let standing = vm.heap().warnings().take();
-                return Ok(Self {
-                    library: Library::default(),
-                    weaver: Weaver::new(process.clone()),
-                    process,
-                    vm,
-                    standing,
-                    listing: RefCell::default(),
-                    helped: RefCell::default(),
-                });
+                return Ok(Self::over(process, vm));
             }
         }
         Err(Error::not_found(
             "no HotSpot or OpenJ9 JVM is running in this target. Choose a Java process, or its core, once the JVM has started",
         ))
+    }
+
+    fn over(process: Rc<Process>, vm: Box<dyn Vm>) -> Self {
+        let standing = vm.heap().warnings().take();
+        Self {
+            library: Library::default(),
+            weaver: Weaver::new(process.clone()),
+            process,
+            vm,
+            standing,
+            loss: None,
+            listing: RefCell::default(),
+            helped: RefCell::default(),
+        }
     }
 
     /// The process that holds the JVM.

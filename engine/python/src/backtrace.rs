@@ -140,7 +140,11 @@ impl Backtraces {
         if module.is_some_and(|module| !may_run_java(module.path().into())) {
             return Ok(None);
         }
-        let open = || Session::open(process.clone()).map_err(|error| error.to_string());
+        let open = || {
+            let session = Session::open(process.clone()).map_err(|error| error.to_string())?;
+            let loss = session.loss().map(str::to_owned);
+            loss.map_or(Ok(session), Err)
+        };
         let session = self.session.get_or_init(open).as_ref()?;
         let mut threads = self.threads.borrow_mut();
         let thread = (threads.entry(tid)).or_insert_with(|| self.read_thread(session, tid));
