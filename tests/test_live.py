@@ -74,7 +74,7 @@ def attached():
 
 
 def assert_runs_on(jvm):
-    assert set(status(jvm.pid, "TracerPid")) == {"0"}
+    wait_until(lambda: set(status(jvm.pid, "TracerPid")) == {"0"}, "the tracer has let go")
     before = int(jvm.ask("rounds"))
     wait_until(lambda: int(jvm.ask("rounds")) > before + 1, "the JVM makes progress")
 
@@ -113,6 +113,29 @@ def test_another_users_process_names_its_owner():
     assert "it belongs to user 65534" in done.stderr
 
 
+def test_a_process_of_another_group_names_that_group():
+    if os.geteuid() != 0:
+        missing("second group to run jweft in", "run the tests as root")
+    bare = [require("setpriv"), "--bounding-set=-all"]
+    with started(*bare, require("sleep"), "1000", group=65534) as process:
+        command = [*bare, jweft_command(), "vthreads", "--pid", str(process.pid)]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "it runs with group id 65534, and jweft with 0" in done.stderr
+
+
+def test_a_wrapper_script_names_the_jvm_that_it_started():
+    # The script's own child is a second shell.
+    script = (
+        'import subprocess, sys; subprocess.run(["sh", "-c", \'"$@"; exit\', "sh", *sys.argv[1:]])'
+    )
+    with Jvm("21", "Depths", wrapper=[require("python3"), "-c", script]) as jvm:
+        java = jvm.pid
+        for _ in ("python3", "sh"):
+            java = int(Path(f"/proc/{java}/task/{java}/children").read_text())
+        assert_refused(jweft("vthreads", "--pid", jvm.pid), f"started one: process {java}.")
+
+
 @pytest.mark.parametrize("times", [20, pytest.param(1000, marks=pytest.mark.full)])
 def test_attaches_leave_a_busy_jvm_and_its_signals_unharmed(attached, times):
     for _ in range(times):
@@ -130,7 +153,7 @@ def test_the_jvm_runs_on_if_jweft_is_stopped_in_the_middle(attached, number):
     def caught_in_the_act():
         command = [jweft_command(), *EVERYTHING, "--pid", str(attached.pid)]
         with started(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as tool:
-            while tool.poll() is None and f"TracerPid:\t{tool.pid}\n" not in main.read_text():
+            while tool.poll() is None and "TracerPid:\t0\n" in main.read_text():
                 pass
             tool.send_signal(number)
             return tool.wait(PATIENCE) == -number

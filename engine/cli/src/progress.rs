@@ -2,7 +2,10 @@
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// Work that ends sooner than this shows no line.
 const DELAY: Duration = Duration::from_millis(400);
@@ -30,7 +33,7 @@ impl Progress {
     /// Shows that `done` of `total` units of `what` are finished. A `total` of zero is unknown.
     pub fn show(&self, what: &str, done: u64, total: u64) {
         let now = Instant::now();
-        if self.due.get().is_some_and(|due| due <= now) {
+        if self.due.get().is_some_and(|due| due <= now) && takes_output() {
             self.due.set(Some(now + REFRESH));
             self.drawn.set(true);
             draw(&match done.saturating_mul(100).checked_div(total) {
@@ -52,6 +55,13 @@ impl Drop for Progress {
     fn drop(&mut self) {
         self.erase();
     }
+}
+
+/// A write to a terminal that Ctrl-S has paused would block, while a live JVM stands still.
+fn takes_output() -> bool {
+    let stderr = io::stderr();
+    let mut watched = [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)];
+    poll(&mut watched, PollTimeout::ZERO) == Ok(1)
 }
 
 /// The answer doesn't depend on the line, so a failure to draw it is no error.

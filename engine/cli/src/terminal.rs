@@ -1,13 +1,13 @@
 //! The shell's console: standard output and error, and the signals that a terminal sends.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use jweft_commands::{Command, Console, Status, run_in_shell};
+use jweft_commands::{Command, Console, Failure, Status, run_in_shell};
 use jweft_target::Observer;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
@@ -19,6 +19,8 @@ struct Terminal {
     listening: Cell<bool>,
     /// The signal that asked the command to stop, or zero.
     signal: Arc<AtomicUsize>,
+    /// Why the target was lost. That ends the command as a signal does, so that no file or answer is left half made.
+    loss: OnceCell<String>,
 }
 
 /// Runs a target command, and reports its failure.
@@ -27,6 +29,7 @@ pub(crate) fn run(command: &Command) -> Status {
         progress: Progress::new(true),
         listening: Cell::new(false),
         signal: Arc::default(),
+        loss: OnceCell::new(),
     });
     let answered = run_in_shell(command, terminal.clone());
     terminal.progress.erase();
@@ -34,6 +37,10 @@ pub(crate) fn run(command: &Command) -> Status {
         // Dying of the signal, now that all is tidied up, also stops the script or loop that ran jweft.
         let _ = low_level::emulate_default_handler(signal as i32);
     }
+    let answered = match terminal.loss.get() {
+        Some(cause) => Err(Failure::NoAnswer(cause.clone())),
+        None => answered,
+    };
     answered.unwrap_or_else(|failure| {
         complain(&failure);
         failure.status()
@@ -61,11 +68,15 @@ impl Terminal {
 impl Observer for Terminal {
     fn cancelled(&self) -> bool {
         // Until the first poll nothing would notice the request, as while a core is decompressed, so Ctrl-C kills.
-        // That is safe at any time: the kernel resumes a process whose tracer dies.
+        // That is safe at any time: the tracer lets the JVM go when jweft dies.
         if !self.listening.replace(true) {
             let _ = self.listen();
         }
-        self.signal.load(Ordering::Relaxed) != 0
+        self.signal.load(Ordering::Relaxed) != 0 || self.loss.get().is_some()
+    }
+
+    fn target_lost(&self, cause: &str) {
+        self.loss.get_or_init(|| cause.to_owned());
     }
 
     fn progress(&self, what: &'static str, done: u64, total: u64) {

@@ -1,36 +1,87 @@
 //! Stopping a live JVM at an instant when it can be read.
 
 use std::rc::Rc;
-use std::thread;
 use std::time::{Duration, Instant};
 
-use jweft_target::{Observer, Process, Search};
+use jweft_target::{Observer, OpenError, Process, Search};
 
 use crate::Session;
 use crate::failure::{Failure, Result};
 
 /// How long to wait for a full collection to end. A JVM that is out of memory may do nothing else.
-const PATIENCE: Duration = Duration::from_secs(10);
+const COLLECTION_PATIENCE: Duration = Duration::from_secs(10);
+/// How long to wait for other runs of jweft to let go of the JVM.
+const TURN_PATIENCE: Duration = Duration::from_secs(60);
+/// The time between two tries for a turn, in which the JVM gets to run.
+const TURN_NAP: Duration = Duration::from_millis(100);
+/// The library by which a process is known to be a JVM without stopping it. OpenJ9 has one of this name too.
+const JVM_LIBRARY: &str = "libjvm.so";
 
 /// Stops the JVM. One that is caught compacting its heap is let go, and stopped again a little later.
 pub fn attach(pid: u32, search: &Search, observer: Rc<dyn Observer>) -> Result<Session> {
-    let (started, can_run) = (Instant::now(), !jweft_target::is_suspended(pid));
+    let mut compacting_since = None;
     let mut nap = Duration::from_millis(2);
     loop {
-        let process =
-            Process::attach(pid, search).map_err(|error| Failure::NoAnswer(error.to_string()))?;
+        let process = stop_in_turn(pid, search, &*observer)?;
         process.memory().set_observer(Some(observer.clone()));
-        let session = Session::open(process)?;
-        if !(session.vm().is_compacting() && can_run && started.elapsed() < PATIENCE) {
+        let session =
+            Session::open(process.clone()).map_err(|error| explain(pid, &process, error.into()))?;
+        let waited = compacting_since.get_or_insert_with(Instant::now).elapsed();
+        if !session.vm().is_compacting() || process.was_stopped() || waited > COLLECTION_PATIENCE {
             return Ok(session);
         }
-        session.process().resume();
+        process.resume();
         observer.progress(
             "waiting for a full collection to end",
-            started.elapsed().as_secs(),
-            PATIENCE.as_secs(),
+            waited.as_secs(),
+            COLLECTION_PATIENCE.as_secs(),
         );
-        thread::sleep(nap);
+        observer.sleep(nap);
         nap = (nap * 3 / 2).min(Duration::from_millis(250));
     }
+}
+
+/// A process has one tracer at a time, so runs that overlap wait for each other.
+fn stop_in_turn(pid: u32, search: &Search, observer: &dyn Observer) -> Result<Rc<Process>> {
+    let started = Instant::now();
+    loop {
+        match Process::attach(pid, search, observer.max_idle()) {
+            Err(OpenError::Busy { .. }) if started.elapsed() < TURN_PATIENCE => {}
+            attached => return attached.map_err(|error| Failure::NoAnswer(error.to_string())),
+        }
+        observer.progress(
+            "waiting for another jweft to finish",
+            started.elapsed().as_secs(),
+            TURN_PATIENCE.as_secs(),
+        );
+        observer.sleep(TURN_NAP);
+        if observer.cancelled() {
+            return Err(Failure::Cancelled);
+        }
+    }
+}
+
+/// Improves on `failure` where the process is a wrapper around the JVM that the user meant.
+fn explain(pid: u32, process: &Process, failure: Failure) -> Failure {
+    let has_jvm = (process.mappings().iter()).any(|it| {
+        it.path
+            .as_ref()
+            .is_some_and(|path| path.ends_with(JVM_LIBRARY))
+    });
+    process.resume();
+    if has_jvm || matches!(failure, Failure::Cancelled) {
+        return failure;
+    }
+    let jvms = Process::descendants_with_module(pid, JVM_LIBRARY);
+    let jvms: Vec<_> = jvms.iter().map(u32::to_string).collect();
+    Failure::NoAnswer(match &jvms[..] {
+        [] => return failure,
+        [jvm] => {
+            format!("process {pid} is no JVM, but it started one: process {jvm}. Give that id")
+        }
+        several => format!(
+            "process {pid} is no JVM, but it started several: processes {}. Give one of those ids",
+            several.join(", ")
+        ),
+    })
 }

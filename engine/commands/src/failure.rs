@@ -2,6 +2,7 @@
 
 use std::io;
 
+use jweft_model::Cause;
 use jweft_target::Fault;
 
 use crate::style::Safe;
@@ -53,10 +54,11 @@ impl Failure {
 
 impl From<jweft_model::Error> for Failure {
     fn from(error: jweft_model::Error) -> Self {
-        if error.is_cancelled() {
-            Self::Cancelled
-        } else {
-            Self::NoAnswer(error.to_string())
+        match error.cause() {
+            Cause::Fault(fault) if fault.is_cancelled() && fault.cause_of_loss().is_none() => {
+                Self::Cancelled
+            }
+            _ => Self::NoAnswer(error.to_string()),
         }
     }
 }

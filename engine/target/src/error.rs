@@ -13,7 +13,7 @@ pub enum FaultKind {
     Unmapped,
     /// The process had memory there, but the core doesn't hold it.
     NotDumped,
-    /// The user interrupted the command.
+    /// The command can't go on: the user interrupted it, or the target is lost, as the fault's detail then says.
     Cancelled,
 }
 
@@ -56,6 +56,23 @@ impl Fault {
         }
     }
 
+    /// Nothing more can be read from the target, for the reason given.
+    pub fn lost(cause: impl Into<Arc<str>>) -> Self {
+        Self {
+            detail: Some(cause.into()),
+            ..Self::cancelled()
+        }
+    }
+
+    pub(crate) fn died() -> Self {
+        Self::lost("the process died while it was being read")
+    }
+
+    /// Why the target is lost, if that is the fault.
+    pub fn cause_of_loss(&self) -> Option<&str> {
+        self.detail.as_deref().filter(|_| self.is_cancelled())
+    }
+
     /// Whether the whole command should stop, rather than go on to the next entry.
     pub fn is_cancelled(&self) -> bool {
         self.kind == FaultKind::Cancelled
@@ -65,7 +82,9 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cause = match self.kind {
-            FaultKind::Cancelled => return f.write_str("interrupted"),
+            FaultKind::Cancelled => {
+                return f.write_str(self.cause_of_loss().unwrap_or("interrupted"));
+            }
             FaultKind::Unmapped => "no memory is mapped there",
             FaultKind::NotDumped => "the core leaves it out",
         };
@@ -98,6 +117,14 @@ pub enum OpenError {
         pid: u32,
         /// The cause and the cure.
         reason: String,
+    },
+    /// Another jweft, or a tracer that can't be seen from here, has the process. It may soon be free.
+    #[error(
+        "cannot attach to process {pid}: another jweft is still reading it, or a debugger outside this container is attached. Try again later"
+    )]
+    Busy {
+        /// The process as the user named it.
+        pid: u32,
     },
     /// `--jdk` or `--sysroot` names something other than a directory.
     #[error("{flag} {}: no such directory", path.display())]

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::space::Space;
-use crate::{Address, Fault, FaultKind, PAGE};
+use crate::{Address, Fault, Origin, PAGE, procfs};
 
 const BLOCK: u64 = 64 * 1024;
 const PAGES: u32 = (BLOCK / PAGE) as u32;
@@ -26,6 +26,19 @@ pub trait Observer {
 
     /// Reports that `done` of `total` units of `what` are finished.
     fn progress(&self, what: &'static str, done: u64, total: u64);
+
+    /// Reports that the target has died or run on. The command must end as if cancelled, and give this cause.
+    fn target_lost(&self, _cause: &str) {}
+
+    /// For how long a live process may stand still while nothing is read from it.
+    fn max_idle(&self) -> Duration {
+        Duration::from_secs(10)
+    }
+
+    /// Waits, while the target runs.
+    fn sleep(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
 }
 
 /// Counters of the cache since the stop.
@@ -89,6 +102,8 @@ pub struct Memory {
     polled: Cell<Instant>,
     reported: Cell<Instant>,
     cancelled: Cell<bool>,
+    /// The fault with which the target was lost.
+    lost: OnceCell<Fault>,
     resumed: Cell<bool>,
     pub(crate) space: Space,
 }
@@ -120,6 +135,7 @@ impl Memory {
             polled: Cell::new(Instant::now()),
             reported: Cell::new(Instant::now()),
             cancelled: Cell::new(false),
+            lost: OnceCell::new(),
             resumed: Cell::new(false),
             space,
         }
@@ -237,25 +253,45 @@ impl Memory {
     /// Names the console of the command that is about to run, and forgets an earlier Ctrl-C.
     pub fn set_observer(&self, observer: Option<Rc<dyn Observer>>) {
         *self.observer.borrow_mut() = observer;
-        self.cancelled.set(false);
+        self.cancelled.set(self.lost.get().is_some());
     }
 
-    /// Fails once the user has pressed Ctrl-C. Costs one reading of the clock.
+    /// Fails once the user has pressed Ctrl-C, or the target is lost. Costs one reading of the clock.
     pub fn check_cancelled(&self) -> Result<(), Fault> {
-        if self
-            .due(&self.polled)
-            .is_some_and(|observer| observer.cancelled())
-        {
-            self.cancelled.set(true);
+        if let Some(observer) = self.due(&self.polled) {
+            self.check_still_stopped()?;
+            if observer.cancelled() {
+                self.cancelled.set(true);
+            }
         }
         self.check_not_interrupted()
     }
 
-    /// Fails if an earlier read or poll met Ctrl-C. It doesn't ask the console, and so costs nothing.
+    /// Fails if a live process has died, or has run on before it was told to.
+    pub fn check_still_stopped(&self) -> Result<(), Fault> {
+        if self.resumed.get() {
+            return Ok(());
+        }
+        (self.space.target.check_still_stopped()).map_err(|fault| self.cancel(fault))
+    }
+
+    /// Makes the command's later checks fail too, in case the caller overlooks this fault.
+    fn cancel(&self, fault: Fault) -> Fault {
+        self.cancelled.set(true);
+        if let Some(cause) = fault.cause_of_loss() {
+            self.lost.get_or_init(|| fault.clone());
+            if let Some(observer) = self.observer.borrow().clone() {
+                observer.target_lost(cause);
+            }
+        }
+        fault
+    }
+
+    /// Fails if an earlier read or poll met Ctrl-C or lost the target. It doesn't ask the console, and so costs nothing.
     #[inline]
     pub fn check_not_interrupted(&self) -> Result<(), Fault> {
         if self.cancelled.get() {
-            Err(Fault::cancelled())
+            Err(self.lost.get().cloned().unwrap_or_else(Fault::cancelled))
         } else {
             Ok(())
         }
@@ -338,12 +374,16 @@ impl Memory {
                 self.count(|stats| stats.bytes_read += buffer.len() as u64);
                 Ok(true)
             }
-            Err(fault) if fault.kind == FaultKind::Cancelled => {
-                self.cancelled.set(true);
-                Err(fault)
-            }
+            Err(fault) if fault.is_cancelled() => Err(self.cancel(fault)),
+            Err(fault) if self.has_died_under(fault.address) => Err(self.cancel(Fault::died())),
             Err(_) => Ok(false),
         }
+    }
+
+    /// A debugger reports the memory of a process that was killed as unmapped.
+    fn has_died_under(&self, address: Address) -> bool {
+        let was_readable = self.space.mapping_at(address).is_some_and(|it| it.readable);
+        matches!(self.space.target.origin(), Origin::Local { pid } if was_readable && procfs::has_no_memory(pid))
     }
 
     /// Installs a window over `address`.

@@ -34,6 +34,11 @@ impl Shared {
     pub fn open(self) -> Rc<Process> {
         Process::over(self.target, &self.search)
     }
+
+    /// Lets a live process run on, from any thread. Later reads of the target fault.
+    pub fn resume(&self) {
+        self.target.resume();
+    }
 }
 
 /// Two parallel lists, sorted by thread id.
@@ -71,10 +76,18 @@ impl Process {
     }
 
     /// Stops every thread of a live process, until [`Process::resume`] or the drop of the last handle.
-    pub fn attach(pid: u32, search: &Search) -> Result<Rc<Self>, OpenError> {
+    /// It also runs on if our process is suspended, or reads nothing for `max_idle`; later reads then fault.
+    pub fn attach(pid: u32, search: &Search, max_idle: Duration) -> Result<Rc<Self>, OpenError> {
         search.check()?;
-        let live = Live::attach(pid).map_err(|reason| OpenError::Attach { pid, reason })?;
-        Self::new(Box::new(live), search)
+        Self::new(Box::new(Live::attach(pid, max_idle)?), search)
+    }
+
+    /// The processes that descend from a local one and have mapped a file of this name.
+    pub fn descendants_with_module(pid: u32, name: &str) -> Vec<u32> {
+        let is_named = |it: &Mapping| it.path.as_ref().is_some_and(|path| path.ends_with(name));
+        let mut found = procfs::descendants(pid);
+        found.retain(|pid| procfs::mappings(*pid).is_ok_and(|all| all.iter().any(is_named)));
+        found
     }
 
     /// A way for another thread to read this stop, unless a debugger does the reading.
@@ -179,6 +192,13 @@ impl Process {
         })
     }
 
+    /// All the registers of a live thread that was left asleep, and of which [`Process::registers`] knows only two.
+    /// This stops the thread, so its system call may fail with `EINTR`.
+    pub fn all_registers(&self, tid: u32) -> Option<Registers> {
+        let (outer, _) = self.thread_table().registers[self.thread_index(tid)?];
+        self.memory.space.target.all_registers(outer)
+    }
+
     /// The thread that runs on `stack`, which the target knows as `tid`.
     ///
     /// A core or a remote stub may number a container's threads from outside it. Then the stack decides.
@@ -280,6 +300,8 @@ impl Process {
 
     /// Lets a process that [`Process::attach`] stopped run again; later reads fault. Other targets are unaffected.
     pub fn resume(&self) {
+        // Registers and `/proc` are read past the memory's checks. If the stop ended early, the observer hears it now.
+        let _ = self.memory.check_still_stopped();
         if let Some(pause) = self.memory.space.target.resume() {
             self.pause.set(Some(pause));
             self.memory.close();

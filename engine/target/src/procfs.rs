@@ -3,7 +3,7 @@
 use std::{fs, io};
 
 use procfs::FromRead;
-use procfs::process::{ProcState, Process, Stat, Status};
+use procfs::process::{ProcState, Process, Stat, StatFlags, Status, Syscall};
 
 use crate::{Address, Mapping};
 
@@ -48,6 +48,40 @@ pub(crate) fn status(pid: u32, tid: u32) -> Option<Status> {
     parse(pid, tid, "status")
 }
 
+/// The system call in which a thread sleeps.
+pub(crate) fn syscall(pid: u32, tid: u32) -> Option<Syscall> {
+    parse(pid, tid, "syscall")
+}
+
+/// The ids of a process's threads. The `procfs` crate would open each thread's folder too, during the pause.
+pub(crate) fn thread_ids(pid: u32) -> io::Result<Vec<u32>> {
+    Ok(fs::read_dir(format!("/proc/{pid}/task"))?
+        .filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok())
+        .collect())
+}
+
+/// Whether the calling thread may trace a process. The kernel asks for that right to open its memory.
+pub(crate) fn may_trace(pid: u32) -> bool {
+    fs::File::open(format!("/proc/{pid}/mem")).is_ok()
+}
+
+pub(crate) fn is_kernel_thread(pid: u32) -> bool {
+    parse(pid, pid, "stat").is_some_and(|stat: Stat| stat.flags & StatFlags::PF_KTHREAD.bits() != 0)
+}
+
+/// The children of a process, their children and so on.
+pub(crate) fn descendants(pid: u32) -> Vec<u32> {
+    let processes = procfs::process::all_processes().into_iter().flatten();
+    let mut others: Vec<Stat> = processes.filter_map(|it| it.ok()?.stat().ok()).collect();
+    let (mut family, mut next) = (vec![pid], 0);
+    while let Some(&parent) = family.get(next) {
+        let children = others.extract_if(.., |stat| stat.ppid as u32 == parent);
+        family.extend(children.map(|stat| stat.pid as u32));
+        next += 1;
+    }
+    family.split_off(1)
+}
+
 /// A thread's state; that of a dead one if it is gone.
 pub(crate) fn state(pid: u32, tid: u32) -> ProcState {
     (parse(pid, tid, "stat").and_then(|stat: Stat| stat.state().ok())).unwrap_or(ProcState::Dead)
@@ -55,6 +89,11 @@ pub(crate) fn state(pid: u32, tid: u32) -> ProcState {
 
 pub(crate) fn has_exited(pid: u32, tid: u32) -> bool {
     matches!(state(pid, tid), ProcState::Zombie | ProcState::Dead)
+}
+
+/// Whether a process has died, or is dying and has given up its memory.
+pub(crate) fn has_no_memory(pid: u32) -> bool {
+    parse(pid, pid, "stat").is_none_or(|stat: Stat| stat.vsize == 0)
 }
 
 /// Whether a signal such as `SIGSTOP` holds a process still.

@@ -38,6 +38,16 @@ pub trait Target {
     /// The registers of the thread that [`Target::threads`] lists as `tid`. Asked again only after a `None`.
     fn registers(&self, tid: u32) -> Option<Registers>;
 
+    /// The registers of a thread of which [`Target::registers`] gave only some, even if that disturbs it.
+    fn all_registers(&self, _tid: u32) -> Option<Registers> {
+        None
+    }
+
+    /// Fails if a live process has died or run since the stop. Tells its tracer that it is still being read.
+    fn check_still_stopped(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// The contents of a file on a remote target's machine.
     fn fetch_file(&self, _path: &std::path::Path) -> Option<Vec<u8>> {
         None

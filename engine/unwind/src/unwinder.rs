@@ -37,13 +37,31 @@ impl Unwinder {
 
     /// The innermost frame of a thread.
     pub fn top(&self, tid: u32) -> Result<Frame, Stop> {
-        Frame::new(
-            self.process
-                .registers(tid)
-                .ok_or(Stop::NoRegisters)?
-                .clone(),
-            Found::Registers,
-        )
+        let registers = self.process.registers(tid).ok_or(Stop::NoRegisters)?;
+        let frame = Frame::new(registers.clone(), Found::Registers)?;
+        // The rest of a sleeping thread's registers cost it its system call, so they are fetched only when needed.
+        if registers.fp().is_none()
+            && self.needs_more_registers(&frame)
+            && let Some(all) = self.process.all_registers(tid)
+        {
+            return Frame::new(all, Found::Registers);
+        }
+        Ok(frame)
+    }
+
+    /// Whether the native frames from `top` down can't be stepped over with the registers that it has.
+    fn needs_more_registers(&self, top: &Frame) -> bool {
+        /// By this depth the frames have saved the registers that matter.
+        const DEPTH: usize = 256;
+        let mut frame = top.clone();
+        for _ in 0..DEPTH {
+            frame = match self.step(&frame) {
+                Ok(Step::Caller(next) | Step::Signal(_, next)) => next,
+                Ok(Step::Bottom) | Err(Stop::NoModule(_)) => return false,
+                Err(_) => break,
+            };
+        }
+        frame.registers.fp().is_none()
     }
 
     /// Finds what lies beneath `frame`. [`Stop::NotCode`] means that `frame` itself is not real.
