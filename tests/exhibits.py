@@ -11,6 +11,8 @@ import pytest
 import native_code
 from harness import SHELL, Core, Jvm, named
 
+# One of the JDKs after 25 is in every run, and the others in the wide sweeps.
+NEWEST = ["27", *(pytest.param(it, marks=pytest.mark.full) for it in ("26", "28"))]
 HOTSPOTS = ["21", "25"]
 JDKS = [*HOTSPOTS, "openj9"]
 SCRIPT_NAME = "</script><script>document.title='owned'</script>;\"\\ é線🧵"

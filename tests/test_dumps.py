@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from exhibits import HOTSPOTS, SCRIPT_NAME, assert_refused
+from exhibits import HOTSPOTS, NEWEST, SCRIPT_NAME, assert_refused
 from harness import jweft, named
 
 
@@ -17,14 +17,14 @@ def lines(thread):
     return [(frame["class"], frame["method"], frame["line"]) for frame in thread["frames"]]
 
 
-@pytest.mark.parametrize("jdk", HOTSPOTS)
+@pytest.mark.parametrize("jdk", [*HOTSPOTS, *NEWEST])
 def test_a_dump_gives_the_threads_that_the_jvm_has(exhibits, jdk):
     exhibit = exhibits(jdk)
     result = read(exhibit.json_dump, "--json").ok()
     assert "different instant" in result.stderr
     truth = [t for t in exhibit.core.truth() if t["virtual"] and t["frames"]][:-1]
     assert {t["id"]: (t["name"], t["state"], lines(t)) for t in result.records("thread")} == {
-        t["id"]: (t["name"], t["state"] if jdk == "25" else None, lines(t)) for t in truth
+        t["id"]: (t["name"], t["state"] if jdk != "21" else None, lines(t)) for t in truth
     }
     assert named(result.records("thread"), SCRIPT_NAME)["vthread"] is None
 
@@ -38,7 +38,7 @@ def test_a_dump_can_be_grouped_and_filtered(exhibits, jdk):
     assert "UNKNOWN" not in read(dump, "--group").stdout + read(dump).stdout
 
 
-@pytest.mark.parametrize("jdk", HOTSPOTS)
+@pytest.mark.parametrize("jdk", [*HOTSPOTS, *NEWEST])
 def test_a_dump_exports_as_itself(exhibits, jdk):
     def content(text):
         dump = json.loads(text)["threadDump"]

@@ -13,6 +13,7 @@ import exhibits as program
 from exhibits import (
     ESCAPE_NAME,
     JDKS,
+    NEWEST,
     SCRIPT_NAME,
     assert_inert,
     assert_refused,
@@ -66,7 +67,7 @@ def started(truth):
     return [t for t in truth if t["virtual"] and t["state"] not in ("NEW", "TERMINATED")]
 
 
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", [*JDKS, *NEWEST])
 def test_json_is_what_jcmd_writes(exhibits, jdk, tmp_path):
     exhibit = exhibits(jdk)
     ours = json_dump(as_the_jvm_would(export(exhibit, tmp_path, "json").read_text(), jdk))
@@ -76,7 +77,7 @@ def test_json_is_what_jcmd_writes(exhibits, jdk, tmp_path):
         assert ours[part] == theirs[part]
 
 
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", [*JDKS, *NEWEST])
 def test_text_is_what_jcmd_writes(exhibits, jdk, tmp_path):
     exhibit = exhibits(jdk)
     ours = text_dump(as_the_jvm_would(export(exhibit, tmp_path, "text").read_text(), jdk))
@@ -188,7 +189,7 @@ def jhat(path):
     return json.loads(found), "\n".join(said)
 
 
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", [*JDKS, *NEWEST])
 def test_jhat_reads_the_heap_dump(exhibits, jdk, tmp_path):
     # gencon's sweep leaves small dead objects behind. The next test has it compact instead.
     assert_heap_dump_is_true(exhibits(jdk), tmp_path, may_dangle=jdk == "openj9")
@@ -202,6 +203,9 @@ def test_jhat_reads_the_heap_dump(exhibits, jdk, tmp_path):
         ("21", "-XX:+UseShenandoahGC"),
         ("25", "-XX:+UseZGC"),
         ("25", "-XX:+UseParallelGC -XX:+UseCompactObjectHeaders"),
+        ("27", "-XX:+UseZGC"),
+        ("27", "-XX:+UseParallelGC"),
+        ("28", "-XX:+UseShenandoahGC"),
         ("openj9", "-Xgcpolicy:balanced"),
         ("openj9", "-Xcompactgc"),
     ],

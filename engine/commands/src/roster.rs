@@ -2,11 +2,12 @@
 
 use std::collections::hash_map::Entry;
 use std::fmt::{self, Display};
+use std::num::NonZeroI64;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use jweft_model::{Class, Detail, MethodId, Object, SlotKind, State, Thread, Wait};
+use jweft_model::{Class, Detail, MethodId, Object, SlotKind, State, Thread, Value, Wait};
 use rustc_hash::FxHashMap;
 
 use crate::failure::Result;
@@ -16,6 +17,12 @@ use crate::{Session, crew};
 
 /// The release whose dumps first gave states, locks and carriers. Only the dump's writer knows its own format.
 const FIRST_DETAILED: u32 = 25;
+/// The first to name the thread that owns a park blocker.
+const FIRST_WITH_OWNERS: u32 = 26;
+/// The first whose JSON says `"formatVersion": 2`, and has numbers where older ones have strings of digits.
+const FIRST_NUMERIC: u32 = 27;
+/// The first that doesn't list a monitor as held while `Object.wait` has given it up.
+const FIRST_WITHOUT_RELEASED: u32 = 28;
 
 #[derive(Default)]
 pub struct Roster {
@@ -24,6 +31,8 @@ pub struct Roster {
     pub version: String,
     /// Whether the dump is in the newer form, with states, locks and carriers.
     pub detailed: bool,
+    /// The JSON's `formatVersion`, which older dumps lack. With one, ids and counts are numbers.
+    pub format_version: Option<u32>,
     /// Parents come first.
     pub containers: Vec<Container>,
     /// The loader and module before a method's class, as in `java.base/`.
@@ -42,6 +51,8 @@ pub struct Container {
 pub struct Member {
     pub container: u32,
     pub park_blocker: Option<Identity>,
+    /// The id of the thread that has the blocker to itself.
+    pub blocker_owner: Option<NonZeroI64>,
     pub monitors: Option<Box<Monitors>>,
 }
 
@@ -95,6 +106,12 @@ impl Identity {
     }
 }
 
+/// Whether the target is of that Java release or a later one.
+fn is_since(session: &Session, first: u32) -> bool {
+    let release = session.vm().description().release;
+    release.is_some_and(|release| release >= first)
+}
+
 impl Roster {
     /// Which JVM wrote the dump that this was read from. Untrusted text.
     pub fn source(&self) -> String {
@@ -107,10 +124,8 @@ impl Roster {
             process_id: session.process().pid().map(i64::from),
             time: humantime::format_rfc3339_nanos(taken).to_string(),
             version: vm.description().version.clone(),
-            detailed: vm
-                .description()
-                .release
-                .is_some_and(|release| release >= FIRST_DETAILED),
+            detailed: is_since(session, FIRST_DETAILED),
+            format_version: is_since(session, FIRST_NUMERIC).then_some(2),
             ..Self::default()
         };
         let indexes = warnings
@@ -276,19 +291,25 @@ impl Member {
             Identity::read(session, object, names)
         });
         if let Some(object) = thread.object.filter(|_| !thread.lacks_park_blocker) {
-            self.park_blocker = session
-                .library()
-                .park_blocker(vm.heap(), object)?
-                .map(&mut identity)
-                .transpose()?;
+            let (heap, library) = (vm.heap(), session.library());
+            let blocker = library.park_blocker(heap, object)?;
+            self.park_blocker = blocker.map(&mut identity).transpose()?;
+            if let Some(blocker) = blocker.filter(|_| is_since(session, FIRST_WITH_OWNERS))
+                && let Some(Value::Reference(Some(owner))) =
+                    library.try_get(heap, blocker, "exclusiveOwnerThread")?
+            {
+                self.blocker_owner = NonZeroI64::new(library.thread_id(heap, owner)?);
+            }
         }
+        let mut released = None;
         let mut monitors = Monitors::default();
         match (vm.wait(thread)?, thread.state) {
             (Some(Wait::Enter(object)), Some(State::Blocked)) => {
                 monitors.blocked_on = Some(identity(object)?)
             }
             (Some(Wait::Notify(object)), Some(State::Waiting | State::TimedWaiting)) => {
-                monitors.waiting_on = Some(identity(object)?)
+                monitors.waiting_on = Some(identity(object)?);
+                released = is_since(session, FIRST_WITHOUT_RELEASED).then_some(object);
             }
             _ => {}
         }
@@ -303,6 +324,9 @@ impl Member {
                 .filter(|slot| slot.kind == SlotKind::Monitor)
             {
                 let object = slot.value.as_ref().ok().and_then(|value| value.object());
+                if released.is_some() && object == released {
+                    continue;
+                }
                 monitors
                     .owned
                     .push((depth, object.map(&mut identity).transpose()?));

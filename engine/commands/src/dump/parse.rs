@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::io::Read;
+use std::num::NonZeroI64;
 use std::rc::Rc;
 
 use jweft_model::{
@@ -42,6 +43,7 @@ struct File {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a thread dump")]
 struct Body {
+    format_version: Option<u32>,
     process_id: Option<Id>,
     #[serde(default)]
     time: String,
@@ -86,6 +88,7 @@ struct Entry {
 #[derive(Deserialize)]
 struct ParkBlocker {
     object: Named,
+    owner: Option<Id>,
 }
 
 #[derive(Deserialize)]
@@ -94,7 +97,7 @@ struct Owned {
     locks: Vec<Option<Named>>,
 }
 
-/// The JDK writes these as strings, and tools that rewrite a dump may make them numbers.
+/// The JDK writes these as strings up to release 26, and as numbers from then on.
 #[derive(Deserialize)]
 #[serde(try_from = "serde_json::Value")]
 struct Id(i64);
@@ -232,6 +235,10 @@ impl TryFrom<Entry> for Stored {
         };
         let member = Member {
             container: 0,
+            blocker_owner: entry
+                .park_blocker
+                .as_ref()
+                .and_then(|blocker| NonZeroI64::new(blocker.owner.as_ref()?.0)),
             park_blocker: entry.park_blocker.map(|blocker| blocker.object.0),
             monitors: monitors.boxed(),
         };
@@ -355,6 +362,7 @@ pub fn dump(json: impl Read) -> serde_json::Result<Dump> {
         time: body.time,
         version: body.runtime_version,
         detailed: threads.iter().any(|thread| thread.state.is_some()),
+        format_version: body.format_version,
         containers: containers.collect(),
         origins,
         members,

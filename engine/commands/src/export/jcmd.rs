@@ -60,11 +60,12 @@ impl Approximate {
 }
 
 pub fn json(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<()> {
-    write!(
-        out,
-        "{{\n  \"threadDump\": {{\n    \"processId\": \"{}\"",
-        roster.process_id.unwrap_or(-1)
-    )?;
+    out.write_all(b"{\n  \"threadDump\": {")?;
+    if let Some(version) = roster.format_version {
+        write!(out, "\n    \"formatVersion\": {version},")?;
+    }
+    let process_id = roster.process_id.unwrap_or(-1);
+    number(out, roster, "\n    \"processId\": ", process_id)?;
     property(out, ",\n    \"time\": ", &roster.time)?;
     property(out, ",\n    \"runtimeVersion\": ", &roster.version)?;
     write!(out, ",\n    \"threadContainers\": [")?;
@@ -79,7 +80,10 @@ pub fn json(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<
         write!(out, "{}\n      {{", comma(index))?;
         property(out, "\n        \"container\": ", &container.name)?;
         property(out, ",\n        \"parent\": ", &container.parent)?;
-        property(out, ",\n        \"owner\": ", &container.owner.map(AsText))?;
+        match container.owner {
+            Some(owner) => number(out, roster, ",\n        \"owner\": ", owner)?,
+            None => out.write_all(b",\n        \"owner\": null")?,
+        }
         write!(out, ",\n        \"threads\": [")?;
         for (index, &position) in positions.iter().enumerate() {
             let thread = selection.get(position as usize);
@@ -108,11 +112,14 @@ pub fn json(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<
             }
             out.write_all(b"\n          }")?;
         }
-        write!(
+        let count = positions.len() as i64;
+        number(
             out,
-            "\n        ],\n        \"threadCount\": \"{}\"\n      }}",
-            positions.len()
+            roster,
+            "\n        ],\n        \"threadCount\": ",
+            count,
         )?;
+        out.write_all(b"\n      }")?;
     }
     Ok(writeln!(out, "\n    ]\n  }}\n}}")?)
 }
@@ -124,11 +131,8 @@ fn json_thread(
     stack: &[u8],
     out: &mut Output,
 ) -> Result<()> {
-    write!(
-        out,
-        "\n          {{\n            \"tid\": \"{}\"",
-        thread.id.unwrap_or(-1)
-    )?;
+    let id = thread.id.unwrap_or(-1);
+    number(out, roster, "\n          {\n            \"tid\": ", id)?;
     if roster.detailed {
         property(out, ",\n            \"time\": ", &roster.time)?;
         if thread.is_virtual {
@@ -145,6 +149,9 @@ fn json_thread(
             ",\n            \"parkBlocker\": {\n              \"object\": ",
             &AsText(blocker),
         )?;
+        if let Some(owner) = member.blocker_owner {
+            number(out, roster, ",\n              \"owner\": ", owner.get())?;
+        }
         out.write_all(b"\n            }")?;
     }
     let monitors = member.monitors.as_deref();
@@ -180,7 +187,7 @@ fn json_thread(
         .and_then(|carrier| carrier.id)
         .filter(|_| roster.detailed)
     {
-        Some(id) => property(out, ",\n            \"carrier\": ", &AsText(id)),
+        Some(id) => number(out, roster, ",\n            \"carrier\": ", id),
         None => Ok(()),
     }
 }
@@ -188,6 +195,14 @@ fn json_thread(
 fn property(out: &mut Output, lead: &str, value: &(impl serde::Serialize + ?Sized)) -> Result<()> {
     out.write_all(lead.as_bytes())?;
     Ok(write_json(out, value)?)
+}
+
+/// An id or a count, which the first format has as a string.
+fn number(out: &mut Output, roster: &Roster, lead: &str, value: i64) -> Result<()> {
+    match roster.format_version {
+        Some(_) => property(out, lead, &value),
+        None => property(out, lead, &AsText(value)),
+    }
 }
 
 fn comma(index: usize) -> &'static str {
@@ -252,10 +267,10 @@ pub fn text(selection: &Selection, roster: &Roster, out: &mut Output) -> Result<
 }
 
 fn text_locks(member: &Member, depth: usize, out: &mut Output) -> Result<()> {
-    let mut line = |verb: &str, object: Option<&Identity>| match object {
+    let mut line = |verb: &str, object: Option<&Identity>, suffix: &str| match object {
         Some(object) => writeln!(
             out,
-            "    - {verb} <{}@{:x}>",
+            "    - {verb} <{}@{:x}>{suffix}",
             Safe(&object.class),
             object.hash
         ),
@@ -265,11 +280,18 @@ fn text_locks(member: &Member, depth: usize, out: &mut Output) -> Result<()> {
     let owned = monitors.map_or(&[][..], |monitors| &monitors.owned);
     let first = owned.partition_point(|&(at, _)| at < depth);
     for (_, lock) in owned[first..].iter().take_while(|&&(at, _)| at == depth) {
-        line("locked", lock.as_ref())?;
+        line("locked", lock.as_ref(), "")?;
     }
     if depth == 0 {
+        if let Some(blocker) = &member.park_blocker {
+            let owner = member.blocker_owner.map(|id| format!(", owner #{id}"));
+            line(
+                "parking to wait for",
+                Some(blocker),
+                &owner.unwrap_or_default(),
+            )?;
+        }
         let waits = [
-            ("parking to wait for", member.park_blocker.as_ref()),
             (
                 "waiting to lock",
                 monitors.and_then(|monitors| monitors.blocked_on.as_ref()),
@@ -282,7 +304,7 @@ fn text_locks(member: &Member, depth: usize, out: &mut Output) -> Result<()> {
         waits
             .into_iter()
             .filter(|(_, object)| object.is_some())
-            .try_for_each(|(verb, object)| line(verb, object))?;
+            .try_for_each(|(verb, object)| line(verb, object, ""))?;
     }
     Ok(())
 }
