@@ -44,6 +44,16 @@ pub mod continuation_entry {
     pub const MAX_GAP: u64 = 260 * super::WORD;
 }
 
+/// A compiled method that takes values as their fields may extend its frame on entry, to make room for them.
+pub mod extended_frame {
+    /// From `nmethod::_state` to the byte of flags.
+    pub const FLAGS_AFTER_STATE: u64 = 1;
+    /// The flag of a method that may. The size that its frame records is checked to be aligned and in bounds.
+    pub const MAY_EXTEND: u64 = 1 << 4;
+    /// The most that a frame is extended by.
+    pub const MAX_BYTES: u64 = 1 << 16;
+}
+
 /// In `StackChunk.flags`: the collector has noted the chunk's references in a bitmap, and compressed them if the
 /// heap's are. Every reference read that way is checked to be an object.
 pub const CHUNK_HAS_BITMAP: u8 = 1 << 4;
@@ -62,6 +72,15 @@ pub const GUARD_UNIT: u64 = 4096;
 
 /// The newest Java release whose layouts were tested.
 pub const NEWEST_TESTED: u32 = 25;
+
+/// Groups of the states of `java.lang.VirtualThread`, by the names of its constants. A state that jweft has no name
+/// for is an error in that thread.
+pub mod virtual_state {
+    /// It wants a monitor, and is in that monitor's queue.
+    pub const ENTERING: [&str; 3] = ["BLOCKING", "BLOCKED", "UNBLOCKED"];
+    /// It is in `Object.wait`, or waits for a class.
+    pub const AWAITING_NOTIFY: [&str; 4] = ["WAITING", "WAIT", "TIMED_WAITING", "TIMED_WAIT"];
+}
 
 /// The tags of the values in compiled code's debug information. Any other tag is an error.
 pub mod value_tag {

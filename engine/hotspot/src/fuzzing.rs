@@ -159,7 +159,7 @@ struct Layouts {
 impl Layouts {
     fn new(tables: &Tables, encoding: Encoding) -> Result<Self> {
         Ok(Self {
-            nmethod: NmethodLayout::new(tables)?,
+            nmethod: NmethodLayout::new(process(&[0]).memory(), tables)?,
             values: compiled::Layout::new(tables)?,
             oop_maps: OopMaps::new(tables, encoding)?,
             encoding,

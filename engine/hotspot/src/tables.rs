@@ -292,6 +292,11 @@ impl Tables {
         Ok(*self.release.get()? >= release)
     }
 
+    /// Whether the VM can have value classes, which JDK 28 brought as a preview.
+    pub fn has_value_classes(&self) -> Result<bool> {
+        Ok(self.find_size("FlatArrayKlass").is_some() || self.is_at_least(28)?)
+    }
+
     /// The first of a field's names that this version has.
     pub fn any_field(&self, names: &[&str]) -> Result<Field> {
         names
@@ -335,6 +340,18 @@ impl Tables {
     /// An `int` or `long` constant.
     pub fn constant(&self, name: &str) -> Result<i64> {
         self.find_constant(name).ok_or_else(|| missing(name))
+    }
+
+    /// Fails if the tables give one of these constants another value than the one that jweft assumes.
+    pub fn check_constants(&self, assumed: &[(&str, i64)]) -> Result<()> {
+        for &(name, expected) in assumed {
+            if let Some(found) = self.find_constant(name).filter(|&found| found != expected) {
+                return Err(Error::unsupported(format!(
+                    "this JVM's {name} is {found}, and jweft knows only {expected}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The first of a constant's names that this version has.

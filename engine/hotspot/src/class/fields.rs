@@ -4,6 +4,7 @@ use jweft_model::{Error, Field, Kind, Result};
 use jweft_target::{Address, Memory};
 
 use super::Classes;
+use super::values::Storage;
 use crate::heap::constants::{
     ACC_FIELD_HAS_GENERIC_SIGNATURE, ACC_FIELD_INTERNAL, ACC_STATIC, ARRAY_DATA,
 };
@@ -29,6 +30,9 @@ enum Format {
         encoding: Encoding,
         injected: u32,
         optional: u32,
+        /// Zero before value classes.
+        flat: u32,
+        nullable: u32,
     },
     /// Six shorts for each field, then one for each generic signature.
     Records { tag_bits: u32 },
@@ -40,6 +44,7 @@ struct Entry {
     offset: u32,
     access: u32,
     injected: bool,
+    storage: Storage,
 }
 
 impl FieldLayout {
@@ -51,17 +56,21 @@ impl FieldLayout {
         };
         let (list, format) = match tables.find_field("InstanceKlass::_fieldinfo_stream") {
             Some(list) => {
-                let optional = flag("initialized")?
-                    | flag("generic")?
-                    | flag("contended")?
-                    | flag("flat").unwrap_or(0)
-                    | flag("null_marker").unwrap_or(0);
+                let (flat, nullable) = if tables.has_value_classes()? {
+                    (flag("flat")?, flag("null_marker")?)
+                } else {
+                    (0, 0)
+                };
+                let optional =
+                    flag("initialized")? | flag("generic")? | flag("contended")? | flat | nullable;
                 (
                     list,
                     Format::Stream {
                         encoding: Encoding::of(memory, tables)?,
                         injected: flag("injected")?,
                         optional,
+                        flat,
+                        nullable,
                     },
                 )
             }
@@ -99,6 +108,8 @@ impl FieldLayout {
                 encoding,
                 injected,
                 optional,
+                flat,
+                nullable,
             } => {
                 let mut stream = Stream::new(memory, encoding, data, data + u64::from(length));
                 let count = stream.unsigned()?.saturating_add(stream.unsigned()?);
@@ -118,6 +129,12 @@ impl FieldLayout {
                         offset,
                         access,
                         injected: flags & injected != 0,
+                        storage: match flags & flat {
+                            0 => Storage::Plain,
+                            _ => Storage::Flat {
+                                nullable: flags & nullable != 0,
+                            },
+                        },
                     });
                 }
             }
@@ -135,6 +152,7 @@ impl FieldLayout {
                         offset: (short(5)? << 16 | short(4)?) >> tag_bits,
                         access,
                         injected: access & ACC_FIELD_INTERNAL != 0,
+                        storage: Storage::Plain,
                     });
                     position += 6;
                     end -= u64::from(access & ACC_FIELD_HAS_GENERIC_SIGNATURE != 0);
@@ -146,7 +164,7 @@ impl FieldLayout {
 }
 
 impl Classes {
-    pub(super) fn declared_fields(&self, class: Address) -> Result<Vec<Field>> {
+    pub(super) fn declared_fields(&self, class: Address) -> Result<Vec<(Field, Storage)>> {
         let (memory, layout) = (self.memory(), &self.fields);
         let Some(list) = layout.list.pointer(memory, class)?.non_null() else {
             return Ok(Vec::new());
@@ -165,13 +183,14 @@ impl Classes {
                 Error::corrupt("the fields of the class", class, "one of them has no type")
             })?;
             let is_static = entry.access & ACC_STATIC != 0;
-            Ok(Field {
+            let field = Field {
                 name: text(entry.name)?,
                 descriptor,
                 kind,
                 offset: entry.offset,
                 is_static,
-            })
+            };
+            Ok((field, entry.storage))
         };
         layout
             .entries(memory, list)?

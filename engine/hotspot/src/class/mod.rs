@@ -1,6 +1,7 @@
 //! Symbols and classes: `Symbol`, `Klass` and the lists that hold them.
 
 mod fields;
+mod values;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -12,8 +13,12 @@ use jweft_target::{Address, Memory, Process};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::heap::constants::MISC_IS_ANONYMOUS;
-use crate::tables::{Field, Tables};
+use crate::heap::constants::layout_helper::{
+    self, HEADER_SHIFT, T_BOOLEAN, T_FLAT_ELEMENT, TYPE_SHIFT,
+};
+use crate::tables::{Deferred, Field, Tables};
 use fields::FieldLayout;
+use values::ValueLayout;
 
 /// Entries in the cache of checked classes, which every object's header goes through.
 const SHAPES: usize = 4096;
@@ -32,7 +37,13 @@ impl Shape {
     /// The offset of an array's element. At the length, that is the array's unaligned size.
     #[inline]
     pub fn element_offset(self, index: u32) -> u64 {
-        u64::from((self.0 >> 16) as u8) + (u64::from(index) << (self.0 & 3))
+        u64::from((self.0 >> HEADER_SHIFT) as u8) + (u64::from(index) << (self.0 & 0xf))
+    }
+
+    /// Whether this is an array that holds its elements' fields in place of references.
+    #[inline]
+    pub fn is_flat(self) -> bool {
+        self.0 < 0 && (self.0 >> TYPE_SHIFT) as u8 == T_FLAT_ELEMENT
     }
 
     /// An array's element type, numbered as in the `newarray` bytecode.
@@ -42,8 +53,11 @@ impl Shape {
             Boolean, Char, Float, Double, Byte, Short, Int, Long, Reference,
         ];
         kinds
-            .get(usize::from((self.0 >> 8) as u8).wrapping_sub(4))
+            .get(usize::from(
+                ((self.0 >> TYPE_SHIFT) as u8).wrapping_sub(T_BOOLEAN),
+            ))
             .copied()
+            .or(self.is_flat().then_some(Reference))
             .filter(|_| self.0 < 0)
     }
 }
@@ -57,8 +71,8 @@ pub enum Anonymity {
     Addressed,
 }
 
-/// An entry of the cache of checked classes.
-type Checked = (Option<Class>, Shape);
+/// An entry of the cache of checked classes: a class, and what [`Classes::identify`] says of it.
+type Checked = (Option<Class>, Class, Shape);
 
 /// The classes of the boot loader by name, and the first failure to read one's name.
 type BootClasses = (FxHashMap<Vec<u8>, Class>, Option<Error>);
@@ -76,6 +90,9 @@ pub struct Classes {
     /// The flags that mark an anonymous class, and its bit, in a VM that has such classes.
     anonymous: Option<(Field, u64, Anonymity)>,
     fields: FieldLayout,
+    values: Deferred<ValueLayout>,
+    /// Whether one Java array class has a `Klass` for each way of keeping its elements.
+    refines_arrays: bool,
     /// `java.lang.Object`.
     root: Class,
     shapes: Box<[Cell<Checked>]>,
@@ -139,7 +156,11 @@ impl Classes {
             }
             None => None,
         };
+        tables.check_constants(&layout_helper::LISTED)?;
+        let root = well_known(process.memory(), &tables, "Object")?;
         Ok(Self {
+            values: Deferred::new(|| ValueLayout::new(&tables)),
+            refines_arrays: tables.has_value_classes()?,
             anonymous,
             symbol_length: tables.field("Symbol::_length")?,
             symbol_body: tables.field("Symbol::_body")?,
@@ -148,8 +169,8 @@ impl Classes {
             superclass: tables.field("Klass::_super")?,
             primary_supers: tables.field("Klass::_primary_supers[0]")?,
             fields: FieldLayout::new(process.memory(), &tables)?,
-            root: well_known(process.memory(), &tables, "Object")?,
-            shapes: vec![Cell::new((None, Shape(0))); SHAPES].into(),
+            root,
+            shapes: vec![Cell::new((None, root, Shape(0))); SHAPES].into(),
             symbols: RefCell::default(),
             names: RefCell::default(),
             infos: RefCell::default(),
@@ -186,14 +207,49 @@ impl Classes {
     /// The shape of a class's objects. Fails unless there is a class at that address.
     #[inline]
     pub fn shape(&self, class: Class) -> Result<Shape> {
+        Ok(self.identify(class)?.1)
+    }
+
+    /// The class that Java knows the objects of a `Klass` by, and their shape. Fails unless there is a `Klass` at
+    /// that address.
+    #[inline]
+    pub fn identify(&self, class: Class) -> Result<(Class, Shape)> {
         let address = class.address().0;
         let slot = &self.shapes[((address >> 3) ^ (address >> 15)) as usize % SHAPES];
-        match slot.get() {
-            (cached, shape) if cached == Some(class) => Ok(shape),
-            _ => self
-                .check(class)
-                .inspect(|&shape| slot.set((Some(class), shape))),
+        if let (cached, known, shape) = slot.get()
+            && cached == Some(class)
+        {
+            return Ok((known, shape));
         }
+        let shape = self.check(class)?;
+        let known = match shape.element() {
+            Some(Kind::Reference) if self.refines_arrays => self.unrefined(class)?,
+            _ => class,
+        };
+        slot.set((Some(class), known, shape));
+        Ok((known, shape))
+    }
+
+    /// The array class that the class of an array's elements links to.
+    #[cold]
+    fn unrefined(&self, array: Class) -> Result<Class> {
+        let element = self.tables.field("ObjArrayKlass::_element_klass")?;
+        let element = Class::at(element.pointer(self.memory(), array.address())?);
+        let linked = element.map(|element| self.array_of(element)).transpose()?;
+        // The link is set once the class has been made.
+        Ok(linked.flatten().unwrap_or(array))
+    }
+
+    /// The class of the arrays of `class`, if there is one.
+    fn array_of(&self, class: Class) -> Result<Option<Class>> {
+        let link = match self.check(class)?.instance_size() {
+            Some(_) => self.tables.field("InstanceKlass::_array_klasses")?,
+            None => self.tables.field("ArrayKlass::_higher_dimension")?,
+        };
+        let array = Class::at(link.pointer(self.memory(), class.address())?);
+        array
+            .map(|array| self.check(array).map(|_| array))
+            .transpose()
     }
 
     #[cold]
@@ -209,7 +265,9 @@ impl Classes {
                 .reading("the class", at)?,
         );
         let sound = shape.instance_size().map_or(
-            shape.element().is_some() && shape.element_offset(0) >= 12,
+            shape.element().is_some()
+                && shape.element_offset(0) >= 12
+                && (shape.is_flat() || shape.element_offset(1) - shape.element_offset(0) <= 8),
             |size| size > 0,
         );
         if !at.0.is_multiple_of(8) || first_super != self.root.address() || !sound {
@@ -269,7 +327,7 @@ impl Classes {
                         .reading("the class", at)?,
                 ),
                 fields: self
-                    .declared_fields(at)
+                    .flattened_fields(at)
                     .reading("the fields of the class", at)?,
                 element,
             },
@@ -312,24 +370,14 @@ impl Classes {
             self.tables.field("Klass::_subklass")?,
         ];
         let (mut classes, mut failure) = self.follow(self.root.address(), &links)?;
+        // Of the several `Klass`es of one array class, only one is a class to Java.
+        classes.retain(|&class| self.identify(class).is_ok_and(|known| known.0 == class));
         // An array class that comes from an archive is linked only from the class of its elements.
-        let of_instance = self.tables.field("InstanceKlass::_array_klasses")?;
-        let of_array = self.tables.field("ArrayKlass::_higher_dimension")?;
         let mut seen = FxHashSet::from_iter(classes.iter().copied());
         let mut next = 0;
         while let Some(&class) = classes.get(next) {
             next += 1;
-            let array_of = || {
-                let link = self
-                    .shape(class)?
-                    .instance_size()
-                    .map_or(of_array, |_| of_instance);
-                let array = Class::at(link.pointer(self.memory(), class.address())?);
-                array
-                    .map(|array| self.shape(array).map(|_| array))
-                    .transpose()
-            };
-            match array_of() {
+            match self.array_of(class) {
                 Ok(array) => classes.extend(array.filter(|&array| seen.insert(array))),
                 Err(error) if error.is_cancelled() => return Err(error),
                 Err(error) => failure = failure.or(Some(error)),

@@ -17,7 +17,7 @@ const MAX_HEAPS: u64 = 16;
 /// Hops through the segment map. Each goes back up to 254 segments, fewer in a block that was merged from others.
 const MAX_HOPS: usize = 100_000;
 
-/// The kinds of blob that a walk treats specially. They are told by their names, which every version has.
+/// The kinds of blob that a walk treats specially. They are told by their names, unless the tables have a surer sign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BlobKind {
     /// Its frame has a `JavaFrameAnchor` at this offset from the stack pointer.
@@ -73,6 +73,27 @@ impl Place {
     }
 }
 
+/// `CodeBlob::_kind`, which newer tables have. It is surer than a name: adapters that come from an ahead-of-time
+/// cache are named after their signatures.
+struct ListedKinds {
+    field: Field,
+    nmethod: i64,
+    adapter: i64,
+    upcall: i64,
+}
+
+impl ListedKinds {
+    fn new(tables: &Tables) -> Option<Self> {
+        let kind = |name| tables.find_constant(&format!("CodeBlobKind::{name}"));
+        Some(Self {
+            field: Field::unlisted(tables.find_field("CodeBlob::_kind")?.offset, 1),
+            nmethod: kind("Nmethod")?,
+            adapter: kind("Adapter")?,
+            upcall: kind("Upcall")?,
+        })
+    }
+}
+
 pub struct Blobs {
     heaps: Vec<CodeHeap>,
     block_size: u64,
@@ -85,6 +106,7 @@ pub struct Blobs {
     frame_complete: Field,
     oop_maps: Field,
     upcall_frame_data: Option<Field>,
+    kinds: Option<ListedKinds>,
     /// Listed from JDK 27 on, where stubs that come from an ahead-of-time cache lie in a blob of another name.
     return_barrier: Option<Address>,
     nmethod: NmethodLayout,
@@ -138,11 +160,12 @@ impl Blobs {
             frame_complete: tables.field("CodeBlob::_frame_complete_offset")?,
             oop_maps: tables.field("CodeBlob::_oop_maps")?,
             upcall_frame_data: tables.find_field("UpcallStub::_frame_data_offset"),
+            kinds: ListedKinds::new(tables),
             return_barrier: tables
                 .find_global("StubRoutines::_cont_returnBarrier")
                 .map(|global| memory.pointer(global))
                 .transpose()?,
-            nmethod: NmethodLayout::new(tables)?,
+            nmethod: NmethodLayout::new(memory, tables)?,
             known: RefCell::default(),
         })
     }
@@ -189,7 +212,22 @@ impl Blobs {
             || name.starts_with("StubRoutines") && name.contains("continuation"),
             |barrier| code.contains(&barrier),
         );
-        let kind = if name.starts_with("upcall_stub") {
+        let (is_nmethod, is_adapter, is_upcall) = match &self.kinds {
+            Some(kinds) => {
+                let kind = kinds.field.signed(memory, address)?;
+                (
+                    kind == kinds.nmethod,
+                    kind == kinds.adapter,
+                    kind == kinds.upcall,
+                )
+            }
+            None => (
+                matches!(&*name, "nmethod" | "native nmethod"),
+                name.ends_with("adapters"),
+                name.starts_with("upcall_stub"),
+            ),
+        };
+        let kind = if is_upcall {
             // Where the tables leave it out, the offset is the header's last member.
             let last = Field::unlisted(
                 self.header_size
@@ -207,12 +245,11 @@ impl Blobs {
             BlobKind::Downcall
         } else if holds_return_barrier {
             BlobKind::ContinuationStubs
-        } else if name.ends_with("adapters") {
+        } else if is_adapter {
             BlobKind::Adapter
         } else {
             BlobKind::Other
         };
-        let is_nmethod = matches!(&*name, "nmethod" | "native nmethod");
         Ok(Blob {
             nmethod: is_nmethod
                 .then(|| self.nmethod.read(memory, address, start))

@@ -82,6 +82,13 @@ impl Site {
             .map_or(Role::Plain, |scope| scope.method.role)
     }
 
+    /// Whether a frame here may be larger than `frame_bytes`.
+    #[inline]
+    pub fn may_extend_frame(&self) -> bool {
+        self.nmethod()
+            .is_some_and(|nmethod| nmethod.may_extend_frame)
+    }
+
     /// The compiled method that this is in.
     pub fn nmethod(&self) -> Option<&Nmethod> {
         self.blob.as_ref()?.nmethod.as_ref()

@@ -6,7 +6,7 @@ use jweft_model::{Error, Result};
 use jweft_target::{Address, Memory};
 
 use super::blob::Place;
-use crate::constants::WORD;
+use crate::constants::{WORD, extended_frame};
 use crate::stream::{Encoding, Stream};
 use crate::tables::{Field, Tables};
 
@@ -59,13 +59,15 @@ pub struct NmethodLayout {
     method: Field,
     original_pc: Field,
     deopt_handlers: [Option<Place>; 2],
+    /// The byte of flags, in a VM that passes values as their fields.
+    flags: Option<Field>,
     debug_info: DebugInfo,
     constants: Constants,
     record: RecordLayout,
 }
 
 impl NmethodLayout {
-    pub fn new(tables: &Tables) -> Result<Self> {
+    pub fn new(memory: &Memory, tables: &Tables) -> Result<Self> {
         let field = |name: &str| tables.field(&format!("nmethod::{name}"));
         let debug_info = match field("_immutable_data") {
             Ok(data) => DebugInfo::Apart {
@@ -109,7 +111,17 @@ impl NmethodLayout {
             "nmethod::_deopt_mh_handler_offset",
             "nmethod::_deoptimize_mh_offset",
         ];
+        // The flag is off unless preview features are on.
+        let passes_fields = tables.has_value_classes()?
+            && tables.find_switch(memory, "ValueTypePassFieldsAsArgs")? != Some(false);
+        let state = passes_fields.then(|| field("_state")).transpose()?;
         Ok(Self {
+            flags: state.map(|state| {
+                Field::unlisted(
+                    state.offset.wrapping_add(extended_frame::FLAGS_AFTER_STATE),
+                    1,
+                )
+            }),
             method: field("_method")?,
             original_pc: field("_orig_pc_offset")?,
             deopt_handlers: [
@@ -185,6 +197,7 @@ impl NmethodLayout {
                 handler(self.deopt_handlers[0])?,
                 handler(self.deopt_handlers[1])?,
             ],
+            may_extend_frame: self.flags.map_or(Ok(0), number)? & extended_frame::MAY_EXTEND != 0,
             record: self.record,
             code,
             records,
@@ -201,6 +214,8 @@ pub struct Nmethod {
     /// Where a deoptimised frame keeps its real pc, from its stack pointer.
     pub original_pc: i64,
     pub deopt_handlers: [Option<Address>; 2],
+    /// Its frames may be larger than its blob says, and record their own size.
+    pub may_extend_frame: bool,
     code: Address,
     record: RecordLayout,
     records: Range<Address>,

@@ -50,10 +50,21 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(arch: Arch, tables: &Tables) -> Result<Self> {
-        match arch {
+        let cpu = match arch {
             Arch::X86_64 => x86_64::cpu(tables),
             Arch::Aarch64 => aarch64::cpu(tables),
-        }
+        }?;
+        tables.check_constants(&[
+            (
+                "frame::interpreter_frame_sender_sp_offset",
+                cpu.interpreter.sender_sp,
+            ),
+            (
+                "frame::interpreter_frame_last_sp_offset",
+                cpu.interpreter.last_sp,
+            ),
+        ])?;
+        Ok(cpu)
     }
 }
 

@@ -16,7 +16,7 @@ pub use os_stack::{Entry, OsThreadView, Segment, push};
 pub use shapes::Shapes;
 
 use crate::code::{Code, Site, SiteKind};
-use crate::constants::{LINKAGE, WORD};
+use crate::constants::{FRAME_ALIGNMENT, LINKAGE, WORD, extended_frame};
 use crate::cpu::Cpu;
 use crate::heap::JavaHeap;
 use crate::tables::Tables;
@@ -69,6 +69,11 @@ pub struct Frame<'a> {
 #[inline]
 pub fn slot(fp: Address, words: i64) -> Address {
     fp.offset(words.wrapping_mul(WORD as i64))
+}
+
+/// Where a frame that may have been extended records its size: just beneath where its linkage would otherwise lie.
+fn recorded_size(site: &Site, at: Cursor) -> Address {
+    at.unextended_sp + site.frame_bytes - LINKAGE - WORD
 }
 
 /// Walks frames.
@@ -164,6 +169,7 @@ impl Walker {
                     chunk,
                 });
             }
+            SiteKind::Compiled if site.may_extend_frame() => self.extended_end(site, at)?,
             _ if site.frame_bytes >= LINKAGE => at.unextended_sp + site.frame_bytes,
             _ => {
                 let name = site.blob.as_ref().map_or("", |blob| &blob.name);
@@ -182,6 +188,26 @@ impl Walker {
             caller,
             chunk,
         })
+    }
+
+    /// The end of a frame that its method may have extended on entry.
+    #[cold]
+    fn extended_end(&self, site: &Site, at: Cursor) -> Result<Address> {
+        let recorded = self
+            .memory()
+            .u64(recorded_size(site, at))
+            .reading("the frame", at.sp)?;
+        let bytes = recorded.wrapping_add(LINKAGE);
+        if bytes.wrapping_sub(site.frame_bytes) > extended_frame::MAX_BYTES
+            || !bytes.is_multiple_of(FRAME_ALIGNMENT)
+        {
+            return Err(Error::corrupt(
+                "the frame",
+                at.sp,
+                format!("it gives its size as {bytes} bytes"),
+            ));
+        }
+        Ok(at.unextended_sp + bytes)
     }
 
     /// An interpreted frame. `running` is given if the frame may have moved on since it saved its bytecode pointer,

@@ -10,7 +10,7 @@ use jweft_model::{Object, StackId};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
-use super::{Frame, Walker, slot};
+use super::{Frame, Walker, recorded_size, slot};
 use crate::code::SiteKind;
 use crate::constants::{LINKAGE, WORD};
 
@@ -163,6 +163,8 @@ fn deciding_words(walker: &Walker, frame: &Frame<'_>, is_outermost: bool) -> Opt
     } else if walker.memory().pointer(at.sp - WORD).ok()? != at.pc {
         // Deoptimised: the true pc lies elsewhere in the frame.
         return None;
+    } else if frame.site.may_extend_frame() {
+        words.push(recorded_size(frame.site, at));
     }
     Some(words)
 }

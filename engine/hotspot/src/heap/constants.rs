@@ -11,6 +11,25 @@ pub const MISC_IS_ANONYMOUS: u64 = 1 << 3;
 /// Where the elements of an `Array<u1>` or `Array<u2>` start, after its length. Checked likewise.
 pub const ARRAY_DATA: u64 = 4;
 
+/// `Klass::_layout_helper` of an array class: a byte each for the base-2 logarithm of an element's size, the
+/// elements' type and the header's size. [`layout_helper::LISTED`] checks them.
+pub mod layout_helper {
+    pub const TYPE_SHIFT: u32 = 8;
+    pub const HEADER_SHIFT: u32 = 16;
+    /// The first of the nine types that an array can have.
+    pub const T_BOOLEAN: u8 = 4;
+    /// The type of flat values. No table lists it; a class of an unknown type is refused.
+    pub const T_FLAT_ELEMENT: u8 = 15;
+    /// The tables' names for the constants above.
+    pub const LISTED: [(&str, i64); 5] = [
+        ("Klass::_lh_log2_element_size_shift", 0),
+        ("Klass::_lh_element_type_shift", TYPE_SHIFT as i64),
+        ("Klass::_lh_header_size_shift", HEADER_SHIFT as i64),
+        ("T_BOOLEAN", T_BOOLEAN as i64),
+        ("T_OBJECT", T_BOOLEAN as i64 + 8),
+    ];
+}
+
 /// The lock bits of a mark word. [`MARK_VALUES`] checks them.
 pub const LOCK_BITS: u64 = 0b11;
 /// The lock bits of an object that is locked without a monitor.

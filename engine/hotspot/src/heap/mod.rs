@@ -294,7 +294,7 @@ impl JavaHeap {
     #[inline]
     fn header_of(&self, at: Address) -> Result<(Class, Shape)> {
         let class = self.class_pointer(at).reading("the object", at)?;
-        match class.map(|class| self.classes.shape(class).map(|shape| (class, shape))) {
+        match class.map(|class| self.classes.identify(class)) {
             Some(Ok(header)) if at.0 & (self.alignment - 1) == 0 => Ok(header),
             other => Err(no_object(at, other.and_then(Result::err))),
         }
@@ -363,8 +363,18 @@ impl JavaHeap {
         (fixed + 8 * (words + bitmap) + self.alignment - 1) & !(self.alignment - 1)
     }
 
+    /// The shape of an array whose elements can be read one by one.
+    fn plain_array(&self, array: Object) -> Result<Shape> {
+        match self.header_of(array.address())?.1 {
+            shape if shape.is_flat() => Err(Error::unsupported(format!(
+                "the array at {array} holds flat values, which jweft doesn't read"
+            ))),
+            shape => Ok(shape),
+        }
+    }
+
     fn element_address(&self, array: Object, index: u32) -> Result<Address> {
-        Ok(array.address() + self.header_of(array.address())?.1.element_offset(index))
+        Ok(array.address() + self.plain_array(array)?.element_offset(index))
     }
 }
 
@@ -436,7 +446,7 @@ impl Heap for JavaHeap {
         indexes: Range<u32>,
         found: &mut Vec<Object>,
     ) -> Result<()> {
-        let shape = self.header_of(array.address())?.1;
+        let shape = self.plain_array(array)?;
         let (mut present, mut count) = (vec![0; indexes.len()], 0);
         for index in indexes {
             let slot = array.address() + shape.element_offset(index);

@@ -86,6 +86,13 @@ impl JavaHeap {
         Ok(references.map(|field| field.offset).collect())
     }
 
+    /// The offsets of the references in one element of a flat array.
+    fn element_reference_offsets(&self, array: Class) -> Result<Rc<[u32]>> {
+        let fields = self.classes.element_fields(array)?.into_iter();
+        let references = fields.filter(|field| field.kind == Kind::Reference);
+        Ok(references.map(|field| field.offset).collect())
+    }
+
     fn add_threads(&self, found: &mut Found) -> Result<()> {
         let names = [
             "JavaThread::_threadObj",
@@ -138,6 +145,17 @@ impl JavaHeap {
             }
             visit(object, class)?;
             match shape.element() {
+                Some(_) if shape.is_flat() => {
+                    let offsets = layouts
+                        .entry(class)
+                        .or_insert_with(|| self.element_reference_offsets(class))
+                        .clone();
+                    let count = if offsets.is_ok() { self.length(at)? } else { 1 };
+                    for index in 0..count {
+                        let element = at + shape.element_offset(index);
+                        self.add_fields(element, offsets.clone(), &mut found)?;
+                    }
+                }
                 Some(Kind::Reference) => {
                     for index in 0..self.length(at)? {
                         found.follow(self.load(at + shape.element_offset(index)))?;

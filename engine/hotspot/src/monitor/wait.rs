@@ -6,6 +6,7 @@ use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
 use super::Locks;
+use crate::constants::virtual_state::{AWAITING_NOTIFY, ENTERING};
 use crate::heap::constants::{CLASS_WAIT_WORDS, WAITER};
 
 impl Locks<'_> {
@@ -122,8 +123,8 @@ impl Locks<'_> {
     /// Since JDK 26 it waits for a class in the same way.
     fn queued_wait(self, thread: &Thread) -> Result<Option<Wait>> {
         let wait = match thread.vm_state {
-            Some("BLOCKING" | "BLOCKED" | "UNBLOCKED") => Wait::Enter,
-            Some("WAITING" | "WAIT" | "TIMED_WAITING" | "TIMED_WAIT") => Wait::Notify,
+            Some(state) if ENTERING.contains(&state) => Wait::Enter,
+            Some(state) if AWAITING_NOTIFY.contains(&state) => Wait::Notify,
             _ => return Ok(None),
         };
         let (heap, memory) = (self.heap, self.heap.memory());

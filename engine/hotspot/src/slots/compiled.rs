@@ -50,7 +50,7 @@ impl Layout {
             double: constant("dbl")?,
             objects_have_root_flag: tables.find_flag("ReduceAllocationMerges").is_some()
                 || tables.is_at_least(22)?,
-            objects_have_properties: tables.find_size("FlatArrayKlass").is_some(),
+            objects_have_properties: tables.has_value_classes()?,
         })
     }
 
