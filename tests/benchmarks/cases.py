@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Callable
 
 import jdmpview
-from harness import GDB, LLDB, SHELL, Core, Jvm
+from harness import GDB, LLDB, SHELL, Core, Jvm, named
 
 from .measure import STOPPED, Report, Trial, command, peak_own_memory, shell, stat, words_for
 
@@ -142,7 +142,40 @@ def growth(report: Report) -> None:
         report.within(f"{many:,} threads", after, f"{many // few} times {few:,}", scaled, 1.25)
 
 
+def deep_trials(jvm: Jvm) -> dict[str, Trial]:
+    """Every command that walks stacks, on Recursions.java."""
+    threads = SHELL.run(jvm, "vthreads --platform --json").ok().records("thread")
+    virtual, platform = (named(threads, name)["id"] for name in ("mutual-0", "platform"))
+    frames = SHELL.run(jvm, f"cstack --id {virtual} --slots --json").ok().records()[0]["frames"]
+    shared = next(it for it in frames if it["method"] == "ping")["slots"][0]["value"]
+    forms = ["--stacks", "--group", "--json", "check", "why", "locks", "tree"]
+    lines = {f"vthreads {form}": f"vthreads {form} --platform" for form in forms}
+    for name in ("json", "text", "folded", "pprof", "html", "hprof"):
+        line = f"vthreads export --format {name}"
+        lines[line] = f"{line} --output /dev/null"
+    lines["vthreads search --json"] = f"vthreads search {shared['address']} --json"
+    lines["cstack --slots"] = f"cstack --id {virtual} --slots"
+    lines["cstack --native"] = f"cstack --id {platform} --native"
+    lines["nmt-stacks"] = "nmt-stacks"
+    return {name: shell(jvm, line) for name, line in lines.items()}
+
+
+def depth(report: Report, few: int = 20_000, many: int = 200_000) -> None:
+    # G1 refuses to freeze a stack this deep.
+    flags = ["-Xmx1g", "-Xss256m", "-XX:+UseSerialGC", "-Xint"]
+    with (
+        Jvm("25", "Recursions", *flags, args=[few, 2]) as shallow,
+        Jvm("25", "Recursions", *flags, args=[many, 2]) as deep,
+    ):
+        short = deep_trials(shallow)
+        for name, trial in deep_trials(deep).items():
+            before, after = report.sample(short[name], trial)
+            scaled = [it * many / few for it in before]
+            work = f"Four threads of {many:,} frames, live: `{name}`"
+            report.within(work, after, f"{many // few} times {few:,}", scaled, 1.25)
+
+
 CASES: dict[str, Callable[[Report], None]] = {
     case.__name__.replace("_", "-"): case
-    for case in (million, hundred_thousand, platform, openj9, large_heap, growth)
+    for case in (million, hundred_thousand, platform, openj9, large_heap, growth, depth)
 }
