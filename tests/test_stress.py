@@ -1,10 +1,11 @@
 """Deep recursions, deeply nested scopes and long names. Their speed is in the benchmarks."""
 
 import re
+import resource
 
 import pytest
 
-from harness import SHELL, Jvm
+from harness import SHELL, Jvm, jweft
 
 DEPTH = 5000
 
@@ -44,3 +45,21 @@ def test_scopes_nest_to_any_depth(jdk):
     assert len(scopes) == 2 * depth
     assert max(it["depth"] for it in scopes) == 2 * depth
     assert max(map(len, text.ok().stdout.splitlines())) < 250
+
+
+def test_threads_that_share_a_long_name_share_its_memory():
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
+
+    with Jvm("25", "Namesakes", args=[4000, 20]) as jvm:
+        jvm.settle()
+
+        def run(line):
+            return jweft(*line.split(), "--pid", jvm.pid, preexec_fn=limit_memory).ok()
+
+        for line in ("vthreads --all", "vthreads why", "vthreads tree", "vthreads check"):
+            assert len(run(line).stdout) < 4000 * 1000
+        assert len(run("nmt-stacks").stdout) < 100 * 1000
+        assert "4,000 threads WAITING" in run("vthreads --group --name xy$").stdout
+        [thread] = run("vthreads --limit 1 --json").records("thread")
+        assert thread["name"] == "x" * 999_999 + "y"

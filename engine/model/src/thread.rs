@@ -47,8 +47,8 @@ impl State {
     }
 }
 
-/// A thread's name. The usual short ones need no allocation.
-pub type Name = compact_str::CompactString;
+/// A thread's name. The usual short ones need no allocation, and copies of a long one share its text.
+pub type Name = smol_str::SmolStr;
 
 /// One thread. There may be millions, so what few of them have is boxed.
 #[derive(Clone, Debug, Default)]
