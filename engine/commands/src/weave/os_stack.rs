@@ -98,7 +98,17 @@ impl<'a> OsStackWalk<'a> {
             Ok(None) => {}
             Ok(Some(step)) => {
                 let caller = Frame::new(step.caller, Found::Vm);
-                let caller = caller.and_then(|caller| frame.checked_caller(caller));
+                // OpenJ9 moves between a C stack and a Java stack, which may lie either way round.
+                let stack = |sp| {
+                    self.weaver
+                        .process
+                        .mapping_at(sp)
+                        .map(|mapping| mapping.start)
+                };
+                let caller = caller.and_then(|caller| match (stack(caller.sp), stack(frame.sp)) {
+                    (Some(older), Some(newer)) if older != newer => Ok(caller),
+                    _ => frame.checked_caller(caller),
+                });
                 self.frames
                     .push((OsFrame::Generated(frame, step.name), step.java));
                 return caller.map(Some).map_err(|stop| stop.to_string());
