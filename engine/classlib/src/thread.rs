@@ -338,7 +338,14 @@ impl Library {
         continuation: Object,
     ) -> Result<Option<Object>> {
         // The continuation's task is a wrapper, an anonymous class that captures the thread.
-        let Some(task) = self.follow(heap, continuation, &["target"])? else {
+        // OpenJ9 has a `Continuation` of its own, which names the task otherwise.
+        let renamed = self.try_get(heap, continuation, "target")?.is_none();
+        let Some(task) = self.follow(
+            heap,
+            continuation,
+            &[if renamed { "runnable" } else { "target" }],
+        )?
+        else {
             return Ok(None);
         };
         let Some(thread) = self

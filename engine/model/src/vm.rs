@@ -5,8 +5,8 @@ use std::rc::Rc;
 use jweft_target::{Address, Registers};
 
 use crate::{
-    Detail, Error, Heap, Monitor, Object, OsStack, Result, StackId, StackPool, Stacks, Thread,
-    Wait, Walk,
+    Class, Detail, Error, Heap, Monitor, Object, OsStack, Result, StackId, StackPool, Stacks,
+    Thread, Wait, Walk,
 };
 
 /// Which JVM this is.
@@ -67,6 +67,12 @@ pub trait Vm {
     /// Whether it was stopped in a collection that leaves its objects unreadable until it ends.
     fn is_compacting(&self) -> bool {
         false
+    }
+
+    /// Visits the objects that belong in a heap dump: those of [`Heap::objects`], less any dead ones whose references
+    /// a collection may have left dangling.
+    fn live_objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        self.heap().objects(visit)
     }
 
     /// The platform threads, carriers included, without stacks.

@@ -11,6 +11,7 @@ use jweft_target::Address;
 
 use crate::image::Image;
 use crate::methods::J9Method;
+use crate::opcode::*;
 use Kind::{Double, Float, Int, Long, Reference};
 
 /// The order in which opcodes of one family go through the types.
@@ -57,9 +58,11 @@ struct Code<'a> {
 pub fn callee(image: &Image, method: &J9Method, bci: u32) -> Result<Option<Rc<str>>> {
     let (code, pc) = (Code::of(image, method)?, bci as usize);
     let names = match code.byte(pc)? {
-        opcode @ (182..=185 | 234 | 235) => code.names(pc, opcode)?,
-        // It runs into an `invokeinterface`.
-        231 => code.names(pc + 2, 185)?,
+        opcode @ (INVOKEVIRTUAL..=INVOKEINTERFACE | INVOKESTATIC_SPLIT | INVOKESPECIAL_SPLIT) => {
+            code.names(pc, opcode)?
+        }
+
+        INVOKEINTERFACE_PREFIX => code.names(pc + 2, INVOKEINTERFACE)?,
         _ => return Ok(None),
     };
     image
@@ -139,13 +142,13 @@ impl<'a> Code<'a> {
         let jump = |distance: isize| pc.wrapping_add_signed(distance);
         let near = || Ok::<_, Error>(jump((self.short(pc + 1)? as i16).into()));
         let length = match self.byte(pc)? {
-            153..=166 | 198 | 199 => return Ok(vec![near()?, pc + 3]),
-            167 => return Ok(vec![near()?]),
-            200 => return Ok(vec![jump(self.int(pc + 1)?)]),
-            opcode @ (170 | 171) => {
+            IFEQ..=IF_ACMPNE | IFNULL | IFNONNULL => return Ok(vec![near()?, pc + 3]),
+            GOTO => return Ok(vec![near()?]),
+            GOTO_W => return Ok(vec![jump(self.int(pc + 1)?)]),
+            opcode @ (TABLESWITCH | LOOKUPSWITCH) => {
                 let table = (pc + 1).next_multiple_of(4);
                 let (count, stride) = match opcode {
-                    170 => (self.int(table + 8)? - self.int(table + 4)? + 1, 4),
+                    TABLESWITCH => (self.int(table + 8)? - self.int(table + 4)? + 1, 4),
                     _ => (self.int(table + 4)?, 8),
                 };
                 let cases = (0..count.max(0) as usize).map(|case| table + 12 + case * stride);
@@ -154,12 +157,26 @@ impl<'a> Code<'a> {
                     .map(|entry| self.int(entry).map(jump))
                     .collect();
             }
-            172..=177 | 191 | 228 | 229 | 236..=239 => return Ok(Vec::new()),
-            16 | 18 | 21..=25 | 54..=58 | 188 | 231 => 2,
-            17 | 19 | 20 | 132 | 178..=187 | 189 | 192 | 193 | 216 | 232..=235 | 249 => 3,
-            197 | 217..=226 => 4,
-            213 => 6,
-            0..=152 | 190 | 194 | 195 | 215 => 1,
+            RETURN_0..=SYNCHRONIZED_RETURN_2
+            | ATHROW
+            | CONSTRUCTOR_RETURN
+            | GENERIC_RETURN
+            | RETURN_CHAR..=RETURN_BOOLEAN => return Ok(Vec::new()),
+            BIPUSH | LDC | ILOAD..=ALOAD | ISTORE..=ASTORE | NEWARRAY | INVOKEINTERFACE_PREFIX => 2,
+            SIPUSH
+            | LDC_W
+            | LDC_LONG
+            | IINC
+            | GETSTATIC..=NEW
+            | ANEWARRAY
+            | CHECKCAST
+            | INSTANCEOF
+            | NEW_DUP
+            | INVOKEHANDLE..=INVOKESPECIAL_SPLIT
+            | LDC_DOUBLE => 3,
+            MULTIANEWARRAY | ILOAD_W..=ASTORE_W => 4,
+            IINC_W => 6,
+            NOP..=DCMPG | ARRAYLENGTH | MONITORENTER | MONITOREXIT | ALOAD_0_GETFIELD => 1,
             _ => return Err(self.invalid(pc)),
         };
         Ok(vec![pc + length])
@@ -167,18 +184,20 @@ impl<'a> Code<'a> {
 
     fn access(&self, pc: usize) -> Result<Option<Access>> {
         let (index, family, store) = match self.byte(pc)? {
-            opcode @ 21..=25 => (self.byte(pc + 1)?, opcode - 21, false),
-            opcode @ 26..=45 => ((opcode - 26) % 4, (opcode - 26) / 4, false),
-            opcode @ 54..=58 => (self.byte(pc + 1)?, opcode - 54, true),
-            opcode @ 59..=78 => ((opcode - 59) % 4, (opcode - 59) / 4, true),
-            opcode @ 217..=226 => (
+            opcode @ ILOAD..=ALOAD => (self.byte(pc + 1)?, opcode - ILOAD, false),
+            opcode @ ILOAD_0..=ALOAD_3 => ((opcode - ILOAD_0) % 4, (opcode - ILOAD_0) / 4, false),
+            opcode @ ISTORE..=ASTORE => (self.byte(pc + 1)?, opcode - ISTORE, true),
+            opcode @ ISTORE_0..=ASTORE_3 => {
+                ((opcode - ISTORE_0) % 4, (opcode - ISTORE_0) / 4, true)
+            }
+            opcode @ ILOAD_W..=ASTORE_W => (
                 self.short(pc + 1)?.into(),
-                (opcode - 217) % 5,
-                opcode >= 222,
+                (opcode - ILOAD_W) % 5,
+                opcode >= ISTORE_W,
             ),
-            132 => (self.byte(pc + 1)?, 0, false),
-            213 => (self.short(pc + 1)?.into(), 0, false),
-            215 => (0, 4, false),
+            IINC => (self.byte(pc + 1)?, 0, false),
+            IINC_W => (self.short(pc + 1)?.into(), 0, false),
+            ALOAD_0_GETFIELD => (0, 4, false),
             _ => return Ok(None),
         };
         Ok(Some(Access {
@@ -248,17 +267,17 @@ impl<'a> Code<'a> {
                 .ok_or_else(|| self.invalid(pc))
         };
         match opcode {
-            89..=94 => {
-                let (count, under) = ((opcode - 89) / 3 + 1, (opcode - 89) % 3);
+            DUP..=DUP2_X2 => {
+                let (count, under) = ((opcode - DUP) / 3 + 1, (opcode - DUP) % 3);
                 let (copied, at) = (stack[below(count)?..].to_vec(), below(count + under)?);
                 stack.splice(at..at, copied);
             }
-            95 => {
+            SWAP => {
                 let second = below(2)?;
                 stack.swap(second, second + 1);
             }
-            18 | 19 => {
-                let index = if opcode == 18 {
+            LDC | LDC_W => {
+                let index = if opcode == LDC {
                     self.byte(pc + 1)? as u16
                 } else {
                     self.short(pc + 1)?
@@ -277,8 +296,9 @@ impl<'a> Code<'a> {
 
     /// How many slots an instruction pops, and what it pushes.
     fn effect(&self, pc: usize, opcode: usize) -> Result<(usize, Option<Kind>)> {
-        if let Some(Access { kind, store, .. }) =
-            self.access(pc)?.filter(|_| !matches!(opcode, 132 | 213))
+        if let Some(Access { kind, store, .. }) = self
+            .access(pc)?
+            .filter(|_| !matches!(opcode, IINC | IINC_W))
         {
             return Ok(if store {
                 (kind.slots(), None)
@@ -288,38 +308,45 @@ impl<'a> Code<'a> {
         }
         let (arithmetic, integral) = (FAMILY[opcode % 4], FAMILY[opcode % 2]);
         Ok(match opcode {
-            1 | 187 | 216 => (0, Some(Reference)),
-            2..=8 | 16 | 17 => (0, Some(Int)),
-            9 | 10 | 20 => (0, Some(Long)),
-            11..=13 => (0, Some(Float)),
-            14 | 15 | 249 => (0, Some(Double)),
-            46..=53 => (2, Some(FAMILY[opcode - 46])),
-            79..=86 => (2 + FAMILY[opcode - 79].slots(), None),
-            87 | 153..=158 | 170 | 171 | 194 | 195 | 198 | 199 => (1, None),
-            88 | 159..=166 => (2, None),
-            96..=115 => (2 * arithmetic.slots(), Some(arithmetic)),
-            120..=125 => (integral.slots() + 1, Some(integral)),
-            126..=131 => (2 * integral.slots(), Some(integral)),
-            133..=147 => (
-                FAMILY[(opcode - 133) / 3 % 4].slots(),
-                Some(CONVERTED[opcode - 133]),
+            ACONST_NULL | NEW | NEW_DUP => (0, Some(Reference)),
+            ICONST_M1..=ICONST_5 | BIPUSH | SIPUSH => (0, Some(Int)),
+            LCONST_0 | LCONST_1 | LDC_LONG => (0, Some(Long)),
+            FCONST_0..=FCONST_2 => (0, Some(Float)),
+            DCONST_0 | DCONST_1 | LDC_DOUBLE => (0, Some(Double)),
+            IALOAD..=SALOAD => (2, Some(FAMILY[opcode - IALOAD])),
+            IASTORE..=SASTORE => (2 + FAMILY[opcode - IASTORE].slots(), None),
+            POP
+            | IFEQ..=IFLE
+            | TABLESWITCH
+            | LOOKUPSWITCH
+            | MONITORENTER
+            | MONITOREXIT
+            | IFNULL
+            | IFNONNULL => (1, None),
+            POP2 | IF_ICMPEQ..=IF_ACMPNE => (2, None),
+            IADD..=DREM => (2 * arithmetic.slots(), Some(arithmetic)),
+            ISHL..=LUSHR => (integral.slots() + 1, Some(integral)),
+            IAND..=LXOR => (2 * integral.slots(), Some(integral)),
+            I2L..=I2S => (
+                FAMILY[(opcode - I2L) / 3 % 4].slots(),
+                Some(CONVERTED[opcode - I2L]),
             ),
-            148 | 151 | 152 => (4, Some(Int)),
-            149 | 150 => (2, Some(Int)),
-            188 | 189 => (1, Some(Reference)),
-            190 | 193 => (1, Some(Int)),
-            197 => (self.byte(pc + 3)?, Some(Reference)),
-            178..=181 => {
+            LCMP | DCMPL | DCMPG => (4, Some(Int)),
+            FCMPL | FCMPG => (2, Some(Int)),
+            NEWARRAY | ANEWARRAY => (1, Some(Reference)),
+            ARRAYLENGTH | INSTANCEOF => (1, Some(Int)),
+            MULTIANEWARRAY => (self.byte(pc + 3)?, Some(Reference)),
+            GETSTATIC..=PUTFIELD => {
                 let kind =
                     Kind::of(&self.descriptor(pc, opcode)?).ok_or_else(|| self.invalid(pc))?;
-                let receiver = usize::from(opcode >= 180);
+                let receiver = usize::from(opcode >= GETFIELD);
                 if opcode.is_multiple_of(2) {
                     (receiver, Some(kind))
                 } else {
                     (receiver + kind.slots(), None)
                 }
             }
-            182..=186 | 232..=235 => {
+            INVOKEVIRTUAL..=INVOKEDYNAMIC | INVOKEHANDLE..=INVOKESPECIAL_SPLIT => {
                 let descriptor = self.descriptor(pc, opcode)?;
                 let arguments: usize = Kind::parameters(&descriptor)
                     .filter_map(Kind::of)
@@ -329,7 +356,11 @@ impl<'a> Code<'a> {
                     .rsplit_once(')')
                     .and_then(|(_, result)| Kind::of(result));
                 (
-                    arguments + usize::from(!matches!(opcode, 184 | 186 | 234)),
+                    arguments
+                        + usize::from(!matches!(
+                            opcode,
+                            INVOKESTATIC | INVOKEDYNAMIC | INVOKESTATIC_SPLIT
+                        )),
                     result,
                 )
             }
@@ -359,23 +390,23 @@ impl<'a> Code<'a> {
         let member = |index| Ok::<_, Error>(self.pool_entry(index)? + layout.pool_member.names);
         let split = |table| member(image.u16(image.relative(rom + table)? + 2 * index)?);
         let names = match opcode {
-            186 => image.relative(rom + layout.rom_class.call_sites)? + 4 * index,
-            234 => split(layout.rom_class.static_splits)?,
-            235 => split(layout.rom_class.special_splits)?,
+            INVOKEDYNAMIC => image.relative(rom + layout.rom_class.call_sites)? + 4 * index,
+            INVOKESTATIC_SPLIT => split(layout.rom_class.static_splits)?,
+            INVOKESPECIAL_SPLIT => split(layout.rom_class.special_splits)?,
             _ => member(index)?,
         };
         image.relative(names)
     }
 
     fn constant(&self, index: u16) -> Result<Operand> {
-        let (image, layout) = (self.image, &self.image.layout);
+        let (image, layout) = (self.image, self.image.layout.slots.get()?);
         let entry = self.pool_entry(index.into())?;
         Ok(
-            match image.u32(entry + layout.pool_constant.tag)? & layout.code.constant_mask {
-                tag if tag == layout.code.scalar => Operand::Untyped,
-                tag if tag == layout.code.dynamic => {
+            match image.u32(entry + layout.pool_constant.tag)? & layout.tags.mask {
+                tag if tag == layout.tags.scalar => Operand::Untyped,
+                tag if tag == layout.tags.dynamic => {
                     let names = image.relative(entry + layout.pool_constant.data)?;
-                    Kind::of(&image.relative_text(names + layout.names.signature)?)
+                    Kind::of(&image.relative_text(names + image.layout.names.signature)?)
                         .map_or(Operand::Untyped, Operand::Value)
                 }
                 _ => Operand::Value(Reference),

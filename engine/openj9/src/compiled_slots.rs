@@ -56,7 +56,7 @@ impl Reader<'_> {
             }
             (None, _) => Ok(()),
         };
-        self.contended = None;
+
         for (number, place) in self.registers.iter_mut().enumerate() {
             *place = place.filter(|_| PRESERVED.contains(&number));
         }
@@ -81,7 +81,7 @@ impl Reader<'_> {
 
     /// The prologue stores the registers that the method uses, by number, below its temporaries.
     fn save(&mut self, frame: &Frame, site: &Site) -> Result<()> {
-        let (image, fields) = (self.image, &self.image.layout.body);
+        let (image, fields) = (self.image, &self.layout.body);
         let read = |member| image.u16(site.body + member);
         let pushes = read(fields.pushes)?;
         let saved = if pushes == 0 { 0 } else { read(fields.saved)? };
@@ -95,8 +95,14 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn layout(&self, frame: &Frame, site: &Site, map: StackMap, stage: Stage) -> Result<Mapped> {
-        let (image, fields) = (self.image, &self.image.layout.atlas);
+    fn mapped_slots(
+        &self,
+        frame: &Frame,
+        site: &Site,
+        map: StackMap,
+        stage: Stage,
+    ) -> Result<Mapped> {
+        let (image, fields) = (self.image, &self.layout.atlas);
         let atlas = image.pointer(site.body + self.image.layout.body.atlas)?;
         let base = |member| {
             Ok::<_, jweft_model::Error>(frame.bp.offset(image.memory().i16(atlas + member)?.into()))
@@ -122,7 +128,7 @@ impl Reader<'_> {
                     0
                 },
             ),
-            bits: (image.u16(atlas + fields.map_bytes)? * 8).saturating_sub(1),
+            bits: (image.u16(atlas + image.layout.atlas.map_bytes)? * 8).saturating_sub(1),
             allocations: applies.then_some(allocations + SLOT),
         })
     }
@@ -135,7 +141,7 @@ impl Reader<'_> {
         stage: Stage,
         activations: &mut [Activation],
     ) -> Result<()> {
-        let mapped = self.layout(frame, site, map, stage)?;
+        let mapped = self.mapped_slots(frame, site, map, stage)?;
         if let (Detail::Slots, [inlined @ .., outermost]) = (self.detail, &mut *activations) {
             for (scope, activation) in site.scopes.iter().zip(inlined) {
                 for variable in variables(self.vm, &scope.method, scope.bci)? {
@@ -155,13 +161,8 @@ impl Reader<'_> {
             for (index, &slot) in
                 (0..mapped.bits).zip(mapped.parameters.iter().chain(&mapped.temporaries))
             {
-                let object = self.vm.heap.root(slot)?;
-                if self.bit(held, index)?
-                    && self.bit(mask, index)?
-                    && object.is_some()
-                    && object != self.contended
-                {
-                    self.append(&mut activation.slots, SlotKind::Monitor, slot)?;
+                if self.bit(held, index)? && self.bit(mask, index)? {
+                    self.add_monitor(&mut activation.slots, slot)?;
                 }
             }
         }

@@ -7,7 +7,8 @@ use jweft_target::Address;
 
 use crate::frame::{Entry, Interpreter, Start, Top};
 use crate::heap::J9Heap;
-use crate::image::{Image, required};
+use crate::image::Image;
+use crate::layout::parts::continuation_lists;
 
 const CLASS: &str = "jdk.internal.vm.Continuation";
 
@@ -29,6 +30,7 @@ pub struct Continuation {
     pub thread: Option<Object>,
     /// The `J9VMThread` that has claimed it, from just before it is mounted until just after it is unmounted.
     pub carrier: Option<Address>,
+    pub is_finished: bool,
 }
 
 /// Reads the continuations of one VM.
@@ -83,10 +85,12 @@ impl Continuations {
         let state = image
             .word(address + fields.state)
             .reading("the continuation", address)?;
+        let bits = &image.layout.continuations.get()?.state;
         Ok(Continuation {
+            is_finished: state & bits.finished != 0,
             structure: image.pointer(address + fields.structure)?.non_null(),
             thread: heap.reference(object, fields.thread)?,
-            carrier: Address(state & required(image.layout.threads.carrier)?).non_null(),
+            carrier: Address(state & bits.carrier).non_null(),
         })
     }
 
@@ -96,7 +100,7 @@ impl Continuations {
             return Ok(Vec::new());
         };
         let (image, layout) = (&*heap.image, &heap.image.layout);
-        let gc = image.pointer(image.vm + layout.vm.gc)?;
+
         let mut found = Vec::new();
         let mut last_class = None;
         let mut accept = |class| {
@@ -106,16 +110,17 @@ impl Continuations {
             Ok::<_, Error>(last_class == Some(class))
         };
 
-        let mut complete = layout
-            .gc
-            .list_option
-            .map_or(Ok(1), |option| image.u32(gc + option))?
-            != 0;
-        for (head, current) in if complete {
-            heads(image, gc, heap.collecting)?
-        } else {
-            Vec::new()
-        } {
+        let heads = match layout.continuation_lists.get() {
+            Ok(lists) => heads(image, lists, heap.collecting)?,
+            Err(error) => {
+                image
+                    .warnings
+                    .note(format!("{error}; the heap was searched instead"));
+                None
+            }
+        };
+        let mut complete = heads.is_some();
+        for (head, current) in heads.into_iter().flatten() {
             // The collector doesn't treat a link as a reference, so an object that it has copied keeps its own.
             let chain = image.follow("the list of continuations", head, |address| {
                 match heap
@@ -159,43 +164,48 @@ impl Continuations {
     }
 }
 
-/// The first object of each list, and whether the list is sure to be current.
+/// The first object of each list, and whether the list is sure to be current. `None` if the VM keeps no lists.
 ///
 /// A new continuation waits in its creator's buffer until that fills or a collection comes. A collection sets each
 /// list aside and builds it anew, and what it set aside is stale once it is done with it.
-fn heads(image: &Image, gc: Address, collecting: bool) -> Result<Vec<(Address, bool)>> {
-    let layout = &image.layout;
-    let first = image.pointer(gc + required(layout.gc.continuations)?)?;
+fn heads(
+    image: &Image,
+    layout: &continuation_lists::Layout,
+    collecting: bool,
+) -> Result<Option<Vec<(Address, bool)>>> {
+    let gc = image.pointer(image.vm + image.layout.vm.gc)?;
+    if let Some(option) = layout.gc.option
+        && Some(image.u32(gc + option)?) == layout.options.disabled
+    {
+        return Ok(None);
+    }
+    let first = image.pointer(gc + layout.gc.lists)?;
     let mut heads = Vec::new();
-    for list in image.list(
-        "the lists of continuations",
-        first,
-        required(layout.list.next)?,
-    )? {
-        heads.push((image.optional(list, layout.list.head)?, true));
+    for list in image.list("the lists of continuations", first, layout.list.next)? {
+        heads.push((image.pointer(list + layout.list.head)?, true));
         if collecting {
-            heads.push((image.optional(list, layout.list.prior)?, false));
+            heads.push((image.pointer(list + layout.list.prior)?, false));
         }
     }
     for thread in image.threads()? {
         let Some(environment) = image.pointer(thread + layout.thread.gc)?.non_null() else {
             continue;
         };
-        let buffers = environment + layout.gc_thread.delegate + layout.gc_delegate.buffers;
+        let buffers = environment + layout.environment.delegate + layout.delegate.buffers;
         if let Some(buffer) = image
-            .optional(buffers, layout.gc_buffers.continuations)?
+            .pointer(buffers + layout.buffers.continuations)?
             .non_null()
         {
-            heads.push((image.optional(buffer, layout.list_buffer.head)?, true));
+            heads.push((image.pointer(buffer + layout.buffer.head)?, true));
         }
     }
-    Ok(heads)
+    Ok(Some(heads))
 }
 
 impl Image {
     /// The `J9JavaStack` that a `J9VMContinuation` holds.
     pub fn stack_in(&self, structure: Address) -> Result<Address> {
-        self.pointer(structure + required(self.layout.continuation.stack)?)
+        self.pointer(structure + self.layout.continuations.get()?.continuation.stack)
             .reading("the continuation", structure)
     }
 
@@ -215,9 +225,9 @@ impl Image {
     /// The frames that a `J9VMContinuation` holds: its own while it is unmounted, and else its carrier's.
     #[inline]
     pub fn continuation_start(&self, structure: Address) -> Result<Start> {
-        let fields = &self.layout.continuation;
+        let fields = &self.layout.continuations.get()?.continuation;
         let read = |member| {
-            self.pointer(structure + required(member)?)
+            self.pointer(structure + member)
                 .reading("the continuation", structure)
         };
         let (sp, pc) = (read(fields.sp)?, read(fields.pc)?);
@@ -231,15 +241,16 @@ impl Image {
             j2i_frame: read(fields.j2i_frame)?,
             decompilations: read(fields.decompilations)?,
             entry: Entry {
-                i2j: structure + required(fields.i2j)?,
-                registers: structure + required(fields.registers)?,
+                i2j: structure + fields.i2j,
+                registers: structure + fields.registers,
                 older: read(fields.older_entry)?,
                 os_position: None,
             },
             stack: self.stack(self.stack_in(structure)?)?,
             approximate: false,
-            monitors: self.optional(structure, fields.monitors)?,
             thread: None,
+            displaced_from: None,
+            continuation: Some(structure),
         })
     }
 }

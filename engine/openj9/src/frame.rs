@@ -7,7 +7,7 @@ use jweft_target::Address;
 
 use crate::image::Image;
 use crate::jit::Site;
-use crate::linkage::STACK_TAGS;
+use crate::linkage::{GUARD_BYTES, STACK_TAGS};
 
 /// The interpreter's registers.
 #[derive(Clone, Copy)]
@@ -63,10 +63,12 @@ pub struct Start {
     pub stack: Range<Address>,
     /// The thread was running, so the top frame may be a little off.
     pub approximate: bool,
-    /// The records of the monitors that interpreted frames hold.
-    pub monitors: Address,
     /// The `J9VMThread` that runs these frames now.
     pub thread: Option<Address>,
+    /// The `J9VMThread` whose frames these are while it runs a continuation.
+    pub displaced_from: Option<Address>,
+    /// The `J9VMContinuation` that holds these frames, or that they run in.
+    pub continuation: Option<Address>,
 }
 
 /// Where the callee of a compiled frame left that frame's registers.
@@ -95,7 +97,7 @@ pub enum Stage {
 
 /// What a frame is.
 pub enum Body<'a> {
-    /// `entering` while it waits for its monitor or for more stack: then only its arguments are set.
+    /// `entering` before the method has its monitor or its stack: then only its arguments are set.
     Bytecode {
         method: Address,
         bci: Option<u32>,
@@ -160,9 +162,15 @@ impl Image {
         })
     }
 
-    /// The slots of a `J9JavaStack`, which follow it.
+    /// The slots of a `J9JavaStack`. They follow it, after the guard page if there is one.
     pub fn stack(&self, stack: Address) -> Result<Range<Address>> {
-        let slots = stack + self.layout.stack.size..self.pointer(stack + self.layout.stack.end)?;
+        let guard = if self.options.guard_pages {
+            GUARD_BYTES
+        } else {
+            0
+        };
+        let slots =
+            stack + self.layout.stack.size + guard..self.pointer(stack + self.layout.stack.end)?;
         if slots.end - slots.start > u64::from(u32::MAX) {
             return Err(Error::corrupt(
                 "the Java stack",

@@ -373,7 +373,7 @@ impl Heap for J9Heap {
     }
 
     fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
-        let (image, layout) = (&self.image, &self.image.layout);
+        let (image, layout) = (&self.image, self.image.layout.roots.get()?);
         let mut slots = image.pool(image.pointer(image.vm + layout.vm.global_references)?)?;
         slots.extend(
             image

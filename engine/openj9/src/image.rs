@@ -7,6 +7,7 @@ use jweft_model::{Context, Error, Result, Warnings, limits, modified_utf8};
 use jweft_target::{Address, Memory, Process};
 
 use crate::layout::Layout;
+use crate::layout::parts::pools;
 
 /// What every part of the back end reads through.
 pub struct Image {
@@ -18,12 +19,36 @@ pub struct Image {
     pub vm: Address,
     /// Where the VM's library is loaded.
     pub library: Range<Address>,
+    pub options: Options,
     pub warnings: Warnings,
 }
 
-/// A member that only some releases have, where the work can't go on without it.
-pub fn required(member: Option<u64>) -> Result<u64> {
-    member.ok_or_else(|| Error::unsupported("this OpenJ9's blob describes no continuations"))
+/// The choices of the VM's command line that change where things are.
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// `-XX:+YieldPinnedVirtualThreads`, the default from Java 24: monitors belong to a continuation, not its carrier.
+    pub unmount_with_monitors: bool,
+    /// `-XX:+GuardPageOnJavaStack`.
+    pub guard_pages: bool,
+}
+
+impl Options {
+    /// A release whose blob lacks an option's flag lacks the feature too.
+    pub fn read(memory: &Memory, layout: &Layout, vm: Address) -> Result<Self> {
+        let flags = layout
+            .vm
+            .runtime_flags3
+            .map(|member| memory.u32(vm + member));
+        let flags = flags
+            .transpose()
+            .reading("the VM", vm)?
+            .map_or(0, u64::from);
+        let is_set = |flag: Option<u64>| flag.is_some_and(|flag| flags & flag != 0);
+        Ok(Self {
+            unmount_with_monitors: is_set(layout.options.unmount_with_monitors),
+            guard_pages: is_set(layout.options.guard_pages),
+        })
+    }
 }
 
 impl Image {
@@ -135,15 +160,15 @@ impl Image {
 
     /// The addresses of the elements in use in a `J9Pool`.
     pub fn pool(&self, pool: Address) -> Result<Vec<Address>> {
-        let Layout {
-            slab,
+        let pools::Layout {
+            pool: fields,
             puddles,
             puddle,
-            ..
-        } = &self.layout;
-        let size = self.word(pool + slab.element_size)?;
-        let capacity = self.count("the pool", pool + slab.capacity)?;
-        let first = self.wide_relative(self.wide_relative(pool + slab.puddles)? + puddles.first)?;
+        } = self.layout.pools.get()?;
+        let size = self.word(pool + fields.element_size)?;
+        let capacity = self.count("the pool", pool + fields.capacity)?;
+        let first =
+            self.wide_relative(self.wide_relative(pool + fields.puddles)? + puddles.first)?;
         let mut used = Vec::new();
         self.follow("the pool", first, |node| {
             let elements = self.relative(node + puddle.elements)?;

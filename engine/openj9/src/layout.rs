@@ -1,71 +1,24 @@
-//! The offsets and constants that the back end uses, resolved once from the blob.
+//! The offsets and constants that every answer needs, resolved once from the blob. The rest are in `parts`.
 //!
-//! Each member is named for the VM's own. One of type `Option` is missing from some releases or builds.
+//! Each member is named for the VM's own. One marked `optional` is missing from some releases or builds.
+
+pub mod parts;
+mod resolve;
 
 use jweft_model::{Error, Result};
 
+use self::resolve::layout;
 use crate::blob::Catalogue;
 
-/// A number that the blob must, or may, give.
-trait Entry: Sized {
-    fn entry(found: Option<u64>, name: &str) -> Result<Self>;
-}
-
-impl Entry for u64 {
-    fn entry(found: Option<u64>, name: &str) -> Result<Self> {
-        found.ok_or_else(|| {
+impl Layout {
+    /// Looks up every member.
+    pub fn resolve(blob: &dyn Catalogue) -> Result<Self> {
+        Self::look_up(blob).map_err(|name| {
             Error::unsupported(format!(
                 "it lacks {name}, so jweft doesn't know this release"
             ))
         })
     }
-}
-
-impl Entry for Option<u64> {
-    fn entry(found: Option<u64>, _: &str) -> Result<Self> {
-        Ok(found)
-    }
-}
-
-macro_rules! entry_type {
-    () => { u64 };
-    (optional) => { Option<u64> };
-}
-
-macro_rules! layout {
-    (
-        structures { $($member:ident: $type:ident $(($size:ident))? {
-            $($field:ident: $name:literal $($optional:ident)?),* $(,)?
-        })* }
-        constants { $($group:ident: $group_type:ident {
-            $($constant:ident: $constant_name:literal $($constant_optional:ident)?),* $(,)?
-        })* }
-    ) => {
-        $(#[allow(non_camel_case_types, reason = "the VM's own name")]
-        pub struct $type { $(pub $size: u64,)? $(pub $field: entry_type!($($optional)?),)* })*
-        $(pub struct $group_type { $(pub $constant: entry_type!($($constant_optional)?),)* })*
-
-        /// Every layout of one VM.
-        pub struct Layout { $(pub $member: $type,)* $(pub $group: $group_type,)* }
-
-        impl Layout {
-            /// Looks up every member.
-            pub fn resolve(blob: &dyn Catalogue) -> Result<Self> {
-                Ok(Self {
-                    $($member: $type {
-                        $($size: Entry::entry(blob.size(stringify!($type)), stringify!($type))?,)?
-                        $($field: Entry::entry(
-                            blob.offset(stringify!($type), $name),
-                            concat!(stringify!($type), ".", $name),
-                        )?,)*
-                    },)*
-                    $($group: $group_type {
-                        $($constant: Entry::entry(blob.constant($constant_name), $constant_name)?,)*
-                    },)*
-                })
-            }
-        }
-    };
 }
 
 layout! {
@@ -81,51 +34,26 @@ layout! {
             boot_loader: "systemClassLoader", hidden_fields: "hiddenInstanceFields", cache_line: "dCacheLineSize",
             gc: "gcExtensions", alignment: "objectAlignmentInBytes", leaf_size: "arrayletLeafSize",
             array_header: "contiguousIndexableHeaderSize", spine_header: "discontiguousIndexableHeaderSize",
-            array_layout: "indexableObjectLayout" optional, global_references: "jniGlobalReferences",
-            monitor_tables: "monitorTables", monitor_table_count: "monitorTableCount",
-            shared_classes: "sharedClassConfig", thread_cache_size: "continuationT1Size" optional,
-            cache: "continuationT2Cache" optional, cache_size: "continuationT2Size" optional,
-            exclusive: "exclusiveAccessState", more_runtime_flags: "extendedRuntimeFlags", salts: "identityHashData",
-        }
-        salts: J9IdentityHashData {
-            start: "hashData1", end: "hashData2", shift: "hashData3", policy: "hashSaltPolicy", table: "hashSaltTable",
+            array_layout: "indexableObjectLayout" optional, shared_classes: "sharedClassConfig",
+            exclusive: "exclusiveAccessState", runtime_flags3: "extendedRuntimeFlags3" optional,
         }
         shared_classes: J9SharedClassConfig { caches: "cacheDescriptorList" }
         shared_cache: J9SharedClassCacheDescriptor { start: "cacheStartAddress", next: "next" }
 
         thread: J9VMThread {
             sp: "sp", pc: "pc", literals: "literals", arg0: "arg0EA", j2i_frame: "j2iFrame", stack: "stackObject",
-            decompilations: "decompilationStack", entry: "entryLocalStorage", monitors: "monitorEnterRecords",
-            next: "linkNext", os_thread: "osThread", omr: "omrVMThread",
-            object: "threadObject", public_flags: "publicFlags", private_flags: "privateFlags", in_native: "inNative",
-            blocker: "blockingEnterObject", jit_return: "jitReturnAddress", gc: "gcExtensions",
-            event_data: "debugEventData1", local_references: "jniLocalReferences", exception: "currentException",
-            alloc: "heapAlloc", top: "heapTop", dirty_alloc: "nonZeroHeapAlloc", dirty_top: "nonZeroHeapTop",
-            buffer: "allocateThreadLocalHeap", dirty_buffer: "nonZeroAllocateThreadLocalHeap",
-            carrier: "carrierThreadObject" optional, continuation: "currentContinuation" optional,
-            pin_count: "continuationPinCount" optional, monitor_count: "ownedMonitorCount" optional,
-            call_out_count: "callOutCount" optional, cache: "continuationT1Cache" optional,
+            decompilations: "decompilationStack", entry: "entryLocalStorage", next: "linkNext", os_thread: "osThread",
+            omr: "omrVMThread", object: "threadObject", public_flags: "publicFlags", in_native: "inNative",
+            blocker: "blockingEnterObject", jit_return: "jitReturnAddress", carrier: "carrierThreadObject" optional,
+            continuation: "currentContinuation" optional,
         }
-        omr_thread: OMR_VMThread { name: "threadName", state: "vmState" }
-        os_thread: J9Thread { tid: "tid", flags: "flags", category: "category", handle: "handle" }
-        continuation: J9VMContinuation {
-            sp: "sp" optional, pc: "pc" optional, literals: "literals" optional, arg0: "arg0EA" optional,
-            j2i_frame: "j2iFrame" optional, stack: "stackObject" optional,
-            decompilations: "decompilationStack" optional, registers: "jitGPRs" optional, i2j: "i2jState" optional,
-            older_entry: "oldEntryLocalStorage" optional, monitors: "monitorEnterRecords" optional,
-            thread: "vthread" optional, wait_monitor: "objectWaitMonitor" optional,
-        }
+        omr_thread: OMR_VMThread {  state: "vmState" }
+        os_thread: J9Thread { tid: "tid", flags: "flags",  handle: "handle" }
         stack: J9JavaStack (size) { end: "end", is_virtual: "isVirtual" optional }
         entry: J9VMEntryLocalStorage {
             older: "oldEntryLocalStorage", registers: "jitGlobalStorageBase", i2j: "i2jState",
         }
         i2j: J9I2JState { sp: "returnSP", arg0: "a0", literals: "literals", pc: "pc" }
-        compressed_interpreter: VM_BytecodeInterpreterCompressed {
-            vm: "_vm" optional, thread: "_currentThread" optional, arg0: "_arg0EA" optional, literals: "_literals" optional,
-        }
-        full_interpreter: VM_BytecodeInterpreterFull {
-            vm: "_vm" optional, thread: "_currentThread" optional, arg0: "_arg0EA" optional, literals: "_literals" optional,
-        }
         decompilation: J9JITDecompilationInfo { next: "next", pc: "pc", pc_address: "pcAddress" }
 
         frame: J9SFStackFrame (size) { literals: "savedCP", pc: "savedPC", arg0: "savedA0" }
@@ -143,14 +71,11 @@ layout! {
         code_cache: J9JITHashTable { buckets: "buckets", start: "start", end: "end" }
         body: J9JITExceptionTable {
             method: "ramMethod", start: "startPC", warm_end: "endWarmPC", cold_start: "startColdPC", end: "endPC",
-            frame_size: "totalFrameSize", arguments: "slots", scalar_temps: "scalarTempSlots",
-            object_temps: "objectTempSlots", pushes: "prologuePushes", saved: "registerSaveDescription",
-            flags: "flags", atlas: "gcStackAtlas", call_sites: "inlinedCalls",
+            frame_size: "totalFrameSize", arguments: "slots", flags: "flags", atlas: "gcStackAtlas",
+            call_sites: "inlinedCalls",
         }
         atlas: J9JITStackAtlas (size) {
-            allocations: "stackAllocMap", internal_pointers: "internalPointerMap", maps: "numberOfMaps",
-            map_bytes: "numberOfMapBytes", parameter_base: "parmBaseOffset", parameters: "numberOfParmSlots",
-            local_base: "localBaseOffset",
+            internal_pointers: "internalPointerMap", maps: "numberOfMaps", map_bytes: "numberOfMapBytes",
         }
         call_site: TR_InlinedCallSite (size) { method: "_methodInfo", position: "_byteCodeInfo" }
 
@@ -173,7 +98,6 @@ layout! {
         method: J9Method (size) { bytecodes: "bytecodes", pool: "constantPool" }
         pool: J9ConstantPool { class: "ramClass", rom: "romConstantPool" }
         pool_member: J9ROMMethodRef (size) { names: "nameAndSignature" }
-        pool_constant: J9ROMSingleSlotConstantRef { data: "data", tag: "cpType" }
         rom_method: J9ROMMethod (size) {
             modifiers: "modifiers", size_low: "bytecodeSizeLow", size_high: "bytecodeSizeHigh",
             arguments: "argCount", temps: "tempCount",
@@ -185,37 +109,7 @@ layout! {
         segments: J9MemorySegmentList { first: "nextSegment" }
         segment: J9MemorySegment { kind: "type", base: "heapBase", next: "nextSegment" }
 
-        monitor: J9ObjectMonitor {
-            raw: "monitor", lock_word: "alternateLockword", owner: "ownerContinuation" optional,
-        }
-        raw_monitor: J9ThreadMonitor { owner: "owner", object: "userData" }
-        monitor_record: J9MonitorEnterRecord { object: "object", frame: "arg0EA", next: "next" }
-        table: J9HashTable { buckets: "nodes", length: "tableSize", node_size: "listNodeSize" }
-        slab: J9Pool { element_size: "elementSize", capacity: "elementsPerPuddle", puddles: "puddleList" }
-        puddles: J9PoolPuddleList { first: "nextPuddle" }
-        puddle: J9PoolPuddle (size) { elements: "firstElementAddress", next: "nextPuddle" }
-        local_references: J9JNIReferenceFrame { kind: "type", previous: "previous", references: "references" }
-
-        gc: MM_GCExtensions {
-            regions: "heapRegionManager", continuations: "continuationObjectLists" optional,
-            list_option: "continuationListOption" optional, concurrent_scavenger: "concurrentScavenger" optional,
-            marks: "previousMarkMap",
-        }
-        marks: MM_HeapMap { base: "_heapBase", bits: "_heapMapBits" }
-        gc_thread: MM_EnvironmentBase { delegate: "_delegate" }
-        gc_delegate: MM_EnvironmentDelegate { buffers: "_gcEnv" }
-        gc_buffers: GC_Environment { continuations: "_continuationObjectBuffer" optional }
-        list: MM_ContinuationObjectList { head: "_head" optional, prior: "_priorHead" optional, next: "_nextList" optional }
-        list_buffer: MM_ContinuationObjectBuffer { head: "_head" optional }
-        regions: MM_HeapRegionManager {
-            table: "_regionTable", count: "_tableRegionCount", stride: "_tableDescriptorSize",
-            others: "_auxRegionDescriptorList",
-        }
-        region: MM_HeapRegionDescriptor {
-            low: "_lowAddress", high: "_highAddress", kind: "_regionType", span: "_regionsInSpan", next: "_nextRegion",
-        }
-        hole: MM_HeapLinkedFreeHeader { size: "_size" }
-        buffer: J9ModronThreadLocalHeap { top: "realHeapTop" }
+        gc: MM_GCExtensions { concurrent_scavenger: "concurrentScavenger" optional }
     }
 
     constants {
@@ -227,9 +121,7 @@ layout! {
             invisible: "J9SF_A0_INVISIBLE_TAG",
         }
         frame_flags: FrameFlags {
-            from_jit: "J9_STACK_FLAGS_JIT_TRANSITION_TO_INTERPRETER_MASK", redirected: "J9_SSF_JNI_REFS_REDIRECTED",
-            jni_references: "J9_SSF_JNI_PUSHED_REF_COUNT_MASK", allocated: "J9_SSF_CALL_OUT_FRAME_ALLOC",
-            resolving: "J9_STACK_FLAGS_JIT_FRAME_SUB_TYPE_MASK",
+            from_jit: "J9_STACK_FLAGS_JIT_TRANSITION_TO_INTERPRETER_MASK", resolving: "J9_STACK_FLAGS_JIT_FRAME_SUB_TYPE_MASK",
         }
         resolve: Resolves {
             data: "J9_STACK_FLAGS_JIT_DATA_RESOLVE", static_method: "J9_STACK_FLAGS_JIT_STATIC_METHOD_RESOLVE",
@@ -244,8 +136,7 @@ layout! {
         code: CodeConstants {
             wide_offsets: "JIT_METADATA_GC_MAP_32_BIT_OFFSETS", internal_pointers: "INTERNAL_PTR_REG_MASK",
             i2j_returns: "J9SW_JIT_RETURN_TABLE_SIZE", pool_tags: "J9_STARTPC_STATUS",
-            constant_mask: "J9DescriptionCpTypeMask", scalar: "J9DescriptionCpTypeScalar",
-            dynamic: "J9DescriptionCpTypeConstantDynamic", source_file: "J9_ROMCLASS_OPTINFO_SOURCE_FILE_NAME",
+            source_file: "J9_ROMCLASS_OPTINFO_SOURCE_FILE_NAME",
             generic_variable: "J9_ROMCLASS_OPTINFO_VARIABLE_TABLE_HAS_GENERIC",
         }
         methods: MethodFlags {
@@ -274,35 +165,37 @@ layout! {
             compressed: "J9_EXTENDED_RUNTIME2_COMPRESS_OBJECT_REFERENCES",
             moved: "OBJECT_HEADER_HAS_BEEN_MOVED_IN_CLASS", hole: "J9_GC_OBJ_HEAP_HOLE",
             hole_mask: "J9_GC_OBJ_HEAP_HOLE_MASK", short_hole: "J9_GC_SINGLE_SLOT_HOLE",
-            smallest: "J9_GC_MINIMUM_OBJECT_SIZE", forwarded: "OMR_FORWARDED_TAG", off_heap: "J9IndexableObjectLayout_DataAddr_NoArraylet" optional,
-            ordered: "MM_HeapRegionDescriptor__RegionType.ADDRESS_ORDERED",
-            marked: "MM_HeapRegionDescriptor__RegionType.ADDRESS_ORDERED_MARKED",
-            internal_references: "JNIFRAME_TYPE_INTERNAL", hashed: "OBJECT_HEADER_HAS_BEEN_HASHED_IN_CLASS",
-        }
-        hashes: HashConstants {
-            unsalted: "J9_IDENTITY_HASH_SALT_POLICY_NONE", by_region: "J9_IDENTITY_HASH_SALT_POLICY_REGION",
-            positive: "J9_EXTENDED_RUNTIME_POSITIVE_HASHCODE",
+            smallest: "J9_GC_MINIMUM_OBJECT_SIZE", forwarded: "OMR_FORWARDED_TAG",
+            off_heap: "J9IndexableObjectLayout_DataAddr_NoArraylet" optional,
         }
         policies: Policies {
             gencon: "J9_GC_POLICY_GENCON", balanced: "J9_GC_POLICY_BALANCED",
             optthruput: "J9_GC_POLICY_OPTTHRUPUT", optavgpause: "J9_GC_POLICY_OPTAVGPAUSE",
             metronome: "J9_GC_POLICY_METRONOME", nogc: "J9_GC_POLICY_NOGC",
         }
-        locks: LockBits {
-            inflated: "OBJECT_HEADER_LOCK_INFLATED", reserved: "OBJECT_HEADER_LOCK_RESERVED",
-            learning: "OBJECT_HEADER_LOCK_LEARNING", count: "OBJECT_HEADER_LOCK_RECURSION_MASK",
-            learning_count: "OBJECT_HEADER_LOCK_LEARNING_RECURSION_MASK", all: "OBJECT_HEADER_LOCK_BITS_MASK",
-            detached: "J9_OBJECT_MONITOR_OWNER_DETACHED" optional,
+        options: Options {
+            show_hidden: "J9_RUNTIME_SHOW_HIDDEN_FRAMES",
+            unmount_with_monitors: "J9_EXTENDED_RUNTIME3_YIELD_PINNED_CONTINUATION" optional,
+            guard_pages: "J9_EXTENDED_RUNTIME3_JAVA_STACK_GUARD_PAGES" optional,
+        }
+        statuses: ThreadStatuses {
+            running: "J9VMTHREAD_STATE_RUNNING", blocked: "J9VMTHREAD_STATE_BLOCKED", dead: "J9VMTHREAD_STATE_DEAD",
+            waiting: "J9VMTHREAD_STATE_WAITING", timed_waiting: "J9VMTHREAD_STATE_WAITING_TIMED",
+            parked: "J9VMTHREAD_STATE_PARKED", timed_parked: "J9VMTHREAD_STATE_PARKED_TIMED",
+            sleeping: "J9VMTHREAD_STATE_SLEEPING",
         }
         threads: ThreadFlags {
             vm_access: "J9_PUBLIC_FLAGS_VM_ACCESS", blocked: "J9_PUBLIC_FLAGS_THREAD_BLOCKED",
             waiting: "J9_PUBLIC_FLAGS_THREAD_WAITING", parked: "J9_PUBLIC_FLAGS_THREAD_PARKED",
             sleeping: "J9_PUBLIC_FLAGS_THREAD_SLEEPING", timed: "J9_PUBLIC_FLAGS_THREAD_TIMED",
             os_blocked: "J9THREAD_FLAG_BLOCKED", os_notified: "J9THREAD_FLAG_NOTIFIED",
-            system: "J9THREAD_CATEGORY_SYSTEM_THREAD", collector: "J9THREAD_CATEGORY_SYSTEM_GC_THREAD",
-            compiler: "J9THREAD_CATEGORY_SYSTEM_JIT_THREAD", activity: "J9VMSTATE_MAJOR", collecting: "J9VMSTATE_GC",
+            activity: "J9VMSTATE_MAJOR", collecting: "J9VMSTATE_GC",
             idle_collector: "OMRVMSTATE_GC_DISPATCHER_IDLE", exclusive: "J9_XACCESS_EXCLUSIVE",
-            show_hidden: "J9_RUNTIME_SHOW_HIDDEN_FRAMES", carrier: "J9_GC_CONTINUATION_STATE_CARRIERID_MASK" optional,
         }
+    }
+
+    parts {
+        continuations, continuation_lists, pins, locks, unmounted_locks, slots, pools, compressed_interpreter,
+        full_interpreter, heap_walk, roots, hashes, stack_memory, details, crash,
     }
 }

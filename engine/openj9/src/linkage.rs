@@ -1,12 +1,16 @@
 //! The facts that no blob gives: the fixed start of `J9RAS`, and the JIT's conventions on x86-64.
 //!
-//! The walker checks what it derives from them: each return address must lie in compiled code or in the table of
-//! returns to the interpreter, and each walk must end at the top of its stack.
+//! `conventions` checks those that a blob repeats. The walker checks what it derives from the rest: each return
+//! address must lie in compiled code or in the table of returns to the interpreter, and each walk must end at the end
+//! of its stack. docs/openj9.md lists them all.
 
 /// Bytes in a slot of a Java stack.
 pub const SLOT: u64 = 8;
 /// The low bits of a saved stack address hold flags.
 pub const STACK_TAGS: u64 = 3;
+
+/// What `-XX:+GuardPageOnJavaStack` puts before a stack's slots: a page, and another that leaves room to align it.
+pub const GUARD_BYTES: u64 = 2 * 4096;
 
 /// How `J9RAS` begins. It has to be read before the blob is known.
 pub const RAS_EYECATCHER: &[u8; 16] = b"J9VMRAS\0\x55\xaa\x55\xaa\x55\xaa\x55\xaa";
@@ -29,16 +33,18 @@ pub const PRESERVED: [usize; 8] = [1, 15, 14, 13, 12, 11, 10, 9];
 
 /// Slots between a resolve frame and the compiled frame that it serves, by what is being resolved.
 pub mod glue {
+    /// The general registers in which compiled code passes arguments.
+    pub const ARGUMENT_REGISTERS: u64 = 4;
     /// A field or constant: the vector registers, the general ones, and three more.
     pub const DATA: u64 = 35;
     /// Where the general registers begin among those.
     pub const DATA_REGISTERS: u64 = 16;
     /// A static or special method.
     pub const DIRECT_CALL: u64 = 1;
-    /// A virtual or interface method: four argument registers and two more.
-    pub const INDIRECT_CALL: u64 = 6;
-    /// A recompilation: four argument registers and nine more.
-    pub const RECOMPILATION: u64 = 13;
+    /// A virtual or interface method: the argument registers and two more.
+    pub const INDIRECT_CALL: u64 = ARGUMENT_REGISTERS + 2;
+    /// A recompilation: the argument registers and nine more.
+    pub const RECOMPILATION: u64 = ARGUMENT_REGISTERS + 9;
 }
 
 /// A code cache's index has one bucket for this many bytes of code.
@@ -64,6 +70,8 @@ pub mod entry_frame {
     pub const LARGEST: u64 = 8192;
     /// The caller's registers, pushed in this order below the frame pointer.
     pub const PUSHED: [&str; 5] = ["rbx", "r12", "r13", "r14", "r15"];
+    /// The register in which `swapStacksAndRunHandler` keeps its place on the Java stack.
+    pub const LEFT_STACK: &str = "r12";
 }
 
 /// `TR_ByteCodeInfo`: a place in the bytecodes of a compiled method, or of one inlined into it.

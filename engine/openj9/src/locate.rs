@@ -6,7 +6,8 @@ use jweft_model::{Context, Error, Result, Warnings};
 use jweft_target::{Address, Arch, Module, Process};
 
 use crate::blob::{self, Blob};
-use crate::image::Image;
+use crate::conventions;
+use crate::image::{Image, Options};
 use crate::layout::Layout;
 use crate::linkage::{RAS_BLOB, RAS_EYECATCHER};
 
@@ -38,6 +39,7 @@ pub fn find(process: Rc<Process>) -> Result<Option<Image>> {
         .reading("J9RAS", ras)?;
     let library = library.range();
     Ok(Some(Image {
+        options: Options::read(process.memory(), &layout, vm)?,
         process,
         library,
         layout,
@@ -112,7 +114,9 @@ fn loaded_blob(process: &Process, ras: Address) -> Result<Vec<u8>> {
 
 /// `J9RAS` repeats some of the VM's offsets, and the VM points back at it: another build's blob gets those wrong.
 fn matching(process: &Process, ras: Address, bytes: &[u8]) -> Result<Layout> {
-    let layout = Layout::resolve(&Blob::parse(bytes)?)?;
+    let blob = Blob::parse(bytes)?;
+    conventions::check(&blob)?;
+    let layout = Layout::resolve(&blob)?;
     let (memory, fields) = (process.memory(), &layout.ras);
     let word = |offset| memory.u64(ras + offset).ok();
     let back = word(fields.vm).and_then(|vm| memory.u64(Address(vm) + layout.vm.ras).ok());

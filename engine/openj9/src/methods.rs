@@ -125,7 +125,7 @@ pub struct Methods {
 impl Methods {
     pub fn new(image: Rc<Image>) -> Result<Self> {
         let show_hidden = image.u32(image.vm + image.layout.vm.runtime_flags)?
-            & image.layout.threads.show_hidden
+            & image.layout.options.show_hidden
             != 0;
         Ok(Self {
             image,

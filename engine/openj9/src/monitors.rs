@@ -4,51 +4,98 @@ use jweft_model::{Context, Error, Heap, Object, Owner, Result, State, Thread, Wa
 use jweft_target::Address;
 
 use crate::fields::NO_LOCK_WORD;
+use crate::frame::Start;
 use crate::linkage::SLOT;
-use crate::threads::Holder;
+use crate::threads::{Holder, runs_no_other};
 use crate::vm::OpenJ9;
 
 /// The object that threads wait on while another initialises a class.
 const INITIALIZATION_LOCK: &str = "java.lang.J9VMInternals$ClassInitializationLock";
 
 impl OpenJ9 {
-    /// The object whose monitor a `J9VMThread` is blocked on.
-    pub fn contended(&self, thread: Address) -> Result<Option<Object>> {
-        let layout = &self.image.layout;
-        if self.image.word(thread + layout.thread.public_flags)? & layout.threads.blocked == 0 {
-            return Ok(None);
+    /// The object whose monitor the innermost frame of `start` has asked for and has yet to get.
+    pub fn contended(&self, start: &Start) -> Result<Option<Object>> {
+        let (image, layout) = (&self.image, &self.image.layout);
+        if let Some(thread) = start.thread
+            && image.word(thread + layout.thread.public_flags)? & layout.threads.blocked != 0
+        {
+            return self.heap.root(thread + layout.thread.blocker);
         }
-        self.heap.root(thread + layout.thread.blocker)
+        let own = start
+            .continuation
+            .filter(|_| start.displaced_from.is_none());
+        Ok(
+            match own
+                .map(|own| self.suspended_for(own))
+                .transpose()?
+                .flatten()
+            {
+                Some(Wait::Enter(object)) => Some(object),
+                _ => None,
+            },
+        )
     }
 
     /// See [`Vm::wait`](jweft_model::Vm::wait).
     pub fn waits_for(&self, thread: &Thread) -> Result<Option<Wait>> {
-        let (image, layout) = (&self.image, &self.image.layout);
-        match self.holder(thread)? {
-            Some(Holder::Thread(structure)) => {
-                self.os_wait(structure).reading("the thread", structure)
-            }
-            // From Java 24 a virtual thread waits for a monitor unmounted.
-            Some(Holder::Continuation(structure)) if thread.is_virtual => {
-                let waits = matches!(thread.vm_state, Some("BLOCKED" | "WAIT" | "TIMED_WAIT"));
-                let Some(monitor) = image
-                    .optional(structure, layout.continuation.wait_monitor)?
-                    .non_null()
-                    .filter(|_| waits)
-                else {
-                    return Ok(None);
-                };
-                let object = self.heap.root(
-                    image.pointer(monitor + layout.monitor.raw)? + layout.raw_monitor.object,
-                )?;
-                Ok(object.map(if thread.state == Some(State::Blocked) {
-                    Wait::Enter
-                } else {
-                    Wait::Notify
-                }))
-            }
-            _ => Ok(None),
+        let running = match self.holder(thread)? {
+            Some(Holder::Thread(structure)) => Some(structure),
+            // A platform thread that runs a bare continuation does the waiting itself.
+            _ if runs_no_other(thread) => thread.structure,
+            _ => None,
+        };
+        if let Some(structure) = running
+            && let Some(wait) = self.os_wait(structure).reading("the thread", structure)?
+        {
+            return Ok(Some(wait));
         }
+        // A thread that is BLOCKING has named its monitor, and may still be mounted.
+        let Some(structure) = thread.continuation.and(thread.structure) else {
+            return Ok(None);
+        };
+        Ok(match (self.suspended_for(structure)?, thread.state) {
+            // Once it is notified, it needs the monitor back.
+            (Some(Wait::Enter(object) | Wait::Notify(object)), Some(State::Blocked)) => {
+                Some(Wait::Enter(object))
+            }
+            (wait @ Some(Wait::Notify(_)), Some(State::Waiting | State::TimedWaiting)) => wait,
+            _ => None,
+        })
+    }
+
+    /// The monitor operation for which a `J9VMContinuation` gave up its carrier. It stands until the next mount.
+    fn suspended_for(&self, continuation: Address) -> Result<Option<Wait>> {
+        let image = &self.image;
+        if !image.options.unmount_with_monitors {
+            return Ok(None);
+        }
+        let layout = image.layout.unmounted_locks.get()?;
+        let read = |member| {
+            image
+                .word(continuation + member)
+                .reading("the continuation", continuation)
+        };
+        let (monitor, operation) = (
+            read(layout.continuation.awaited)?,
+            read(layout.continuation.suspended_in)?,
+        );
+        if monitor == 0 || operation == layout.suspended_in.plain_yield {
+            return Ok(None);
+        }
+        let object = self.object_of(Address(monitor))?;
+        Ok(object.map(if operation == layout.suspended_in.wait {
+            Wait::Notify
+        } else {
+            Wait::Enter
+        }))
+    }
+
+    /// The object that a `J9ObjectMonitor` belongs to.
+    fn object_of(&self, monitor: Address) -> Result<Option<Object>> {
+        let layout = self.image.layout.locks.get()?;
+        let raw = self.image.pointer(monitor + layout.monitor.raw);
+        raw.and_then(|raw| self.heap.root(raw + layout.raw_monitor.object))
+            .reading("the monitor", monitor)
     }
 
     /// What a `J9VMThread` waits for.
@@ -87,21 +134,40 @@ impl OpenJ9 {
         if !self.roster()?.all.iter().any(|&(known, _)| known == thread) {
             return Ok(Owner::Unknown);
         }
-        self.identify(thread + self.image.layout.thread.object)
+        self.identify(self.heap.root(thread + self.image.layout.thread.object)?)
     }
 
-    fn identify(&self, root: Address) -> Result<Owner> {
-        let object = self.heap.root(root)?;
-        object.map_or(Ok(Owner::Unknown), |object| {
+    fn identify(&self, thread: Option<Object>) -> Result<Owner> {
+        thread.map_or(Ok(Owner::Unknown), |thread| {
             self.library
-                .thread_id(&self.heap, object)
+                .thread_id(&self.heap, thread)
                 .map(Owner::Thread)
         })
     }
 
+    /// The unmounted thread that holds a `J9ObjectMonitor`, if one does.
+    fn unmounted_owner(&self, monitor: Address) -> Result<Option<Owner>> {
+        let image = &self.image;
+        if !image.options.unmount_with_monitors {
+            return Ok(None);
+        }
+        let layout = image.layout.unmounted_locks.get()?;
+        let Some(continuation) = image.pointer(monitor + layout.monitor.owner)?.non_null() else {
+            return Ok(None);
+        };
+        // A bare continuation names the platform thread that first ran it, which doesn't hold its monitors.
+        let thread = self.heap.root(continuation + layout.continuation.thread)?;
+        let thread = thread.map(|thread| self.thread(thread)).transpose()?;
+        let owner = thread
+            .filter(|thread| thread.is_virtual)
+            .and_then(|thread| thread.id);
+        Ok(Some(owner.map_or(Owner::Unknown, Owner::Thread)))
+    }
+
     /// Who holds an object's monitor. A flat lock word is the owner and a count; an inflated one points to a monitor.
     pub fn owner(&self, object: Object) -> Result<Owner> {
-        let (image, layout, bits) = (&self.image, &self.image.layout, &self.image.layout.locks);
+        let (image, layout) = (&self.image, self.image.layout.locks.get()?);
+        let bits = &layout.bits;
         let word = self.lock_word(object)?;
         if word & bits.inflated == 0 {
             // A lock that is reserved for a thread, or may come to be, keeps its name while it is free.
@@ -124,15 +190,11 @@ impl OpenJ9 {
         if owner == 0 {
             return Ok(Owner::Nobody);
         }
-        if Some(owner) == bits.detached {
-            let continuation = image.optional(monitor, layout.monitor.owner)?.non_null();
-            let root = continuation
-                .zip(layout.continuation.thread)
-                .map(|(structure, member)| structure + member);
-            return root.map_or(Ok(Owner::Unknown), |root| self.identify(root));
+        if let Some(owner) = self.unmounted_owner(monitor)? {
+            return Ok(owner);
         }
         for &(thread, _) in &self.roster()?.all {
-            if image.word(thread + layout.thread.os_thread)? == owner {
+            if image.word(thread + image.layout.thread.os_thread)? == owner {
                 return self.running_on(thread);
             }
         }
@@ -158,18 +220,16 @@ impl OpenJ9 {
             .get()
             .and_then(|table| table.get(&object));
         entry.map_or(Ok(0), |&monitor| {
-            self.heap.narrow_word(monitor + layout.monitor.lock_word)
+            self.heap
+                .narrow_word(monitor + layout.locks.get()?.monitor.lock_word)
         })
     }
 
     fn monitor_entries(&self) -> Result<Vec<(Object, Address)>> {
-        let (image, layout) = (&self.image, &self.image.layout);
-        let tables = image.pointer(image.vm + layout.vm.monitor_tables)?;
+        let (image, layout) = (&self.image, self.image.layout.locks.get()?);
+        let tables = image.pointer(image.vm + layout.vm.tables)?;
         let mut entries = Vec::new();
-        for index in 0..image.count(
-            "the monitor tables",
-            image.vm + layout.vm.monitor_table_count,
-        )? {
+        for index in 0..image.count("the monitor tables", image.vm + layout.vm.table_count)? {
             let table = image.pointer(tables + index * SLOT)?;
             let buckets = image.pointer(table + layout.table.buckets)?;
             let link = image.u32(table + layout.table.node_size)?.checked_sub(SLOT);
@@ -182,10 +242,7 @@ impl OpenJ9 {
                     image.pointer(buckets + bucket * SLOT)?,
                     link,
                 )? {
-                    let object = self.heap.root(
-                        image.pointer(monitor + layout.monitor.raw)? + layout.raw_monitor.object,
-                    )?;
-                    entries.extend(object.map(|object| (object, monitor)));
+                    entries.extend(self.object_of(monitor)?.map(|object| (object, monitor)));
                 }
             }
         }

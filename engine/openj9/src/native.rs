@@ -97,7 +97,8 @@ impl OpenJ9 {
         };
         let entries = self.entries(thread)?;
         let compiled = self.walker.jit.contains(pc);
-        let entry = if self.recorded_start(thread)?.stack.contains(&sp) {
+        let stack = self.recorded_start(thread)?.stack;
+        let entry = if stack.contains(&sp) {
             // A signal handler, too, may run on the Java stack, and has unwind tables.
             entries.first().filter(|_| compiled || self.is_glue(pc))
         } else {
@@ -107,6 +108,24 @@ impl OpenJ9 {
         let Some(base) = entry.and_then(|entry| entry.os_position) else {
             return Ok(None);
         };
+        // After a crash on the Java stack, the VM's signal handler moves to the entry frame for more room. The routine
+        // that does so has a frame like that one, and keeps the stack pointer that it left in a register.
+        let left = registers
+            .arch()
+            .register_number(entry_frame::LEFT_STACK)
+            .and_then(|number| registers.get(number));
+        let left = left
+            .map(Address)
+            .filter(|left| !stack.contains(&sp) && stack.contains(left));
+        let switch = match (left, self.image.crash_registers(thread)?) {
+            (Some(left), Some(fault))
+                if fault.sp().is_some_and(|sp| (left..stack.end).contains(&sp)) =>
+            {
+                Some(left)
+            }
+            _ => None,
+        };
+        let base = switch.map_or(base, |left| left + entry_frame::SP);
         let fp = self.image.pointer(base - entry_frame::FP)?;
         if fp - base > entry_frame::LARGEST {
             return Err(Error::corrupt(
@@ -128,10 +147,10 @@ impl OpenJ9 {
             caller.set(number, self.image.word(fp - depth * SLOT)?);
         }
         Ok(Some(Step {
-            name: if compiled {
-                "compiled code"
-            } else {
-                "interpreter entry"
+            name: match switch {
+                Some(_) => "switch from the Java stack",
+                None if compiled => "compiled code",
+                None => "interpreter entry",
             }
             .into(),
             caller,

@@ -9,14 +9,17 @@ use crate::vm::OpenJ9;
 impl OpenJ9 {
     /// What keeps the virtual thread whose frames `start` has on the `J9VMThread` that is running them.
     pub fn pin(&self, start: &Start, carrier: Address) -> Result<Option<Pin>> {
-        let (image, layout, stacks) =
-            (&self.image, &self.image.layout, &self.walker.methods.stacks);
+        let (image, layout, stacks) = (
+            &self.image,
+            self.image.layout.pins.get()?,
+            &self.walker.methods.stacks,
+        );
         let walk = self.activations(start, Detail::Monitors).activations;
         let visible_from = |index: usize| {
             (index..walk.len()).find(|&index| !stacks.frame(walk[index].frame).hidden)
         };
         let pin = |reason, frame| Ok(Some(Pin { reason, frame }));
-        let count = |member| image.optional(carrier, member).map(|count| count.0);
+        let count = |member| image.word(carrier + member);
 
         let wait = self.os_wait(carrier)?;
         if matches!(wait, Some(Wait::ClassInit { .. })) {
@@ -40,9 +43,7 @@ impl OpenJ9 {
         let holder = walk
             .iter()
             .position(|each| each.slots.iter().any(|slot| slot.kind == SlotKind::Monitor));
-        // A VM whose continuations take their monitors along is not pinned by merely holding one.
-        let held =
-            layout.continuation.monitors.is_none() && count(layout.thread.monitor_count)? != 0;
+        let held = !image.options.unmount_with_monitors && count(layout.thread.monitor_count)? != 0;
         if held || wait.is_some() {
             return pin(PinReason::Monitor, holder.or(visible_from(0)));
         }

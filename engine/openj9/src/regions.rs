@@ -8,6 +8,7 @@ use jweft_target::Address;
 
 use crate::heap::J9Heap;
 use crate::linkage::SLOT;
+use crate::vm::Collector;
 
 /// Objects between two reports of progress.
 const BATCH: u64 = 16384;
@@ -22,16 +23,26 @@ pub struct Region {
     marked: bool,
 }
 
+/// What a walk meets, apart from free memory.
+enum Stretch {
+    /// With its size.
+    Object(Object, Class, u64),
+    Broken(Range<Address>, Error),
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(Stretch) -> Result<()>;
+
 impl J9Heap {
     /// The regions that hold objects, by address.
     pub fn regions(&self) -> Result<Vec<Region>> {
-        let (image, layout) = (&self.image, &self.image.layout);
-        if image.collector()? == Some("metronome") {
+        let (image, layout) = (&self.image, self.image.layout.heap_walk.get()?);
+        if image.collector()? == Some(Collector::Metronome) {
             return Err(Error::unsupported(
                 "jweft can't walk the heap of the metronome collector",
             ));
         }
-        let manager = image.pointer(image.pointer(image.vm + layout.vm.gc)? + layout.gc.regions)?;
+        let manager =
+            image.pointer(image.pointer(image.vm + image.layout.vm.gc)? + layout.gc.regions)?;
         let others = image.pointer(manager + layout.regions.others)?;
         let table = image.pointer(manager + layout.regions.table)?;
         let stride = image.u32(manager + layout.regions.stride)?;
@@ -45,13 +56,13 @@ impl J9Heap {
             let kind = image
                 .u32(descriptor + layout.region.kind)
                 .reading("the region", descriptor)?;
-            if kind == layout.objects.ordered || kind == layout.objects.marked {
+            if kind == layout.kinds.ordered || kind == layout.kinds.marked {
                 let low = image.pointer(descriptor + layout.region.low)?;
                 let size = image.pointer(descriptor + layout.region.high)? - low;
                 let span = image.word(descriptor + layout.region.span)?.max(1);
                 regions.push(Region {
                     range: low..low + size.wrapping_mul(span),
-                    marked: kind == layout.objects.marked,
+                    marked: kind == layout.kinds.marked,
                 });
             }
         }
@@ -62,7 +73,8 @@ impl J9Heap {
 
     /// What is left of each thread's allocation buffers, by address.
     fn unused_buffers(&self) -> Result<Vec<Range<Address>>> {
-        let (image, fields) = (&self.image, &self.image.layout.thread);
+        let (image, layout) = (&self.image, self.image.layout.heap_walk.get()?);
+        let fields = &layout.thread;
         let mut unused = Vec::new();
         for thread in image.threads()? {
             for (alloc, top, buffer) in [
@@ -70,7 +82,7 @@ impl J9Heap {
                 (fields.dirty_alloc, fields.dirty_top, fields.dirty_buffer),
             ] {
                 // To sample allocations the VM shows compiled code a lower top than the real one.
-                let real_top = image.pointer(thread + buffer + image.layout.buffer.top)?;
+                let real_top = image.pointer(thread + buffer + layout.buffer.top)?;
                 unused.push(
                     image.pointer(thread + alloc)?..image.pointer(thread + top)?.max(real_top),
                 );
@@ -97,7 +109,11 @@ impl J9Heap {
                 )
             }
             None if header & tags.hole_mask == tags.short_hole => (None, SLOT),
-            None => (None, self.image.word(address + layout.hole.size)?),
+            None => (
+                None,
+                self.image
+                    .word(address + layout.heap_walk.get()?.hole.size)?,
+            ),
         };
         if size == 0 || size % SLOT != 0 || size > end - address {
             return Err(Error::corrupt(
@@ -109,39 +125,42 @@ impl J9Heap {
         Ok((found, size))
     }
 
-    /// Visits each object of a region, with its size. Where the run breaks, it is taken up at the next address from
-    /// which two objects follow one another.
+    /// Visits what starts in a region before `stop`. Where the run of objects breaks, it is taken up at the next
+    /// address from which two objects follow one another.
     fn scan_region(
         &self,
         region: &Region,
+        stop: Address,
         unused: &[Range<Address>],
-        visit: &mut dyn FnMut(Object, Class, u64) -> Result<()>,
+        visit: Visitor,
     ) -> Result<()> {
         if region.marked {
-            return self.scan_marked(&region.range, visit);
+            return self.scan_marked(&region.range, stop, visit);
         }
         let region = &region.range;
         let mut unused = unused[unused.partition_point(|range| range.end <= region.start)..]
             .iter()
             .peekable();
         let mut at = region.start;
-        while at < region.end {
+        while at < stop {
             if let Some(buffer) = unused.next_if(|buffer| buffer.start <= at) {
                 at = at.max(buffer.end);
                 continue;
             }
             match self.entry(at, region.end) {
                 Ok((found, size)) => {
-                    found.map_or(Ok(()), |(object, class)| visit(object, class, size))?;
+                    found.map_or(Ok(()), |(object, class)| {
+                        visit(Stretch::Object(object, class, size))
+                    })?;
                     at += size;
                 }
+                Err(error) if error.is_cancelled() => return Err(error),
                 Err(error) => {
                     let limit = unused
                         .peek()
                         .map_or(region.end, |buffer| buffer.start.min(region.end));
                     let next = self.next_run(at, limit)?;
-                    self.warnings()
-                        .survive::<()>(&format!("the objects from {at} to {next}"), Err(error))?;
+                    visit(Stretch::Broken(at..next, error))?;
                     at = next;
                 }
             }
@@ -149,18 +168,14 @@ impl J9Heap {
         Ok(())
     }
 
-    fn scan_marked(
-        &self,
-        region: &Range<Address>,
-        visit: &mut dyn FnMut(Object, Class, u64) -> Result<()>,
-    ) -> Result<()> {
-        let (image, layout) = (&self.image, &self.image.layout);
-        let map = image.pointer(image.pointer(image.vm + layout.vm.gc)? + layout.gc.marks)?;
+    fn scan_marked(&self, region: &Range<Address>, stop: Address, visit: Visitor) -> Result<()> {
+        let (image, layout) = (&self.image, self.image.layout.heap_walk.get()?);
+        let map = image.pointer(image.pointer(image.vm + image.layout.vm.gc)? + layout.gc.marks)?;
         let base = image
             .pointer(map + layout.marks.base)
             .reading("the mark map", map)?;
         let bits = image.pointer(map + layout.marks.bits)?;
-        for start in (region.start.0..region.end.0)
+        for start in (region.start.0..stop.0)
             .step_by(64 * GRANULE as usize)
             .map(Address)
         {
@@ -170,11 +185,13 @@ impl J9Heap {
             while word != 0 {
                 let at = start + u64::from(word.trailing_zeros()) * GRANULE;
                 word &= word - 1;
-                let entry = self
-                    .warnings()
-                    .survive("a marked object", self.entry(at, region.end))?;
-                if let Some((Some((object, class)), size)) = entry {
-                    visit(object, class, size)?;
+                match self.entry(at, region.end) {
+                    Ok((Some((object, class)), size)) => {
+                        visit(Stretch::Object(object, class, size))?
+                    }
+                    Ok((None, _)) => {}
+                    Err(error) if error.is_cancelled() => return Err(error),
+                    Err(error) => visit(Stretch::Broken(at..at + GRANULE, error))?,
                 }
             }
         }
@@ -209,7 +226,17 @@ impl J9Heap {
         let (unused, total) = (self.unused_buffers()?, self.used_bytes()?);
         let (mut done, mut count) = (0, 0);
         for region in self.regions()? {
-            self.scan_region(&region, &unused, &mut |object, class, _| {
+            self.scan_region(&region, region.range.end, &unused, &mut |stretch| {
+                let (object, class) = match stretch {
+                    Stretch::Object(object, class, _) => (object, class),
+                    Stretch::Broken(Range { start, end }, error) => {
+                        let missing = format!("the objects from {start} to {end}");
+                        return self
+                            .warnings()
+                            .survive::<()>(&missing, Err(error))
+                            .map(drop);
+                    }
+                };
                 count += 1;
                 if count % BATCH == 0 {
                     self.memory().progress(
@@ -226,42 +253,56 @@ impl J9Heap {
         Ok(())
     }
 
-    /// See [`Heap::object_at`].
+    /// See [`Heap::object_at`]. A collection leaves old copies behind, headers and all, so only a walk of the region
+    /// shows that an object starts at an address.
     pub fn find_object(&self, address: Address) -> Result<Object> {
         let object = self
             .current(address)
-            .filter(|&object| address.0.is_multiple_of(8) && self.class_of(object).is_ok());
-        let region = match self.regions() {
-            Ok(regions) => regions
-                .into_iter()
-                .find(|region| region.range.contains(&address)),
+            .filter(|&object| address.0.is_multiple_of(SLOT) && self.class_of(object).is_ok());
+        let regions = match self.regions() {
+            Ok(regions) => regions,
             Err(error) => return object.ok_or(error),
         };
-        let Some(region) = region else {
+        let address = object.map_or(address, Object::address);
+        let Some(region) = regions
+            .iter()
+            .find(|region| region.range.contains(&address))
+        else {
             return Err(Error::not_found(format!(
-                "{address} is not in the Java heap"
+                "{address} is not in the Java heap, or is in a part that a collection has emptied"
             )));
         };
-        if let Some(object) = object {
-            return Ok(object);
-        }
-        let mut enclosing = None;
+        let (mut enclosing, mut unwalked) = (None, None);
         self.scan_region(
-            &region,
+            region,
+            address + 1,
             &self.unused_buffers()?,
-            &mut |object, class, size| {
-                if address - object.address() < size {
-                    enclosing = Some((object, class));
+            &mut |stretch| {
+                self.memory().check_cancelled()?;
+                match stretch {
+                    Stretch::Object(object, class, size) if address - object.address() < size => {
+                        enclosing = Some((object, class));
+                    }
+                    Stretch::Broken(range, error) if range.contains(&address) => {
+                        unwalked = Some(error)
+                    }
+                    _ => {}
                 }
                 Ok(())
             },
         )?;
-        Err(Error::not_found(match enclosing {
-            Some((object, class)) => {
+        match (enclosing, unwalked) {
+            (Some((object, _)), _) if object.address() == address => Ok(object),
+            (Some((object, class)), _) => {
                 let (name, offset) = (&self.class(class)?.name, address - object.address());
-                format!("{address} is {offset} bytes into the {name} at {object}")
+                Err(Error::not_found(format!(
+                    "{address} is {offset} bytes into the {name} at {object}"
+                )))
             }
-            None => format!("{address} is in a free part of the Java heap"),
-        }))
+            (None, Some(error)) => object.ok_or(error),
+            (None, None) => Err(Error::not_found(format!(
+                "{address} is in a free part of the Java heap; an object that was there has been moved or collected"
+            ))),
+        }
     }
 }

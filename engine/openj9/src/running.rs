@@ -154,16 +154,16 @@ impl Walker {
     ) -> Result<Option<Interpreting>> {
         let (image, call) = (&self.image, start.entry.registers - entry_frame::SP - SLOT);
         // A build has one of these or both, and they begin alike.
-        let (compressed, full) = (
-            &image.layout.compressed_interpreter,
-            &image.layout.full_interpreter,
-        );
-        let (Some(vm), Some(owner), Some(arg0), Some(literals)) = (
-            compressed.vm.or(full.vm),
-            compressed.thread.or(full.thread),
-            compressed.arg0.or(full.arg0),
-            compressed.literals.or(full.literals),
-        ) else {
+        let layout = &image.layout;
+        let compressed = layout
+            .compressed_interpreter
+            .if_present()
+            .map(|part| &part.state);
+        let full = layout.full_interpreter.if_present().map(|part| &part.state);
+        let members = compressed
+            .map(|state| [state.vm, state.thread, state.arg0, state.literals])
+            .or(full.map(|state| [state.vm, state.thread, state.arg0, state.literals]));
+        let Some([vm, owner, arg0, literals]) = members else {
             return Ok(None);
         };
         if !image.library.contains(&image.pointer(call)?) {

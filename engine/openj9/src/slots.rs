@@ -14,6 +14,7 @@ use crate::bytecode::{self, Operand, Types};
 use crate::debug_info::Variable;
 use crate::frame::{Body, Frame, Role, Start};
 use crate::image::Image;
+use crate::layout::parts::slots;
 use crate::linkage::{REGISTERS, SLOT};
 use crate::methods::J9Method;
 use crate::vm::{OpenJ9, end};
@@ -38,14 +39,18 @@ pub struct Scopes(RefCell<FxHashMap<Place, Rc<Scope>>>);
 pub struct Reader<'a> {
     pub vm: &'a OpenJ9,
     pub image: &'a Image,
+    pub layout: &'a slots::Layout,
     pub detail: Detail,
     start: &'a Start,
     /// Where each register of the compiled frame at hand is saved.
     pub registers: [Option<Address>; REGISTERS.len()],
-    /// The objects that `monitorenter` locked, each with its frame's distance from the top of the stack.
-    locked: Vec<(u64, Address)>,
-    /// The monitor that the thread has yet to get, until the frame that asks for it has been passed.
-    pub contended: Option<Object>,
+    /// Where the objects that `monitorenter` locked are recorded, newest first, by their frame's distance from the
+    /// end of the stack.
+    locked: FxHashMap<u64, Vec<Address>>,
+    /// Where those that JNI's `MonitorEnter` locked are recorded. The VM doesn't note the frame.
+    locked_by_jni: Vec<Address>,
+    /// The object that the thread has yet to lock. The frame that asks for it names it already.
+    contended: Option<Object>,
     /// The next of the thread's tables of JNI local references.
     local_references: Address,
 }
@@ -107,25 +112,25 @@ impl OpenJ9 {
     /// Walks from `start`, and reads as much of each frame as `detail` asks.
     pub fn activations(&self, start: &Start, detail: Detail) -> Walk {
         let mut activations = Vec::new();
-        let mut unread = None;
-        let walked = Reader::new(self, start, detail).and_then(|mut reader| {
-            self.walker.walk(start, |frame| {
-                let first = activations.len();
-                activations.extend(
-                    frame
-                        .ids
-                        .iter()
-                        .enumerate()
-                        .map(|(depth, _)| activation(frame, depth)),
-                );
-                match reader.fill(frame, &mut activations[first..]) {
-                    Err(error) if !error.is_cancelled() => unread = unread.take().or(Some(error)),
-                    filled => filled?,
-                }
-                Ok(())
-            })
+        let reader = (detail > Detail::Frames).then(|| Reader::new(self, start, detail));
+        let (mut reader, mut unread) = match reader.transpose() {
+            Ok(reader) => (reader, None),
+            Err(error) => (None, Some(error)),
+        };
+        let walked = self.walker.walk(start, |frame| {
+            let first = activations.len();
+            activations.extend((0..frame.ids.len()).map(|depth| activation(frame, depth)));
+            let Some(reader) = &mut reader else {
+                return Ok(());
+            };
+            match reader.fill(frame, &mut activations[first..]) {
+                Err(error) if !error.is_cancelled() => unread = unread.take().or(Some(error)),
+                filled => filled?,
+            }
+            Ok(())
         });
-        if let Some(error) = unread {
+        let jni = reader.map(|reader| reader.add_jni_monitors(&mut activations));
+        if let Some(error) = unread.or(jni.and_then(Result::err)) {
             self.image.warnings.gap(format!("some slots: {error}"));
         }
         Walk {
@@ -172,35 +177,79 @@ fn activation(frame: &Frame, depth: usize) -> Activation {
 
 impl<'a> Reader<'a> {
     fn new(vm: &'a OpenJ9, start: &'a Start, detail: Detail) -> Result<Self> {
-        let (image, fields) = (&*vm.image, &vm.image.layout.monitor_record);
-        let mut reader = Self {
+        let (image, layout) = (&*vm.image, vm.image.layout.slots.get()?);
+        let (thread, record) = (&layout.thread, &layout.monitor_record);
+        // Where the lists of held monitors begin. They stay with the `J9VMThread` unless mounting swaps them.
+        let lists = match (start.thread, start.continuation, start.displaced_from) {
+            (None, Some(continuation), _) if image.options.unmount_with_monitors => {
+                let fields = &image.layout.unmounted_locks.get()?.continuation;
+                Some([fields.monitors, fields.jni_monitors].map(|member| continuation + member))
+            }
+            (Some(owner), ..) | (.., Some(owner)) => {
+                Some([thread.monitors, thread.jni_monitors].map(|member| owner + member))
+            }
+            _ => None,
+        };
+        let records = |head| {
+            image.list(
+                "the list of held monitors",
+                image.pointer(head)?,
+                record.next,
+            )
+        };
+        let (mut locked, mut locked_by_jni) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
+        if let Some([by_bytecode, by_jni]) = lists {
+            for entry in records(by_bytecode)? {
+                let frame = image.word(entry + record.frame)?;
+                locked.entry(frame).or_default().push(entry + record.object);
+            }
+            // A carrier that shares its list with a virtual thread leaves these to that.
+            if start.displaced_from.is_none() || image.options.unmount_with_monitors {
+                locked_by_jni.extend(records(by_jni)?.iter().map(|&entry| entry + record.object));
+            }
+        }
+        let local_references = start
+            .thread
+            .map(|owner| image.pointer(owner + thread.local_references));
+        Ok(Self {
             vm,
             image,
+            layout,
             detail,
             start,
             registers: Default::default(),
-            locked: Vec::new(),
-            contended: None,
-            local_references: Address::NULL,
-        };
-        if detail > Detail::Frames {
-            for record in image.list("the list of held monitors", start.monitors, fields.next)? {
-                reader
-                    .locked
-                    .push((image.word(record + fields.frame)?, record + fields.object));
+            locked,
+            locked_by_jni,
+            contended: vm.contended(start)?,
+            local_references: local_references.transpose()?.unwrap_or_default(),
+        })
+    }
+
+    /// Adds the monitor of the object that the word at `address` refers to, unless the thread still waits for it.
+    pub fn add_monitor(&self, slots: &mut Vec<Slot>, address: Address) -> Result<()> {
+        match self.vm.heap.root(address)? {
+            Some(object) if Some(object) != self.contended => {
+                self.append(slots, SlotKind::Monitor, address)
             }
-            if let Some(thread) = start.thread {
-                reader.contended = vm.contended(thread)?;
-                reader.local_references =
-                    image.pointer(thread + image.layout.thread.local_references)?;
-            }
+            _ => Ok(()),
         }
-        Ok(reader)
+    }
+
+    /// A monitor that JNI entered may outlive the frame that did so. The outermost frame stands for the thread.
+    fn add_jni_monitors(&self, activations: &mut [Activation]) -> Result<()> {
+        let stacks = &self.vm.walker.methods.stacks;
+        let Some(outermost) = activations
+            .iter_mut()
+            .rfind(|each| !stacks.frame(each.frame).hidden)
+        else {
+            return Ok(());
+        };
+        let mut records = self.locked_by_jni.iter().rev();
+        records.try_for_each(|&object| self.add_monitor(&mut outermost.slots, object))
     }
 
     fn fill(&mut self, frame: &Frame, activations: &mut [Activation]) -> Result<()> {
         match &frame.body {
-            _ if self.detail == Detail::Frames => Ok(()),
             &Body::Compiled {
                 site, spill, stage, ..
             } => self.compiled(frame, site, spill, stage, activations),
@@ -303,19 +352,14 @@ impl<'a> Reader<'a> {
                 None => self.arguments(frame, &scope.variables, false, slots)?,
             }
         }
-        let contended = self.contended.take();
+
         let synchronized = method.rom.modifiers & self.image.layout.methods.synchronized != 0;
-        if synchronized && !(entering && contended.is_some()) {
-            self.append(slots, SlotKind::Monitor, frame.bp + SLOT)?;
+        if synchronized && !entering {
+            self.add_monitor(slots, frame.bp + SLOT)?;
         }
         let depth = self.start.stack.end - frame.arg0;
-        for &(_, object) in self
-            .locked
-            .iter()
-            .rev()
-            .filter(|&&(owner, _)| owner == depth)
-        {
-            self.append(slots, SlotKind::Monitor, object)?;
+        for &object in self.locked.get(&depth).into_iter().flatten().rev() {
+            self.add_monitor(slots, object)?;
         }
         Ok(())
     }
@@ -398,22 +442,47 @@ impl<'a> Reader<'a> {
         pushed: &Range<Address>,
         slots: &mut Vec<Slot>,
     ) -> Result<()> {
-        let (image, layout) = (self.image, &self.image.layout);
-        if self.detail < Detail::Slots {
-            return Ok(());
+        let (image, layout) = (self.image, self.layout);
+        let method = method
+            .map(|method| self.vm.walker.methods.get(method))
+            .transpose()?;
+        let redirected = flags & layout.jni.redirected != 0;
+        if self.detail == Detail::Slots {
+            if let Some(method) = &method {
+                self.arguments(frame, &parameters(self.vm, method), redirected, slots)?;
+            }
+            self.pushed_references(role, flags, pushed, slots)?;
         }
-        if let Some(method) = method {
-            let parameters = parameters(self.vm, &*self.vm.walker.methods.get(method)?);
-            self.arguments(
-                frame,
-                &parameters,
-                flags & layout.frame_flags.redirected != 0,
-                slots,
-            )?;
+        // A synchronized native method has no slot for its monitor: that is its class's, or its receiver's.
+        let modifiers = &image.layout.methods;
+        match method {
+            Some(method)
+                if role == Role::Jni && method.rom.modifiers & modifiers.synchronized != 0 =>
+            {
+                let object = if method.rom.modifiers & modifiers.is_static != 0 {
+                    method.class.address() + image.layout.class.mirror
+                } else if redirected {
+                    image.stack_address(frame.arg0)?
+                } else {
+                    frame.arg0
+                };
+                self.add_monitor(slots, object)
+            }
+            _ => Ok(()),
         }
+    }
+
+    fn pushed_references(
+        &mut self,
+        role: Role,
+        flags: u64,
+        pushed: &Range<Address>,
+        slots: &mut Vec<Slot>,
+    ) -> Result<()> {
+        let (image, layout) = (self.image, self.layout);
         // The first few JNI local references are pushed on the frame, before anything else.
         let count = if role == Role::Jni {
-            flags & layout.frame_flags.jni_references
+            flags & layout.jni.pushed
         } else {
             0
         };
@@ -435,7 +504,7 @@ impl<'a> Reader<'a> {
                 slot,
             )?;
         }
-        if role == Role::Jni && flags & layout.frame_flags.allocated != 0 {
+        if role == Role::Jni && flags & layout.jni.allocated != 0 {
             self.further_references(slots)?;
         }
         Ok(())
@@ -443,7 +512,7 @@ impl<'a> Reader<'a> {
 
     /// A native frame owns the newest tables: those that it pushed itself, down to the one that the VM made for it.
     fn further_references(&mut self, slots: &mut Vec<Slot>) -> Result<()> {
-        let (image, fields) = (self.image, &self.image.layout.local_references);
+        let (image, fields) = (self.image, &self.layout.local_references);
         for table in image.list(
             "the list of local references",
             self.local_references,
@@ -453,7 +522,7 @@ impl<'a> Reader<'a> {
                 self.append(slots, SlotKind::JniLocal, slot)?;
             }
             self.local_references = image.pointer(table + fields.previous)?;
-            if image.word(table + fields.kind)? == image.layout.objects.internal_references {
+            if image.word(table + fields.kind)? == self.layout.jni.internal {
                 break;
             }
         }

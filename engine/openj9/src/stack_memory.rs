@@ -13,15 +13,17 @@ const LONGEST_NAME: usize = 4096;
 impl OpenJ9 {
     /// The stacks of the `J9VMThread` at `thread`, whose platform thread is `object`.
     pub fn os_stack(&self, thread: Address, object: Option<Object>) -> Result<OsStack> {
-        let (image, layout, kinds) = (&self.image, &self.image.layout, &self.image.layout.threads);
+        let (image, layout) = (&self.image, &self.image.layout);
+        let part = layout.stack_memory.get()?;
+        let kinds = &part.categories;
         let name = image
-            .pointer(image.pointer(thread + layout.thread.omr)? + layout.omr_thread.name)?
+            .pointer(image.pointer(thread + layout.thread.omr)? + part.omr_thread.name)?
             .non_null();
         let name = name
             .map(|name| image.memory().c_string(name, LONGEST_NAME))
             .transpose()?;
         let role = match image
-            .u32(image.pointer(thread + layout.thread.os_thread)? + layout.os_thread.category)?
+            .u32(image.pointer(thread + layout.thread.os_thread)? + part.os_thread.category)?
         {
             category if category == kinds.collector => ThreadRole::Collector,
             category if category == kinds.compiler => ThreadRole::Compiler,
@@ -52,7 +54,7 @@ impl OpenJ9 {
 
     /// The stacks of finished continuations that are kept for reuse: a few on each carrier, and more in common.
     pub fn cached_stacks(&self) -> Result<StackPool> {
-        let (image, layout) = (&self.image, &self.image.layout);
+        let (image, layout) = (&self.image, self.image.layout.stack_memory.get()?);
         let mut caches = vec![(
             image.optional(image.vm, layout.vm.cache)?,
             layout.vm.cache_size,

@@ -9,20 +9,48 @@ use jweft_model::{
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
+use crate::continuations::Continuation;
 use crate::frame::{Interpreter, Start, Top};
 use crate::vm::OpenJ9;
 
-/// `Thread.holder.threadStatus`, which is not JVMTI's here.
-const STATUSES: [(i32, State); 8] = [
-    (0x1, State::Runnable),
-    (0x2, State::Blocked),
-    (0x4, State::Waiting),
-    (0x8, State::TimedWaiting),
-    (0x20, State::Terminated),
-    (0x40, State::TimedWaiting),
-    (0x80, State::Waiting),
-    (0x100, State::TimedWaiting),
-];
+/// What a `J9VMThread` is doing, by its flags.
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Blocked,
+    Sleeping,
+    Waiting,
+    TimedWaiting,
+    Parked,
+    TimedParked,
+    InNative,
+    InJava,
+    InVm,
+}
+
+impl Activity {
+    fn state(self) -> State {
+        match self {
+            Self::Blocked => State::Blocked,
+            Self::Waiting | Self::Parked => State::Waiting,
+            Self::Sleeping | Self::TimedWaiting | Self::TimedParked => State::TimedWaiting,
+            Self::InNative | Self::InJava | Self::InVm => State::Runnable,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Blocked => "BLOCKED",
+            Self::Sleeping => "SLEEPING",
+            Self::Waiting => "WAIT",
+            Self::TimedWaiting => "TIMED_WAIT",
+            Self::Parked => "PARKED",
+            Self::TimedParked => "TIMED_PARKED",
+            Self::InNative => "IN_NATIVE",
+            Self::InJava => "IN_JAVA",
+            Self::InVm => "IN_VM",
+        }
+    }
+}
 
 /// The VM's threads.
 pub struct Roster {
@@ -53,8 +81,7 @@ impl OpenJ9 {
         Ok(self.roster.get_or_init(|| Roster { all, by_object }))
     }
 
-    /// What a `J9VMThread` is doing, by its flags.
-    fn activity(&self, thread: Address) -> Result<(State, &'static str)> {
+    fn activity(&self, thread: Address) -> Result<Activity> {
         let (image, fields, bits) = (
             &self.image,
             &self.image.layout.thread,
@@ -63,15 +90,15 @@ impl OpenJ9 {
         let flags = image.word(thread + fields.public_flags)?;
         let has = |bit| flags & bit != 0;
         Ok(match has(bits.timed) {
-            _ if has(bits.blocked) => (State::Blocked, "BLOCKED"),
-            _ if has(bits.sleeping) => (State::TimedWaiting, "SLEEPING"),
-            true if has(bits.waiting) => (State::TimedWaiting, "TIMED_WAIT"),
-            false if has(bits.waiting) => (State::Waiting, "WAIT"),
-            true if has(bits.parked) => (State::TimedWaiting, "TIMED_PARKED"),
-            false if has(bits.parked) => (State::Waiting, "PARKED"),
-            _ if image.word(thread + fields.in_native)? != 0 => (State::Runnable, "IN_NATIVE"),
-            _ if has(bits.vm_access) => (State::Runnable, "IN_JAVA"),
-            _ => (State::Runnable, "IN_VM"),
+            _ if has(bits.blocked) => Activity::Blocked,
+            _ if has(bits.sleeping) => Activity::Sleeping,
+            true if has(bits.waiting) => Activity::TimedWaiting,
+            false if has(bits.waiting) => Activity::Waiting,
+            true if has(bits.parked) => Activity::TimedParked,
+            false if has(bits.parked) => Activity::Parked,
+            _ if image.word(thread + fields.in_native)? != 0 => Activity::InNative,
+            _ if has(bits.vm_access) => Activity::InJava,
+            _ => Activity::InVm,
         })
     }
 
@@ -92,16 +119,29 @@ impl OpenJ9 {
         let status = holder
             .map(|holder| library.get(heap, holder, "threadStatus"))
             .transpose()?;
-        match STATUSES
-            .iter()
-            .find(|&&(code, _)| status == Some(Value::Int(code)))
+        // The field holds the VM's own codes, and not JVM TI's as on HotSpot.
+        let codes = &self.image.layout.statuses;
+        let states = [
+            (codes.running, State::Runnable),
+            (codes.blocked, State::Blocked),
+            (codes.waiting, State::Waiting),
+            (codes.parked, State::Waiting),
+            (codes.sleeping, State::TimedWaiting),
+            (codes.timed_waiting, State::TimedWaiting),
+            (codes.timed_parked, State::TimedWaiting),
+            (codes.dead, State::Terminated),
+        ];
+        match states
+            .into_iter()
+            .find(|&(code, _)| status == Some(Value::Int(code as i32)))
         {
-            Some(&(_, state)) => Ok(state),
-            None => Ok(self.activity(thread)?.0),
+            Some((_, state)) => Ok(state),
+            None => Ok(self.activity(thread)?.state()),
         }
     }
 
-    fn bare_thread(&self, object: Object) -> Result<Thread> {
+    /// What the class library says of a thread, without its ties to the VM's structures.
+    fn unlinked_thread(&self, object: Object) -> Result<Thread> {
         self.library.thread_with(&self.heap, object, &|platform| {
             self.platform_state(platform)
         })
@@ -109,7 +149,7 @@ impl OpenJ9 {
 
     /// The thread that `object` is. What can't be read of it is its `error`.
     pub fn thread(&self, object: Object) -> Result<Thread> {
-        let mut thread = self.bare_thread(object)?;
+        let mut thread = self.unlinked_thread(object)?;
         let linked = if thread.continuation.is_some() {
             self.link_virtual(&mut thread, object)
         } else {
@@ -128,7 +168,7 @@ impl OpenJ9 {
             return Ok(());
         };
         thread.structure = Some(structure);
-        thread.vm_state = Some(self.activity(structure)?.1);
+        thread.vm_state = Some(self.activity(structure)?.name());
         let on_os = thread.on_os.insert(Box::new(OnOs {
             os_tid: Some(self.os_tid(structure)?),
             ..OnOs::default()
@@ -142,7 +182,7 @@ impl OpenJ9 {
             _ => current,
         };
         on_os.carries = mounted
-            .map(|mounted| self.bare_thread(mounted))
+            .map(|mounted| self.unlinked_thread(mounted))
             .transpose()?
             .as_ref()
             .and_then(Peer::of);
@@ -167,7 +207,7 @@ impl OpenJ9 {
                 os_tid: structure
                     .map(|&structure| self.os_tid(structure))
                     .transpose()?,
-                carrier: Peer::of(&self.bare_thread(carrier)?),
+                carrier: Peer::of(&self.unlinked_thread(carrier)?),
                 ..OnOs::default()
             }));
         }
@@ -209,23 +249,48 @@ impl OpenJ9 {
         })
     }
 
-    fn thread_of(&self, continuation: Object) -> Result<Thread> {
-        let read = self.continuations.read(&self.heap, continuation)?;
-        match read.thread.map_or_else(
-            || {
-                self.library
-                    .thread_of_continuation(&self.heap, continuation)
-            },
-            |thread| Ok(Some(thread)),
-        )? {
-            Some(thread) => self.thread(thread),
-            None => Ok(Thread {
-                is_virtual: true,
-                continuation: Some(continuation),
-                structure: read.structure,
-                ..Thread::default()
-            }),
+    /// The virtual thread that a continuation runs or ran. The VM clears its own link when the continuation finishes.
+    fn thread_in(&self, continuation: Object, read: Continuation) -> Result<Option<Object>> {
+        match read.thread {
+            Some(thread) => Ok(Some(thread)),
+            None => self
+                .library
+                .thread_of_continuation(&self.heap, continuation),
         }
+    }
+
+    pub fn thread_of(&self, continuation: Object) -> Result<Thread> {
+        let read = self.continuations.read(&self.heap, continuation)?;
+        match self.thread_in(continuation, read)? {
+            Some(thread) => self.thread(thread),
+            None => self.bare_continuation(continuation, read),
+        }
+    }
+
+    fn bare_continuation(&self, continuation: Object, read: Continuation) -> Result<Thread> {
+        let mut task = Thread {
+            continuation: Some(continuation),
+            structure: read.structure,
+            ..Thread::default()
+        };
+        task.state = Some(match (read.carrier, read.structure) {
+            (Some(carrier), _) => {
+                let runner = self.heap.root(carrier + self.image.layout.thread.object)?;
+                let runner = runner
+                    .map(|runner| self.unlinked_thread(runner))
+                    .transpose()?;
+                task.on_os = Some(Box::new(OnOs {
+                    os_tid: Some(self.os_tid(carrier)?),
+                    carrier: runner.as_ref().and_then(Peer::of),
+                    ..OnOs::default()
+                }));
+                State::Runnable
+            }
+            _ if read.is_finished => State::Terminated,
+            (None, Some(_)) => State::Waiting,
+            (None, None) => State::New,
+        });
+        Ok(task)
     }
 
     /// See [`Vm::thread_at`](jweft_model::Vm::thread_at).
@@ -325,7 +390,12 @@ impl OpenJ9 {
     pub fn start(&self, thread: &Thread) -> Result<Option<Start>> {
         let structure = match self.holder(thread)? {
             None => return Ok(None),
-            Some(Holder::Thread(structure)) => return self.current_start(structure).map(Some),
+            Some(Holder::Thread(structure)) => {
+                return Ok(Some(Start {
+                    continuation: thread.continuation.and(thread.structure),
+                    ..self.current_start(structure)?
+                }));
+            }
             Some(Holder::Continuation(structure)) => structure,
         };
         if self.image.is_virtual(self.image.stack_in(structure)?)? != thread.continuation.is_some()
@@ -339,8 +409,19 @@ impl OpenJ9 {
         let mut start = self.image.continuation_start(structure)?;
         if let Some(carrier) = thread.structure.filter(|_| thread.continuation.is_none()) {
             start.entry.os_position = self.mounting_entry(carrier)?.os_position;
+            start.displaced_from = Some(carrier);
         }
         Ok(Some(start))
+    }
+
+    /// Where the frames start of a continuation that a platform thread runs for itself, without a virtual thread.
+    /// They are the top of that thread's stack, and `own` starts the rest.
+    #[inline]
+    pub fn bare_start(&self, thread: &Thread, own: &Start) -> Result<Option<Start>> {
+        let structure = own.displaced_from.filter(|_| runs_no_other(thread));
+        structure
+            .map(|structure| self.current_start(structure))
+            .transpose()
     }
 
     /// The frames that a `J9VMThread` holds, as it last recorded them.
@@ -360,23 +441,38 @@ impl OpenJ9 {
             entry: image.entry(read(fields.entry)?)?,
             stack: image.stack(read(fields.stack)?)?,
             approximate: false,
-            monitors: read(fields.monitors)?,
             thread: Some(thread),
+            displaced_from: None,
+            continuation: None,
         })
+    }
+
+    /// Whether a `J9VMThread` runs Java code, and so has frames that it hasn't recorded.
+    pub fn is_running(&self, thread: Address) -> Result<bool> {
+        // A thread outside any entry is one of the VM's own, at work in C.
+        let entry = self
+            .image
+            .pointer(thread + self.image.layout.thread.entry)?;
+        Ok(self.activity(thread)? == Activity::InJava
+            && self.image.entry(entry)?.os_position.is_some())
     }
 
     fn current_start(&self, thread: Address) -> Result<Start> {
         let start = self.recorded_start(thread)?;
-        // A thread outside any entry is one of the VM's own, at work in C.
-        if self.activity(thread)?.1 != "IN_JAVA" || start.entry.os_position.is_none() {
+        if !self.is_running(thread)? {
             return Ok(start);
         }
-        self.walker.catch_up(
-            start,
-            thread,
-            self.image.process.registers(self.os_tid(thread)?),
-        )
+        let crashed = self.image.crash_registers(thread)?;
+        let registers = crashed
+            .as_ref()
+            .or(self.image.process.registers(self.os_tid(thread)?));
+        self.walker.catch_up(start, thread, registers)
     }
+}
+
+/// Whether `thread` is known to be a platform thread that carries no virtual one.
+pub fn runs_no_other(thread: &Thread) -> bool {
+    thread.continuation.is_none() && thread.carries().is_none() && thread.error.is_none()
 }
 
 /// Where a thread's frames are.

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use jweft_classlib::Library;
 use jweft_model::{
-    Context, Description, Detail, End, Error, Found, FrameId, Heap, Monitor, Object, OsStack,
-    Reach, Result, StackPool, Stacks, State, Step, Thread, Vm, Wait, Walk,
+    Class, Context, Description, Detail, End, Error, Found, FrameId, Heap, Monitor, Object,
+    OsStack, Reach, Result, StackPool, Stacks, State, Step, Thread, Vm, Wait, Walk,
 };
 use jweft_target::{Address, Registers};
 use rustc_hash::FxHashMap;
@@ -20,6 +20,9 @@ use crate::slots::Scopes;
 use crate::threads::{Holder, Roster};
 use crate::walker::Walker;
 
+/// Earlier releases have a `String` and method handles of OpenJ9's own, with frames of other shapes.
+const OLDEST_READ: u32 = 17;
+const NEWEST_TESTED: u32 = 25;
 /// `debugEventData1` to `debugEventData8`.
 const EVENT_DATA: u64 = 8;
 
@@ -47,27 +50,51 @@ pub fn end(error: &Error) -> End {
     End::Broken(error.to_string().into())
 }
 
+/// A policy of `-Xgcpolicy`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Collector {
+    Gencon,
+    Balanced,
+    Optthruput,
+    Optavgpause,
+    Metronome,
+    Nogc,
+}
+
+impl Collector {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gencon => "gencon",
+            Self::Balanced => "balanced",
+            Self::Optthruput => "optthruput",
+            Self::Optavgpause => "optavgpause",
+            Self::Metronome => "metronome",
+            Self::Nogc => "nogc",
+        }
+    }
+}
+
 impl Image {
-    /// The name of the collector, as `-Xgcpolicy` takes it.
-    pub fn collector(&self) -> Result<Option<&'static str>> {
+    /// `None` for a policy that jweft doesn't know.
+    pub fn collector(&self) -> Result<Option<Collector>> {
         let (policy, known) = (
             self.u32(self.vm + self.layout.vm.gc_policy)?,
             &self.layout.policies,
         );
         let names = [
-            (known.gencon, "gencon"),
-            (known.balanced, "balanced"),
-            (known.optthruput, "optthruput"),
-            (known.optavgpause, "optavgpause"),
-            (known.metronome, "metronome"),
-            (known.nogc, "nogc"),
+            (known.gencon, Collector::Gencon),
+            (known.balanced, Collector::Balanced),
+            (known.optthruput, Collector::Optthruput),
+            (known.optavgpause, Collector::Optavgpause),
+            (known.metronome, Collector::Metronome),
+            (known.nogc, Collector::Nogc),
         ];
         Ok(names
             .into_iter()
             .find_map(|(number, name)| (number == policy).then_some(name)))
     }
 
-    /// The service level reads "JRE 21 Linux amd64-64 (build 21.0.10+7)".
+    /// The service level reads "JRE 21 Linux amd64-64 (build 21.0.10+7)", or "JRE 1.8.0 Linux…" for Java 8.
     fn describe(&self) -> Result<Description> {
         let text = self
             .memory()
@@ -79,11 +106,15 @@ impl Image {
         Ok(Description {
             name: "OpenJ9",
             version: build.unwrap_or(&text).to_owned(),
-            release: text
-                .split(' ')
-                .nth(1)
-                .and_then(|release| release.parse().ok()),
-            collector: self.collector()?,
+            release: text.split(' ').nth(1).and_then(|release| {
+                release
+                    .trim_start_matches("1.")
+                    .split('.')
+                    .next()?
+                    .parse()
+                    .ok()
+            }),
+            collector: self.collector()?.map(Collector::name),
             stacks_in_heap: false,
         })
     }
@@ -133,6 +164,20 @@ impl Image {
 impl OpenJ9 {
     pub fn new(image: Image) -> Result<Self> {
         let image = Rc::new(image);
+        let description = image.describe().reading("J9RAS", image.ras)?;
+        match description.release {
+            Some(release) if release < OLDEST_READ => {
+                return Err(Error::unsupported(format!(
+                    "this is OpenJ9 for Java {release}, whose strings and method-handle frames jweft can't read; \
+                     it reads Java {OLDEST_READ} and later. Use jdmpview, or a javacore from kill -QUIT"
+                )));
+            }
+            Some(release) if release > NEWEST_TESTED => image.warnings.note(format!(
+                "OpenJ9 for Java {release} is newer than any that jweft was tested on ({NEWEST_TESTED}); check what \
+                 matters against a javacore"
+            )),
+            _ => {}
+        }
         image
             .vouch_for_shared_classes()
             .reading("the VM", image.vm)?;
@@ -147,7 +192,7 @@ impl OpenJ9 {
         Ok(Self {
             heap: J9Heap::new(image.clone(), moving).reading("the VM", image.vm)?,
             walker: Walker::new(image.clone()).reading("the VM", image.vm)?,
-            description: image.describe().reading("J9RAS", image.ras)?,
+            description,
             library: Library::default(),
             continuations: Continuations::default(),
             scopes: Scopes::default(),
@@ -164,13 +209,19 @@ impl OpenJ9 {
         let Some(start) = self.start(thread)? else {
             return self.expect_no_stack(thread);
         };
-        if thread.is_virtual {
+        if thread.continuation.is_some() {
             thread.stack_bytes = start.stack.end - start.stack.start;
         }
-        let walked = self.walker.walk(&start, |frame| {
-            frames.extend_from_slice(frame.ids);
-            Ok(())
-        });
+        let walked = self
+            .bare_start(thread, &start)?
+            .iter()
+            .chain([&start])
+            .try_for_each(|start| {
+                self.walker.walk(start, |frame| {
+                    frames.extend_from_slice(frame.ids);
+                    Ok(())
+                })
+            });
         if let (true, Some(on_os), Some(carrier)) =
             (thread.is_virtual, &mut thread.on_os, start.thread)
         {
@@ -181,6 +232,25 @@ impl OpenJ9 {
                 .flatten();
         }
         walked
+    }
+
+    fn walk_thread(&self, thread: &Thread, detail: Detail) -> Result<Walk> {
+        let mut walk = Walk {
+            activations: Vec::new(),
+            end: End::Bottom,
+        };
+        let Some(start) = self.start(thread)? else {
+            return self.expect_no_stack(thread).map(|()| walk);
+        };
+        let bare = self.bare_start(thread, &start)?;
+        for start in bare.iter().chain([&start]) {
+            if walk.end.error().is_none() {
+                let more = self.activations(start, detail);
+                walk.activations.extend(more.activations);
+                walk.end = more.end;
+            }
+        }
+        Ok(walk)
     }
 
     /// A continuation has no structure before its first run and after its last. A thread that waits has had neither.
@@ -259,6 +329,10 @@ impl Vm for OpenJ9 {
         self.collecting
     }
 
+    fn live_objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        self.visit_reachable(visit)
+    }
+
     fn platform_threads(&self) -> Result<Vec<Thread>> {
         self.roster()?
             .all
@@ -285,6 +359,14 @@ impl Vm for OpenJ9 {
         })
     }
 
+    fn bare_continuations(&self) -> Result<Vec<Thread>> {
+        let found = self.library.bare_continuations(&self.heap)?;
+        found
+            .iter()
+            .map(|&continuation| self.thread_of(continuation))
+            .collect()
+    }
+
     fn thread_at(&self, address: Address) -> Result<Thread> {
         self.find_thread(address)
     }
@@ -300,17 +382,11 @@ impl Vm for OpenJ9 {
     }
 
     fn walk(&self, thread: &Thread, detail: Detail) -> Walk {
-        let end = match self.start(thread) {
-            Ok(Some(start)) => return self.activations(&start, detail),
-            Ok(None) => self
-                .expect_no_stack(thread)
-                .map_or_else(|error| end(&error), |()| End::Bottom),
-            Err(error) => end(&error),
-        };
-        Walk {
-            activations: Vec::new(),
-            end,
-        }
+        self.walk_thread(thread, detail)
+            .unwrap_or_else(|error| Walk {
+                activations: Vec::new(),
+                end: end(&error),
+            })
     }
 
     fn walk_from(&self, sp: Address, pc: Address, els: Address, detail: Detail) -> Result<Walk> {
@@ -371,18 +447,19 @@ impl Vm for OpenJ9 {
         let Some(structure) = running else {
             return Ok(facts);
         };
+        let details = &image.layout.details.get()?.thread;
         let hex = |offset| Ok::<_, Error>(format!("{:#x}", image.word(structure + offset)?));
         facts.push(("J9VMThread", structure.to_string()));
         for (name, member) in [
             ("publicFlags", fields.public_flags),
-            ("privateFlags", fields.private_flags),
+            ("privateFlags", details.private_flags),
             ("inNative", fields.in_native),
             ("entryLocalStorage", fields.entry),
         ] {
             facts.push((name, hex(member)?));
         }
         let data: Result<Vec<_>> = (0..EVENT_DATA)
-            .map(|index| hex(fields.event_data + index * SLOT))
+            .map(|index| hex(details.event_data + index * SLOT))
             .collect();
         facts.push(("debugEventData", data?.join(" ")));
         Ok(facts)

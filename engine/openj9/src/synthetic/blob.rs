@@ -7,7 +7,7 @@ use crate::blob::{Catalogue, HEADER};
 use crate::layout::Layout;
 
 /// The constants that are numbers or masks. Each of the others gets a bit.
-const NUMBERS: [(&str, u64); 30] = [
+const NUMBERS: [(&str, u64); 31] = [
     ("J9SF_FRAME_TYPE_END_OF_STACK", 0),
     ("J9SF_FRAME_TYPE_GENERIC_SPECIAL", 1),
     ("J9SF_FRAME_TYPE_METHOD", 2),
@@ -28,13 +28,14 @@ const NUMBERS: [(&str, u64); 30] = [
     ("J9_GC_SINGLE_SLOT_HOLE", 3),
     ("J9_GC_MINIMUM_OBJECT_SIZE", 16),
     ("OBJECT_HEADER_HAS_BEEN_MOVED_IN_CLASS", 8),
+    ("OBJECT_HEADER_HAS_BEEN_HASHED_IN_CLASS", 2),
     ("OMR_FORWARDED_TAG", 4),
+    ("disable_continuation_list", 0),
     ("OBJECT_HEADER_LOCK_INFLATED", 1),
     ("OBJECT_HEADER_LOCK_RESERVED", 4),
     ("OBJECT_HEADER_LOCK_LEARNING", 8),
     ("OBJECT_HEADER_LOCK_RECURSION_MASK", 0xf0),
     ("OBJECT_HEADER_LOCK_BITS_MASK", 0xff),
-    ("J9_OBJECT_MONITOR_OWNER_DETACHED", 1),
     ("J9_GC_CONTINUATION_STATE_CARRIERID_MASK", !0xff),
     ("J9VMSTATE_MAJOR", 0xffff_0000),
     ("J9VMSTATE_GC", 0x2_0000),

@@ -149,7 +149,10 @@ impl Builder {
         let atlas = self.structure(&[
             (members.maps, 1),
             (members.map_bytes, 1),
-            (members.local_base, (COMPILED_SLOTS * SLOT).wrapping_neg()),
+            (
+                layout.slots.get().unwrap().atlas.local_base,
+                (COMPILED_SLOTS * SLOT).wrapping_neg(),
+            ),
         ]);
         let mut map = vec![0, 0];
         map.extend((position(inner.1, 0) as u32).to_le_bytes());

@@ -165,17 +165,21 @@ impl Builder {
             (layout.segment.base, self.newest_class.0),
         ]);
         let segments = self.structure(&[(layout.segments.first, segment.0)]);
+        let (lists, walk) = (
+            layout.continuation_lists.get().unwrap(),
+            layout.heap_walk.get().unwrap(),
+        );
         let list = self.structure(&[]);
-        self.list = list + layout.list.head.unwrap();
+        self.list = list + lists.list.head;
         self.region = self.structure(&[
-            (layout.region.low, HEAP.0),
-            (layout.region.kind, layout.objects.ordered),
+            (walk.region.low, HEAP.0),
+            (walk.region.kind, walk.kinds.ordered),
         ]);
-        let regions = self.structure(&[(layout.regions.others, self.region.0)]);
+        let regions = self.structure(&[(walk.regions.others, self.region.0)]);
         let gc = self.structure(&[
-            (layout.gc.regions, regions.0),
-            (layout.gc.continuations.unwrap(), list.0),
-            (layout.gc.list_option.unwrap(), 1),
+            (walk.gc.regions, regions.0),
+            (lists.gc.lists, list.0),
+            (lists.gc.option.unwrap(), 1),
         ]);
         let members = &layout.vm;
         self.fill(
@@ -307,7 +311,8 @@ impl Builder {
         self.memory.write(object, &vec![0; size as usize]);
         self.put_narrow(object, class.0);
         self.heap_top = object + size;
-        self.put(self.region + self.layout.region.high, self.heap_top.0);
+        let high = self.layout.heap_walk.get().unwrap().region.high;
+        self.put(self.region + high, self.heap_top.0);
         object
     }
 
@@ -334,15 +339,16 @@ impl Builder {
         let object = self.thread_object(self.classes.thread, 32, name);
         let os_thread = self.structure(&[(layout.os_thread.tid, 1000 + self.last_id)]);
         let (omr, buffer) = (self.structure(&[]), self.structure(&[]));
-        let buffers = layout.gc_thread.delegate + layout.gc_delegate.buffers;
-        let gc = self.structure(&[(buffers + layout.gc_buffers.continuations.unwrap(), buffer.0)]);
+        let lists = layout.continuation_lists.get().unwrap();
+        let buffers = lists.environment.delegate + lists.delegate.buffers;
+        let gc = self.structure(&[(buffers + lists.buffers.continuations, buffer.0)]);
         let members = &layout.thread;
         let structure = self.structure(&[
             (members.object, object.0),
             (members.carrier.unwrap(), object.0),
             (members.os_thread, os_thread.0),
             (members.omr, omr.0),
-            (members.gc, gc.0),
+            (lists.thread.gc, gc.0),
             (members.public_flags, layout.threads.parked),
         ]);
         self.hold(structure, self.thread_registers(), stack);
@@ -355,7 +361,7 @@ impl Builder {
         Platform {
             object,
             structure,
-            buffer: buffer + layout.list_buffer.head.unwrap(),
+            buffer: buffer + lists.buffer.head,
         }
     }
 
@@ -375,7 +381,14 @@ impl Builder {
         self.put_narrow(continuation + offset::LINK, self.get(head));
         self.put(head, continuation.0);
         let structure = stack.map_or(Address::NULL, |stack| {
-            let structure = self.structure(&[(self.layout.continuation.thread.unwrap(), object.0)]);
+            let member = self
+                .layout
+                .unmounted_locks
+                .get()
+                .unwrap()
+                .continuation
+                .thread;
+            let structure = self.structure(&[(member, object.0)]);
             self.hold(structure, self.continuation_registers(), stack);
             structure
         });
@@ -393,8 +406,8 @@ impl Builder {
     }
 
     fn continuation_registers(&self) -> [u64; 6] {
-        let of = &self.layout.continuation;
-        [of.sp, of.pc, of.literals, of.arg0, of.j2i_frame, of.stack].map(Option::unwrap)
+        let of = &self.layout.continuations.get().unwrap().continuation;
+        [of.sp, of.pc, of.literals, of.arg0, of.j2i_frame, of.stack]
     }
 
     fn hold(&mut self, structure: Address, members: [u64; 6], stack: Stack) {
@@ -415,8 +428,11 @@ impl Builder {
     /// Has the interpreter run `thread` at `top`, which the `J9VMThread` doesn't record. Returns the OS registers.
     pub fn interpret(&mut self, thread: Platform, top: Interpreter) -> Registers {
         let (layout, c_stack) = (self.layout.clone(), self.allocate(1024));
-        let (object, saved, members) =
-            (c_stack + 256, c_stack + 512, &layout.compressed_interpreter);
+        let (object, saved, members) = (
+            c_stack + 256,
+            c_stack + 512,
+            &layout.compressed_interpreter.get().unwrap().state,
+        );
         self.put(saved - entry_frame::SP - SLOT, LIBRARY.0 + 0x100);
         let state = [
             (members.vm, self.vm),
@@ -424,10 +440,7 @@ impl Builder {
             (members.arg0, top.arg0),
             (members.literals, top.literals),
         ];
-        self.fill(
-            object,
-            &state.map(|(member, word)| (member.unwrap(), word.0)),
-        );
+        self.fill(object, &state.map(|(member, word)| (member, word.0)));
         let entry = self.structure(&[(layout.entry.registers, saved.0)]);
         self.put(thread.structure + layout.thread.entry, entry.0);
         self.put(

@@ -244,31 +244,40 @@ fn a_dump_without_os_threads_has_every_java_thread_and_its_java_stack() {
 fn an_unmounted_thread_is_named_as_a_monitors_owner() {
     let mut scene = Scene::new(0);
     let (layout, owner) = (scene.image.layout.clone(), scene.worker.structure);
+    let (locks, unmounted) = (
+        layout.locks.get().unwrap(),
+        layout.unmounted_locks.get().unwrap(),
+    );
     let image = &mut scene.image;
+    // The mark that stands in for an OS thread is in no blob before 0.53, so any value must do.
     let raw = image.structure(&[
-        (layout.raw_monitor.owner, layout.locks.detached.unwrap()),
-        (layout.raw_monitor.object, scene.text.0),
+        (locks.raw_monitor.owner, 1),
+        (locks.raw_monitor.object, scene.text.0),
     ]);
     let monitor = image.structure(&[
-        (layout.monitor.raw, raw.0),
-        (layout.monitor.owner.unwrap(), owner.0),
+        (locks.monitor.raw, raw.0),
+        (unmounted.monitor.owner, owner.0),
     ]);
     image.put(
-        monitor + layout.monitor.lock_word,
-        monitor.0 | layout.locks.inflated,
+        monitor + locks.monitor.lock_word,
+        monitor.0 | locks.bits.inflated,
     );
     let buckets = image.table(&[monitor.0]);
     let table = image.structure(&[
-        (layout.table.buckets, buckets.0),
-        (layout.table.length, 1),
-        (layout.table.node_size, 256),
+        (locks.table.buckets, buckets.0),
+        (locks.table.length, 1),
+        (locks.table.node_size, 256),
     ]);
     let tables = image.table(&[table.0]);
     image.fill(
         image.vm,
         &[
-            (layout.vm.monitor_tables, tables.0),
-            (layout.vm.monitor_table_count, 1),
+            (locks.vm.tables, tables.0),
+            (locks.vm.table_count, 1),
+            (
+                layout.vm.runtime_flags3.unwrap(),
+                layout.options.unmount_with_monitors.unwrap(),
+            ),
         ],
     );
 
@@ -329,6 +338,105 @@ fn a_blob_that_lacks_a_member_names_it() {
     assert!(refusal.contains("J9JavaVM.callInReturnPC"), "{refusal}");
 }
 
+/// A scene whose VM has a blob without the member or constant `name`.
+fn without(name: &str) -> Scene {
+    let (mut scene, mut bytes) = (Scene::new(0), blob(0));
+    let place = memchr::memmem::find(&bytes, name.as_bytes()).unwrap();
+    bytes[place] = b'?';
+    scene.image.load_blob(&bytes);
+    scene
+}
+
+#[test]
+fn a_member_that_one_answer_needs_costs_that_answer_alone() {
+    type Question = fn(&dyn Vm, &Scene) -> Option<jweft_model::Error>;
+    let questions: [(&str, Question); 5] = [
+        ("monitorTableCount", |vm, scene| {
+            vm.monitor(Object::at(scene.text)?).err()
+        }),
+        ("hashSaltTable", |vm, scene| {
+            vm.heap().identity_hash(Object::at(scene.text)?).err()
+        }),
+        ("_tableRegionCount", |vm, _| {
+            vm.heap().objects(&mut |_, _| Ok(())).err()
+        }),
+        ("J9THREAD_CATEGORY_SYSTEM_THREAD", |vm, _| {
+            vm.stack_pools().err()
+        }),
+        ("debugEventData1", |vm, scene| {
+            vm.particulars(&vm.thread_at(scene.carrier.object).unwrap())
+                .err()
+        }),
+    ];
+    for (missing, _) in questions {
+        let scene = without(missing);
+        let vm = scene.open();
+        assert_eq!(names(&virtual_threads(&*vm)), ["worker"]);
+        assert_stack(&*vm, scene.worker.object, &WORKER);
+        for (needed, ask) in questions {
+            let refusal = ask(&*vm, &scene).map(|error| error.to_string());
+            assert_eq!(
+                refusal.is_some(),
+                needed == missing,
+                "{needed}: {refusal:?}"
+            );
+            assert!(refusal.is_none_or(|refusal| refusal.contains(missing)));
+        }
+    }
+}
+
+#[test]
+fn frames_are_given_where_their_slots_cannot_be() {
+    let scene = without("scalarTempSlots");
+    let vm = scene.open();
+    let walk = vm.walk(&vm.thread_at(scene.worker.object).unwrap(), Detail::Slots);
+    assert_eq!(walk.end.error(), None);
+    assert!(walk.activations.len() >= WORKER.len());
+    assert!(
+        vm.heap().warnings().take()[0]
+            .message
+            .contains("scalarTempSlots")
+    );
+}
+
+#[test]
+fn the_heap_stands_in_for_lists_that_the_blob_does_not_describe() {
+    assert_eq!(
+        names(&virtual_threads(&*without("_priorHead").open())),
+        ["worker"]
+    );
+}
+
+/// A scene whose VM says that it implements this release of Java.
+fn of_release(release: &str) -> Scene {
+    let mut scene = Scene::new(0);
+    let image = &mut scene.image;
+    let level = Address(image.get(image.ras + image.layout.ras.service_level));
+    image.memory.write(
+        level,
+        format!("JRE {release} Linux amd64-64 (build synthetic)\0").as_bytes(),
+    );
+    scene
+}
+
+#[test]
+fn releases_with_other_strings_and_method_handles_are_refused_by_name() {
+    assert!(of_release("1.8.0").refusal().contains("OpenJ9 for Java 8,"));
+    assert!(of_release("11").refusal().contains("OpenJ9 for Java 11,"));
+    assert_eq!(of_release("17").open().description().release, Some(17));
+}
+
+#[test]
+fn a_release_newer_than_any_tested_is_read_with_one_note() {
+    let scene = of_release("99");
+    let vm = scene.open();
+    assert_stack(&*vm, scene.worker.object, &WORKER);
+    let [note] = &vm.heap().warnings().take()[..] else {
+        panic!("not one warning")
+    };
+    assert!(note.severity == Severity::Note && note.message.contains("Java 99 is newer"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 128,
@@ -382,4 +490,5 @@ fn read_everything(scene: &Scene) {
         let _ = (vm.particulars(thread), vm.inconsistencies(thread));
     }
     let _ = (vm.os_stacks(), vm.stack_pools());
+    let _ = vm.live_objects(&mut |_, _| Ok(()));
 }
