@@ -2,10 +2,13 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
+import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -23,6 +26,7 @@ from harness import (
     require,
     wait_until,
 )
+from harness.jvm import _allow_inspection
 from harness.tools import PATIENCE
 from jdk_copies import copy_jdk
 from procfs import status, suspend
@@ -134,6 +138,29 @@ def test_a_wrapper_script_names_the_jvm_that_it_started():
         for _ in ("python3", "sh"):
             java = int(Path(f"/proc/{java}/task/{java}/children").read_text())
         assert_refused(jweft("vthreads", "--pid", jvm.pid), f"started one: process {java}.")
+
+
+def test_a_launcher_that_has_yet_to_load_the_jvm_is_named_as_starting(tmp_path):
+    os.mkfifo(tmp_path / "arguments")
+    java = [jdk("21").tool("java"), f"@{tmp_path / 'arguments'}"]
+    # The launcher has come as far as its arguments when it opens the pipe.
+    with started(*java, preexec_fn=_allow_inspection) as process, open(tmp_path / "arguments", "w"):
+        assert_refused(jweft("vthreads", "--pid", process.pid), "has not finished starting")
+
+
+@pytest.mark.parametrize("version", ["21", pytest.param("8", marks=pytest.mark.full)])
+def test_no_instant_of_a_jvms_start_is_taken_for_damage(version):
+    java = [jdk(version).tool("java"), "-Xmx32m", "-XX:+UseSerialGC", "-version"]
+    with started(*java, preexec_fn=_allow_inspection, stderr=subprocess.DEVNULL) as process:
+        for step in itertools.count(1):
+            process.send_signal(signal.SIGSTOP)
+            result = jweft("vthreads", "--platform", "--pid", process.pid)
+            if "Reference Handler" in result.stdout or "exited" in result.stderr:
+                break
+            # Until the loader has mapped the launcher's library, nothing tells that it is Java.
+            assert re.search("not finished starting|once the JVM has started", result.stderr)
+            process.send_signal(signal.SIGCONT)
+            time.sleep(step / 2000)
 
 
 @pytest.mark.parametrize("times", [20, pytest.param(1000, marks=pytest.mark.full)])

@@ -16,6 +16,7 @@ const TURN_PATIENCE: Duration = Duration::from_secs(60);
 const TURN_NAP: Duration = Duration::from_millis(100);
 /// The library by which a process is known to be a JVM without stopping it. OpenJ9 has one of this name too.
 const JVM_LIBRARY: &str = "libjvm.so";
+const STARTING: &str = "the JVM has not finished starting";
 
 /// Stops the JVM. One that is caught compacting its heap is let go, and stopped again a little later.
 pub fn attach(pid: u32, search: &Search, observer: Rc<dyn Observer>) -> Result<Session> {
@@ -28,6 +29,11 @@ pub fn attach(pid: u32, search: &Search, observer: Rc<dyn Observer>) -> Result<S
             Session::open(process.clone()).map_err(|error| explain(pid, &process, error.into()))?;
         let waited = compacting_since.get_or_insert_with(Instant::now).elapsed();
         if !session.vm().is_compacting() || process.was_stopped() || waited > COLLECTION_PATIENCE {
+            if is_starting(&process) {
+                (session.warnings()).gap(format!(
+                    "{STARTING}, so the program's threads do not exist yet"
+                ));
+            }
             return Ok(session);
         }
         process.resume();
@@ -61,15 +67,45 @@ fn stop_in_turn(pid: u32, search: &Search, observer: &dyn Observer) -> Result<Rc
     }
 }
 
-/// Improves on `failure` where the process is a wrapper around the JVM that the user meant.
+fn has_library(process: &Process, name: &str) -> bool {
+    (process.mappings().iter()).any(|it| it.path.as_ref().is_some_and(|path| path.ends_with(name)))
+}
+
+/// Whether the launcher or a VM is loaded, and has yet to start the Java threads that every JVM has.
+fn is_starting(process: &Process) -> bool {
+    /// How their names start. The kernel keeps 15 bytes.
+    const SERVICE_THREADS: [&str; 3] = ["Reference Handl", "Finalizer", "Signal Dispatch"];
+    /// The threads that come before those. Early updates of JDK 8 name none, so missing names alone prove nothing.
+    const EARLY_THREADS: [&str; 7] = [
+        "VM Thread",
+        "GC Thread",
+        "ParGC",
+        "ZWorker",
+        "XWorker",
+        "Shenandoah",
+        "Signal Reporter",
+    ];
+    /// A JVM that has started has more.
+    const FEW_THREADS: usize = 4;
+    let has_any = |prefixes: &[&str]| {
+        let mut names = (process.threads().iter()).filter_map(|it| process.thread_name(it.tid));
+        names.any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    };
+    !has_any(&SERVICE_THREADS)
+        && (process.threads().len() <= FEW_THREADS || has_any(&EARLY_THREADS))
+        && (has_library(process, JVM_LIBRARY) || has_library(process, "libjli.so"))
+}
+
+/// Improves on `failure` where the JVM is still starting, or the process is a wrapper around it.
 fn explain(pid: u32, process: &Process, failure: Failure) -> Failure {
-    let has_jvm = (process.mappings().iter()).any(|it| {
-        it.path
-            .as_ref()
-            .is_some_and(|path| path.ends_with(JVM_LIBRARY))
-    });
+    let is_lost = process.memory().check_not_interrupted().is_err();
+    let was_starting = is_starting(process);
     process.resume();
-    if has_jvm || matches!(failure, Failure::Cancelled) {
+    if is_lost {
+        return failure;
+    } else if was_starting {
+        return Failure::NoAnswer(format!("{STARTING}; try again in a moment"));
+    } else if has_library(process, JVM_LIBRARY) {
         return failure;
     }
     let jvms = Process::descendants_with_module(pid, JVM_LIBRARY);
