@@ -5,7 +5,7 @@ from __future__ import annotations
 import lldb
 
 from .. import _engine, _host
-from . import commands, signals
+from . import changes, commands, quitting, signals
 
 
 def register(debugger: lldb.SBDebugger) -> None:
@@ -16,6 +16,8 @@ def register(debugger: lldb.SBDebugger) -> None:
     own = lldb.SBDebugger.FindDebuggerWithID(debugger.GetID())
     _host.current_stop = lambda: commands.stop_of(own.GetSelectedTarget())
     own.HandleCommand(f"script import {__name__}")
+    changes.register(own)
+    quitting.register(own)
     for name, usage in _engine.commands():
         own.HandleCommand(
             f"command script add --parsed --class {commands.create(name, usage)} {name}"

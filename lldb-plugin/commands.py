@@ -9,15 +9,25 @@ import shlex
 import lldb
 
 from .. import _engine, _host
-from . import target
+from . import changes, target
 
 LONGEST_WORD = 1 << 16
 
 _stops = _host.Stops()
+# What the present stop reads from.
+_target: target.Target | None = None
 
 
 def stop_of(selected: lldb.SBTarget) -> _engine.Stop:
-    return _stops.at(target.identity(selected), lambda: target.Target(selected))
+    def lend() -> target.Target:
+        global _target
+        _target = target.Target(selected)
+        return _target
+
+    key = changes.identity(selected)
+    if _target and _target.identity == key and _target.has_changed():
+        _stops.forget()
+    return _stops.at(key, lend)
 
 
 def create(name: str, usage: str) -> str:
@@ -86,6 +96,9 @@ class Command:
     ) -> None:
         items = map(arguments.GetItemAtIndex, range(arguments.GetSize()))
         line = self._line([item.GetStringValue(LONGEST_WORD) for item in items])
+        # Nothing tells of `register write`, and this check is too slow for each call of the API.
+        if _target and _target.registers_have_changed():
+            _stops.forget()
         try:
             stop_of(context.target).run(self.name, line, Console(debugger, context, result))
         except _engine.Error as error:

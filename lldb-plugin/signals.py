@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import lldb
 
-from .. import _engine, _host
+from .. import _host
+from .target import Target
 
 
 class StopHook:
-    """At a live JVM's first stop, lets its signals pass. The user's own settings hold after it."""
+    """At a live JVM's first stop, lets those of its signals pass that the user has not set."""
 
     def __init__(self, _target: lldb.SBTarget, _arguments: object, _namespace: object) -> None:
         self._done: set[int] = set()
@@ -18,15 +19,23 @@ class StopHook:
         process, thread = context.process, context.thread
         if process.GetUniqueID() in self._done or process.GetCoreFile().fullpath:
             return True
-        if not any(_engine.is_jvm_library(it.file.basename or "") for it in context.target.modules):
+        if not Target(context.target).has_jvm():
             return True
         self._done.add(process.GetUniqueID())
         signals = process.GetUnixSignals()
-        numbers = [*map(signals.GetSignalNumberFromName, _host.JVM_SIGNALS), _host.WAKE_SIGNAL]
+        names = [*_host.JVM_SIGNALS, signals.GetSignalAsCString(_host.WAKE_SIGNAL)]
+        names = [it for it in names if it and _has_default(signals, it)]
+        numbers = list(map(signals.GetSignalNumberFromName, names))
         for number in numbers:
             signals.SetShouldStop(number, False)
             signals.SetShouldNotify(number, False)
-            signals.SetShouldSuppress(number, False)
-        stream.Print(f"{_host.signals_note(_host.JVM_SIGNALS)}\n")
+        if names:
+            stream.Print(f"{_host.signals_note(names)}\n")
         is_signal = thread.GetStopReason() == lldb.eStopReasonSignal
         return not (is_signal and thread.GetStopReasonDataAtIndex(0) in numbers)
+
+
+def _has_default(signals: lldb.SBUnixSignals, name: str) -> bool:
+    number = signals.GetSignalNumberFromName(name)
+    stops = signals.GetShouldStop(number) and signals.GetShouldNotify(number)
+    return bool(stops and not signals.GetShouldSuppress(number))

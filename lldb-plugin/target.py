@@ -4,21 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from pathlib import Path
 
 import lldb
 
-from .. import _host
+from .. import _engine, _host
 from .._engine import Error
-
-
-def identity(target: lldb.SBTarget) -> object:
-    """Changes when the target runs, even for an expression, or finds more of its files."""
-    process = target.GetProcess()
-    stop = process.GetUniqueID(), process.GetStopID(True), process.GetState()
-    # What the engine has read stays on the thread that read it.
-    return stop, target.GetNumModules(), threading.get_ident()
+from . import changes
 
 
 class Target:
@@ -27,6 +19,11 @@ class Target:
     def __init__(self, target: lldb.SBTarget) -> None:
         self._target, self._process = target, target.GetProcess()
         self._error = lldb.SBError()
+        self.identity = changes.identity(target)
+        # What the engine has read: hashes by address and length, and registers by thread.
+        self._lent_memory: dict[tuple[int, int], int] = {}
+        self._lent_registers: dict[int, tuple[list[str], list[int | None]]] = {}
+        self._version = changes.memory_version(target)
 
     def describe(self) -> _host.Description:
         state = self._process.GetState()
@@ -35,6 +32,8 @@ class Target:
         if state not in (lldb.eStateStopped, lldb.eStateCrashed):
             raise Error(_host.NO_TARGET)
         core, pid = self._process.GetCoreFile().fullpath or None, self._process.GetProcessID()
+        if not core and not changes.is_attached(self._target):
+            raise Error(_host.NO_TARGET)
         is_local = not core and _is_traced_by_our_server(pid)
         return _host.Description(
             processor=self._target.GetTriple(),
@@ -51,19 +50,60 @@ class Target:
         if data is None or len(data) != len(buffer):
             return False
         buffer[:] = data
+        self._lent_memory[address, len(data)] = hash(data)
         return True
 
     def threads(self) -> list[tuple[int, str | None]]:
         return [(thread.GetThreadID(), _printable(thread.GetName())) for thread in self._process]
 
     def registers(self, tid: int, names: list[str]) -> list[int | None]:
-        frame = self._process.GetThreadByID(tid).GetFrameAtIndex(0)
-        values = map(frame.FindRegister, names)
-        return [it.GetValueAsUnsigned() if it.GetError().Success() else None for it in values]
+        values = self._registers(tid, names)
+        self._lent_registers[tid] = names, values
+        return values
 
     def fetch_file(self, path: str) -> bytes | None:
         """lldb passes on only text from the server, so the engine looks on this machine."""
         return None
+
+    def has_changed(self) -> bool:
+        """Whether the user has detached, or written to what the engine has read. Usually quick."""
+        version = changes.memory_version(self._target)
+        if version == self._version:
+            return False
+        if version is None or self.registers_have_changed():
+            return True
+        for (address, length), digest in self._lent_memory.items():
+            if hash(self._process.ReadMemory(address, length, self._error)) != digest:
+                return True
+        self._version = version
+        return False
+
+    def registers_have_changed(self) -> bool:
+        lent = self._lent_registers.items()
+        return any(self._registers(tid, names) != values for tid, (names, values) in lent)
+
+    def is_remote(self) -> bool:
+        """Whether this live process is behind a server that lldb did not start."""
+        return not _is_traced_by_our_server(self._process.GetProcessID())
+
+    def server_started_it(self) -> bool:
+        return "response: 0\n" in self._command("process plugin packet send qAttached")
+
+    def has_jvm(self) -> bool | None:
+        """Whether this live process has loaded a JVM; `None` if its server does not tell."""
+        libraries = [module.file.basename or "" for module in self._target.modules]
+        if not any(map(_engine.is_jvm_library, libraries)) and self.is_remote():
+            try:
+                maps = os.fsdecode(self._remote_maps(self._process.GetProcessID()))
+            except Error:
+                return None
+            libraries = [line.removesuffix(" (deleted)") for line in maps.splitlines()]
+        return any(map(_engine.is_jvm_library, libraries)) if libraries else None
+
+    def _registers(self, tid: int, names: list[str]) -> list[int | None]:
+        frame = self._process.GetThreadByID(tid).GetFrameAtIndex(0)
+        values = map(frame.FindRegister, names)
+        return [it.GetValueAsUnsigned() if it.GetError().Success() else None for it in values]
 
     def _command(self, line: str) -> str:
         result = lldb.SBCommandReturnObject()
