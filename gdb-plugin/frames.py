@@ -67,17 +67,21 @@ class NativeFrame(FrameDecorator):
     gdb asks for each part just before it prints that, so a method may write what no value can say.
     """
 
+    def address(self) -> int | None:
+        return None if self._is_marker() else super().address()
+
     def function(self) -> str:
-        frame = self.inferior_frame()
-        if frame.type() in (gdb.DUMMY_FRAME, gdb.SIGTRAMP_FRAME):
-            return str(super().function())
-        return frame.name() or "??"
+        return str(
+            super().function() if self._is_marker() else self.inferior_frame().name() or "??"
+        )
 
     def filename(self) -> str | None:
         frame = self.inferior_frame()
+        if self._is_marker():
+            return None
         if source := frame.find_sal().symtab:
             return _displayed(source)
-        if frame.type() != gdb.SIGTRAMP_FRAME and (library := gdb.solib_name(frame.pc())):
+        if library := gdb.solib_name(frame.pc()):
             gdb.write(f" from {library}")
         return None
 
@@ -95,6 +99,10 @@ class NativeFrame(FrameDecorator):
         if not symbols:
             gdb.write("No locals.\n")
         return [Local(it) for it in symbols]
+
+    def _is_marker(self) -> bool:
+        """Whether this is `<signal handler called>` or `<function called from gdb>`."""
+        return self.inferior_frame().type() in (gdb.DUMMY_FRAME, gdb.SIGTRAMP_FRAME)
 
 
 class Local:

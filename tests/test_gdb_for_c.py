@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import threading
 
 import pytest
 
@@ -14,6 +15,9 @@ MARK = "--- next ---\n"
 # Stops at the first instruction of GetIntField, which HotSpot generates.
 INTO_ACCESSOR = ["tbreak read_count", "continue", "tbreak *(*env)->GetIntField", "continue"]
 both_gdbs = pytest.mark.parametrize("gdb", [GDB, NEWEST_GDB], ids=str)
+newest_if_full = pytest.mark.parametrize(
+    "gdb", [GDB, pytest.param(NEWEST_GDB, marks=pytest.mark.full)], ids=str
+)
 
 
 def start(jdk, *c_flags, vm_flags=()):
@@ -60,15 +64,17 @@ def both_ways(gdb, jvm, commands):
 def test_stepping_through_jni_code_and_its_backtraces_are_gdbs_own(gdb, jvm):
     commands = ["tbreak read_count", "continue", "next", "step", "step", "bt 3", "bt full 3"]
     commands += ["finish", "next", "info locals", "print twice(4)", "up", "down", "finish"]
+    commands += ["tbreak twice", "print twice(5)", "bt 3", "continue"]
     commands += ["tbreak JavaCalls::call_helper", "continue", "bt 4", "bt full 4", "where 2"]
     commands += ["set filename-display basename", "info stack 4"]
     commands += ["thread 1", "bt", "bt full", "bt -2"]
     ours, plain = both_ways(gdb, jvm, commands)
     assert "sum = 123" in ours[commands.index("info locals")]
-    assert ours == plain
+    # Under a filter, gdb ends every frame with a list of arguments.
+    assert [it.replace("from gdb> ()", "from gdb>") for it in ours] == plain
 
 
-@both_gdbs
+@newest_if_full
 def test_bt_in_a_fast_accessor_has_its_c_callers_and_then_java(gdb, jvm):
     commands = [*INTO_ACCESSOR, "bt", "cstack --native", "stepi 3", "bt", "up", "info args"]
     *_, entered, woven, _, inside, _, arguments = session(gdb, jvm, commands)
@@ -79,7 +85,7 @@ def test_bt_in_a_fast_accessor_has_its_c_callers_and_then_java(gdb, jvm):
     assert "optimized out" not in arguments
 
 
-@both_gdbs
+@newest_if_full
 def test_variables_in_registers_survive_a_fast_accessor(gdb):
     commands = [*INTO_ACCESSOR, "up", "info locals", "info args", "down", "finish", "next", "next"]
     with start("25", vm_flags=["-Djdk.virtualThreadScheduler.parallelism=1"]) as jvm:
@@ -88,7 +94,7 @@ def test_variables_in_registers_survive_a_fast_accessor(gdb):
     assert [re.sub(r"    <jni_fast_GetIntField>\n", "", it) for it in ours] == plain
 
 
-@both_gdbs
+@newest_if_full
 def test_mi_frames_are_gdbs_own_and_go_on_through_java(gdb, jvm):
     requests = ["-enable-frame-filters", "-stack-list-frames 0 1", "-stack-list-arguments 1 0 1"]
     requests += ["-stack-list-variables --all-values", "-stack-list-frames"]
@@ -144,6 +150,7 @@ def test_a_dap_client_gets_c_and_java_frames(jvm):
     words, env = NEWEST_GDB.launch(None)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([jweft_command(), *words, "-i", "dap"], env=env, **pipes) as process:
+        (watchdog := threading.Timer(PATIENCE, process.kill)).start()
         try:
             dap = DapClient(process)
             dap.ask("initialize", adapterID="test")
@@ -159,6 +166,7 @@ def test_a_dap_client_gets_c_and_java_frames(jvm):
             dap.ask("disconnect")
             process.wait(PATIENCE)
         finally:
+            watchdog.cancel()
             process.kill()
     names = [it["name"].split()[0] for it in frames]
     assert names[:4] == ["read_count", "Java_Accessors_read", "Accessors.read", "Accessors.run"]
@@ -178,7 +186,7 @@ def test_a_jvm_that_cannot_be_read_is_reported_once():
     assert "JVM_MonitorWait" in printed[-1] and "?? ()" in printed[-1]
 
 
-@both_gdbs
+@newest_if_full
 def test_signals_are_left_as_the_user_set_them(gdb, jvm):
     table = "info signals"
     commands = ["detach", "handle SIGPIPE nostop print nopass", table, f"attach {jvm.pid}", table]
