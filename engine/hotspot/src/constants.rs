@@ -70,8 +70,8 @@ pub const POP_FRAME_LINK_AFTER_NEXT: u64 = 2 * WORD;
 /// The unit of the `Stack…Pages` flags, whatever the OS's page size.
 pub const GUARD_UNIT: u64 = 4096;
 
-/// The newest Java release whose layouts were tested.
-pub const NEWEST_TESTED: u32 = 25;
+/// The newest JVM that was tested: its release, update and build.
+pub const NEWEST_TESTED: (u32, u32, u32) = (28, 0, 18);
 
 /// Groups of the states of `java.lang.VirtualThread`, by the names of its constants. A state that jweft has no name
 /// for is an error in that thread.
@@ -80,6 +80,10 @@ pub mod virtual_state {
     pub const ENTERING: [&str; 3] = ["BLOCKING", "BLOCKED", "UNBLOCKED"];
     /// It is in `Object.wait`, or waits for a class.
     pub const AWAITING_NOTIFY: [&str; 4] = ["WAITING", "WAIT", "TIMED_WAITING", "TIMED_WAIT"];
+    /// It is parked on its carrier.
+    pub const PINNED: [&str; 2] = ["PINNED", "TIMED_PINNED"];
+    /// It is on no carrier, nor on its way to or from one.
+    pub const UNMOUNTED: [&str; 4] = ["NEW", "PARKED", "TIMED_PARKED", "YIELDED"];
 }
 
 /// The tags of the values in compiled code's debug information. Any other tag is an error.

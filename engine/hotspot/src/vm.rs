@@ -12,7 +12,7 @@ use jweft_model::{
 use jweft_target::{Address, Process, Registers};
 
 use crate::code::Code;
-use crate::constants::NEWEST_TESTED;
+use crate::constants::{NEWEST_TESTED, virtual_state};
 use crate::frames::{Shapes, Walker};
 use crate::heap::JavaHeap;
 use crate::method::{CONTINUATION, Methods};
@@ -74,15 +74,23 @@ impl HotSpot {
             Some(update) if release == 8 => format!("8u{update}"),
             _ => version,
         };
-        if release > NEWEST_TESTED {
-            heap.warnings().note(format!("JDK {release} is newer than any that jweft was tested on ({NEWEST_TESTED}); check what matters against jcmd"));
+        // The release's update and build numbers count only at the newest release, which is an early build.
+        let number = |name| {
+            let global = tables.find_global(&format!("Abstract_VM_Version::_vm_{name}"));
+            global.map_or(Ok(0), |global| memory.u32(global))
+        };
+        if (
+            release,
+            number("security_version")?,
+            number("build_number")?,
+        ) > NEWEST_TESTED
+        {
+            let (newest, _, build) = NEWEST_TESTED;
+            heap.warnings().note(format!("JDK {release} is newer than any that jweft was tested on (build {build} of {newest}); what can't be read is reported"));
         }
-        let legacy_locking = match (
-            tables.find_flag("LockingMode"),
-            tables.find_constant("LM_LEGACY"),
-        ) {
-            (Some(flag), Some(legacy)) => i64::from(memory.i32(flag)?) == legacy,
-            _ => false,
+        let legacy_locking = match tables.find_flag("LockingMode") {
+            Some(flag) => i64::from(memory.i32(flag)?) == tables.constant("LM_LEGACY")?,
+            None => false,
         };
         Ok(Self {
             description: Description {
@@ -92,9 +100,8 @@ impl HotSpot {
                 collector: Some(heap.collector()),
                 stacks_in_heap: true,
             },
-            monitors_pin: legacy_locking
-                || tables.find_field("JavaThread::_monitor_owner_id").is_none(),
-            slot_layout: SlotLayout::new(&tables)?,
+            monitors_pin: legacy_locking || !tables.is_at_least(24)?,
+            slot_layout: SlotLayout::new(&tables),
             walker: Walker::new(process.clone(), heap.clone(), &tables, code)?,
             library: Library::default(),
             locks: LockCache::default(),
@@ -441,14 +448,12 @@ impl Vm for Handle {
                 name(host.and_then(JavaThread::object))
             ));
         }
-        if host.is_none() && matches!(thread.vm_state, Some("PINNED" | "TIMED_PINNED")) {
+        let is_in = |states: &[&str]| thread.vm_state.is_some_and(|it| states.contains(&it));
+        if host.is_none() && is_in(&virtual_state::PINNED) {
             found.push("its state says that it is pinned, but no carrier runs it".to_owned());
         }
         if host.is_some_and(|host| host.view.virtual_entry().is_some())
-            && matches!(
-                thread.vm_state,
-                Some("NEW" | "PARKED" | "TIMED_PARKED" | "YIELDED")
-            )
+            && is_in(&virtual_state::UNMOUNTED)
         {
             found.push("its state says that it is unmounted, but a carrier runs it".to_owned());
         }

@@ -34,8 +34,8 @@ pub struct SlotLayout {
 }
 
 impl SlotLayout {
-    pub fn new(tables: &Tables) -> Result<Self> {
-        Ok(Self {
+    pub fn new(tables: &Tables) -> Self {
+        Self {
             monitor: Deferred::new(|| {
                 let size = tables.size("BasicObjectLock")?.max(1);
                 Ok((size, tables.field("BasicObjectLock::_obj")?))
@@ -44,7 +44,7 @@ impl SlotLayout {
             jni: Deferred::new(|| jni::Layout::new(tables)),
             quickened: OnceCell::new(),
             declarations: RefCell::default(),
-        })
+        }
     }
 }
 
