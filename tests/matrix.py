@@ -30,6 +30,9 @@ COLUMNS = {
     "23": "23",
     "24": "24",
     "25": "25",
+    "26": "26",
+    "27": "27",
+    "28": "28",
     "temurin25": "Temurin 25",
 }
 DIAGNOSTIC = "-XX:+UnlockDiagnosticVMOptions"
@@ -112,23 +115,23 @@ FULL = {"phases": ("Pause Full",), "check": in_full_collection}
 
 TABLES = {
     "Collector": [
-        Row("g1", "G1", "8 11 17 21 22 23 24 25 temurin25", G1, usual="11"),
-        Row("serial", "Serial", "8 11 17 21 22 23 24 25", SERIAL),
-        Row("parallel", "Parallel", "8 11 17 21 22 23 24 25", PARALLEL, usual="8"),
+        Row("g1", "G1", "8 11 17 21 22 23 24 25 26 27 28 temurin25", G1, usual="11 27"),
+        Row("serial", "Serial", "8 11 17 21 22 23 24 25 26 27 28", SERIAL),
+        Row("parallel", "Parallel", "8 11 17 21 22 23 24 25 26 27 28", PARALLEL, usual="8 27"),
         Row("cms", "CMS", "8 11", "-XX:+UseConcMarkSweepGC"),
         Row("zgc", "ZGC, one generation", "17 21", ZGC, usual="17"),
-        Row("zgc-gen", "ZGC, generational", "21 22 23 24 25 temurin25", GENERATIONAL),
-        Row("shenandoah", "Shenandoah", "17 21 22 23 24 25", SHENANDOAH),
+        Row("zgc-gen", "ZGC, generational", "21 22 23 24 25 26 27 28 temurin25", GENERATIONAL),
+        Row("shenandoah", "Shenandoah", "17 21 22 23 24 25 26 27 28", SHENANDOAH),
         Row(
             "shenandoah-gen",
             "Shenandoah, generational",
-            "25",
+            "25 26 27 28",
             f"{SHENANDOAH} -XX:ShenandoahGCMode=generational",
         ),
         Row(
             "epsilon",
             "Epsilon",
-            "11 17 21 22 23 24 25",
+            "11 17 21 22 23 24 25 26 27 28",
             f"{EXPERIMENTAL} -XX:+UseEpsilonGC -Xmx256m",
         ),
     ],
@@ -150,9 +153,9 @@ TABLES = {
         Row(
             "zgc-gen-moving",
             "ZGC, generational: marking, relocation",
-            "21 25",
+            "21 25 27",
             GENERATIONAL,
-            usual="25",
+            usual="25 27",
             phases=RELOCATION,
         ),
         Row(
@@ -231,8 +234,9 @@ TABLES = {
         Row(
             "aot",
             "An ahead-of-time cache",
-            "25",
+            "25 27",
             "-XX:AOTMode=on",
+            usual="27",
             prepare=_archive("-XX:AOTCacheOutput", "-XX:AOTCache={}"),
         ),
         Row("xint", "`-Xint`", "21 25", "-Xint"),

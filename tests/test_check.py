@@ -2,7 +2,7 @@
 
 import pytest
 
-from exhibits import HOTSPOTS, JDKS
+from exhibits import HOTSPOTS, JDKS, NEWEST
 from harness import SHELL, Jvm
 from planting import planted, replaced
 
@@ -17,7 +17,7 @@ def problems(exhibit):
     return {(problem["kind"], problem["name"]) for problem in result.records("problem")}
 
 
-@pytest.mark.parametrize("jdk", JDKS)
+@pytest.mark.parametrize("jdk", [*JDKS, *NEWEST])
 def test_a_healthy_jvm_has_no_problems(exhibits, shapes, jdk):
     for target in (exhibits(jdk).core, shapes(jdk, "kernel")):
         result = SHELL.run(target, "vthreads check --json --terminated").ok()

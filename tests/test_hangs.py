@@ -84,7 +84,16 @@ def ids(truth, prefix):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "jdk"), [(name, jdk) for name, (jdks, _) in SCENARIOS.items() for jdk in jdks]
+    ("scenario", "jdk"),
+    [
+        *((name, jdk) for name, (jdks, _) in SCENARIOS.items() for jdk in jdks),
+        # Waiting for a class holds no carrier from JDK 26 on, so those scenarios don't hang there.
+        *(
+            pytest.param(name, jdk, marks=[] if jdk == "27" else pytest.mark.full)
+            for name in ("assorted", "completableFutures", "contention")
+            for jdk in ("26", "27", "28")
+        ),
+    ],
 )
 def test_a_finding_names_exactly_the_guilty_threads_live_and_from_a_core(scenario, jdk):
     expected = SCENARIOS[scenario][1]
@@ -125,6 +134,7 @@ LOCKING_MODES = [
     ("25", "-XX:LockingMode=1"),
     ("25", "-XX:LockingMode=2"),
     ("25", "-XX:+UseCompactObjectHeaders"),
+    ("27", ""),
     ("openj9", "-Xlockword:mode=minimizeFootprint"),
     sweep("openj9", "-XX:+GlobalLockReservation"),
     sweep("openj9", "-Xnocompressedrefs"),
@@ -137,6 +147,11 @@ LOCKING_MODES = [
     sweep("25", "-XX:+UseZGC"),
     sweep("25", "-XX:+UseShenandoahGC"),
     sweep("25", "-XX:+UseParallelGC"),
+    sweep("26", ""),
+    sweep("27", "-XX:-UseCompactObjectHeaders -XX:-UseObjectMonitorTable"),
+    sweep("27", "-XX:+UseZGC"),
+    sweep("28", ""),
+    sweep("28", "-XX:-UseCompactObjectHeaders"),
 ]
 UNLOCK = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UnlockDiagnosticVMOptions"]
 

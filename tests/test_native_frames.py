@@ -19,6 +19,9 @@ VMS = [
     pytest.param(("21",), id="21"),
     pytest.param(("25", "-XX:+UseZGC", *COMPILED), id="25-zgc-compiled"),
     pytest.param(("21", "-XX:+UseZGC", *COMPILED), id="21-zgc-compiled", marks=full),
+    pytest.param(("27",), id="27"),
+    pytest.param(("26", *COMPILED), id="26-compiled", marks=full),
+    pytest.param(("28", *COMPILED), id="28-compiled", marks=full),
     pytest.param(("temurin25",), id="temurin25", marks=full),
     pytest.param(("openj9",), id="openj9"),
 ]

@@ -2,10 +2,10 @@
 
 import pytest
 
-from exhibits import JDKS, assert_refused
+from exhibits import JDKS, NEWEST, assert_refused
 from harness import named
 
-pytestmark = pytest.mark.parametrize("jdk", JDKS)
+pytestmark = pytest.mark.parametrize("jdk", [*JDKS, *NEWEST])
 HOLDERS = ["holder", "pinned-holder", "platform-holder"]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from exhibits import NEWEST
 from harness import SHELL, Jvm, named
 from native_code import LIBRARY, build
 
@@ -84,7 +85,7 @@ def assert_all_frames(jvm, tier):
 
 
 @pytest.mark.parametrize("tier", TIERS)
-@pytest.mark.parametrize("jdk", ["21", "25"])
+@pytest.mark.parametrize("jdk", ["21", "25", *NEWEST])
 def test_locals_have_their_true_values_before_and_after_a_collection(jdk, tier):
     with locals_jvm(jdk, tier, "-XX:+UseG1GC") as jvm:
         before = assert_all_frames(jvm, tier)
@@ -112,7 +113,7 @@ def test_locals_have_their_true_values_under_every_collector(jdk, flags, tier):
         assert_all_frames(jvm, tier)
 
 
-@pytest.mark.parametrize("jdk", ["21", "25"])
+@pytest.mark.parametrize("jdk", ["21", "25", *NEWEST])
 def test_a_native_method_shows_its_own_jni_references(jdk):
     with Jvm(jdk, "References", args=[build("references.c", "libreferences.so", *LIBRARY)]) as jvm:
         texts = {

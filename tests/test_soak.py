@@ -2,6 +2,7 @@
 
 import pytest
 
+from exhibits import NEWEST
 from harness import Jvm, jweft
 from harness.frontends import Result
 from soak import BUSY, COMMAND, Tally, soak
@@ -20,7 +21,7 @@ COLLECTORS = [
 ]
 
 
-@pytest.mark.parametrize("jdk", ["21", "25"])
+@pytest.mark.parametrize("jdk", ["21", "25", *NEWEST])
 def test_a_busy_jvm_shows_only_legal_stacks(jdk):
     with Jvm(jdk, "Soak") as jvm:
         tally = soak(jvm, 40)

@@ -24,15 +24,15 @@ KINDS = ["live", "kernel", "gcore"]
 def matrix():
     """Each JDK, kind of target and front end. The shell takes them all, the debuggers a spread."""
     spread = {
-        GDB: [("21", "live"), ("25", "kernel"), ("21", "gcore")],
+        GDB: [("21", "live"), ("25", "kernel"), ("21", "gcore"), ("27", "kernel")],
         NEWEST_GDB: [("25", "live")],
-        LLDB: [("25", "live"), ("21", "kernel"), ("25", "gcore")],
+        LLDB: [("25", "live"), ("21", "kernel"), ("25", "gcore"), ("27", "live")],
     }
-    for jdk in [*JDKS, "temurin25", "openj9"]:
+    for jdk in [*JDKS, "26", "27", "28", "temurin25", "openj9"]:
         for kind in KINDS:
             for frontend in [SHELL, *spread]:
                 if frontend is SHELL:
-                    usual = jdk in JDKS or kind == "kernel"
+                    usual = jdk in JDKS or (kind == "kernel" and jdk not in ("26", "28"))
                 else:
                     usual = (jdk, kind) in spread[frontend]
                 marks = [] if usual else [pytest.mark.full]
