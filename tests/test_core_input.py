@@ -91,3 +91,12 @@ def test_standard_input_without_a_core_is_named():
     near, far = pty.openpty()
     with open(near, "rb"), open(far, "rb") as terminal:
         assert_refused(jweft("vthreads", "--core", "-", stdin=terminal), "it is a terminal")
+
+
+def test_output_may_not_replace_the_core_on_standard_input(tmp_path):
+    path = tmp_path / "core"
+    path.write_text("the only copy")
+    with path.open("rb") as file:
+        result = threads("-", "--output", path, stdin=file)
+    assert (result.status, path.read_text()) == (2, "the only copy")
+    assert "is being read" in result.stderr

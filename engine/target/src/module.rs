@@ -53,7 +53,13 @@ impl Module {
                 (bias, (Address(end) + bias).align_up(PAGE))
             }
             // A library with neither header nor file is still listed, so that its absence can be named.
-            None if name.contains(".so") => (mapping.start.0, mapping.end),
+            None if name.contains(".so") => {
+                let mappings = &memory.space.mappings;
+                let own = mappings[mappings.partition_point(|it| it.start < mapping.start)..]
+                    .iter()
+                    .take_while(|it| it.path == mapping.path);
+                (mapping.start.0, own.last().map_or(mapping.end, |it| it.end))
+            }
             None => return None,
         };
         Some(Self {

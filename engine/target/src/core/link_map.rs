@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 
 use super::Contents;
 use crate::elf::{Headers, dynamic_value, u64_at};
-use crate::{Address, PAGE};
+use crate::{Address, CoreWriter, Gap, GapCause, Mapping, PAGE};
 
 /// Offsets in `r_debug` and `link_map`.
 const R_MAP: u64 = 8;
@@ -121,6 +121,24 @@ impl Contents {
             let low = (Address(load.p_vaddr) + bias).align_down(PAGE);
             let high = Address(load.p_vaddr) + bias + load.p_filesz;
             let first = self.mappings.partition_point(|it| it.start < low);
+            // gdb writes no segment for code and constants that the coredump_filter leaves out.
+            let end = high.align_up(PAGE);
+            let is_free = self.mappings.get(first).is_none_or(|it| end <= it.start)
+                && self.mappings[..first].last().is_none_or(|it| it.end <= low);
+            if self.writer == CoreWriter::Gdb && !load.is_write() && low < end && is_free {
+                let gap = Some(Gap {
+                    start: low,
+                    cause: GapCause::Filtered,
+                });
+                let mapping = Mapping {
+                    start: low,
+                    end,
+                    readable: true,
+                    gap,
+                    ..Mapping::default()
+                };
+                self.mappings.insert(first, mapping);
+            }
             for mapping in self.mappings[first..]
                 .iter_mut()
                 .take_while(|it| it.start < high)
