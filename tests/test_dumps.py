@@ -61,7 +61,7 @@ def test_what_a_dump_cannot_tell_is_refused(exhibits):
         (old, "--mounted"),
         (new, "--pinned"),
         (new, "--verbose"),
-        (new, "why"),
+        (old, "why"),
         (new, "check"),
         (new, "export --format hprof"),
         (new, "export --format folded --weight bytes"),
@@ -77,6 +77,7 @@ def test_a_dump_reads_the_same_however_it_was_saved(exhibits, tmp_path):
         text.encode("utf-8-sig"),
         text.replace("\n", "\r\n").encode("utf-16"),
         json.dumps(json.loads(text), sort_keys=True).encode(),
+        gzip.compress(text.encode()),
     ]:
         path.write_bytes(saved)
         assert read(path, "--json", "--platform").ok().stdout == expected
@@ -86,16 +87,25 @@ def test_a_file_that_is_no_whole_dump_is_named_for_what_it_is(exhibits, tmp_path
     exhibit, path = exhibits("21"), tmp_path / "threads.json"
     whole = exhibit.json_dump.read_bytes()
     for content, cause in [
-        (whole[: len(whole) // 2], "cut short"),
-        (whole[:-4], "cut short"),
+        (whole[:100], "cut short"),
         (b"", "empty"),
-        (exhibit.text_dump.read_bytes(), "-format=json"),
-        (b'{"name": "a package"}', "no JSON thread dump"),
-        (b"[" * 100_000, "no JSON thread dump"),
+        (b'{"name": "a package"}', "no thread dump"),
+        (b"[" * 100_000, "no thread dump"),
         (whole.replace(b'"tid": "1"', b'"tid": "one"'), "is no id"),
-        (gzip.compress(whole), "compressed"),
     ]:
         path.write_bytes(content)
         assert_refused(read(path), 1, str(path), cause)
     assert_refused(read(exhibit.core.path), 1, "--core")
     assert_refused(read(tmp_path / "absent"), 1, "cannot open")
+
+
+def test_a_dump_that_is_half_written_gives_the_threads_that_it_has(exhibits, tmp_path):
+    original, path = exhibits("21").json_dump, tmp_path / "threads.json"
+    whole, threads = original.read_bytes(), read(original, "--json").ok().records("thread")
+    for length, is_all in [(len(whole) // 2, False), (len(whole) - 4, True)]:
+        path.write_bytes(whole[:length])
+        result = read(path, "--json")
+        found = result.records("thread")
+        assert result.status == 3 and "cut short" in result.stderr
+        assert found and all(thread in threads for thread in found)
+        assert (found == threads) == is_all

@@ -1,44 +1,23 @@
 //! The entries of the JDK's small maps.
 
-use jweft_model::{Error, Heap, Kind, Object, Result, Value};
+use jweft_model::{Error, Result};
 
-use crate::Library;
+use crate::ObjectRef;
 
-/// The length of an array of references.
-pub(crate) fn references(heap: &dyn Heap, table: Object) -> Result<u32> {
-    match heap.array(table)? {
-        array if array.element == Kind::Reference => Ok(array.length),
-        _ => Err(Error::corrupt(
-            "the table",
-            table.address(),
-            "it is no array of references",
-        )),
-    }
-}
+/// The most entries that are read.
+const MOST: usize = 100_000;
 
-impl Library {
+impl ObjectRef<'_> {
     /// The entries of one of the small maps that describe modules: immutable, hashed or sorted, wrapped or not.
-    pub(crate) fn entries(
-        &self,
-        heap: &dyn Heap,
-        map: Object,
-    ) -> Result<Vec<(Object, Option<Object>)>> {
-        const MOST: usize = 100_000;
-        let field = |object, name| {
-            Ok::<_, Error>(self.try_get(heap, object, name)?.and_then(Value::object))
-        };
-        let map = field(map, "m")?.unwrap_or(map);
-        if let Some(key) = field(map, "k0")? {
-            return Ok(vec![(key, field(map, "v0")?)]);
+    pub(crate) fn entries(self) -> Result<Vec<(Self, Option<Self>)>> {
+        let map = self.get("m")?.unwrap_or(self);
+        if let Some(key) = map.get("k0")? {
+            return Ok(vec![(key, map.get("v0")?)]);
         }
-        let mut entries = Vec::new();
-        let mut nodes = Vec::from_iter(field(map, "root")?);
-        if let Some(table) = field(map, "table")? {
-            let length = references(heap, table)?.min(MOST as u32);
-            let slots = (0..length)
-                .map(|index| heap.element(table, index))
-                .collect::<Result<Vec<_>>>()?;
-            if self.is_a(heap, map, "java.util.HashMap")? {
+        let (mut entries, mut nodes) = (Vec::new(), Vec::from_iter(map.get("root")?));
+        if let Some(table) = map.get("table")? {
+            let slots = table.elements()?.take(MOST).collect::<Result<Vec<_>>>()?;
+            if map.is_a("java.util.HashMap")? {
                 nodes.extend(slots.into_iter().flatten());
             } else {
                 entries.extend(
@@ -48,7 +27,8 @@ impl Library {
                 );
             }
         }
-        let links: &[_] = if self.is_a(heap, map, "java.util.TreeMap")? {
+        let is_sorted = map.is_a("java.util.TreeMap")?;
+        let links: &[_] = if is_sorted {
             &["left", "right"]
         } else {
             &["next"]
@@ -57,14 +37,14 @@ impl Library {
             let Some(node) = nodes.pop() else {
                 return Ok(entries);
             };
-            entries.extend(field(node, "key")?.zip(Some(field(node, "value")?)));
+            entries.extend(node.get("key")?.zip(Some(node.get("value")?)));
             for link in links {
-                nodes.extend(field(node, link)?);
+                nodes.extend(node.get(link)?);
             }
         }
         Err(Error::corrupt(
             "the map",
-            map.address(),
+            map.object().address(),
             "its nodes form a cycle",
         ))
     }

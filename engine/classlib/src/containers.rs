@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Error, Heap, Object, Result, Value};
+use jweft_model::{Error, Heap, Object, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Library;
+use crate::{Library, ObjectRef, Objects};
 
 const CONTAINER: &str = "jdk.internal.vm.ThreadContainer";
 const CONTAINERS: &str = "jdk.internal.vm.ThreadContainers";
@@ -55,6 +55,15 @@ impl Tree<'_> {
         self.heap.warnings().survive(MISSING, result)
     }
 
+    fn link(&self, object: Object, field: &str) -> Result<Option<Object>> {
+        Ok(self
+            .library
+            .at(self.heap, object)
+            .field(field)?
+            .value()
+            .object())
+    }
+
     fn keys(&mut self, set: Option<Object>) -> Result<Vec<Object>> {
         let mut keys = Vec::new();
         if let Some(set) = set {
@@ -89,7 +98,7 @@ impl Tree<'_> {
                     "its parents form a cycle",
                 ));
             }
-            let owner = self.library.follow(self.heap, container, &["owner"])?;
+            let owner = self.link(container, "owner")?;
             unknown.push((container, owner));
             next = match owner {
                 Some(owner) => self.parent_of_scope(container, owner)?,
@@ -105,7 +114,7 @@ impl Tree<'_> {
 
     /// The container that `owner` opened before `scope` or, without one, that which `owner` was started in.
     fn parent_of_scope(&self, scope: Object, owner: Object) -> Result<Option<Object>> {
-        let previous = self.library.follow(self.heap, scope, &["previous"])?;
+        let previous = self.link(scope, "previous")?;
         match self.innermost_container(previous)? {
             None => self.library.container_of(self.heap, owner),
             found => Ok(found),
@@ -114,28 +123,24 @@ impl Tree<'_> {
 
     /// Adds a container whose parent is known, and returns its index.
     fn add_child(&mut self, object: Object, owner: Option<Object>, parent: usize) -> Result<usize> {
-        let (library, heap) = (self.library, self.heap);
-        let field = |object, name| {
-            Ok::<_, Error>(library.try_get(heap, object, name)?.and_then(Value::object))
-        };
-        let keeper = field(object, "flock")?.unwrap_or(object);
-        let mixed = field(keeper, "threads")?;
-        let all_virtual = match field(keeper, "factory")? {
-            Some(factory) => &*heap.class(heap.class_of(factory)?)?.name == VIRTUAL_FACTORY,
+        let fields = self.library.at(self.heap, object);
+        let keeper = fields.get("flock")?.unwrap_or(fields);
+        let mixed = keeper.get("threads")?;
+        let all_virtual = match keeper.get("factory")? {
+            Some(factory) => &*factory.class_name()? == VIRTUAL_FACTORY,
             None => mixed.is_none(),
         };
+        // A search for members needs no names.
+        let name = keeper.get("name")?.filter(|_| self.members.is_none());
         let container = Container {
             object,
-            class: heap.class(heap.class_of(object)?)?.name.clone(),
-            // A search for members needs no names.
-            name: field(keeper, "name")?
-                .filter(|_| self.members.is_none())
-                .map(|name| library.string(heap, name))
-                .transpose()?,
+            class: fields.class_name()?,
+            name: name.map(ObjectRef::string).transpose()?,
             owner,
             parent: Some(parent),
         };
-        self.add_members(mixed.or(field(keeper, "virtualThreads")?), all_virtual)?;
+        let members = mixed.or(keeper.get("virtualThreads")?);
+        self.add_members(members.map(ObjectRef::object), all_virtual)?;
         self.index.insert(object, self.found.len());
         self.found.push(container);
         Ok(self.found.len() - 1)
@@ -145,7 +150,7 @@ impl Tree<'_> {
     fn innermost_container(&self, head: Option<Object>) -> Result<Option<Object>> {
         let (mut passed, mut next) = (FxHashSet::default(), head);
         while let Some(scope) = next {
-            if self.library.is_a(self.heap, scope, CONTAINER)? {
+            if self.library.at(self.heap, scope).is_a(CONTAINER)? {
                 break;
             }
             if !passed.insert(scope) {
@@ -155,7 +160,7 @@ impl Tree<'_> {
                     "the scopes around it form a cycle",
                 ));
             }
-            next = self.library.follow(self.heap, scope, &["previous"])?;
+            next = self.link(scope, "previous")?;
         }
         Ok(next)
     }
@@ -169,11 +174,8 @@ impl Tree<'_> {
     fn grow(&mut self, threads: &[Object]) -> Result<()> {
         let (library, heap) = (self.library, self.heap);
         let object = |class, name| {
-            Ok::<_, Error>(
-                library
-                    .get_static(heap, class, name)?
-                    .and_then(Value::object),
-            )
+            let found = Objects { library, heap }.static_object(class, name);
+            found.map(|it| it.map(ObjectRef::object))
         };
         let Some(root) = object(CONTAINERS, "ROOT_CONTAINER")? else {
             return Ok(());
@@ -190,7 +192,7 @@ impl Tree<'_> {
         self.found.push(container);
 
         for weak in self.keys(object(CONTAINERS, "CONTAINER_REGISTRY")?)? {
-            let container = library.follow(heap, weak, &["referent"]);
+            let container = self.link(weak, "referent");
             let added = container
                 .and_then(|container| container.map(|container| self.add(container)).transpose());
             self.survive(added)?;

@@ -1,6 +1,6 @@
 //! Finding every virtual thread.
 
-use jweft_model::{Class, Heap, Object, Reach, Result, Severity, State};
+use jweft_model::{Class, Heap, Object, Reach, Result, Severity, State, Topic};
 use rustc_hash::FxHashMap;
 
 use crate::{Library, cached};
@@ -10,8 +10,7 @@ const SMALL_HEAP: u64 = 64 << 20;
 /// Unless it has more threads than this: under a concurrent collector, a scan decodes all of their frames.
 const FEW_THREADS: usize = 2000;
 
-/// How the notes start that matter only to a listing of such threads.
-pub const UNSTARTED: &str = "virtual threads that were never started or have ended";
+const UNSTARTED: &str = "virtual threads that were never started or have ended";
 
 /// Gathers the bare continuations during a scan of the heap.
 #[derive(Default)]
@@ -126,26 +125,24 @@ impl Library {
         } else if !is_crowded && heap.used_bytes().is_ok_and(|used| used <= SMALL_HEAP) {
             // Every live thread is known already. Any other that looks alive is garbage, and what this scan misses
             // doesn't make the answer partial.
-            let earlier = warnings.take();
-            let scanned = scan(&|object| {
-                let state = self.thread(heap, object)?.state;
-                Ok(matches!(state, Some(State::New | State::Terminated)))
+            let (scanned, own) = warnings.capture(|| {
+                scan(&|object| {
+                    let state = self.thread(heap, object)?.state;
+                    Ok(matches!(state, Some(State::New | State::Terminated)))
+                })
             });
-            let missed = warnings
-                .take()
-                .into_iter()
-                .find(|warning| warning.severity == Severity::Gap);
-            earlier
-                .into_iter()
-                .for_each(|warning| warnings.push(warning));
             scanned?;
-            if let Some(missed) = missed {
-                warnings.note(format!("{UNSTARTED} may be missing: {}", missed.message));
+            if let Some(missed) = own.list().iter().find(|it| it.severity == Severity::Gap) {
+                warnings.note_about(
+                    Topic::Unstarted,
+                    format!("{UNSTARTED} may be missing: {}", missed.message),
+                );
             }
         } else {
-            warnings.note(format!(
-                "{UNSTARTED} were not sought, to save time; --scan finds them"
-            ));
+            warnings.note_about(
+                Topic::Unstarted,
+                format!("{UNSTARTED} were not sought, to save time; --scan finds them"),
+            );
         }
         // The parts are sorted already, and this sort merges them.
         found.sort();

@@ -10,7 +10,6 @@ use std::ops::Range;
 use jweft_model::{Class, Error, Heap, Object, Result, Value, limits};
 use rustc_hash::FxHashSet;
 
-use crate::collections::references;
 use crate::{Library, cached, required_class, required_offset};
 
 /// A bin holds a handful of nodes unless the keys' hashes collide, so more than this is a cycle.
@@ -77,17 +76,17 @@ impl Sweep<'_> {
             return Err(self.corrupt("its nodes form a cycle"));
         }
         if heap.class_of(object)? != self.layout.class {
-            let field = |name| self.library.try_get(heap, object, name);
+            let field = |name| self.library.at(heap, object).try_field(name);
             if let Some(larger) = field("nextTable")? {
-                self.larger = larger.object();
+                self.larger = larger.value().object();
                 self.forwarders.insert(object);
                 return Ok(None);
             }
             // A tree bin also links its nodes as a list. A reservation has no key and no next.
             if let Some(first) = field("first")? {
-                return Ok(first.object());
+                return Ok(first.value().object());
             }
-            self.library.get(heap, object, "key")?;
+            self.library.at(heap, object).field("key")?;
         }
         self.keys.extend(heap.reference(object, self.layout.key)?);
         heap.reference(object, self.layout.next)
@@ -158,9 +157,14 @@ impl Sweep<'_> {
 
     /// In mid-resize a bin is read from the old table until it is marked as moved, and from the new one after that.
     fn tables(&mut self, mut table: Object) -> Result<()> {
-        let mut length = references(self.heap, table)?;
+        let mut length = self.library.at(self.heap, table).length()?;
         // While G1 copies a long array, it counts its progress in the copy's length. The threshold is 3/4 of the true one.
-        if let Value::Int(threshold @ 1..) = self.library.get(self.heap, self.map, "sizeCtl")? {
+        if let Value::Int(threshold @ 1..) = self
+            .library
+            .at(self.heap, self.map)
+            .field("sizeCtl")?
+            .value()
+        {
             let implied = threshold as u32 / 3 * 4;
             if implied.is_power_of_two() {
                 length = length.max(implied);
@@ -176,7 +180,7 @@ impl Sweep<'_> {
         }
         self.bins(heads, length)?;
         while let Some(larger) = self.larger.take() {
-            if references(self.heap, larger)? != 2 * length {
+            if self.library.at(self.heap, larger).length()? != 2 * length {
                 return Err(self.corrupt("its next table is not twice the size"));
             }
             let (forwarders, mut heads) = (std::mem::take(&mut self.forwarders), Vec::new());
@@ -204,12 +208,13 @@ impl Library {
         set: Object,
         keys: &mut Vec<Object>,
     ) -> Result<()> {
-        let Some(map) = self.follow(heap, set, &["map"])? else {
+        let Some(map) = self.at(heap, set).follow(&["map"])? else {
             return Ok(());
         };
-        let Some(table) = self.follow(heap, map, &["table"])? else {
+        let Some(table) = map.follow(&["table"])? else {
             return Ok(());
         };
+        let (map, table) = (map.object(), table.object());
         let layout = cached(&self.nodes, || {
             let class = required_class(heap, "java.util.concurrent.ConcurrentHashMap$Node")?;
             Ok(NodeLayout {

@@ -4,107 +4,53 @@
 //! It depends on `jweft-model` and `jweft-target`.
 
 mod collections;
+mod completable_future;
 mod containers;
 mod discovery;
+mod fork_join_pool;
 mod key_set;
+mod object_ref;
 mod origin;
+mod poller;
 mod string;
+mod synchronizer;
 mod thread;
+mod thread_links;
 
 use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
 
-use jweft_model::{Class, Error, Field, Heap, Object, Result, Value};
+use jweft_model::{Class, Error, Heap, Object, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use completable_future::CompletableFuture;
 pub use containers::Container;
-pub use discovery::UNSTARTED;
+pub use fork_join_pool::ForkJoinPool;
+pub use object_ref::{CycleCheck, ObjectRef, Objects, ValueRef};
 pub use origin::Origin;
 pub use string::Text;
+pub use synchronizer::{QueueNode, ReadWriteLock, Synchronizer, WaitQueue};
 
 /// Reads the class library's objects, and remembers their layouts. Use one with one heap, for one stop.
 #[derive(Default)]
 pub struct Library {
-    fields: RefCell<FxHashMap<(Class, &'static str), Option<Field>>>,
+    fields: RefCell<FxHashMap<Class, Rc<object_ref::FieldsByName>>>,
     nodes: OnceCell<key_set::NodeLayout>,
     strings: OnceCell<string::StringLayout>,
     threads: OnceCell<thread::ThreadLayout>,
     bare_continuations: OnceCell<Vec<Object>>,
+    thread_links: OnceCell<thread_links::LinkLayout>,
     hashed_modules: OnceCell<FxHashSet<String>>,
 }
 
 impl Library {
-    /// The instance field `name` of `object`, or `None` if its class has no such field.
-    pub fn try_get(
-        &self,
-        heap: &dyn Heap,
-        object: Object,
-        name: &'static str,
-    ) -> Result<Option<Value>> {
-        let key = (heap.class_of(object)?, name);
-        if !self.fields.borrow().contains_key(&key) {
-            // Farthest first: an application's subclass may reuse the name of a private field of the JDK's.
-            let ancestry = heap.ancestry(key.0)?;
-            let mut fields = ancestry.iter().rev().flat_map(|(_, info)| &info.fields);
-            let field = fields
-                .find(|field| !field.is_static && &*field.name == name)
-                .cloned();
-            self.fields.borrow_mut().insert(key, field);
+    /// An object of `heap`, ready to be read by field name.
+    pub fn at<'a>(&'a self, heap: &'a dyn Heap, object: Object) -> ObjectRef<'a> {
+        Objects {
+            library: self,
+            heap,
         }
-        self.fields.borrow()[&key]
-            .as_ref()
-            .map(|field| heap.value(object, field))
-            .transpose()
-    }
-
-    /// The instance field `name` of `object`.
-    pub fn get(&self, heap: &dyn Heap, object: Object, name: &'static str) -> Result<Value> {
-        match self.try_get(heap, object, name)? {
-            Some(value) => Ok(value),
-            None => {
-                let class = heap.class(heap.class_of(object)?)?;
-                Err(Error::corrupt(
-                    "the object",
-                    object.address(),
-                    format!("a {} has no field {name}", class.name),
-                ))
-            }
-        }
-    }
-
-    /// Follows reference fields from `object`. `None` if one of them is null.
-    pub fn follow(
-        &self,
-        heap: &dyn Heap,
-        object: Object,
-        path: &[&'static str],
-    ) -> Result<Option<Object>> {
-        path.iter().try_fold(Some(object), |at, name| match at {
-            Some(at) => Ok(self.get(heap, at, name)?.object()),
-            None => Ok(None),
-        })
-    }
-
-    /// A static field of one of the boot loader's classes. `None` if the class isn't loaded or lacks the field.
-    pub fn get_static(&self, heap: &dyn Heap, class: &str, name: &str) -> Result<Option<Value>> {
-        let Some(class) = heap.boot_class(class)? else {
-            return Ok(None);
-        };
-        let info = heap.class(class)?;
-        let field = info
-            .fields
-            .iter()
-            .find(|field| field.is_static && &*field.name == name);
-        field
-            .map(|field| heap.static_value(class, field))
-            .transpose()
-    }
-
-    /// Whether `object` is of the class named `class`, or of a subclass.
-    pub fn is_a(&self, heap: &dyn Heap, object: Object, class: &str) -> Result<bool> {
-        Ok(heap
-            .ancestry(heap.class_of(object)?)?
-            .iter()
-            .any(|(_, info)| &*info.name == class))
+        .at(object)
     }
 }
 

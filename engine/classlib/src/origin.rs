@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use jweft_model::{Class, Heap, Object, Result, Value};
+use jweft_model::{Class, Result};
 use rustc_hash::FxHashSet;
 
-use crate::{Library, cached};
+use crate::{ObjectRef, Objects, cached};
 
 /// Where a class comes from. It displays as `StackTraceElement.toString()` begins: `java.base/`, `loader//` or nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,37 +37,33 @@ impl fmt::Display for Origin {
     }
 }
 
-impl Library {
+impl Objects<'_> {
     /// A class's loader and module. Not cached. Empty on a JDK without modules.
-    pub fn origin(&self, heap: &dyn Heap, class: Class) -> Result<Origin> {
+    pub fn origin(self, class: Class) -> Result<Origin> {
         let mut origin = Origin::default();
-        let Some(mirror) = heap.mirror(class)? else {
+        let Some(mirror) = self.heap.mirror(class)?.map(|it| self.at(it)) else {
             return Ok(origin);
         };
-        let Some(module) = self
-            .try_get(heap, mirror, "module")?
-            .and_then(Value::object)
-        else {
+        let Some(module) = mirror.get("module")? else {
             return Ok(origin);
         };
-        if let Some(loader) = self.follow(heap, mirror, &["classLoader"])? {
-            origin.loader = self
-                .loader_name(heap, loader)?
-                .filter(|name| !name.is_empty());
-            origin.builtin_loader =
-                self.is_a(heap, loader, "jdk.internal.loader.BuiltinClassLoader")?;
+        if let Some(loader) = mirror.field("classLoader")?.object() {
+            // OpenJ9 has a ClassLoader of its own.
+            let name = loader
+                .try_field("classLoaderName")?
+                .map_or_else(|| loader.field("name"), Ok)?;
+            origin.loader = name.string()?.filter(|name| !name.is_empty());
+            origin.builtin_loader = loader.is_a("jdk.internal.loader.BuiltinClassLoader")?;
         }
-        origin.module = self.string_at(heap, module, &["name"])?;
+        origin.module = module.field("name")?.string()?;
         if let Some(name) = &origin.module {
-            origin.version = self.string_at(heap, module, &["descriptor", "version", "version"])?;
-            let boot = self
-                .get_static(heap, "java.lang.System", "bootLayer")?
-                .and_then(Value::object);
-            origin.jdk_module = match boot {
+            let version = module.follow(&["descriptor", "version", "version"])?;
+            origin.version = version.map(ObjectRef::string).transpose()?;
+            origin.jdk_module = match self.static_object("java.lang.System", "bootLayer")? {
+                // `java.base` is made before any layer.
                 Some(boot) => {
-                    // `java.base` is made before any layer.
-                    (name == "java.base" || self.follow(heap, module, &["layer"])? == Some(boot))
-                        && cached(&self.hashed_modules, || self.hashed_modules(heap, boot))?
+                    (name == "java.base" || module.field("layer")?.object() == Some(boot))
+                        && cached(&self.library.hashed_modules, || hashed_modules(boot))?
                             .contains(name)
                 }
                 None => true,
@@ -75,33 +71,24 @@ impl Library {
         }
         Ok(origin)
     }
+}
 
-    fn loader_name(&self, heap: &dyn Heap, loader: Object) -> Result<Option<String>> {
-        // OpenJ9 has a ClassLoader of its own.
-        let renamed = self.try_get(heap, loader, "classLoaderName")?.is_some();
-        self.string_at(
-            heap,
-            loader,
-            &[if renamed { "classLoaderName" } else { "name" }],
-        )
-    }
-
-    /// The modules whose hashes `java.base` records, and so can't be upgraded apart from it.
-    fn hashed_modules(&self, heap: &dyn Heap, boot_layer: Object) -> Result<FxHashSet<String>> {
-        let entries = |object, path| {
-            self.follow(heap, object, path)?
-                .map_or(Ok(Vec::new()), |map| self.entries(heap, map))
-        };
-        let mut names = FxHashSet::default();
-        for (name, module) in entries(boot_layer, &["cf", "nameToModule"])? {
-            if let Some(module) = module
-                && self.string(heap, name)? == "java.base"
-            {
-                for (hashed, _) in entries(module, &["mref", "recordedHashes", "nameToHash"])? {
-                    names.extend([self.string(heap, hashed)?, "java.base".to_owned()]);
-                }
+/// The modules whose hashes `java.base` records, and so can't be upgraded apart from it.
+fn hashed_modules<'a>(boot_layer: ObjectRef<'a>) -> Result<FxHashSet<String>> {
+    let entries = |object: ObjectRef<'a>, path: &[&'a str]| {
+        object
+            .follow(path)?
+            .map_or(Ok(Vec::new()), ObjectRef::entries)
+    };
+    let mut names = FxHashSet::default();
+    for (name, module) in entries(boot_layer, &["cf", "nameToModule"])? {
+        if let Some(module) = module
+            && name.string()? == "java.base"
+        {
+            for (hashed, _) in entries(module, &["mref", "recordedHashes", "nameToHash"])? {
+                names.extend([hashed.string()?, "java.base".to_owned()]);
             }
         }
-        Ok(names)
     }
+    Ok(names)
 }

@@ -108,16 +108,4 @@ impl Library {
         };
         Ok(take(&text, length))
     }
-
-    /// The string at the end of a path of fields.
-    pub(crate) fn string_at(
-        &self,
-        heap: &dyn Heap,
-        object: Object,
-        path: &[&'static str],
-    ) -> Result<Option<String>> {
-        self.follow(heap, object, path)?
-            .map(|string| self.string(heap, string))
-            .transpose()
-    }
 }

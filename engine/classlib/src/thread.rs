@@ -3,35 +3,35 @@
 use std::cell::{Cell, RefCell};
 
 use jweft_model::{
-    Class, Context, Error, Heap, Name, Object, Result, State, Thread, Value, limits,
+    Class, Context, Error, Heap, Name, Object, Result, State, Thread, Value, VmState, limits,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Library, cached, offset, required_class, required_offset};
+use crate::{Library, ObjectRef, cached, offset, required_class, required_offset};
 
 /// What `getState()` makes of each constant of `VirtualThread`. The numbers change between updates; the names don't.
-const VIRTUAL_STATES: [(&str, State); 21] = [
-    ("NEW", State::New),
-    ("STARTED", State::Runnable),
-    ("RUNNABLE", State::Runnable),
-    ("RUNNING", State::Runnable),
-    ("PARKING", State::Runnable),
-    ("PARKED", State::Waiting),
-    ("PINNED", State::Waiting),
-    ("TIMED_PARKING", State::Runnable),
-    ("TIMED_PARKED", State::TimedWaiting),
-    ("TIMED_PINNED", State::TimedWaiting),
-    ("UNPARKED", State::Runnable),
-    ("YIELDING", State::Runnable),
-    ("YIELDED", State::Runnable),
-    ("BLOCKING", State::Blocked),
-    ("BLOCKED", State::Blocked),
-    ("UNBLOCKED", State::Runnable),
-    ("WAITING", State::Runnable),
-    ("WAIT", State::Waiting),
-    ("TIMED_WAITING", State::Runnable),
-    ("TIMED_WAIT", State::TimedWaiting),
-    ("TERMINATED", State::Terminated),
+const VIRTUAL_STATES: [(VmState, State); 21] = [
+    (VmState::New, State::New),
+    (VmState::Started, State::Runnable),
+    (VmState::Runnable, State::Runnable),
+    (VmState::Running, State::Runnable),
+    (VmState::Parking, State::Runnable),
+    (VmState::Parked, State::Waiting),
+    (VmState::Pinned, State::Waiting),
+    (VmState::TimedParking, State::Runnable),
+    (VmState::TimedParked, State::TimedWaiting),
+    (VmState::TimedPinned, State::TimedWaiting),
+    (VmState::Unparked, State::Runnable),
+    (VmState::Yielding, State::Runnable),
+    (VmState::Yielded, State::Runnable),
+    (VmState::Blocking, State::Blocked),
+    (VmState::Blocked, State::Blocked),
+    (VmState::Unblocked, State::Runnable),
+    (VmState::Waiting, State::Runnable),
+    (VmState::Wait, State::Waiting),
+    (VmState::TimedWaiting, State::Runnable),
+    (VmState::TimedWait, State::TimedWaiting),
+    (VmState::Terminated, State::Terminated),
 ];
 
 /// The JVM TI bits of a platform thread's status, in the order in which `getState()` tries them.
@@ -72,7 +72,7 @@ pub(crate) struct VirtualLayout {
     state: u32,
     continuation: u32,
     carrier: u32,
-    states: Vec<(i32, &'static str, State)>,
+    states: Vec<(i32, VmState, State)>,
     /// A flag that is added to a state while another thread reads the stack.
     suspended: i32,
 }
@@ -97,7 +97,7 @@ impl VirtualLayout {
         };
         let mut states = Vec::new();
         for (name, state) in VIRTUAL_STATES {
-            states.extend(constant(name)?.map(|value| (value, name, state)));
+            states.extend(constant(name.name())?.map(|value| (value, name, state)));
         }
         Ok(Self {
             class,
@@ -249,8 +249,8 @@ impl Library {
         };
         thread.vm_state = Some(name);
         thread.state = Some(match name {
-            "STARTED" if self.container_of(heap, object)?.is_none() => State::New,
-            "RUNNING" => heap
+            VmState::Started if self.container_of(heap, object)?.is_none() => State::New,
+            VmState::Running => heap
                 .reference(object, fields.carrier)?
                 .map_or(Ok(state), platform_state)?,
             _ => state,
@@ -279,7 +279,10 @@ impl Library {
         if length as usize <= SHORT_NAME {
             return Ok(start);
         }
-        let key = (self.follow(heap, name, &["value"])?, length);
+        let key = (
+            self.at(heap, name).get("value")?.map(ObjectRef::object),
+            length,
+        );
         let known = layout.long_names.borrow().get(&key).cloned();
         let (whole, _) =
             known.map_or_else(|| read(limits::STRING_LENGTH), |it| Ok((it, length)))?;
@@ -339,19 +342,10 @@ impl Library {
     ) -> Result<Option<Object>> {
         // The continuation's task is a wrapper, an anonymous class that captures the thread.
         // OpenJ9 has a `Continuation` of its own, which names the task otherwise.
-        let renamed = self.try_get(heap, continuation, "target")?.is_none();
-        let Some(task) = self.follow(
-            heap,
-            continuation,
-            &[if renamed { "runnable" } else { "target" }],
-        )?
-        else {
-            return Ok(None);
-        };
-        let Some(thread) = self
-            .try_get(heap, task, "val$vthread")?
-            .and_then(Value::object)
-        else {
+        let fields = self.at(heap, continuation);
+        let task = fields.get("target")?.or(fields.get("runnable")?);
+        let thread = task.map(|task| task.get("val$vthread")).transpose()?;
+        let Some(thread) = thread.flatten().map(ObjectRef::object) else {
             return Ok(None);
         };
         let Some(fields) = self.thread_layout(heap)?.as_virtual(heap.class_of(thread)?) else {

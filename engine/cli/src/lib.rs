@@ -14,7 +14,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::{CommandFactory, Parser, ValueEnum};
-use jweft_commands::{Safe, Status};
+use jweft_commands::Status;
+use jweft_model::text::Safe;
 
 use debugger::Debugger;
 pub use guard::guard;
@@ -32,7 +33,7 @@ Examples:
   jweft vthreads why --core core.4242
   jweft gdb -p 4242        then: vthreads, cstack, nmt-stacks, jobject, bt
 
-Exit status: 0 complete, 1 no answer, 2 wrong usage, 3 a partial answer."
+Exit status: 0 complete, 1 no answer, 2 wrong usage, 3 a partial answer, 4 a hang (with --fail-on)."
 )]
 #[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Words {

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::rc::Rc;
 
-use jweft_commands::{Console, Session, run_in_debugger};
+use jweft_commands::{Console, run_in_debugger};
+use jweft_session::Session;
 use jweft_target::{
     Address, Arch, Core, Fault, Mapping, Observer, Origin, OsThread, Process, Registers, Search,
     Target,

@@ -1,17 +1,33 @@
-//! What a running command has at hand.
+//! What a running command has at hand, and the one way in which it reads its target.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::rc::Rc;
+use std::time::SystemTime;
 
-use jweft_classlib::UNSTARTED;
-use jweft_model::{Severity, Warning, Warnings};
-use jweft_target::Address;
+use jweft_analysis::{Filter, Selection};
+use jweft_formats::{DumpRequest, read_dump};
+use jweft_model::{Severity, Topic, Warning, Warnings};
+use jweft_session::{Request, Session};
+use jweft_snapshot::{Fact, Snapshot};
+use jweft_target::{Address, Process};
 
+use crate::console::Console;
 use crate::failure::{Failure, Result};
-use crate::grammar::Options;
+use crate::inputs;
+use crate::options::Options;
 use crate::output::Output;
-use crate::{Console, Session};
 
 pub type Opener<'a> = &'a dyn Fn() -> Result<Rc<Session>>;
+
+/// What a command reads.
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Jvm(Opener<'a>),
+    /// A file, and which of the dumps in it.
+    Dump(&'a Path, Option<usize>),
+}
 
 /// What a running command has at hand.
 pub struct Context<'a> {
@@ -22,62 +38,146 @@ pub struct Context<'a> {
     pub warnings: Warnings,
     /// Whether the answer would show threads that were never started or have ended.
     pub lists_unstarted: bool,
-    open: Opener<'a>,
+    /// Whether the answer shows what `--fail-on` was asked to look for.
+    pub fails: bool,
+    target: Target<'a>,
     session: Option<Rc<Session>>,
+}
+
+/// Lets a process that this command has stopped run on, however the reading ends.
+struct Resume<'a>(&'a Process);
+
+impl Drop for Resume<'_> {
+    fn drop(&mut self) {
+        self.0.resume();
+    }
 }
 
 impl<'a> Context<'a> {
     pub fn new(
         out: Output<'a>,
         console: &'a dyn Console,
-        open: Opener<'a>,
+        target: Target<'a>,
         options: &'a Options,
     ) -> Self {
-        let warnings = Warnings::default();
         Self {
             out,
             console,
-            warnings,
-            open,
             options,
+            warnings: Warnings::default(),
             lists_unstarted: false,
+            fails: false,
+            target,
             session: None,
         }
     }
 
-    /// The JVM. The first call opens the target, so check the arguments before it.
-    pub fn session(&mut self) -> Result<Rc<Session>> {
-        let session = self.session_or_os_threads()?;
-        if let Some(loss) = session.loss() {
-            // The message says all that the session's warnings would.
-            self.session = None;
-            session.process().memory().set_observer(None);
-            return Err(Failure::NoAnswer(loss.to_owned()));
-        }
-        Ok(session)
+    /// Opens the JVM, runs `work` on it, and lets a live process run on. Check the arguments first.
+    /// `needs` names what the work reads that a thread dump lacks.
+    pub fn read<T>(&mut self, needs: &str, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        self.read_even_without_jvm(needs, |session| {
+            require_jvm(session)?;
+            work(session)
+        })
     }
 
-    /// [`Context::session`] for a command that has something to show of a core that has lost its JVM.
-    pub fn session_or_os_threads(&mut self) -> Result<Rc<Session>> {
-        if let Some(session) = &self.session {
-            return Ok(session.clone());
+    /// [`Context::read`] for a command that has something to show of a core that has lost its JVM.
+    pub fn read_even_without_jvm<T>(
+        &mut self,
+        needs: &str,
+        work: impl FnOnce(&Session) -> Result<T>,
+    ) -> Result<T> {
+        let session = &self.jvm(needs)?()?;
+        self.session = Some(session.clone());
+        let _resume = self.stops_target().then(|| Resume(session.process()));
+        if let Some(output) = &self.options.output {
+            inputs::protect_mapped(output, session.process())?;
         }
-        let session = (self.open)()?;
-        self.out.held = self.options.pid.is_some();
-        Ok(self.session.insert(session).clone())
+        let result = work(session);
+        // The failure of a lost JVM says all that its warnings would.
+        if result.is_ok() || session.loss().is_none() {
+            self.warnings.absorb(&session.take_warnings());
+        }
+        result
     }
 
-    /// The session, if the command has opened it.
+    /// What opens the JVM. A thread dump is refused, for lack of `needs`.
+    pub fn jvm(&self, needs: &str) -> Result<Opener<'a>> {
+        match self.target {
+            Target::Jvm(open) => Ok(open),
+            Target::Dump(..) => Err(dump_lacks(needs)),
+        }
+    }
+
+    /// Reads a snapshot of the JVM or the dump, which must tell the filter's facts and those that `needs` names.
+    pub fn snapshot(&mut self, request: &Request, needs: &[Fact]) -> Result<Snapshot> {
+        let snapshot = match self.target {
+            Target::Dump(path, number) => self.read_dump(path, number, request)?,
+            Target::Jvm(_) => {
+                let time = self.time();
+                self.read("", |session| Ok(session.snapshot(request, time)?))?
+            }
+        };
+        let mut needs = needs.iter().copied().chain(request.filter.needs());
+        if let Some(fact) = needs.find(|&fact| !snapshot.source.tells(fact)) {
+            return Err(dump_lacks(&format!("{} in this format", fact.noun())));
+        }
+        request.filter.check_states(&snapshot.threads)?;
+        self.warnings.absorb(&snapshot.warnings);
+        Ok(snapshot)
+    }
+
+    /// The first `limit` of a snapshot's threads that pass. Those that are incomplete make the answer partial.
+    pub fn select<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        filter: &'s Filter,
+        limit: Option<usize>,
+    ) -> Selection<'s> {
+        let selection = Selection::new(&snapshot.threads, &snapshot.stacks, filter, limit);
+        selection.report_incomplete(&self.warnings);
+        selection
+    }
+
+    fn read_dump(&self, path: &Path, number: Option<usize>, request: &Request) -> Result<Snapshot> {
+        let (name, size, bytes): (_, _, Box<dyn Read>) = if path == Path::new("-") {
+            ("standard input".into(), 0, Box::new(io::stdin()))
+        } else {
+            let name = path.to_string_lossy();
+            let file = File::open(path)
+                .map_err(|error| Failure::NoAnswer(format!("cannot open {name}: {error}")))?;
+            (
+                name,
+                file.metadata().map_or(0, |it| it.len()),
+                Box::new(file),
+            )
+        };
+        let request = DumpRequest {
+            name: &name,
+            size,
+            number,
+            columns: request.columns,
+        };
+        Ok(read_dump(bytes, &request, self.console)?)
+    }
+
+    /// Whether the target stands still for as long as [`Context::read`] takes.
+    pub fn stops_target(&self) -> bool {
+        self.options.pid.is_some()
+    }
+
+    /// The session, if the command has opened one. Its process may be running again.
     pub fn opened(&self) -> Option<&Rc<Session>> {
         self.session.as_ref()
     }
 
-    /// Lets a live process run on. Call it once all is read: afterwards only the interned stacks can be used.
-    pub fn resume(&mut self) {
-        if let Some(session) = self.session.as_ref().filter(|_| self.options.pid.is_some()) {
-            session.process().resume();
-        }
-        self.out.held = false;
+    /// When the target was as it is. A core records no time, so its file's stands in.
+    pub fn time(&self) -> SystemTime {
+        let core = (self.options.core.clone()).or_else(|| self.console.debugger_files().core);
+        let written = core.and_then(|core| core.metadata().ok()?.modified().ok());
+        written
+            .filter(|&time| (SystemTime::UNIX_EPOCH..SystemTime::now()).contains(&time))
+            .unwrap_or_else(SystemTime::now)
     }
 
     /// The address that the user's words stand for: a hexadecimal number or, in a debugger, any expression.
@@ -97,38 +197,31 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Whether anything has been found missing so far.
-    pub fn is_partial(&self) -> bool {
-        self.all_warnings()
-            .iter()
-            .any(|warning| warning.severity == Severity::Gap)
-    }
-
     /// What must follow a statement that there is none of something, if the answer is partial.
     pub fn proviso(&self) -> &'static str {
-        if self.is_partial() {
+        if self.warnings.has_gaps() {
             " in what could be read"
         } else {
             ""
         }
     }
 
-    /// The warnings so far of the target, the VM and the command, each once, and the gaps last.
-    pub fn all_warnings(&self) -> Vec<Warning> {
-        let of_session = self
-            .session
-            .iter()
-            .flat_map(|session| session.take_warnings());
-        let mut all = Vec::new();
-        for warning in of_session.chain(self.warnings.take()) {
-            let matters = self.lists_unstarted || !warning.message.starts_with(UNSTARTED);
-            if matters && !all.contains(&warning) {
-                all.push(warning);
-            }
-        }
+    /// The warnings so far that concern this answer, the gaps last.
+    pub fn shown_warnings(&self) -> Vec<Warning> {
+        let mut all = self.warnings.list();
+        all.retain(|warning| self.lists_unstarted || warning.topic != Topic::Unstarted);
         all.sort_by_key(|warning| warning.severity == Severity::Gap);
-        all.iter()
-            .for_each(|warning| self.warnings.push(warning.clone()));
         all
     }
+}
+
+/// Fails for a core that has lost its JVM.
+pub fn require_jvm(session: &Session) -> Result<()> {
+    session
+        .loss()
+        .map_or(Ok(()), |loss| Err(Failure::NoAnswer(loss.to_owned())))
+}
+
+fn dump_lacks(what: &str) -> Failure {
+    Failure::Usage(format!("a thread dump has no {what}; use --core or --pid"))
 }

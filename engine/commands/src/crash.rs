@@ -2,50 +2,38 @@
 
 use std::io::Write;
 
-use jweft_model::Thread;
+use jweft_formats::AsText;
+use jweft_model::text::Label;
+use jweft_model::{Object, Stacks, Thread, frames};
+use jweft_snapshot::Crash;
 use jweft_target::{Address, Signal};
 use serde::Serialize;
 
 use crate::failure::Result;
+use crate::native::NativeRecord;
 use crate::output::Output;
-use crate::records::{AsText, address_of};
-use crate::style::{Label, Style};
-use crate::{Session, frames, native};
+use crate::palette::Style;
+use crate::records::FrameRecord;
 
-/// The `crash` record.
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "crash")]
-pub struct Report {
+struct Record<'a> {
     signal: String,
     code: i32,
     address: Option<AsText<Address>>,
-    pub os_tid: u32,
-    /// The virtual thread if one was mounted, or else the platform thread.
-    thread: Option<Victim>,
-    carrier: Option<Victim>,
-    frame: native::Record,
-    java_frame: Option<frames::Record>,
-    #[serde(skip)]
-    java_text: Option<String>,
+    os_tid: u32,
+    thread: Option<Victim<'a>>,
+    carrier: Option<Victim<'a>>,
+    frame: NativeRecord<'a>,
+    java_frame: Option<FrameRecord>,
 }
 
 #[derive(Serialize)]
-struct Victim {
+struct Victim<'a> {
     id: Option<i64>,
-    name: jweft_model::Name,
+    name: &'a str,
     r#virtual: bool,
     address: Option<AsText<Address>>,
-}
-
-impl Victim {
-    fn of(thread: &Thread) -> Self {
-        Self {
-            id: thread.id,
-            name: thread.name.clone(),
-            r#virtual: thread.is_virtual,
-            address: address_of(thread).map(AsText),
-        }
-    }
 }
 
 pub fn signal_name(signal: &Signal) -> String {
@@ -54,97 +42,59 @@ pub fn signal_name(signal: &Signal) -> String {
         .map_or_else(|| format!("signal {}", signal.number), String::from)
 }
 
-impl Report {
-    /// The fault that ended the process, if one did.
-    pub fn read(session: &Session) -> Result<Option<Self>> {
-        let (vm, warnings) = (session.vm(), session.warnings());
-        let Some(crash) = warnings
-            .survive(
-                "the cause of the crash is missing",
-                session.weaver().crash(vm),
-            )?
-            .flatten()
-        else {
-            return Ok(None);
-        };
-        let mut thread = warnings
-            .survive(
-                "the thread that crashed is missing",
-                session.thread_on(crash.os_tid),
-            )?
-            .flatten();
-        thread
-            .iter_mut()
-            .try_for_each(|thread| session.trace(thread))?;
-        let stacks = vm.stacks();
-        let top = thread
-            .as_ref()
-            .and_then(|thread| frames::shown(stacks, thread.stack?, false).next());
-        Ok(Some(Self {
-            signal: signal_name(&crash.signal),
+pub fn print(crash: &Crash, stacks: &Stacks, out: &mut Output) -> Result<()> {
+    let (thread, palette) = (crash.thread.as_ref(), out.palette);
+    let carrier = thread.and_then(Thread::carrier);
+    let top = thread.and_then(|thread| frames::shown(stacks, thread.stack?, false).next());
+    let (signal, frame) = (signal_name(&crash.signal), NativeRecord::new(&crash.frame));
+    if out.json {
+        return out.record(&Record {
+            signal,
             code: crash.signal.code,
             address: crash.signal.address.map(AsText),
             os_tid: crash.os_tid,
-            thread: thread.as_ref().map(Victim::of),
-            carrier: thread
-                .as_ref()
-                .and_then(Thread::carrier)
-                .map(|carrier| Victim {
-                    id: carrier.id,
-                    name: carrier.name.clone(),
-                    r#virtual: false,
-                    address: Some(AsText(carrier.object.address())),
-                }),
-            frame: crash.frame,
-            java_frame: top.map(|frame| frames::Record::new(stacks, frame)),
-            java_text: top.map(|frame| frames::Text(stacks, frame).to_string()),
-        }))
-    }
-
-    pub fn print(&self, out: &mut Output) -> Result<()> {
-        if out.json {
-            return out.record(self);
-        }
-        let palette = out.palette;
-        write!(
-            out,
-            "{}",
-            palette.paint(
-                Style::Bad,
-                format_args!("The JVM crashed with {}", self.signal)
-            )
-        )?;
-        if let Some(address) = &self.address {
-            write!(out, " at address {}", address.0)?;
-        }
-        writeln!(out, "\n  in {}", self.frame)?;
-        if let Some(text) = &self.java_text {
-            writeln!(out, "  under {text}")?;
-        }
-        write!(out, "  on ")?;
-        if let Some(thread) = &self.thread {
-            write!(
-                out,
-                "{}thread {}, ",
-                if thread.r#virtual { "virtual " } else { "" },
-                Label(thread.id, &thread.name)
-            )?;
-        }
-        if let Some(carrier) = &self.carrier {
-            write!(out, "carrier {}, ", Label(carrier.id, &carrier.name))?;
-        }
-        let address = self
-            .thread
-            .as_ref()
-            .and_then(|thread| thread.address.as_ref());
-        let command = address.map_or("cstack --native".to_owned(), |address| {
-            format!("cstack --native {}", address.0)
+            thread: thread.map(|thread| Victim {
+                id: thread.id,
+                name: &thread.name,
+                r#virtual: thread.is_virtual,
+                address: thread.address().map(AsText),
+            }),
+            carrier: carrier.map(|carrier| Victim {
+                id: carrier.id,
+                name: &carrier.name,
+                r#virtual: false,
+                address: carrier.object.map(Object::address).map(AsText),
+            }),
+            frame,
+            java_frame: top.map(|frame| FrameRecord::new(stacks, frame)),
         });
-        Ok(writeln!(
-            out,
-            "OS thread {}  {}\n",
-            self.os_tid,
-            palette.paint(Style::Address, command)
-        )?)
     }
+    write!(
+        out,
+        "{}",
+        palette.paint(Style::Bad, format_args!("The JVM crashed with {signal}"))
+    )?;
+    if let Some(address) = crash.signal.address {
+        write!(out, " at address {address}")?;
+    }
+    writeln!(out, "\n  in {frame}")?;
+    if let Some(top) = top {
+        writeln!(out, "  under {}", frames::Text(stacks, top))?;
+    }
+    write!(out, "  on ")?;
+    if let Some(thread) = thread {
+        let kind = if thread.is_virtual { "virtual " } else { "" };
+        write!(out, "{kind}thread {}, ", Label::of(thread))?;
+    }
+    if let Some(carrier) = carrier {
+        write!(out, "carrier {}, ", Label(carrier.id, &carrier.name))?;
+    }
+    let address = thread.and_then(Thread::address);
+    let words = address.map_or("--native".to_owned(), |it| format!("--native {it}"));
+    Ok(writeln!(
+        out,
+        "OS thread {}  {}\n",
+        crash.os_tid,
+        palette.cstack(words)
+    )?)
 }

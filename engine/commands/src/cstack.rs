@@ -1,19 +1,21 @@
 //! `cstack`: one thread's stack.
 
-mod os_threads;
-mod view;
+mod records;
+mod text;
 
 use std::io::Write;
 
-use jweft_model::{OnOs, Thread};
+use jweft_formats::write_json;
+use jweft_model::{Stacks, Thread};
+use jweft_session::{FullStack, Session, StackOptions};
+use jweft_snapshot::Crash;
 use jweft_target::Address;
 
-use self::view::{Options, View};
-use crate::context::Context;
+use crate::context::{Context, require_jvm};
+use crate::crash;
 use crate::failure::{Failure, Result};
-use crate::filter::parse_id;
-use crate::output::write_json;
-use crate::{Session, crash};
+use crate::filter_args::parse_id;
+use crate::output::Output;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -31,15 +33,40 @@ pub struct Args {
     /// Show the carrier's frames beneath those of a mounted virtual thread
     #[arg(long)]
     carrier: bool,
-    #[command(flatten)]
-    options: Options,
+    /// Show locals, operands, monitors and saved registers
+    #[arg(long)]
+    slots: bool,
+    /// Weave native frames in among the Java frames
+    #[arg(long)]
+    native: bool,
+    /// Show the frames that the JVM hides too
+    #[arg(long)]
+    hidden: bool,
+    /// Show every frame of a long recursion
+    #[arg(long)]
+    all: bool,
 }
 
 impl Args {
     /// Whether the answer holds values from the target's memory.
     pub fn shows_values(&self) -> bool {
-        self.options.slots
+        self.slots
     }
+
+    fn options(&self) -> StackOptions {
+        StackOptions {
+            slots: self.slots,
+            native: self.native,
+            hidden: self.hidden,
+        }
+    }
+}
+
+/// What `cstack` has read.
+pub struct Answer {
+    pub crash: Option<Crash>,
+    /// Each stack, with its carrier's if that was asked for. Only a core that has lost its JVM gives several.
+    pub stacks: Vec<(FullStack, Option<FullStack>)>,
 }
 
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
@@ -52,72 +79,94 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let address = (id.is_none() && !args.address.is_empty())
         .then(|| cx.address(&args.address))
         .transpose()?;
-    let start: Vec<_> = args
-        .jit
-        .chunks(1)
-        .map(|word| cx.address(word))
-        .collect::<Result<_>>()?;
-    if args.options.native && address.is_none() && id.is_none() {
-        let session = cx.session_or_os_threads()?;
-        if session.loss().is_some() {
-            return os_threads::run(&session, args.options, cx);
+    let start = args.jit.chunks(1).map(|word| cx.address(word));
+    let start = start.collect::<Result<Vec<_>>>()?;
+    let (selected, options) = (cx.console.selected_thread(), args.options());
+    let mut answer = cx.read_even_without_jvm("frames to walk", |session| {
+        if session.loss().is_some() && args.native && address.is_none() && id.is_none() {
+            let (crash, stacks) = session.os_threads(selected, options)?;
+            let stacks = stacks.into_iter().map(|it| (it, None)).collect();
+            return Ok(Answer { crash, stacks });
         }
-    }
-    let session = cx.session()?;
-    let crash = crash::Report::read(&session)?;
-
-    let mut view = if let [sp, pc, els] = start[..] {
-        let walk = session.vm().walk_from(sp, pc, els, args.options.detail())?;
-        View::of_walk(&session, Thread::default(), &walk, args.options)?
-    } else {
-        let selected = cx
-            .console
-            .selected_thread()
-            .map(|tid| session.process().inner_tid(tid));
-        let thread = choose(
-            args,
-            address,
-            id,
-            selected.or(crash.as_ref().map(|crash| crash.os_tid)),
-            &session,
-        )?;
-        View::read(&session, thread, args.options)?
+        require_jvm(session)?;
+        let crash = session.crash()?;
+        let stack = if let [sp, pc, els] = start[..] {
+            let walk = session.vm().walk_from(sp, pc, els, options.detail())?;
+            FullStack::of_walk(session, Thread::default(), &walk, options)?
+        } else {
+            let os_tid = selected.map(|tid| session.process().inner_tid(tid));
+            let os_tid = os_tid.or(crash.as_ref().map(|crash| crash.os_tid));
+            FullStack::read(
+                session,
+                choose(args, address, id, os_tid, session)?,
+                options,
+            )?
+        };
+        let carrier = args
+            .carrier
+            .then(|| carrier_of(&stack.thread, options, session));
+        let carrier = carrier.transpose()?.flatten();
+        let stacks = vec![(stack, carrier)];
+        Ok(Answer { crash, stacks })
+    })?;
+    let Some(session) = cx.opened().cloned() else {
+        return Ok(());
     };
-    let mut carrier = match view.thread.carrier() {
-        Some(carrier) if args.carrier => {
-            let thread = session.warnings().survive(
-                "the carrier is missing",
-                session.vm().thread_at(carrier.object.address()),
-            )?;
-            thread
-                .map(|thread| View::read(&session, thread, args.options))
-                .transpose()?
-        }
-        None if args.carrier => {
-            cx.warnings
-                .note("this is no mounted virtual thread, so it has no carrier");
-            None
-        }
-        _ => None,
-    };
-    cx.resume();
-    for view in carrier.iter_mut().chain([&mut view]) {
-        view.add_sources(&session);
+    for (stack, carrier) in &mut answer.stacks {
+        carrier
+            .iter_mut()
+            .chain([stack])
+            .for_each(|it| it.add_sources(&session));
     }
+    print(
+        &answer,
+        session.vm().stacks(),
+        !args.all && !args.slots,
+        &mut cx.out,
+    )
+}
 
-    let stacks = session.vm().stacks();
-    if let Some(crash) = crash {
-        crash.print(&mut cx.out)?;
+/// With `folds`, a long recursion is shown as a count.
+pub fn print(answer: &Answer, stacks: &Stacks, folds: bool, out: &mut Output) -> Result<()> {
+    if let Some(found) = &answer.crash {
+        crash::print(found, stacks, out)?;
     }
-    if cx.out.json {
-        return cx.out.record(&view.record(carrier.as_ref()));
+    if out.json {
+        let mut all = answer.stacks.iter();
+        return all.try_for_each(|(stack, carrier)| {
+            out.record(&records::record(stack, carrier.as_ref(), stacks))
+        });
     }
-    view.print(stacks, &mut cx.out)?;
-    if let Some(carrier) = carrier {
-        writeln!(cx.out)?;
-        carrier.print(stacks, &mut cx.out)?;
+    let all = answer
+        .stacks
+        .iter()
+        .flat_map(|(stack, carrier)| [stack].into_iter().chain(carrier));
+    for (index, stack) in all.enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        text::print(stack, stacks, folds, out)?;
     }
     Ok(())
+}
+
+fn carrier_of(
+    thread: &Thread,
+    options: StackOptions,
+    session: &Session,
+) -> Result<Option<FullStack>> {
+    let Some(carrier) = thread.carrier() else {
+        session
+            .warnings()
+            .note("this is no mounted virtual thread, so it has no carrier");
+        return Ok(None);
+    };
+    let carrier = session
+        .warnings()
+        .survive("the carrier is missing", session.peer(carrier))?;
+    Ok(carrier
+        .map(|it| FullStack::read(session, it, options))
+        .transpose()?)
 }
 
 fn choose(
@@ -147,21 +196,10 @@ fn choose(
     };
     match session.thread_on(os_tid)? {
         Some(thread) => Ok(thread),
-        None if args.options.native => {
-            let name = session
-                .process()
-                .thread_name(os_tid)
-                .unwrap_or_default()
-                .into();
-            Ok(Thread {
-                name,
-                on_os: Some(Box::new(OnOs {
-                    os_tid: Some(os_tid),
-                    ..OnOs::default()
-                })),
-                ..Thread::default()
-            })
-        }
+        None if args.native => Ok(Thread::of_os(
+            os_tid,
+            session.process().thread_name(os_tid).unwrap_or_default(),
+        )),
         None => Err(Failure::NoAnswer(format!(
             "OS thread {os_tid} is no Java thread. Select another, name one that `vthreads` lists, or add --native"
         ))),
@@ -175,17 +213,18 @@ pub fn thread_record(
     hidden: bool,
     slots: bool,
 ) -> Result<String> {
-    let view = View::read(
-        session,
-        thread.clone(),
-        Options {
-            slots,
-            native: false,
-            hidden,
-            all: true,
-        },
+    let options = StackOptions {
+        slots,
+        native: false,
+        hidden,
+    };
+    let (stack, mut json) = (
+        FullStack::read(session, thread.clone(), options)?,
+        Vec::new(),
+    );
+    write_json(
+        &mut json,
+        &records::record(&stack, None, session.vm().stacks()),
     )?;
-    let mut json = Vec::new();
-    write_json(&mut json, &view.record(None))?;
     Ok(String::from_utf8_lossy(&json).into_owned())
 }

@@ -11,8 +11,8 @@ use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};
 use nix::unistd::{AccessFlags, faccessat, geteuid, linkat};
 use tempfile::TempPath;
 
-use crate::crew::without_signals;
 use crate::write_behind::WriteBehind;
+use jweft_session::without_signals;
 
 /// The kernel's own limit on links in one path.
 const MAX_LINKS: usize = 40;

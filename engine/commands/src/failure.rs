@@ -2,10 +2,11 @@
 
 use std::io;
 
+use jweft_analysis::FilterError;
+use jweft_formats::hprof::HprofError;
 use jweft_model::Cause;
+use jweft_model::text::Safe;
 use jweft_target::Fault;
-
-use crate::style::Safe;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -20,6 +21,8 @@ pub enum Status {
     Usage = 2,
     /// Some, and a warning has named what is missing.
     Partial = 3,
+    /// All or some, and it has the finding that `--fail-on` names.
+    Hung = 4,
 }
 
 /// Why a command gave no answer. Its text is safe to show on a terminal.
@@ -59,6 +62,21 @@ impl From<jweft_model::Error> for Failure {
                 Self::Cancelled
             }
             _ => Self::NoAnswer(error.to_string()),
+        }
+    }
+}
+
+impl From<FilterError> for Failure {
+    fn from(error: FilterError) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
+impl From<HprofError> for Failure {
+    fn from(error: HprofError) -> Self {
+        match error {
+            HprofError::Read(error) => error.into(),
+            HprofError::Write(error) => error.into(),
         }
     }
 }

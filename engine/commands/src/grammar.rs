@@ -1,10 +1,8 @@
 //! The words of every command, the same in a shell and in a debugger.
 
-use std::path::PathBuf;
-
 use clap::{Args, Subcommand};
-use jweft_target::Search;
 
+use crate::options::Options;
 use crate::{cstack, jobject, nmt, vthreads};
 
 /// A command, parsed.
@@ -38,46 +36,6 @@ pub struct Words<A: Args> {
     pub args: A,
     #[command(flatten)]
     pub options: Options,
-}
-
-#[derive(Args)]
-pub struct Options {
-    /// Print JSON Lines, never cut short
-    #[arg(long, global = true, help_heading = "Output")]
-    pub json: bool,
-    /// Write the answer to a file, whole or not at all
-    #[arg(
-        long,
-        short,
-        global = true,
-        value_name = "FILE",
-        help_heading = "Output"
-    )]
-    pub output: Option<PathBuf>,
-    /// Report time, bytes read and cache figures on standard error
-    #[arg(long, global = true, help_heading = "Output")]
-    pub stats: bool,
-    /// Read a core file
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Target")]
-    pub core: Option<PathBuf>,
-    /// Read a live process, which stands still meanwhile
-    #[arg(long, global = true, value_parser = clap::value_parser!(u32).range(1..), help_heading = "Target")]
-    pub pid: Option<u32>,
-    /// A copy of the JDK that the target ran
-    #[arg(long, global = true, value_name = "DIR", help_heading = "Target")]
-    pub jdk: Option<PathBuf>,
-    /// A copy of the target's root folder
-    #[arg(long, global = true, value_name = "DIR", help_heading = "Target")]
-    pub sysroot: Option<PathBuf>,
-}
-
-impl Options {
-    pub fn search(&self) -> Search {
-        Search {
-            jdk: self.jdk.clone(),
-            sysroot: self.sysroot.clone(),
-        }
-    }
 }
 
 /// The commands as the subcommands of one nameless command, for a debugger's help and completion.

@@ -1,51 +1,40 @@
-//! The commands `vthreads`, `cstack`, `nmt-stacks` and `jobject`: one grammar for the shell and the debuggers,
-//! answered as text or as JSON.
+//! The commands `vthreads`, `cstack`, `nmt-stacks` and `jobject`: one grammar for the shell and the debuggers, and
+//! their answers as text and as records.
 //!
-//! A command asks the `Vm` trait and never which VM it has. Only [`Session::open`] names the back ends.
+//! A command reads its target once, through `Context`, and then only prints. The crate may depend on all that are
+//! beneath it but the two back ends.
 
-mod attach;
 mod console;
 mod context;
-mod continuations;
 mod crash;
-mod crew;
 mod cstack;
-mod cut_core;
 mod destination;
-mod dump;
-mod export;
 mod failure;
-mod filter;
-mod frames;
+mod filter_args;
 mod grammar;
-mod groups;
 mod hang;
 mod inputs;
 mod jobject;
-mod listing;
+mod limit;
 mod native;
 mod nmt;
-mod order;
+mod options;
 mod output;
+mod palette;
 mod records;
 mod recursion;
-mod rendered;
-mod roster;
+mod resource_names;
 mod run;
-mod selection;
-mod session;
+mod stack_text;
 mod stats;
-mod style;
+mod tasks;
+mod thread_place;
 mod values;
 mod vthreads;
-mod weave;
 mod write_behind;
 
-pub use attach::attach;
 pub use console::{Console, DebuggerFiles};
 pub use cstack::thread_record;
 pub use failure::{Failure, Status};
 pub use grammar::{Command, debugger_grammar};
 pub use run::{run_in_debugger, run_in_shell};
-pub use session::Session;
-pub use style::Safe;

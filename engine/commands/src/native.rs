@@ -2,50 +2,54 @@
 
 use std::fmt::{self, Display};
 
+use jweft_formats::AsText;
+use jweft_model::text::Safe;
+use jweft_snapshot::NativeFrame;
 use jweft_target::Address;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use crate::records::AsText;
-use crate::style::Safe;
-
-/// A frame of code that is not Java: the native `frame` record. It displays as `symbol (file.c:12) in libc.so.6`.
-#[derive(Clone, Serialize)]
+/// The native `frame` record. It displays as `symbol (file.c:12) in libc.so.6`.
+#[derive(Serialize)]
 #[serde(tag = "kind", rename = "native")]
-pub struct Record {
-    #[serde(serialize_with = "as_text")]
-    pub pc: Address,
-    /// Demangled. Without a module, the VM's name for code that it generated.
-    pub symbol: Option<String>,
-    /// From the symbol's start; without a symbol, from the module's base, as `addr2line` takes it.
-    pub offset: Option<u64>,
-    pub module: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    /// Whether the compiler inlined it into the next frame.
-    pub inlined: bool,
-    pub found: &'static str,
-    /// An address within the instruction that the frame is at.
-    #[serde(skip)]
-    pub instruction: Address,
+pub struct NativeRecord<'a> {
+    pc: AsText<Address>,
+    symbol: Option<&'a str>,
+    offset: Option<u64>,
+    module: Option<&'a str>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    inlined: bool,
+    found: &'static str,
 }
 
-fn as_text<S: Serializer>(address: &Address, serializer: S) -> Result<S::Ok, S::Error> {
-    AsText(address).serialize(serializer)
+impl<'a> NativeRecord<'a> {
+    pub fn new(frame: &'a NativeFrame) -> Self {
+        Self {
+            pc: AsText(frame.pc),
+            symbol: frame.symbol.as_deref(),
+            offset: frame.offset,
+            module: frame.module.as_deref(),
+            file: frame.file.as_deref(),
+            line: frame.line,
+            inlined: frame.inlined,
+            found: frame.found.name(),
+        }
+    }
 }
 
-impl Display for Record {
+impl Display for NativeRecord<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (symbol, module) = match (&self.symbol, &self.module) {
+        let (symbol, module) = match (self.symbol, self.module) {
             (Some(symbol), Some(module)) => (Safe(symbol), Safe(module)),
             (Some(name), None) => {
-                return write!(f, "generated code at {} ({})", self.pc, Safe(name));
+                return write!(f, "generated code at {} ({})", self.pc.0, Safe(name));
             }
             (None, Some(module)) => {
                 return write!(f, "{}+{:#x}", Safe(module), self.offset.unwrap_or(0));
             }
-            (None, None) => return write!(f, "{}", self.pc),
+            (None, None) => return write!(f, "{}", self.pc.0),
         };
-        match (&self.file, self.line, self.offset) {
+        match (self.file, self.line, self.offset) {
             (Some(file), Some(line), _) => write!(f, "{symbol} ({}:{line})", Safe(file))?,
             (.., Some(offset @ 1..)) => write!(f, "{symbol}+{offset:#x}")?,
             _ => write!(f, "{symbol}")?,

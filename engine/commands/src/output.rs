@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::Path;
 
+use jweft_formats::write_json;
 use serde::Serialize;
-use serde_json::ser::Formatter;
 use tempfile::SpooledTempFile;
 
-use crate::Console;
+use crate::console::Console;
 use crate::destination::{Access, Destination, Draft};
 use crate::failure::{Failure, Result};
-use crate::style::{Palette, is_unsafe};
+use crate::palette::Palette;
 
 /// Bytes gathered before a write. A call into a debugger costs about as much as copying this many.
 const BATCH: usize = 64 << 10;
@@ -176,35 +176,6 @@ impl Write for Output<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.send()
-    }
-}
-
-/// Writes compact JSON that is also safe to show on a terminal.
-pub fn write_json(to: &mut impl Write, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(to, Inert))?)
-}
-
-/// Escapes the unsafe characters that JSON itself would let through.
-struct Inert;
-
-impl Formatter for Inert {
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        writer: &mut W,
-        fragment: &str,
-    ) -> io::Result<()> {
-        if fragment.bytes().all(|byte| byte < 0x7f) {
-            return writer.write_all(fragment.as_bytes());
-        }
-        let mut written = 0;
-        for (at, found) in fragment.match_indices(is_unsafe) {
-            writer.write_all(&fragment.as_bytes()[written..at])?;
-            found
-                .chars()
-                .try_for_each(|c| write!(writer, "\\u{:04x}", u32::from(c)))?;
-            written = at + found.len();
-        }
-        writer.write_all(&fragment.as_bytes()[written..])
     }
 }
 

@@ -1,33 +1,14 @@
-//! The `thread` record, and the pieces that several records share.
+//! The `thread` and `frame` records, which several commands print.
 
-use std::fmt::Display;
+use std::rc::Rc;
 
-use jweft_model::{FrameId, Object, Peer, StackId, Stacks, State, Thread};
+use jweft_formats::{AsText, write_json};
+use jweft_model::{Frame, FrameId, Object, Peer, StackId, Stacks, State, Thread, VmState, frames};
 use jweft_target::Address;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::failure::Result;
-use crate::frames;
-use crate::output::write_json;
-
-/// Serialises as its text.
-pub struct AsText<T>(pub T);
-
-impl<T: Display> Serialize for AsText<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
-    }
-}
-
-/// The address by which `cstack` finds a thread.
-pub fn address_of(thread: &Thread) -> Option<Address> {
-    thread
-        .object
-        .or(thread.continuation)
-        .map(Object::address)
-        .or(thread.structure)
-}
 
 /// The `thread` record. `F` is its list of frames.
 #[derive(Serialize)]
@@ -82,8 +63,8 @@ impl<'a, F> ThreadRecord<'a, F> {
             name: &thread.name,
             r#virtual: thread.is_virtual,
             state: thread.state.map(State::name),
-            vm_state: thread.vm_state,
-            address: address_of(thread).map(AsText),
+            vm_state: thread.vm_state.map(VmState::name),
+            address: thread.address().map(AsText),
             vthread: thread.object.filter(|_| thread.is_virtual).map(AsText),
             continuation: thread.continuation.map(AsText),
             os_tid: thread.os_tid(),
@@ -91,7 +72,7 @@ impl<'a, F> ThreadRecord<'a, F> {
             carries: thread.carries().map(peer),
             pinned: thread.pin().map(|pin| AsText(pin.reason)),
             pinned_frame: None,
-            stack_bytes: (thread.is_virtual && address_of(thread).is_some())
+            stack_bytes: (thread.is_virtual && thread.address().is_some())
                 .then_some(thread.stack_bytes),
             frames,
             error,
@@ -107,18 +88,6 @@ fn as_map<S: Serializer>(
     serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
 }
 
-/// The frame that pins a thread, and its place among those shown. The caller of a hidden frame stands for it.
-pub fn pinning_frame(thread: &Thread, stacks: &Stacks, hidden: bool) -> Option<(usize, FrameId)> {
-    let (blamed, stack) = (thread.pin()?.frame?, thread.stack?);
-    let shown = stacks
-        .frames(stack)
-        .enumerate()
-        .filter(|&(_, frame)| hidden || !stacks.frame(frame).hidden);
-    shown
-        .enumerate()
-        .find_map(|(place, (index, frame))| (index >= blamed).then_some((place, frame)))
-}
-
 /// A stack's `frames`, as finished JSON.
 pub fn frames_json(stacks: &Stacks, stack: Option<StackId>, hidden: bool) -> Result<Box<RawValue>> {
     let shown = frames::shown_of(stacks, stack, hidden);
@@ -126,8 +95,44 @@ pub fn frames_json(stacks: &Stacks, stack: Option<StackId>, hidden: bool) -> Res
     write_json(
         &mut json,
         &shown
-            .map(|frame| frames::Record::new(stacks, frame))
+            .map(|frame| FrameRecord::new(stacks, frame))
             .collect::<Vec<_>>(),
     )?;
     Ok(serde_json::from_slice(&json)?)
+}
+
+/// The `frame` record, without slots.
+#[derive(Serialize)]
+pub struct FrameRecord {
+    class: Rc<str>,
+    method: Rc<str>,
+    file: Option<Rc<str>>,
+    line: i32,
+    kind: Option<&'static str>,
+    hidden: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    approximate: bool,
+}
+
+impl FrameRecord {
+    pub fn new(stacks: &Stacks, frame: FrameId) -> Self {
+        let Frame {
+            method,
+            line,
+            kind,
+            hidden,
+            approximate,
+        } = stacks.frame(frame);
+        let method = stacks.method(method);
+        let (class, file) = (method.class.clone(), method.file.clone());
+        Self {
+            class,
+            method: method.name.clone(),
+            file,
+            line,
+            kind: kind.name(),
+            hidden,
+            approximate,
+        }
+    }
 }

@@ -6,9 +6,8 @@
 use std::fmt::{self, Display};
 use std::hash::Hash;
 
+use jweft_model::text::{Count, Plural};
 use rustc_hash::FxHashSet;
-
-use crate::style::{Count, Plural};
 
 /// A stretch is folded if it has at least this many lines for each of its places.
 const ROUNDS: usize = 3;

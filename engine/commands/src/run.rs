@@ -2,24 +2,24 @@
 
 use std::cell::Cell;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
 use clap::FromArgMatches;
 use jweft_model::Severity;
+use jweft_model::text::Safe;
+use jweft_session::{Session, attach};
 use jweft_target::{Process, Search};
 use serde::Serialize;
 
-use crate::attach::attach;
-use crate::context::{Context, Opener};
+use crate::console::Console;
+use crate::context::{Context, Opener, Target};
 use crate::destination::Access;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, Status};
+use crate::grammar::{Command, debugger_grammar};
 use crate::output::Output;
-use crate::style::Safe;
-use crate::{
-    Command, Console, Session, Status, cstack, debugger_grammar, inputs, jobject, nmt, stats,
-    vthreads,
-};
+use crate::{cstack, inputs, jobject, nmt, stats, vthreads};
 
 /// Runs a command on the target that its words name, as the last thing that the process does.
 pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Status> {
@@ -119,7 +119,7 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
     let started = Instant::now();
     let options = command.options();
     let dump = match command {
-        Command::Vthreads(words) => words.args.dump.as_ref(),
+        Command::Vthreads(words) => words.args.dump(),
         _ => None,
     };
     if dump.is_some() && (options.core.is_some() || options.pid.is_some()) {
@@ -130,31 +130,38 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
     let exports = matches!(command, Command::Vthreads(words) if words.args.exports());
     if let Some(output) = &options.output {
         let files = console.debugger_files();
-        let named = options.core.iter().chain(dump);
-        inputs::protect(output, named.chain(&files.core).chain(&files.libraries))?;
+        let named = options
+            .core
+            .as_deref()
+            .into_iter()
+            .chain(dump.map(|it| it.0));
+        inputs::protect(
+            output,
+            named.chain(
+                files
+                    .core
+                    .iter()
+                    .chain(&files.libraries)
+                    .map(PathBuf::as_path),
+            ),
+        )?;
     }
-    let open = || {
-        let session = open()?;
-        if let Some(output) = &options.output {
-            inputs::protect_mapped(output, session.process())
-                .inspect_err(|_| session.process().resume())?;
-        }
-        Ok(session)
-    };
     let out = match &options.output {
         Some(path) if !exports => Output::to_file(console, path, access(command), options.json)?,
         _ => Output::to_console(console, options.json),
     };
-    let mut cx = Context::new(out, console, &open, options);
+    let target = dump.map_or(Target::Jvm(open), |(path, number)| {
+        Target::Dump(path, number)
+    });
+    let mut cx = Context::new(out, console, target, options);
     let answered = match command {
         Command::Vthreads(words) => vthreads::run(&words.args, &mut cx),
         Command::Cstack(words) => cstack::run(&words.args, &mut cx),
         Command::NmtStacks(words) => nmt::run(&words.args, &mut cx),
         Command::Jobject(words) => jobject::run(&words.args, &mut cx),
     };
-    cx.resume();
 
-    let warnings = cx.all_warnings();
+    let warnings = cx.shown_warnings();
     let session = cx.opened().cloned();
     let mut out = cx.out;
     let ended = forgive_closed(answered.and_then(|()| {
@@ -188,7 +195,9 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
         .iter()
         .any(|warning| warning.severity == Severity::Gap);
     ended.map(|()| {
-        if partial {
+        if cx.fails {
+            Status::Hung
+        } else if partial {
             Status::Partial
         } else {
             Status::Complete

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Session;
+use jweft_session::Session;
 
 /// One `stats: name: value` line for each figure. Counters run from the start of the stop.
 pub fn lines(total: Duration, session: Option<&Session>) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 
-use crate::crew::without_signals;
+use jweft_session::without_signals;
 
 /// Pieces that may wait to be written.
 const BACKLOG: usize = 16;

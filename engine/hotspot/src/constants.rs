@@ -76,14 +76,26 @@ pub const NEWEST_TESTED: (u32, u32, u32) = (28, 0, 18);
 /// Groups of the states of `java.lang.VirtualThread`, by the names of its constants. A state that jweft has no name
 /// for is an error in that thread.
 pub mod virtual_state {
+    use jweft_model::VmState;
+
     /// It wants a monitor, and is in that monitor's queue.
-    pub const ENTERING: [&str; 3] = ["BLOCKING", "BLOCKED", "UNBLOCKED"];
+    pub const ENTERING: [VmState; 3] = [VmState::Blocking, VmState::Blocked, VmState::Unblocked];
     /// It is in `Object.wait`, or waits for a class.
-    pub const AWAITING_NOTIFY: [&str; 4] = ["WAITING", "WAIT", "TIMED_WAITING", "TIMED_WAIT"];
+    pub const AWAITING_NOTIFY: [VmState; 4] = [
+        VmState::Waiting,
+        VmState::Wait,
+        VmState::TimedWaiting,
+        VmState::TimedWait,
+    ];
     /// It is parked on its carrier.
-    pub const PINNED: [&str; 2] = ["PINNED", "TIMED_PINNED"];
+    pub const PINNED: [VmState; 2] = [VmState::Pinned, VmState::TimedPinned];
     /// It is on no carrier, nor on its way to or from one.
-    pub const UNMOUNTED: [&str; 4] = ["NEW", "PARKED", "TIMED_PARKED", "YIELDED"];
+    pub const UNMOUNTED: [VmState; 4] = [
+        VmState::New,
+        VmState::Parked,
+        VmState::TimedParked,
+        VmState::Yielded,
+    ];
 }
 
 /// The tags of the values in compiled code's debug information. Any other tag is an error.

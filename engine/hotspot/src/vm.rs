@@ -7,7 +7,7 @@ use std::rc::Rc;
 use jweft_classlib::Library;
 use jweft_model::{
     Description, Detail, Error, Found, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result,
-    StackId, Stacks, State, Step, Thread, Vm, Wait, Walk,
+    StackId, Stacks, State, Step, Thread, Vm, VmState, Wait, Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
@@ -343,7 +343,7 @@ impl Vm for Handle {
         if self.library.is_thread(heap, class)? {
             return self.thread_of(threads, object);
         }
-        if !self.library.is_a(heap, object, CONTINUATION)? {
+        if !self.library.at(heap, object).is_a(CONTINUATION)? {
             return Err(Error::not_found(format!(
                 "{address} is a {}, not a thread or a continuation",
                 heap.class(class)?.name
@@ -401,7 +401,7 @@ impl Vm for Handle {
             );
             facts.extend(
                 host.state
-                    .map(|state| ("java_thread_state", state.to_owned())),
+                    .map(|state| ("java_thread_state", state.name().to_owned())),
             );
             facts.extend(
                 host.view
@@ -437,18 +437,14 @@ impl Vm for Handle {
                 |carrier| format!("the carrier {carrier}"),
             )
         };
-        // Mounting sets the thread's field first and unmounting clears it last, a few instructions apart.
-        let is_changing = named
-            .and_then(|named| self.threads().ok()?.running(named))
-            .is_some_and(|it| it.carries.is_none() && !it.view.is_blocked);
-        if named != host.and_then(JavaThread::object) && !is_changing {
+        if named != host.and_then(JavaThread::object) {
             found.push(format!(
                 "it names {}, but is on {}",
                 name(named),
                 name(host.and_then(JavaThread::object))
             ));
         }
-        let is_in = |states: &[&str]| thread.vm_state.is_some_and(|it| states.contains(&it));
+        let is_in = |states: &[VmState]| thread.vm_state.is_some_and(|it| states.contains(&it));
         if host.is_none() && is_in(&virtual_state::PINNED) {
             found.push("its state says that it is pinned, but no carrier runs it".to_owned());
         }

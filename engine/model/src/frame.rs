@@ -20,6 +20,11 @@ pub struct Method {
 }
 
 impl Method {
+    /// Whether it has this name, and is declared by this class.
+    pub fn is(&self, class: &str, name: &str) -> bool {
+        &*self.name == name && &*self.class == class
+    }
+
     /// Code that the VM generated for its own purposes.
     pub fn stub(name: &str) -> Self {
         Self {

@@ -5,15 +5,20 @@
 
 mod error;
 mod frame;
+pub mod frames;
 mod heap;
 pub mod limits;
 mod lock;
+mod memo;
 mod mixed_stack;
 mod os_stack;
+mod pool;
 mod stacks;
+pub mod text;
 mod thread;
 mod value;
 mod vm;
+mod vm_state;
 mod walk;
 mod warnings;
 
@@ -21,11 +26,14 @@ pub use error::{Cause, Context, Error, Result};
 pub use frame::{Frame, FrameKind, Method, java_name, modified_utf8};
 pub use heap::{Array, Class, ClassInfo, Field, Heap, Object};
 pub use lock::{Monitor, Owner, Wait};
+pub use memo::memo;
 pub use mixed_stack::{GeneratedFrame, JavaFrames};
 pub use os_stack::{JavaStack, OsStack, StackPool, ThreadRole};
+pub use pool::PoolCounts;
 pub use stacks::{End, FrameId, MethodId, StackId, Stacks};
 pub use thread::{Name, OnOs, Peer, Pin, PinReason, State, Thread};
 pub use value::{Kind, Value};
 pub use vm::{Description, Found, Reach, Step, Vm};
+pub use vm_state::VmState;
 pub use walk::{Activation, Detail, Location, Slot, SlotKind, Walk};
-pub use warnings::{Severity, Warning, Warnings};
+pub use warnings::{Severity, Topic, Warning, Warnings};

@@ -146,6 +146,11 @@ impl Stacks {
         self.methods.borrow().items[id.index()].clone()
     }
 
+    /// The method that a frame runs.
+    pub fn method_of(&self, frame: FrameId) -> Rc<Method> {
+        self.method(self.frame(frame).method)
+    }
+
     /// The frame behind an id.
     pub fn frame(&self, id: FrameId) -> Frame {
         self.frames.borrow().items[id.index()]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jweft_target::Address;
 
-use crate::{Object, StackId};
+use crate::{End, Object, StackId, Stacks, VmState};
 
 /// What `Thread.getState()` would return.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,6 +34,11 @@ impl State {
         Self::Terminated,
     ];
 
+    /// The state with Java's name `name`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|state| state.name() == name)
+    }
+
     /// Java's name for it.
     pub fn name(self) -> &'static str {
         match self {
@@ -62,7 +67,7 @@ pub struct Thread {
     /// `Thread.getState()`.
     pub state: Option<State>,
     /// The VM's finer state, such as `PARKED` or `IN_NATIVE`.
-    pub vm_state: Option<&'static str>,
+    pub vm_state: Option<VmState>,
     /// The `java.lang.Thread`.
     pub object: Option<Object>,
     /// A virtual thread's `Continuation`.
@@ -92,6 +97,48 @@ impl Thread {
     /// running has the thread that runs it as its carrier.
     pub fn is_bare_continuation(&self) -> bool {
         self.object.is_none() && self.continuation.is_some() && self.error.is_none()
+    }
+
+    /// An OS thread that the VM doesn't know as a Java thread.
+    pub fn of_os(os_tid: u32, name: impl Into<Name>) -> Self {
+        Self {
+            name: name.into(),
+            on_os: Some(Box::new(OnOs {
+                os_tid: Some(os_tid),
+                ..OnOs::default()
+            })),
+            ..Self::default()
+        }
+    }
+
+    /// Whether this is a virtual thread that an OS thread runs.
+    #[inline]
+    pub fn is_mounted(&self) -> bool {
+        self.is_virtual && self.on_os.is_some()
+    }
+
+    /// The address by which `cstack` finds it.
+    pub fn address(&self) -> Option<Address> {
+        (self.object.or(self.continuation).map(Object::address)).or(self.structure)
+    }
+
+    /// The VM's state, unless it has the name of one of Java's, where it can mean something else: to HotSpot, every
+    /// platform thread that waits is BLOCKED.
+    pub fn finer_state(&self) -> Option<VmState> {
+        self.vm_state.filter(|it| State::named(it.name()).is_none())
+    }
+
+    /// What could not be read of it or of its interned stack.
+    pub fn error_in(&self, stacks: &Stacks) -> Option<String> {
+        self.error_with(&self.stack.map_or(End::Bottom, |stack| stacks.end(stack)))
+    }
+
+    /// Its own error and that of a walk of its stack, as one.
+    pub fn error_with(&self, end: &End) -> Option<String> {
+        match (self.error.as_deref().map(String::as_str), end.error()) {
+            (Some(own), Some(walk)) if own != walk => Some(format!("{own}; {walk}")),
+            (own, walk) => own.or(walk).map(String::from),
+        }
     }
 
     /// The OS thread that runs it.
@@ -137,8 +184,8 @@ pub struct Peer {
     pub id: Option<i64>,
     /// Its name.
     pub name: Name,
-    /// Its `java.lang.Thread`.
-    pub object: Object,
+    /// Its `java.lang.Thread`, which a thread dump doesn't give.
+    pub object: Option<Object>,
 }
 
 impl Peer {
@@ -147,7 +194,7 @@ impl Peer {
         Some(Self {
             id: thread.id,
             name: thread.name.clone(),
-            object: thread.object?,
+            object: Some(thread.object?),
         })
     }
 }

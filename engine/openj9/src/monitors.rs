@@ -111,9 +111,12 @@ impl OpenJ9 {
         if flags & bits.blocked != 0 || os_flags & (bits.os_blocked | bits.os_notified) != 0 {
             return Ok(Some(Wait::Enter(object)));
         }
-        if self.library.is_a(&self.heap, object, INITIALIZATION_LOCK)?
-            && let Some(mirror) = self.library.follow(&self.heap, object, &["theClass"])?
-            && let Some(class) = self.heap.mirrored(mirror)?
+        if self
+            .library
+            .at(&self.heap, object)
+            .is_a(INITIALIZATION_LOCK)?
+            && let Some(mirror) = self.library.at(&self.heap, object).follow(&["theClass"])?
+            && let Some(class) = self.heap.mirrored(mirror.object())?
         {
             let initializer = Address(
                 image.word(class.address() + layout.class.status)? & !layout.classes.status,

@@ -4,7 +4,7 @@
 //! the two threads. So the pairing says who carries whom, and only the mark on a stack says whose frames it holds.
 
 use jweft_model::{
-    Context, Error, Found, Heap, Object, OnOs, Peer, Reach, Result, State, Thread, Value,
+    Context, Error, Found, Heap, Object, OnOs, Peer, Reach, Result, State, Thread, Value, VmState,
 };
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
@@ -37,17 +37,17 @@ impl Activity {
         }
     }
 
-    fn name(self) -> &'static str {
+    fn vm_state(self) -> VmState {
         match self {
-            Self::Blocked => "BLOCKED",
-            Self::Sleeping => "SLEEPING",
-            Self::Waiting => "WAIT",
-            Self::TimedWaiting => "TIMED_WAIT",
-            Self::Parked => "PARKED",
-            Self::TimedParked => "TIMED_PARKED",
-            Self::InNative => "IN_NATIVE",
-            Self::InJava => "IN_JAVA",
-            Self::InVm => "IN_VM",
+            Self::Blocked => VmState::Blocked,
+            Self::Sleeping => VmState::Sleeping,
+            Self::Waiting => VmState::Wait,
+            Self::TimedWaiting => VmState::TimedWait,
+            Self::Parked => VmState::Parked,
+            Self::TimedParked => VmState::TimedParked,
+            Self::InNative => VmState::InNative,
+            Self::InJava => VmState::InJava,
+            Self::InVm => VmState::InVm,
         }
     }
 }
@@ -106,19 +106,22 @@ impl OpenJ9 {
     fn platform_state(&self, object: Object) -> Result<State> {
         let (heap, library) = (&self.heap, &self.library);
         let Some(&thread) = self.roster()?.by_object.get(&object) else {
-            let started = library.try_get(heap, object, "started")? == Some(Value::Boolean(true));
+            let started = library
+                .at(heap, object)
+                .try_field("started")?
+                .map(|it| it.value())
+                == Some(Value::Boolean(true));
             return Ok(if started {
                 State::Terminated
             } else {
                 State::New
             });
         };
-        let holder = library
-            .try_get(heap, object, "holder")?
-            .and_then(Value::object);
+        let holder = library.at(heap, object).get("holder")?;
         let status = holder
-            .map(|holder| library.get(heap, holder, "threadStatus"))
-            .transpose()?;
+            .map(|it| it.field("threadStatus"))
+            .transpose()?
+            .map(|it| it.value());
         // The field holds the VM's own codes, and not JVM TI's as on HotSpot.
         let codes = &self.image.layout.statuses;
         let states = [
@@ -168,7 +171,7 @@ impl OpenJ9 {
             return Ok(());
         };
         thread.structure = Some(structure);
-        thread.vm_state = Some(self.activity(structure)?.name());
+        thread.vm_state = Some(self.activity(structure)?.vm_state());
         let on_os = thread.on_os.insert(Box::new(OnOs {
             os_tid: Some(self.os_tid(structure)?),
             ..OnOs::default()
@@ -194,7 +197,11 @@ impl OpenJ9 {
         if self.image.layout.thread.continuation.is_none() {
             return Ok(None);
         }
-        self.library.follow(&self.heap, platform, &["cont"])
+        Ok(self
+            .library
+            .at(&self.heap, platform)
+            .follow(&["cont"])?
+            .map(|it| it.object()))
     }
 
     fn link_virtual(&self, thread: &mut Thread, object: Object) -> Result<()> {

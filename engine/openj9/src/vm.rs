@@ -6,7 +6,7 @@ use std::rc::Rc;
 use jweft_classlib::Library;
 use jweft_model::{
     Class, Context, Description, Detail, End, Error, Found, FrameId, Heap, Monitor, Object,
-    OsStack, Reach, Result, StackPool, Stacks, State, Step, Thread, Vm, Wait, Walk,
+    OsStack, Reach, Result, StackPool, Stacks, State, Step, Thread, Vm, VmState, Wait, Walk,
 };
 use jweft_target::{Address, Registers};
 use rustc_hash::FxHashMap;
@@ -477,7 +477,7 @@ impl Vm for OpenJ9 {
                 "its continuation {continuation} belongs to the thread {other}"
             ));
         }
-        let named = thread.carrier().map(|carrier| carrier.object);
+        let named = thread.carrier().and_then(|carrier| carrier.object);
         let expected =
             named.and_then(|carrier| self.roster().ok()?.by_object.get(&carrier).copied());
         match (read.carrier, named) {
@@ -495,7 +495,12 @@ impl Vm for OpenJ9 {
                     ));
                 }
             }
-            (None, Some(_)) if matches!(thread.vm_state, Some("PINNED" | "TIMED_PINNED")) => {
+            (None, Some(_))
+                if matches!(
+                    thread.vm_state,
+                    Some(VmState::Pinned | VmState::TimedPinned)
+                ) =>
+            {
                 found.push("it is pinned, but its continuation is not mounted".to_owned());
             }
             (None, _) => {}

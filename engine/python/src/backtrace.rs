@@ -9,8 +9,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use jweft_commands::{Safe, Session};
+use jweft_model::text::Safe;
 use jweft_model::{Detail, FrameKind, JavaFrames, Thread};
+use jweft_session::Session;
 use jweft_target::{Arch, Process, Registers, Search};
 use pyo3::prelude::*;
 
@@ -218,7 +219,7 @@ impl Backtrace {
                 label(thread.id, &thread.name),
                 label(carrier.id, &carrier.name)
             ));
-            self.add(session, &session.vm().thread_at(carrier.object.address())?);
+            self.add(session, &session.peer(carrier)?);
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ pyo3::create_exception!(
 
 /// The exception for one of the engine's errors, whose text may quote the target.
 fn error(cause: impl std::fmt::Display) -> PyErr {
-    Error::new_err(jweft_commands::Safe(&cause.to_string()).to_string())
+    Error::new_err(jweft_model::text::Safe(&cause.to_string()).to_string())
 }
 
 /// Runs the `jweft` command, and returns its exit status.

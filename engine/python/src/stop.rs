@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use jweft_commands::{Failure, Session, run_in_debugger, thread_record};
+use jweft_commands::{Failure, run_in_debugger, thread_record};
 use jweft_model::{Reach, State, Thread};
+use jweft_session::Session;
 use jweft_target::{Observer, Process, Search};
 use pyo3::prelude::*;
 
@@ -60,7 +61,7 @@ impl Stop {
     #[staticmethod]
     fn of_process(pid: i64) -> PyResult<Self> {
         let pid = u32::try_from(pid).map_err(|_| error(format!("{pid} is no process id")))?;
-        let session = enter(|| jweft_commands::attach(pid, &Search::default(), Rc::new(Signals)))?
+        let session = enter(|| jweft_session::attach(pid, &Search::default(), Rc::new(Signals)))?
             .map_err(error)?;
         let stop = Self::of(Source::Own(session.process().clone()));
         stop.session
@@ -115,7 +116,7 @@ impl Stop {
     /// The warnings since the last call, and those that hold for the whole stop.
     fn take_warnings(&self) -> PyResult<Vec<String>> {
         let warnings = self.ask(|session| Ok(session.take_warnings()))?;
-        Ok(warnings.into_iter().map(|it| it.message).collect())
+        Ok(warnings.list().into_iter().map(|it| it.message).collect())
     }
 
     /// Forgets everything, and lets a process that we stopped run again.

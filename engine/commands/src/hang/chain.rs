@@ -2,17 +2,16 @@
 
 use std::io::{self, Write};
 
-use jweft_hang::{Graph, ResourceKind};
-use jweft_model::{FrameId, PinReason, Stacks};
+use jweft_model::text::{Count, Label, Quoted};
+use jweft_model::{FrameId, PinReason, Stacks, frames};
+use jweft_snapshot::{ResourceKind, WaitGraph};
 use rustc_hash::FxHashMap;
 
-use super::words::{self, agree};
-use crate::frames;
-use crate::records::pinning_frame;
-use crate::style::{Count, Label, Quoted};
+use super::phrases::{self, agree};
+use crate::thread_place;
 
-/// Links of one chain, and carriers of one link, that are told before the rest are counted.
-pub const TOLD: usize = 8;
+/// Links of one chain, and carriers of one link, that are shown before the rest are counted.
+pub const USUAL_LINKS: usize = 8;
 
 /// Threads of a chain that wait for the same thing at the same place, and are pinned alike.
 pub struct Link {
@@ -22,30 +21,31 @@ pub struct Link {
     pin: Option<(PinReason, Option<FrameId>)>,
 }
 
-/// Tells of threads that are traced.
+/// Writes what the threads of a chain do.
 #[derive(Clone, Copy)]
-pub struct Teller<'a> {
-    pub graph: &'a Graph,
+pub struct ChainText<'a> {
+    pub graph: &'a WaitGraph,
     pub stacks: &'a Stacks,
-    /// [`TOLD`], or more if the user asked for all.
-    pub told: usize,
+    /// [`USUAL_LINKS`], or more if the user asked for all.
+    pub most_links: usize,
 }
 
-impl Teller<'_> {
+impl ChainText<'_> {
     pub fn links(self, threads: &[usize]) -> Vec<Link> {
-        let line = |frame| words::line(self.stacks, frame);
+        let line = |frame| thread_place::line(self.stacks, frame);
         let (mut links, mut known) = (Vec::new(), FxHashMap::default());
         for &index in threads {
             let (thread, edge) = (self.graph.thread(index), self.graph.edge(index));
-            let place = words::place(self.stacks, thread);
-            let pinned_at = pinning_frame(thread, self.stacks, false).map(|(_, frame)| frame);
+            let place = thread_place::place(self.stacks, thread);
+            let pinned_at =
+                frames::pinning_frame(thread, self.stacks, false).map(|(_, frame)| frame);
             let likeness = (
                 edge,
                 thread.state,
                 place.map(line),
                 pinned_at.map(line),
                 thread.carrier().is_some(),
-                self.graph.long_wait(index).map(words::at_least),
+                self.graph.long_wait(index).map(phrases::at_least),
             );
             let at = *known.entry(likeness).or_insert_with(|| {
                 links.push(Link {
@@ -63,11 +63,11 @@ impl Teller<'_> {
 
     pub fn write(self, out: &mut impl Write, threads: &[usize]) -> io::Result<()> {
         let links = self.links(threads);
-        for link in links.iter().take(self.told) {
+        for link in links.iter().take(self.most_links) {
             writeln!(
                 out,
                 "  {} {}",
-                words::list(self.graph, &link.threads),
+                phrases::list(self.graph, &link.threads),
                 self.predicate(link.threads[0], link.threads.len())
             )?;
             if let Some(frame) = link.place {
@@ -85,13 +85,16 @@ impl Teller<'_> {
                 .threads
                 .iter()
                 .filter_map(|&thread| self.graph.thread(thread).carrier());
-            let names = words::join(carriers.map(|carrier| Quoted(&carrier.name)), self.told);
+            let names = phrases::join(
+                carriers.map(|carrier| Quoted(&carrier.name)),
+                self.most_links,
+            );
             if !names.is_empty() {
                 writeln!(out, "      on {names}")?;
             }
         }
-        if links.len() > self.told {
-            let more = Count((links.len() - self.told) as u64);
+        if links.len() > self.most_links {
+            let more = Count((links.len() - self.most_links) as u64);
             writeln!(out, "  The chain has {more} more links; --all shows them.")?;
         }
         Ok(())
@@ -100,7 +103,7 @@ impl Teller<'_> {
     /// What one thread does and where, in one line.
     pub fn whereabouts(self, index: usize) -> String {
         let thread = self.graph.thread(index);
-        let at = words::at(self.stacks, thread);
+        let at = thread_place::at(self.stacks, thread);
         let comma = if at.is_empty() || self.graph.edge(index).is_none() {
             ""
         } else {
@@ -123,7 +126,7 @@ impl Teller<'_> {
         {
             None if graph.has_ended(first) => format!("{} ended", agree(count, "has", "have")),
             None if graph.is_suspended(first) => format!("{is} suspended"),
-            None => format!("{is} {}", words::state(graph.thread(first))),
+            None => format!("{is} {}", thread_place::state(graph.thread(first))),
             Some((_, resource)) if resource.kind == ResourceKind::Carriers => {
                 format!(
                     "{is} ready to run, and {} no carrier",
@@ -137,16 +140,18 @@ impl Teller<'_> {
                     _ => "",
                 };
                 let limit = match graph.long_wait(first) {
-                    Some(length) => format!(", with a time limit of {},", words::at_least(length)),
+                    Some(length) => {
+                        format!(", with a time limit of {},", phrases::at_least(length))
+                    }
                     None if edge.timed => ", with a time limit,".into(),
                     None => String::new(),
                 };
-                let mut what = words::with_standing(graph, resource);
+                let mut what = phrases::with_standing(graph, resource);
                 if let Some(writer) = resource
                     .front
                     .filter(|_| edge.shared && resource.read_locked && !resource.front_woken)
                 {
-                    what += &format!("; {} is queued ahead", words::ids(graph, &[writer]));
+                    what += &format!("; {} is queued ahead", phrases::ids(graph, &[writer]));
                 }
                 format!("{}{role}{limit} for {what}", agree(count, "waits", "wait"))
             }

@@ -3,18 +3,22 @@
 use std::cmp::Reverse;
 use std::io::Write;
 
-use jweft_hang::{Graph, ResourceKind};
+use jweft_analysis::Filter;
 use jweft_model::Stacks;
+use jweft_model::text::{Count, Label, Plural};
+use jweft_snapshot::{ResourceKind, WaitGraph};
 use serde::Serialize;
 
-use super::chain::{TOLD, Teller};
+use super::chain::{ChainText, USUAL_LINKS};
+use super::phrases;
 use super::records::ResourceRecord;
-use super::{Limit, words};
+use super::snapshot::read_graph;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::filter::Filter;
+use crate::limit::{Limit, end_part};
 use crate::output::Output;
-use crate::style::{Count, Label, Plural, Style};
+use crate::palette::Style;
+use crate::thread_place;
 
 const USUAL_LIMIT: usize = 20;
 /// Holders of one resource whose place is shown.
@@ -34,14 +38,12 @@ struct Record {
 }
 
 pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
-    let session = cx.session()?;
-    let (vm, limit) = (session.vm(), limit.or(USUAL_LIMIT));
-    let mut graph = super::graph(&session, filter)?;
-    let (locks, waits): (Vec<_>, Vec<_>) = entries(&graph, filter, vm.stacks())
+    let (graph, stacks) = read_graph(filter, cx)?;
+    let limit = limit.or(USUAL_LIMIT);
+    let (locks, waits): (Vec<_>, Vec<_>) = entries(&graph, filter, &stacks)
         .into_iter()
         .partition(|entry| graph.resources[entry.resource].kind.is_lock());
     if cx.out.json {
-        cx.resume();
         for (r#type, entries) in [("lock", &locks), ("wait", &waits)] {
             for entry in entries {
                 let resource =
@@ -52,19 +54,12 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
         return Ok(());
     }
 
-    for entry in locks.iter().take(limit).chain(waits.iter().take(limit)) {
-        let holders = graph.resources[entry.resource].holders.iter().take(HOLDERS);
-        for thread in Vec::from_iter(holders.chain(entry.waiters.first()).copied()) {
-            graph.trace(vm, thread)?;
-        }
-    }
-    cx.resume();
     let proviso = cx.proviso();
     let out = &mut cx.out;
-    let teller = Teller {
+    let chain = ChainText {
         graph: &graph,
-        stacks: vm.stacks(),
-        told: TOLD,
+        stacks: &stacks,
+        most_links: USUAL_LINKS,
     };
     if locks.is_empty() {
         writeln!(
@@ -84,21 +79,21 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
             writeln!(out, "{}", out.palette.paint(Style::Heading, heading))?;
         }
         for entry in entries.iter().take(limit) {
-            write_entry(out, teller, entry)?;
+            write_entry(out, chain, entry)?;
         }
-        super::write_left_out(out, entries.len(), limit)?;
+        end_part(entries.len(), limit, out)?;
     }
     Ok(())
 }
 
-fn entries(graph: &Graph, filter: &Filter, stacks: &Stacks) -> Vec<Entry> {
+fn entries(graph: &WaitGraph, filter: &Filter, stacks: &Stacks) -> Vec<Entry> {
     let mut entries = Vec::new();
     for (index, resource) in graph.resources.iter().enumerate() {
         let mut waiters = resource.waiters.clone();
         // Every JVM has idle platform threads that wait for a signal. A lock concerns all threads alike.
         waiters.retain(|&thread| resource.kind.is_lock() || filter.in_scope(graph.thread(thread)));
         let matches = |&thread: &usize| filter.matches(graph.thread(thread), stacks);
-        let is_listed = resource.object.is_some()
+        let is_listed = !resource.class.is_empty()
             && resource.kind != ResourceKind::Carriers
             && !waiters.is_empty();
         if is_listed && waiters.iter().chain(&resource.holders).any(matches) {
@@ -119,18 +114,18 @@ fn entries(graph: &Graph, filter: &Filter, stacks: &Stacks) -> Vec<Entry> {
     entries
 }
 
-fn write_entry(out: &mut Output, teller: Teller, entry: &Entry) -> Result<()> {
-    let Teller { graph, stacks, .. } = teller;
+fn write_entry(out: &mut Output, chain: ChainText, entry: &Entry) -> Result<()> {
+    let ChainText { graph, stacks, .. } = chain;
     let resource = &graph.resources[entry.resource];
     let count = Plural(entry.waiters.len(), "waiter").to_string();
     let count = out.palette.paint(Style::Notice, count);
     writeln!(
         out,
         "  {count} for {}",
-        words::with_standing(graph, resource)
+        phrases::with_standing(graph, resource)
     )?;
     for &holder in resource.holders.iter().take(HOLDERS) {
-        writeln!(out, "      {}", teller.whereabouts(holder))?;
+        writeln!(out, "      {}", chain.whereabouts(holder))?;
     }
     if let Some((&first, others)) = entry.waiters.split_first() {
         let first = graph.thread(first);
@@ -138,10 +133,10 @@ fn write_entry(out: &mut Output, teller: Teller, entry: &Entry) -> Result<()> {
             out,
             "      {} waits{}",
             Label::of(first),
-            words::at(stacks, first)
+            thread_place::at(stacks, first)
         )?;
         if !others.is_empty() {
-            writeln!(out, "      also waiting: {}", words::ids(graph, others))?;
+            writeln!(out, "      also waiting: {}", phrases::ids(graph, others))?;
         }
     }
     Ok(())

@@ -2,30 +2,29 @@
 
 use std::rc::Rc;
 
-use jweft_hang::{Graph, Resource};
-use jweft_model::{Object, Stacks, State};
+use jweft_formats::AsText;
+use jweft_model::{Object, Stacks, State, frames};
+use jweft_snapshot::{Key, Resource, WaitGraph};
 use serde::Serialize;
 
-use super::words;
-use crate::frames;
-use crate::records::pinning_frame;
+use crate::records::FrameRecord;
+use crate::thread_place;
 
-pub fn ids(graph: &Graph, threads: &[usize]) -> Vec<Option<i64>> {
+pub fn ids(graph: &WaitGraph, threads: &[usize]) -> Vec<Option<i64>> {
     threads
         .iter()
         .map(|&thread| graph.thread(thread).id)
         .collect()
 }
 
-pub fn address(object: Option<Object>) -> Option<String> {
-    object.map(|object| object.to_string())
-}
-
 /// Something that threads wait for.
 #[derive(Serialize)]
 pub struct ResourceRecord {
     kind: &'static str,
-    address: Option<String>,
+    address: Option<AsText<Object>>,
+    /// In place of the address, from a dump that has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    identity_hash: Option<String>,
     class: Option<Rc<str>>,
     /// Null if it is held, and nothing records by whom.
     owners: Option<Vec<Option<i64>>>,
@@ -34,11 +33,15 @@ pub struct ResourceRecord {
 }
 
 impl ResourceRecord {
-    pub fn new(graph: &Graph, resource: &Resource, waiters: &[usize]) -> Self {
+    pub fn new(graph: &WaitGraph, resource: &Resource, waiters: &[usize]) -> Self {
         Self {
             kind: resource.kind.name(),
-            address: address(resource.object),
-            class: resource.object.map(|_| resource.class.clone()),
+            address: resource.key.object().map(AsText),
+            identity_hash: match resource.key {
+                Key::Hash(hash) => Some(format!("{hash:x}")),
+                _ => None,
+            },
+            class: Some(resource.class.clone()).filter(|it| !it.is_empty()),
             owners: (!resource.held_by_unknown).then(|| ids(graph, &resource.holders)),
             next: resource.front.and_then(|front| graph.thread(front).id),
             waiters: ids(graph, waiters),
@@ -53,13 +56,13 @@ pub struct Link<'a> {
     name: &'a str,
     r#virtual: bool,
     state: Option<&'static str>,
-    frame: Option<frames::Record>,
+    frame: Option<FrameRecord>,
     /// An index into the finding's resources.
     waits_for: Option<usize>,
     timed: bool,
     carrier: Option<Carrier<'a>>,
     pinned: Option<String>,
-    pinned_at: Option<frames::Record>,
+    pinned_at: Option<FrameRecord>,
 }
 
 #[derive(Serialize)]
@@ -70,15 +73,20 @@ struct Carrier<'a> {
 }
 
 impl<'a> Link<'a> {
-    pub fn new(graph: &'a Graph, stacks: &Stacks, index: usize, waits_for: Option<usize>) -> Self {
+    pub fn new(
+        graph: &'a WaitGraph,
+        stacks: &Stacks,
+        index: usize,
+        waits_for: Option<usize>,
+    ) -> Self {
         let thread = graph.thread(index);
-        let record = |frame| frames::Record::new(stacks, frame);
+        let record = |frame| FrameRecord::new(stacks, frame);
         Self {
             id: thread.id,
             name: &thread.name,
             r#virtual: thread.is_virtual,
             state: thread.state.map(State::name),
-            frame: words::place(stacks, thread).map(record),
+            frame: thread_place::place(stacks, thread).map(record),
             waits_for,
             timed: graph.edge(index).is_some_and(|edge| edge.timed),
             carrier: thread.carrier().map(|peer| Carrier {
@@ -87,7 +95,7 @@ impl<'a> Link<'a> {
                 os_tid: thread.os_tid(),
             }),
             pinned: thread.pin().map(|pin| pin.reason.to_string()),
-            pinned_at: pinning_frame(thread, stacks, false).map(|(_, frame)| record(frame)),
+            pinned_at: frames::pinning_frame(thread, stacks, false).map(|(_, frame)| record(frame)),
         }
     }
 }

@@ -2,20 +2,24 @@
 
 use std::io::Write;
 
-use jweft_hang::{Diagnosis, FindingKind, Graph, Resource, ResourceKind};
+use jweft_analysis::{Diagnosis, Filter, FindingKind, diagnose};
+use jweft_formats::AsText;
+use jweft_model::Object;
+use jweft_model::text::Plural;
+use jweft_snapshot::{Resource, ResourceKind, WaitGraph};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::chain::{TOLD, Teller};
+use super::chain::{ChainText, USUAL_LINKS};
+use super::finding_text::{self, FindingText};
+use super::phrases;
 use super::records::{self, Link, ResourceRecord};
-use super::story::{self, Story};
-use super::{Limit, words};
-use crate::Session;
+use super::snapshot::read_graph;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::filter::Filter;
+use crate::limit::{Limit, end_part};
 use crate::output::Output;
-use crate::style::{Plural, Style};
+use crate::palette::Style;
 
 const USUAL_LIMIT: usize = 10;
 
@@ -24,17 +28,23 @@ const USUAL_LIMIT: usize = 10;
 pub struct WhyArgs {
     #[command(flatten)]
     limit: Limit,
+    /// Exit with status 4 on this outcome, as a health probe
+    #[arg(long, value_name = "OUTCOME", ignore_case = true)]
+    fail_on: Option<FailOn>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum FailOn {
+    /// There is a finding, whether or not the filters show it
+    Hung,
 }
 
 pub fn why(args: &WhyArgs, filter: &Filter, cx: &mut Context) -> Result<()> {
     let limit = &args.limit;
-    let session = cx.session()?;
-    let stacks = session.vm().stacks();
-    let mut graph = super::graph(&session, filter)?;
-    let mut diagnosis = diagnose(&session, &mut graph)?;
-    cx.resume();
-
+    let (graph, stacks) = read_graph(filter, cx)?;
+    let (stacks, mut diagnosis) = (&*stacks, diagnose(&graph));
     let found = diagnosis.findings.len();
+    cx.fails = args.fail_on == Some(FailOn::Hung) && found > 0;
     let matches = |thread: &usize| filter.matches(graph.thread(*thread), stacks);
     diagnosis.findings.retain(|finding| {
         finding.kind == FindingKind::Stopped
@@ -50,56 +60,31 @@ pub fn why(args: &WhyArgs, filter: &Filter, cx: &mut Context) -> Result<()> {
             Plural(hidden, "finding")
         ));
     }
-    let teller = Teller {
+    let chain = ChainText {
         graph: &graph,
         stacks,
-        told: if limit.all { usize::MAX } else { TOLD },
+        most_links: if limit.all { usize::MAX } else { USUAL_LINKS },
     };
     if cx.out.json {
-        return write_records(&mut cx.out, teller, &diagnosis);
+        return write_records(&mut cx.out, chain, &diagnosis);
     }
     if diagnosis.findings.is_empty() && hidden > 0 {
         writeln!(cx.out, "No hang involves the threads that match.")?;
     } else if diagnosis.findings.is_empty() {
-        let is_partial = cx.is_partial();
-        write_all_clear(&mut cx.out, teller, &diagnosis, is_partial)?;
+        let is_partial = cx.warnings.has_gaps();
+        write_all_clear(&mut cx.out, chain, &diagnosis, is_partial)?;
     }
-    write_text(&mut cx.out, teller, &diagnosis, limit.or(USUAL_LIMIT))
+    write_text(&mut cx.out, chain, &diagnosis, limit.or(USUAL_LIMIT))
 }
 
-/// The diagnosis, with a stack for each thread whose place or pin is told.
-pub fn diagnose(session: &Session, graph: &mut Graph) -> Result<Diagnosis> {
-    let (vm, process) = (session.vm(), session.process());
-    graph.process_stopped = process.was_stopped();
-    let mut diagnosis = jweft_hang::diagnose(graph);
-    let deadlines = || process.futex_deadlines().collect();
-    if jweft_hang::read_time_limits(vm, graph, &diagnosis, deadlines)? {
-        diagnosis = jweft_hang::diagnose(graph);
-    }
-    let blamed = diagnosis
-        .findings
-        .iter()
-        .flat_map(|finding| finding.threads.iter().chain(finding.behind.first()));
-    let observed = diagnosis
-        .observations
-        .iter()
-        .flat_map(|observation| &observation.threads);
-    let mounted = schedulers(graph).flat_map(|carriers| &carriers.holders);
-    let owner = most_contended(graph).and_then(|lock| lock.holders.first());
-    for thread in Vec::from_iter(blamed.chain(observed).chain(mounted).chain(owner).copied()) {
-        graph.trace(vm, thread)?;
-    }
-    Ok(diagnosis)
-}
-
-fn schedulers(graph: &Graph) -> impl Iterator<Item = &Resource> {
+fn schedulers(graph: &WaitGraph) -> impl Iterator<Item = &Resource> {
     graph
         .resources
         .iter()
         .filter(|resource| resource.kind == ResourceKind::Carriers)
 }
 
-fn most_contended(graph: &Graph) -> Option<&Resource> {
+fn most_contended(graph: &WaitGraph) -> Option<&Resource> {
     let locks = graph
         .resources
         .iter()
@@ -107,34 +92,39 @@ fn most_contended(graph: &Graph) -> Option<&Resource> {
     locks.max_by_key(|lock| lock.waiters.len())
 }
 
-fn write_text(out: &mut Output, teller: Teller, diagnosis: &Diagnosis, limit: usize) -> Result<()> {
+fn write_text(
+    out: &mut Output,
+    chain: ChainText,
+    diagnosis: &Diagnosis,
+    limit: usize,
+) -> Result<()> {
     let palette = out.palette;
     for (index, finding) in diagnosis.findings.iter().take(limit).enumerate() {
         if index > 0 {
             writeln!(out)?;
         }
-        Story { teller, finding }.write(out, palette)?;
+        FindingText { chain, finding }.write(out, palette)?;
     }
-    super::write_left_out(out, diagnosis.findings.len(), limit)?;
+    end_part(diagnosis.findings.len(), limit, out)?;
     for observation in diagnosis.observations.iter().take(limit) {
         let title = palette.paint(Style::Notice, "Worth a second look:");
         writeln!(
             out,
             "\n{title} {}",
-            story::observed(teller.graph, observation)
+            finding_text::observed(chain.graph, observation)
         )?;
-        teller.write(out, &observation.threads)?;
+        chain.write(out, &observation.threads)?;
     }
-    super::write_left_out(out, diagnosis.observations.len(), limit)
+    end_part(diagnosis.observations.len(), limit, out)
 }
 
 fn write_all_clear(
     out: &mut Output,
-    teller: Teller,
+    chain: ChainText,
     diagnosis: &Diagnosis,
     is_partial: bool,
 ) -> Result<()> {
-    let graph = teller.graph;
+    let graph = chain.graph;
     let title = if is_partial {
         out.palette
             .paint(Style::Notice, "No hang found in what could be read:")
@@ -147,11 +137,13 @@ fn write_all_clear(
         out.palette.paint(Style::Good, "No hang found:")
     };
     let threads = Plural(graph.alive(), "thread");
-    writeln!(
-        out,
-        "{title} no deadlock, starvation, abandoned lock or lost wake-up among {threads}."
-    )?;
-    for figures in schedulers(graph).filter_map(|carriers| words::scheduler(graph, carriers)) {
+    let sought = if graph.shows_only_locks {
+        "deadlock"
+    } else {
+        "deadlock, starvation, abandoned lock or lost wake-up"
+    };
+    writeln!(out, "{title} no {sought} among {threads}.")?;
+    for figures in schedulers(graph).filter_map(|carriers| phrases::scheduler(graph, carriers)) {
         writeln!(out, "  Scheduler: {figures}")?;
     }
     if let Some(lock) = most_contended(graph) {
@@ -159,10 +151,10 @@ fn write_all_clear(
         writeln!(
             out,
             "  Most contended: {waiters} for {}",
-            words::with_standing(graph, lock)
+            phrases::with_standing(graph, lock)
         )?;
         if let Some(&owner) = lock.holders.first() {
-            writeln!(out, "      {}", teller.whereabouts(owner))?;
+            writeln!(out, "      {}", chain.whereabouts(owner))?;
         }
     }
     Ok(writeln!(
@@ -187,7 +179,7 @@ struct FindingRecord<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "scheduler")]
 struct SchedulerRecord {
-    address: Option<String>,
+    address: Option<AsText<Object>>,
     parallelism: Option<usize>,
     ceiling: Option<usize>,
     carriers: Option<usize>,
@@ -212,10 +204,10 @@ struct VerdictRecord {
     threads: usize,
 }
 
-fn write_records(out: &mut Output, teller: Teller, diagnosis: &Diagnosis) -> Result<()> {
-    let Teller { graph, stacks, .. } = teller;
+fn write_records(out: &mut Output, chain: ChainText, diagnosis: &Diagnosis) -> Result<()> {
+    let ChainText { graph, stacks, .. } = chain;
     for finding in &diagnosis.findings {
-        let story = Story { teller, finding };
+        let text = FindingText { chain, finding };
         let (mut resources, mut numbers) = (Vec::new(), FxHashMap::default());
         let mut number = |index: usize| {
             *numbers.entry(index).or_insert_with(|| {
@@ -232,18 +224,18 @@ fn write_records(out: &mut Output, teller: Teller, diagnosis: &Diagnosis) -> Res
                 graph.edge(thread).map(|edge| number(edge.resource)),
             )
         };
-        let chain = finding.threads.iter().map(link).collect();
+        let links = finding.threads.iter().map(link).collect();
         for &index in &finding.resources {
             number(index);
         }
         out.record(&FindingRecord {
             kind: finding.kind.name(),
             threads: records::ids(graph, &finding.threads),
-            explanation: story.explanation(),
+            explanation: text.explanation(),
             proven: finding.proven,
-            cure: story.cure(),
+            cure: text.cure(),
             stuck: records::ids(graph, &finding.behind),
-            chain,
+            chain: links,
             resources,
         })?;
     }
@@ -251,18 +243,18 @@ fn write_records(out: &mut Output, teller: Teller, diagnosis: &Diagnosis) -> Res
         out.record(&ObservationRecord {
             kind: observation.kind.name(),
             threads: records::ids(graph, &observation.threads),
-            explanation: story::observed(graph, observation),
+            explanation: finding_text::observed(graph, observation),
         })?;
     }
     for carriers in schedulers(graph) {
         out.record(&SchedulerRecord {
-            address: records::address(carriers.object),
+            address: carriers.key.object().map(AsText),
             parallelism: carriers.pool.map(|pool| pool.parallelism),
             ceiling: carriers.pool.map(|pool| pool.ceiling),
             carriers: carriers.pool.map(|pool| pool.workers),
             idle: carriers.pool.map(|pool| pool.idle),
             mounted: carriers.holders.len(),
-            pinned: words::pinned(graph, carriers),
+            pinned: phrases::pinned(graph, carriers),
             queued: carriers.waiters.len(),
         })?;
     }

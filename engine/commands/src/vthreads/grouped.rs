@@ -2,18 +2,18 @@
 
 use std::io::Write;
 
+use jweft_analysis::{Group, Selection, groups};
 use jweft_model::State;
+use jweft_model::text::{Bytes, Count, Label, Plural};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{list, summary};
-use crate::context::Context;
 use crate::failure::Result;
-use crate::groups::{self, Group};
+use crate::limit::end_list;
 use crate::output::Output;
-use crate::records::{address_of, frames_json};
-use crate::selection::{Selection, error_of};
-use crate::style::{Bytes, Count, Label, Plural, Style};
+use crate::palette::Style;
+use crate::records::frames_json;
+use crate::stack_text::stack_text;
 
 /// How many of a group's threads its text names.
 const NAMED: usize = 3;
@@ -33,26 +33,26 @@ struct Record {
 }
 
 /// Prints the first `limit` groups, and returns how many threads they hold.
-pub fn print(selection: &Selection, limit: Option<usize>, cx: &mut Context) -> Result<usize> {
-    let groups = groups::of(selection);
+pub fn print(selection: &Selection, limit: Option<usize>, out: &mut Output) -> Result<usize> {
+    let groups = groups(selection);
     let (shown, rest) = groups.split_at(limit.unwrap_or(usize::MAX).min(groups.len()));
     for group in shown {
-        if cx.out.json {
-            cx.out.record(&record(group, selection)?)?
+        if out.json {
+            out.record(&record(group, selection)?)?
         } else {
-            text(group, selection, &mut cx.out)?
+            text(group, selection, out)?
         }
     }
     let left_out = rest.iter().map(|group| group.count).sum();
-    if !rest.is_empty() && !cx.out.json {
-        summary::left_out(
+    if !rest.is_empty() && !out.json {
+        end_list(
             format_args!(
                 "{} with {}",
                 Plural(rest.len(), "more group"),
                 Plural(left_out, "thread")
             ),
             "",
-            &mut cx.out,
+            out,
         )?;
     }
     Ok(selection.len() - left_out)
@@ -66,14 +66,14 @@ fn record(group: &Group, selection: &Selection) -> Result<Record> {
         mounted: group.mounted,
         pinned: group.pinned,
         stack_id: group.stack_id,
-        stack_bytes: address_of(first).map(|_| group.stack_bytes),
+        stack_bytes: first.address().map(|_| group.stack_bytes),
         sample_ids: group
             .samples
             .iter()
             .filter_map(|&position| selection.get(position).id)
             .collect(),
-        frames: frames_json(&selection.stacks, group.stack, selection.hidden)?,
-        error: error_of(first, &selection.stacks),
+        frames: frames_json(selection.stacks, group.stack, selection.hidden)?,
+        error: first.error_in(selection.stacks),
     })
 }
 
@@ -84,7 +84,7 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
         "\n{}",
         palette.paint(Style::Heading, Plural(group.count, "thread"))
     )?;
-    if selection.census.has_states() {
+    if selection.counts.has_states() {
         write!(out, " {}", palette.state(group.state))?;
     }
     if group.mounted > group.pinned {
@@ -102,7 +102,7 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
     // Platform threads without frames may share a group with virtual ones that have yet to run.
     if group.state == Some(State::Runnable)
         && group.count > group.mounted
-        && selection.census.platform_threads == 0
+        && selection.counts.platform_threads == 0
     {
         write!(
             out,
@@ -125,20 +125,14 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
         named.join(", "),
         if group.count > NAMED { ", ..." } else { "" }
     )?;
-    if let Some(address) = address_of(first) {
-        write!(
-            out,
-            "  {}",
-            palette.paint(Style::Address, format_args!("cstack {address}"))
-        )?;
+    if let Some(address) = first.address() {
+        write!(out, "  {}", palette.cstack(address))?;
     }
     writeln!(out)?;
     if let Some(stack) = group.stack {
-        out.write_all(
-            list::stack_text(&selection.stacks, stack, selection.hidden, palette)?.as_bytes(),
-        )?;
+        out.write_all(stack_text(selection.stacks, stack, selection.hidden, palette)?.as_bytes())?;
     }
-    if let Some(error) = error_of(first, &selection.stacks) {
+    if let Some(error) = first.error_in(selection.stacks) {
         writeln!(out, "    {}", palette.incomplete(&error))?;
     }
     Ok(())

@@ -3,56 +3,40 @@
 use std::fmt::Write as _;
 use std::io::Write;
 
-use jweft_model::{Object, StackId, Stacks, State, Thread};
+use jweft_analysis::Selection;
+use jweft_formats::StackTexts;
+use jweft_model::text::{Bytes, Label, Plural, Safe};
+use jweft_model::{Object, Stacks, State, Thread, frames};
+use jweft_snapshot::Details;
 use rustc_hash::FxHashMap;
 
-use super::summary;
-use crate::context::Context;
 use crate::failure::Result;
-use crate::records::{ThreadRecord, address_of, frames_json, pinning_frame};
-use crate::recursion::{self, Piece};
-use crate::rendered::Rendered;
-use crate::selection::{Selection, error_of};
-use crate::style::{Bytes, Label, Palette, Plural, Safe, Style};
-use crate::{Session, frames};
+use crate::limit::end_list;
+use crate::output::Output;
+use crate::palette::{Palette, Style};
+use crate::records::{ThreadRecord, frames_json};
+use crate::stack_text::{gist, stack_text};
 
 /// The columns are as wide as the first rows need, so that the rest can stream.
 const MEASURED_ROWS: usize = 1000;
 const WIDEST_LABEL: usize = 36;
 
-type Details = Vec<(&'static str, String)>;
-
-/// What `--verbose` shows of each thread.
-pub fn details(session: &Session, selection: &Selection) -> Result<Vec<Details>> {
-    let mut all = Vec::new();
-    selection.each(session, "reading threads", |_, thread| {
-        let particulars = session.vm().particulars(thread);
-        let mut details = session
-            .warnings()
-            .survive("details of a thread are missing", particulars)?
-            .unwrap_or_default();
-        // The VM may have given it already, under its own name.
-        if let Some(structure) = thread.structure.map(|address| address.to_string())
-            && details.iter().all(|(_, value)| *value != structure)
-        {
-            details.insert(0, ("structure", structure));
-        }
-        all.push(details);
-        Ok(())
-    })?;
-    Ok(all)
-}
-
 /// Prints a record for each thread, and returns how many.
-pub fn records(selection: &Selection, details: &[Details], cx: &mut Context) -> Result<usize> {
-    let (stacks, hidden) = (&*selection.stacks, selection.hidden);
-    let mut rendered = Rendered::new();
+pub fn records(
+    selection: &Selection,
+    details: &FxHashMap<usize, Details>,
+    out: &mut Output,
+) -> Result<usize> {
+    let (stacks, hidden) = (selection.stacks, selection.hidden);
+    let mut rendered = StackTexts::default();
     for (position, thread) in selection.iter().enumerate() {
         let frames = rendered.get(thread.stack, || frames_json(stacks, thread.stack, hidden))?;
-        let mut record = ThreadRecord::new(thread, frames, error_of(thread, stacks));
-        record.pinned_frame = pinning_frame(thread, stacks, hidden).map(|(place, _)| place);
-        record.details = details.get(position).map_or(&[], Vec::as_slice);
-        cx.out.record(&record)?;
+        let mut record = ThreadRecord::new(thread, frames, thread.error_in(stacks));
+        record.pinned_frame = frames::pinning_frame(thread, stacks, hidden).map(|(place, _)| place);
+        record.details = details
+            .get(&selection.index(position))
+            .map_or(&[], Vec::as_slice);
+        out.record(&record)?;
     }
     Ok(selection.len())
 }
@@ -60,11 +44,11 @@ pub fn records(selection: &Selection, details: &[Details], cx: &mut Context) -> 
 /// Prints a line for each thread, or with `whole` its stack, and returns how many.
 pub fn text(
     selection: &Selection,
-    details: &[Details],
+    details: &FxHashMap<usize, Details>,
     whole: bool,
-    cx: &mut Context,
+    out: &mut Output,
 ) -> Result<usize> {
-    let (stacks, out) = (&*selection.stacks, &mut cx.out);
+    let stacks = selection.stacks;
     let palette = out.palette;
     let widest = |cell: &dyn Fn(&Thread) -> String| {
         selection
@@ -76,18 +60,19 @@ pub fn text(
             .unwrap_or(0)
     };
     let address_width = widest(&|thread| {
-        address_of(thread)
+        thread
+            .address()
             .map(|address| address.to_string())
             .unwrap_or_default()
     });
     let state_width = widest(&|thread| Palette { colour: false }.state(thread.state).to_string());
     let label_width = widest(&|thread| Label::of(thread).to_string()).min(WIDEST_LABEL);
 
-    let mut rendered = Rendered::<str>::new();
+    let mut rendered = StackTexts::<str>::default();
     let mut line = String::new();
     for (position, thread) in selection.iter().enumerate() {
         line.clear();
-        if let Some(address) = address_of(thread) {
+        if let Some(address) = thread.address() {
             write!(
                 line,
                 "{}  ",
@@ -98,17 +83,19 @@ pub fn text(
             )?;
         }
         let label = palette.paint(Style::Heading, Label::of(thread).to_string());
-        if selection.census.has_states() {
+        if selection.counts.has_states() {
             write!(line, "{:state_width$}  ", palette.state(thread.state))?;
         }
         write!(line, "{label:label_width$}")?;
         let frames = rendered.get(thread.stack, || {
-            Ok(match thread.stack {
-                Some(stack) if whole => stack_text(stacks, stack, selection.hidden, palette)?,
-                Some(stack) => gist(stacks, stack, palette),
-                None => String::new(),
-            }
-            .into())
+            Result::<_>::Ok(
+                match thread.stack {
+                    Some(stack) if whole => stack_text(stacks, stack, selection.hidden, palette)?,
+                    Some(stack) => gist(stacks, stack, palette),
+                    None => String::new(),
+                }
+                .into(),
+            )
         })?;
         if !whole {
             line += frames;
@@ -122,7 +109,7 @@ pub fn text(
             if whole || position == 0 { "\n" } else { "" },
             line.trim_end()
         )?;
-        if let Some(details) = details.get(position) {
+        if let Some(details) = details.get(&selection.index(position)) {
             for (name, value) in common_details(thread).iter().chain(details) {
                 writeln!(
                     out,
@@ -135,38 +122,19 @@ pub fn text(
         if whole {
             out.write_all(frames.as_bytes())?;
         }
-        if let Some(error) = error_of(thread, stacks) {
+        if let Some(error) = thread.error_in(stacks) {
             writeln!(out, "    {}", palette.incomplete(&error))?;
         }
     }
-    let more = selection.census.total() - selection.len();
+    let more = selection.counts.total() - selection.len();
     if more > 0 {
-        summary::left_out(
+        end_list(
             Plural(more, "more thread"),
             ", and --group sums them up",
             out,
         )?;
     }
     Ok(selection.len())
-}
-
-/// Where a thread is in the application, and what it has called in the JDK from there.
-pub fn gist(stacks: &Stacks, stack: StackId, palette: Palette) -> String {
-    let Some(top) = frames::top_of_application(stacks, stack) else {
-        return String::new();
-    };
-    let mut text = format!("  {}", frames::Text(stacks, top));
-    if stacks.frame(top).approximate {
-        text += &palette.paint(Style::Notice, " [approximate]").to_string();
-    }
-    let above = frames::shown(stacks, stack, false).take_while(|&frame| frame != top);
-    if let Some(callee) = above.last() {
-        let method = stacks.method(stacks.frame(callee).method);
-        let class = method.class.rsplit('.').next().unwrap_or_default();
-        let call = format!(" calls {}.{}", Safe(class), Safe(&method.name));
-        text += &palette.paint(Style::Faint, call).to_string();
-    }
-    text
 }
 
 /// How a thread stands to its OS thread, where that is worth saying.
@@ -190,7 +158,7 @@ fn place(thread: &Thread, stacks: &Stacks, whole: bool, palette: Palette) -> Opt
             .filter(|_| !whole)
             .and_then(|stack| frames::top_of_application(stacks, stack));
         text.extend(
-            pinning_frame(thread, stacks, false)
+            frames::pinning_frame(thread, stacks, false)
                 .filter(|&(_, frame)| Some(frame) != on_the_line)
                 .map(|(_, frame)| format!(" in {}", frames::Text(stacks, frame))),
         );
@@ -201,7 +169,7 @@ fn place(thread: &Thread, stacks: &Stacks, whole: bool, palette: Palette) -> Opt
 /// What a record always has, and text shows only when verbose.
 fn common_details(thread: &Thread) -> Details {
     let facts = [
-        ("VM state", thread.vm_state.map(String::from)),
+        ("VM state", thread.vm_state.map(|it| it.name().to_owned())),
         ("OS thread", thread.os_tid().map(|tid| tid.to_string())),
         (
             "continuation",
@@ -220,38 +188,13 @@ fn common_details(thread: &Thread) -> Details {
         .collect()
 }
 
-/// A stack as indented lines, with the JDK's frames faint and a recursion counted.
-pub fn stack_text(
-    stacks: &Stacks,
-    stack: StackId,
-    hidden: bool,
-    palette: Palette,
-) -> Result<String> {
-    let mut texts = FxHashMap::default();
-    for frame in frames::shown(stacks, stack, hidden) {
-        texts
-            .entry(frame)
-            .or_insert_with(|| frames::painted(stacks, frame, palette));
-    }
-    // Texts are compared, since one line may run both interpreted and compiled.
-    let lines = Vec::from_iter(frames::shown(stacks, stack, hidden).map(|frame| &texts[&frame]));
-    let mut text = String::new();
-    for piece in recursion::fold(&lines, 0) {
-        match piece {
-            Piece::Line(index) => writeln!(text, "    at {}", lines[index])?,
-            Piece::Repeats(repeats) => writeln!(text, "       {repeats}")?,
-        }
-    }
-    Ok(text)
-}
-
 /// Prints each virtual thread as DDR's `!vthreads` does. A VM without a structure for continuations has 0 there.
-pub fn ddr(selection: &Selection, cx: &mut Context) -> Result<()> {
+pub fn ddr(selection: &Selection, out: &mut Output) -> Result<()> {
     let number = |object: Option<Object>| object.map_or(0, |object| object.address().0);
     for thread in selection.iter().filter(|thread| thread.is_virtual) {
         let structure = thread.structure.unwrap_or_default().0;
         writeln!(
-            cx.out,
+            out,
             "!continuationstack {structure:#018x} !j9vmcontinuation {structure:#018x} \
              !j9object {:#018X} (Continuation) !j9object {:#018X} (VThread) - {}",
             number(thread.continuation),

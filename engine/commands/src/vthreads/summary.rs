@@ -1,32 +1,32 @@
-//! The counts that open a listing, and the line that says what it left out.
+//! The counts that open a listing.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::io::Write;
 
+use jweft_analysis::{Counts, Filter};
 use jweft_model::State;
+use jweft_model::text::{Count, Plural, Safe};
 use serde::Serialize;
 
+use crate::context::Context;
 use crate::failure::Result;
-use crate::filter::Filter;
 use crate::output::Output;
-use crate::selection::Census;
-use crate::style::{Count, Plural, Safe, Style};
+use crate::palette::Style;
 
 pub fn heading(
-    census: &Census,
+    counts: &Counts,
     filter: &Filter,
     source: &str,
     proviso: &str,
     out: &mut Output,
 ) -> Result<()> {
     let palette = out.palette;
-    let mut title = Plural(census.virtual_threads, "virtual thread").to_string();
+    let mut title = Plural(counts.virtual_threads, "virtual thread").to_string();
     if filter.lists_platform() {
         title += &format!(
             " and {}",
-            Plural(census.platform_threads, "platform thread")
+            Plural(counts.platform_threads, "platform thread")
         );
     }
     write!(out, "{}", palette.paint(Style::Heading, title))?;
@@ -34,15 +34,15 @@ pub fn heading(
         write!(
             out,
             " of {} {}",
-            Count(census.candidates as u64),
-            if census.total() == 1 {
+            Count(counts.candidates as u64),
+            if counts.total() == 1 {
                 "matches"
             } else {
                 "match"
             }
         )?;
     }
-    if census.virtual_threads == 0 {
+    if counts.virtual_threads == 0 {
         write!(out, "{}", palette.paint(Style::Notice, proviso))?;
     }
     writeln!(
@@ -51,43 +51,43 @@ pub fn heading(
         palette.paint(Style::Faint, format_args!("({})", Safe(source)))
     )?;
 
-    let mut states: Vec<_> = census.states.iter().collect();
+    let mut states: Vec<_> = counts.states.iter().collect();
     states.sort_by_key(|&(_, count)| Reverse(count));
-    let counts: Vec<_> = states
+    let by_state: Vec<_> = states
         .iter()
         .map(|&(&state, &count)| format!("{} {}", Count(count as u64), palette.state(state)))
         .collect();
-    if census.total() == 0 && !filter.lists_platform() {
+    if counts.total() == 0 && !filter.lists_platform() {
         writeln!(out, "--platform lists the platform threads too.")?;
     }
-    if !census.has_states() {
+    if !counts.has_states() {
         return Ok(());
     }
-    write!(out, "{}", counts.join(", "))?;
-    if census.mounted > 0 {
-        write!(out, "; {} mounted", Count(census.mounted as u64))?;
+    write!(out, "{}", by_state.join(", "))?;
+    if counts.mounted > 0 {
+        write!(out, "; {} mounted", Count(counts.mounted as u64))?;
     }
-    if census.pinned > 0 {
+    if counts.pinned > 0 {
         write!(
             out,
             ", {}",
             palette.paint(
                 Style::Notice,
-                format_args!("{} pinned", Count(census.pinned as u64))
+                format_args!("{} pinned", Count(counts.pinned as u64))
             )
         )?;
     }
     Ok(writeln!(out)?)
 }
 
-/// Ends a text answer that was cut short.
-pub fn left_out(what: impl Display, advice: &str, out: &mut Output) -> Result<()> {
-    let line = format!("{what} not shown: --all shows every one{advice}.");
-    Ok(writeln!(
-        out,
-        "\n{}",
-        out.palette.paint(Style::Notice, line)
-    )?)
+/// Follows an answer that found no thread in scope, since many a JVM has platform threads alone.
+pub fn suggest_platform(filter: &Filter, cx: &Context) {
+    if !filter.lists_platform() {
+        cx.warnings.note(format!(
+            "there are no virtual threads{}; --platform adds the platform threads",
+            cx.proviso()
+        ));
+    }
 }
 
 #[derive(Serialize)]
@@ -103,18 +103,18 @@ struct Summary {
     left_out: usize,
 }
 
-pub fn record(census: &Census, shown: usize, out: &mut Output) -> Result<()> {
+pub fn record(counts: &Counts, shown: usize, out: &mut Output) -> Result<()> {
     out.record(&Summary {
-        threads: census.total(),
-        r#virtual: census.virtual_threads,
-        platform: census.platform_threads,
-        mounted: census.mounted,
-        pinned: census.pinned,
-        states: census
+        threads: counts.total(),
+        r#virtual: counts.virtual_threads,
+        platform: counts.platform_threads,
+        mounted: counts.mounted,
+        pinned: counts.pinned,
+        states: counts
             .states
             .iter()
             .map(|(state, &count)| (state.map_or("UNKNOWN", State::name), count))
             .collect(),
-        left_out: census.total() - shown,
+        left_out: counts.total() - shown,
     })
 }

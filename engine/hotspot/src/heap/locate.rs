@@ -204,18 +204,19 @@ impl JavaHeap {
 
     fn reachable(&self) -> Result<Reachable> {
         // What this trace misses is no gap in the command's answer.
-        let (mut objects, earlier) = (Vec::new(), self.warnings.take());
-        let traced = self.trace(&mut |object, _| {
-            objects.push(object);
-            match objects.len() {
-                ..MOST_TRACED => Ok(()),
-                _ => Err(Error::unsupported(
-                    "the heap has too many objects to trace them all",
-                )),
-            }
+        let mut objects = Vec::new();
+        let (traced, own) = self.warnings.capture(|| {
+            self.trace(&mut |object, _| {
+                objects.push(object);
+                match objects.len() {
+                    ..MOST_TRACED => Ok(()),
+                    _ => Err(Error::unsupported(
+                        "the heap has too many objects to trace them all",
+                    )),
+                }
+            })
         });
-        let mut missed = self.warnings.take().into_iter();
-        earlier.into_iter().for_each(|it| self.warnings.push(it));
+        let mut missed = own.list().into_iter();
         let gap = match traced {
             Err(error) if error.is_cancelled() => return Err(error),
             Err(error) => Some(error.to_string()),

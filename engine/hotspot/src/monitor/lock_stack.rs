@@ -100,7 +100,7 @@ impl Locks<'_> {
         let heap = self.heap;
         let first = chunk.address() + heap.instance_size(heap.class_of(chunk)?)?;
         let word = heap.memory().u64(first + 8 * index)?;
-        match self.library.get(heap, chunk, "flags")? {
+        match self.library.at(heap, chunk).field("flags")?.value() {
             Value::Byte(flags) if flags as u8 & CHUNK_HAS_BITMAP != 0 && heap.compressed_oops() => {
                 heap.decode_narrow(word as u32)
             }

@@ -6,7 +6,7 @@ mod state;
 pub mod suspension;
 
 use jweft_classlib::Library;
-use jweft_model::{Context, Error, Heap, Object, Result, Thread};
+use jweft_model::{Context, Error, Heap, Object, Result, Thread, VmState};
 use jweft_target::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,7 +26,7 @@ pub struct JavaThread {
     pub object: Result<Option<Object>>,
     /// The virtual thread that it carries, or is mounting or unmounting.
     pub carries: Option<Object>,
-    pub state: Option<&'static str>,
+    pub state: Option<VmState>,
     pub view: OsThreadView,
 }
 
@@ -230,7 +230,7 @@ impl Reader<'_> {
             address,
             object,
             carries,
-            state: state.map(ThreadState::name),
+            state: state.map(ThreadState::vm_state),
             view,
         })
     }

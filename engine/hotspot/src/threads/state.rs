@@ -1,6 +1,7 @@
 //! `JavaThreadState`: whose code a `JavaThread` is running.
 
 use jweft_model::Result;
+use jweft_model::VmState;
 use jweft_target::{Address, Memory};
 
 use crate::tables::{Field, Tables};
@@ -15,7 +16,7 @@ pub enum ThreadState {
     InJava,
     Blocked,
     /// On its way out of a state, with the name that is shown for that.
-    Transition(&'static str),
+    Transition(VmState),
 }
 
 /// The tables' name for each state.
@@ -26,36 +27,39 @@ const CONSTANTS: [(&str, ThreadState); 11] = [
     ("_thread_in_vm", ThreadState::InVm),
     ("_thread_in_Java", ThreadState::InJava),
     ("_thread_blocked", ThreadState::Blocked),
-    ("_thread_new_trans", ThreadState::Transition("NEW_TRANS")),
+    (
+        "_thread_new_trans",
+        ThreadState::Transition(VmState::NewTrans),
+    ),
     (
         "_thread_in_native_trans",
-        ThreadState::Transition("IN_NATIVE_TRANS"),
+        ThreadState::Transition(VmState::InNativeTrans),
     ),
     (
         "_thread_in_vm_trans",
-        ThreadState::Transition("IN_VM_TRANS"),
+        ThreadState::Transition(VmState::InVmTrans),
     ),
     (
         "_thread_in_Java_trans",
-        ThreadState::Transition("IN_JAVA_TRANS"),
+        ThreadState::Transition(VmState::InJavaTrans),
     ),
     (
         "_thread_blocked_trans",
-        ThreadState::Transition("BLOCKED_TRANS"),
+        ThreadState::Transition(VmState::BlockedTrans),
     ),
 ];
 
 impl ThreadState {
-    /// The name that is shown.
-    pub fn name(self) -> &'static str {
+    /// The state as the model has it.
+    pub fn vm_state(self) -> VmState {
         match self {
-            Self::Uninitialized => "UNINITIALIZED",
-            Self::New => "NEW",
-            Self::InNative => "IN_NATIVE",
-            Self::InVm => "IN_VM",
-            Self::InJava => "IN_JAVA",
-            Self::Blocked => "BLOCKED",
-            Self::Transition(name) => name,
+            Self::Uninitialized => VmState::Uninitialized,
+            Self::New => VmState::New,
+            Self::InNative => VmState::InNative,
+            Self::InVm => VmState::InVm,
+            Self::InJava => VmState::InJava,
+            Self::Blocked => VmState::Blocked,
+            Self::Transition(state) => state,
         }
     }
 }

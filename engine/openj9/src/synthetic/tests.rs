@@ -106,7 +106,7 @@ fn a_stack_is_walked_whatever_offsets_the_blob_gives() {
         let vm = scene.open();
         assert_eq!(names(&virtual_threads(&*vm)), ["worker"]);
         assert_stack(&*vm, scene.worker.object, &WORKER);
-        assert_eq!(vm.heap().warnings().take(), []);
+        assert_eq!(vm.heap().warnings().list(), []);
     }
 }
 
@@ -297,7 +297,7 @@ fn a_broken_list_is_made_good_from_the_heap() {
         .put_narrow(head.continuation + offset::LINK, scene.text.0);
     let vm = scene.open();
     assert_eq!(names(&virtual_threads(&*vm)), ["worker", "head"]);
-    let warnings = vm.heap().warnings().take();
+    let warnings = vm.heap().warnings().list();
     assert_eq!(warnings[0].severity, Severity::Note);
     assert!(warnings[0].message.contains("the heap was searched"));
 }
@@ -393,7 +393,7 @@ fn frames_are_given_where_their_slots_cannot_be() {
     assert_eq!(walk.end.error(), None);
     assert!(walk.activations.len() >= WORKER.len());
     assert!(
-        vm.heap().warnings().take()[0]
+        vm.heap().warnings().list()[0]
             .message
             .contains("scalarTempSlots")
     );
@@ -431,7 +431,7 @@ fn a_release_newer_than_any_tested_is_read_with_one_note() {
     let scene = of_release("99");
     let vm = scene.open();
     assert_stack(&*vm, scene.worker.object, &WORKER);
-    let [note] = &vm.heap().warnings().take()[..] else {
+    let [note] = &vm.heap().warnings().list()[..] else {
         panic!("not one warning")
     };
     assert!(note.severity == Severity::Note && note.message.contains("Java 99 is newer"));

@@ -1,0 +1,385 @@
+//! From the threads that can't go on to the few that are to blame.
+//!
+//! Each such thread is followed, through what it waits for and who holds that, to a cause: a cycle, an ended
+//! thread, a forgotten queue, a signal, or a scheduler without a free carrier.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jweft_model::PinReason;
+use jweft_snapshot::{ResourceKind, Supply, WaitGraph};
+use rustc_hash::FxHashSet;
+
+use crate::finding::{Diagnosis, Finding, FindingKind, Observation, ObservationKind};
+use crate::observations::observe;
+use crate::progress::{Node, PerNode, Progress, progress};
+use crate::stopped::outside_causes;
+
+struct Analysis<'a> {
+    graph: &'a WaitGraph,
+    progress: PerNode<Progress>,
+    /// Where each node's chain ends, or one node of the cycle that it runs into.
+    causes: PerNode<Option<Node>>,
+}
+
+/// Finds the hangs.
+pub fn diagnose(graph: &WaitGraph) -> Diagnosis {
+    let mut analysis = Analysis {
+        graph,
+        progress: progress(graph),
+        causes: PerNode::new(graph, None),
+    };
+    let mut held_up: BTreeMap<Node, Vec<usize>> = BTreeMap::new();
+    let mut path = Vec::new();
+    for thread in 0..graph.thread_count() {
+        if analysis.progress[Node::Thread(thread)] != Progress::Proceeds
+            && (graph.edge(thread).is_some() || graph.carriers_needed(thread).is_some())
+        {
+            held_up
+                .entry(analysis.find_cause(Node::Thread(thread), &mut path))
+                .or_default()
+                .push(thread);
+        }
+    }
+
+    let mut diagnosis = Diagnosis::default();
+    let mut findings = BTreeMap::new();
+    for (&cause, threads) in &held_up {
+        if let Some(finding) = analysis.explain(cause, threads, &mut diagnosis.observations) {
+            findings.insert(cause, finding);
+        }
+    }
+    for (&cause, threads) in &held_up {
+        let blamed = analysis
+            .pinned_by(cause)
+            .filter(|_| !findings.contains_key(&cause));
+        if let Some(finding) = findings.get_mut(&blamed.unwrap_or(cause)) {
+            let guilty = FxHashSet::from_iter(finding.threads.iter().copied());
+            finding
+                .behind
+                .extend(threads.iter().filter(|thread| !guilty.contains(thread)));
+            if let (Some(_), Node::Resource(carriers)) = (blamed, cause) {
+                finding.resources.push(carriers);
+            }
+        }
+    }
+    diagnosis.findings = findings.into_values().collect();
+    (diagnosis.findings.iter_mut()).for_each(|it| it.proven &= graph.is_instant);
+    diagnosis.findings.sort_by_cached_key(|finding| {
+        let mut resources = finding
+            .resources
+            .iter()
+            .map(|&index| &graph.resources[index]);
+        let stops_all = resources.any(|resource| resource.kind == ResourceKind::Carriers);
+        (
+            !finding.proven,
+            !stops_all,
+            Reverse(finding.behind.len()),
+            graph.thread(finding.threads[0]).id,
+        )
+    });
+    diagnosis.findings.splice(..0, outside_causes(graph));
+    for finding in &mut diagnosis.findings {
+        let oldest = oldest(graph, &finding.behind);
+        finding.behind.rotate_left(oldest);
+    }
+    diagnosis
+        .observations
+        .extend(observe(graph, &diagnosis.findings));
+    diagnosis
+}
+
+/// The threads that wait with a time limit in a cycle. How long those limits are decides whether it is a hang.
+pub fn timed_waiters_in_cycles(graph: &WaitGraph) -> Vec<usize> {
+    let is_timed = |&thread: &usize| graph.edge(thread).is_some_and(|edge| edge.timed);
+    // Only a thread that others wait for can be in a cycle, and most graphs have no such thread with a time limit.
+    let held = graph
+        .resources
+        .iter()
+        .filter(|it| it.kind != ResourceKind::Carriers);
+    if !held
+        .flat_map(|it| it.blockers().chain(it.front))
+        .any(|it| is_timed(&it))
+    {
+        return Vec::new();
+    }
+    let observations = diagnose(graph).observations.into_iter();
+    let cycles = observations.filter(|it| it.kind == ObservationKind::TimedCycle);
+    cycles
+        .flat_map(|cycle| cycle.threads)
+        .filter(is_timed)
+        .collect()
+}
+
+/// The position of the oldest of `threads`. It is told first, so that two snapshots read alike.
+fn oldest(graph: &WaitGraph, threads: &[usize]) -> usize {
+    (0..threads.len())
+        .min_by_key(|&at| graph.thread(threads[at]).id)
+        .unwrap_or(0)
+}
+
+impl Analysis<'_> {
+    /// What a node waits for, as far as that is held up too. A chain stops at the carriers.
+    fn obstacles(&self, node: Node) -> impl Iterator<Item = Node> {
+        let (edge, carriers, resource) = match node {
+            Node::Thread(thread) => (
+                self.graph.edge(thread),
+                self.graph.carriers_needed(thread),
+                None,
+            ),
+            Node::Resource(index) => (None, None, Some(&self.graph.resources[index])),
+        };
+        let blockers = resource
+            .filter(|resource| resource.kind != ResourceKind::Carriers)
+            .into_iter()
+            .flat_map(|resource| resource.blockers());
+        let all = edge
+            .map(|edge| edge.resource)
+            .into_iter()
+            .chain(carriers)
+            .map(Node::Resource)
+            .chain(blockers.map(Node::Thread));
+        all.filter(|&next| self.progress[next] != Progress::Proceeds)
+    }
+
+    /// The worst of a node's obstacles, and the first of those.
+    fn next(&self, node: Node) -> Option<Node> {
+        self.obstacles(node)
+            .min_by_key(|&next| Reverse(self.progress[next]))
+    }
+
+    fn find_cause(&mut self, start: Node, path: &mut Vec<Node>) -> Node {
+        let mut node = start;
+        // A node on the path is its own cause for now, so coming back to it names the cycle.
+        let cause = loop {
+            if let Some(cause) = self.causes[node] {
+                break cause;
+            }
+            self.causes[node] = Some(node);
+            path.push(node);
+            node = self.next(node).unwrap_or(node);
+        };
+        path.drain(..)
+            .for_each(|node| self.causes[node] = Some(cause));
+        cause
+    }
+
+    /// The threads that can be reached from `starts` through nodes that pass `within`, nearest first.
+    fn chain(
+        &self,
+        starts: impl Iterator<Item = Node>,
+        within: impl Fn(Node) -> bool,
+    ) -> Vec<usize> {
+        let mut nodes = Vec::from_iter(starts);
+        let mut seen = FxHashSet::from_iter(nodes.iter().copied());
+        let mut threads = Vec::new();
+        let mut done = 0;
+        while let Some(&node) = nodes.get(done) {
+            done += 1;
+            let mut writer = None;
+            if let Node::Thread(thread) = node {
+                threads.push(thread);
+                // A reader is kept from a read-locked lock only by the writer in front of it.
+                let lock = self
+                    .graph
+                    .edge(thread)
+                    .filter(|edge| edge.shared)
+                    .map(|edge| &self.graph.resources[edge.resource]);
+                writer = lock
+                    .filter(|lock| lock.read_locked)
+                    .and_then(|lock| lock.front)
+                    .map(Node::Thread);
+            }
+            nodes.extend(
+                self.obstacles(node)
+                    .chain(writer)
+                    .filter(|&next| within(next) && seen.insert(next)),
+            );
+        }
+        threads
+    }
+
+    /// For carriers that are stuck only because of another hang, that hang's cause.
+    fn pinned_by(&self, cause: Node) -> Option<Node> {
+        let Node::Resource(index) = cause else {
+            return None;
+        };
+        let resource = &self.graph.resources[index];
+        let is_stuck =
+            resource.kind == ResourceKind::Carriers && self.progress[cause] == Progress::Stuck;
+        self.causes[Node::Thread(*resource.holders.first().filter(|_| is_stuck)?)]
+    }
+
+    fn explain(
+        &self,
+        cause: Node,
+        held_up: &[usize],
+        observations: &mut Vec<Observation>,
+    ) -> Option<Finding> {
+        let proven = self.progress[cause] == Progress::Stuck;
+        if self.next(cause).is_some() {
+            let threads = self.cycle(cause);
+            if let Some(kind) = self.way_out(&threads).filter(|_| !proven) {
+                observations.push(Observation { kind, threads });
+                return None;
+            }
+            return Some(Finding::new(
+                FindingKind::Deadlock,
+                proven,
+                threads,
+                Vec::new(),
+            ));
+        }
+        match cause {
+            Node::Thread(owner) => self.abandonment(owner, held_up),
+            Node::Resource(index) => match &self.graph.resources[index] {
+                resource if resource.kind == ResourceKind::Carriers => {
+                    self.starvation(index, proven)
+                }
+                resource if resource.supply == Supply::Forgotten => {
+                    let front = Vec::from_iter(resource.front);
+                    Some(Finding::new(
+                        FindingKind::LostWakeup,
+                        false,
+                        front,
+                        vec![index],
+                    ))
+                }
+                _ => None,
+            },
+        }
+    }
+
+    /// Why a healthy program may have this cycle.
+    fn way_out(&self, cycle: &[usize]) -> Option<ObservationKind> {
+        let graph = self.graph;
+        let ends_soon = |&thread: &usize| {
+            graph.edge(thread).is_some_and(|edge| edge.timed) && graph.long_wait(thread).is_none()
+        };
+        if cycle.iter().any(|&it| graph.waits_by_unknown_rules(it)) {
+            Some(ObservationKind::OpenCycle)
+        } else {
+            let kind = ObservationKind::TimedCycle;
+            cycle.iter().any(ends_soon).then_some(kind)
+        }
+    }
+
+    /// The threads of the cycle through `cause`.
+    fn cycle(&self, cause: Node) -> Vec<usize> {
+        let mut threads = self.chain([cause].into_iter(), |node| self.causes[node] == Some(cause));
+        let oldest = oldest(self.graph, &threads);
+        threads.rotate_left(oldest);
+        threads
+    }
+
+    fn abandonment(&self, owner: usize, held_up: &[usize]) -> Option<Finding> {
+        let resources = &self.graph.resources;
+        let edges = held_up.iter().filter_map(|&thread| self.graph.edge(thread));
+        let mut left = Vec::from_iter(BTreeSet::from_iter(edges.map(|edge| edge.resource)));
+        left.retain(|&lock| {
+            let lock = &resources[lock];
+            lock.kind.is_lock()
+                && lock.supply != Supply::NominalHolder
+                && lock.holders.contains(&owner)
+        });
+        let proven = self.graph.has_ended(owner);
+        (!left.is_empty())
+            .then(|| Finding::new(FindingKind::AbandonedLock, proven, vec![owner], left))
+    }
+
+    fn starvation(&self, index: usize, proven: bool) -> Option<Finding> {
+        let carriers = &self.graph.resources[index];
+        let threads = self.chain(carriers.holders.iter().copied().map(Node::Thread), |node| {
+            !proven || self.progress[node] == Progress::Stuck
+        });
+        // Pinned threads wait for signals from platform threads in many healthy programs. Such a wait is
+        // suspect only if it has used up every spare carrier, or holds up a class.
+        let initializes = |&thread: &usize| {
+            let pin = self.graph.thread(thread).pin();
+            pin.is_some_and(|pin| pin.reason == PinReason::ClassInitializer)
+        };
+        let signals_are_suspect = !proven
+            && (self.graph.is_at_ceiling(carriers) || carriers.holders.iter().any(initializes));
+        let needs_a_carrier = |&thread: &usize| match self.causes[Node::Thread(thread)] {
+            Some(Node::Resource(end)) => {
+                end == index
+                    || signals_are_suspect && self.graph.resources[end].supply == Supply::Signal
+            }
+            _ => false,
+        };
+        let may_be_released = |&thread: &usize| self.graph.waits_by_unknown_rules(thread);
+        let starves = threads.iter().any(needs_a_carrier)
+            && (proven || signals_are_suspect || !threads.iter().any(may_be_released));
+        starves.then(|| Finding::new(FindingKind::Starvation, proven, threads, vec![index]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use jweft_model::{Stacks, Thread};
+    use jweft_snapshot::{Edge, Key, Resource, Wait};
+
+    use super::*;
+
+    /// A synthetic graph in which thread `n` holds lock `n` and waits for lock `waits[n]`.
+    fn graph(waits: &[Option<usize>]) -> WaitGraph {
+        let mut graph = WaitGraph::new(Rc::new(vec![Thread::default(); waits.len()]));
+        for (thread, wait) in waits.iter().enumerate() {
+            let lock = Resource::new(ResourceKind::Lock, Key::Unnamed, "".into());
+            graph.resources.push(Resource {
+                supply: Supply::AllHolders,
+                holders: vec![thread],
+                ..lock
+            });
+            graph.waits[thread] = wait.map_or(Wait::None, |resource| {
+                Wait::On(Edge {
+                    resource,
+                    timed: false,
+                    shared: false,
+                })
+            });
+        }
+        graph.finish(&Stacks::default());
+        graph
+    }
+
+    #[test]
+    fn a_cycle_of_200_000_threads_needs_no_deep_recursion() {
+        let waits = Vec::from_iter((1..=200_000).map(|next| Some(next % 200_000)));
+        let findings = diagnose(&graph(&waits)).findings;
+        assert_eq!(
+            Vec::from_iter(findings.iter().map(|finding| finding.threads.len())),
+            [200_000]
+        );
+    }
+
+    #[test]
+    fn in_every_graph_of_five_threads_exactly_those_on_a_cycle_are_blamed() {
+        for code in 0..6_usize.pow(5) {
+            let waits = Vec::from_iter(
+                (0..5).map(|thread| (code / 6_usize.pow(thread) % 6).checked_sub(1)),
+            );
+            let chain =
+                |thread: usize| std::iter::successors(waits[thread], |&next| waits[next]).take(5);
+            let on_cycle = |thread: usize| chain(thread).any(|next| next == thread);
+            let findings = diagnose(&graph(&waits)).findings;
+            let sorted = |part: fn(&Finding) -> &Vec<usize>| {
+                let mut threads = Vec::from_iter(findings.iter().flat_map(part).copied());
+                threads.sort_unstable();
+                threads
+            };
+            assert_eq!(
+                sorted(|finding| &finding.threads),
+                Vec::from_iter((0..5).filter(|&thread| on_cycle(thread)))
+            );
+            let behind = (0..5).filter(|&thread| !on_cycle(thread) && chain(thread).any(on_cycle));
+            assert_eq!(
+                sorted(|finding| &finding.behind),
+                Vec::from_iter(behind),
+                "{waits:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Pure functions of a snapshot: filters, order, groups, the tree of containers, and the findings in a wait-for graph.
+//!
+//! Nothing here reads a target or prints. The crate depends on `jweft-snapshot` and `jweft-model`.
+
+mod diagnose;
+mod filter;
+mod finding;
+mod groups;
+mod observations;
+mod order;
+mod progress;
+mod selection;
+mod stopped;
+mod tree;
+
+pub use diagnose::{diagnose, timed_waiters_in_cycles};
+pub use filter::{Criteria, Filter, FilterError};
+pub use finding::{Diagnosis, Finding, FindingKind, Observation, ObservationKind};
+pub use groups::{Group, groups};
+pub use selection::{Counts, Selection, report_incomplete};
+pub use tree::{Branch, Item, tree};

@@ -1,0 +1,184 @@
+//! The threads that pass the filters, in the order that listings show them.
+
+use std::collections::BTreeMap;
+
+use jweft_model::text::{Label, Plural, Subject};
+use jweft_model::{End, StackId, Stacks, State, Thread, Warnings, frames, memo};
+
+use crate::Filter;
+use crate::order::Order;
+
+/// The threads that pass the filters.
+pub struct Selection<'a> {
+    /// Their stacks.
+    pub stacks: &'a Stacks,
+    /// Whether hidden frames are shown.
+    pub hidden: bool,
+    /// Figures of all that pass, however few of them are shown.
+    pub counts: Counts,
+    filter: &'a Filter,
+    limit: Option<usize>,
+    threads: &'a [Thread],
+    /// Indexes into `threads`: the mounted first, then by id.
+    chosen: Vec<u32>,
+}
+
+/// How many threads pass the filters.
+#[derive(Default)]
+#[allow(missing_docs, reason = "each is how many threads are that")]
+pub struct Counts {
+    /// How many the filters were put to.
+    pub candidates: usize,
+    /// Those of them that have an error of their own.
+    unreadable: usize,
+    pub virtual_threads: usize,
+    pub platform_threads: usize,
+    pub mounted: usize,
+    pub pinned: usize,
+    pub states: BTreeMap<Option<State>, usize>,
+}
+
+impl Counts {
+    /// Virtual and platform threads together.
+    pub fn total(&self) -> usize {
+        self.virtual_threads + self.platform_threads
+    }
+
+    /// Whether any thread's state is known. The older thread dumps have none.
+    pub fn has_states(&self) -> bool {
+        self.states.keys().any(Option::is_some)
+    }
+}
+
+impl<'a> Selection<'a> {
+    /// Chooses among threads that have the stacks that the filter needs.
+    pub fn new(
+        threads: &'a [Thread],
+        stacks: &'a Stacks,
+        filter: &'a Filter,
+        limit: Option<usize>,
+    ) -> Self {
+        let mut counts = Counts::default();
+        let (mut order, mut by_state) = (Order::default(), [0; State::ALL.len() + 1]);
+        for (index, thread) in (0_u32..).zip(threads).filter(|(_, it)| filter.in_scope(it)) {
+            counts.candidates += 1;
+            counts.unreadable += usize::from(thread.error.is_some());
+            if filter.matches(thread, stacks) {
+                counts.virtual_threads += usize::from(thread.is_virtual);
+                counts.platform_threads += usize::from(!thread.is_virtual);
+                counts.mounted += usize::from(thread.is_mounted());
+                counts.pinned += usize::from(thread.pin().is_some());
+                by_state[thread.state.map_or(0, |state| state as usize + 1)] += 1;
+                order.add(thread, index);
+            }
+        }
+        let states = std::iter::once(None).chain(State::ALL.map(Some));
+        counts.states = states
+            .zip(by_state)
+            .filter(|&(_, count)| count > 0)
+            .collect();
+        Self {
+            stacks,
+            hidden: filter.hidden(),
+            counts,
+            filter,
+            limit,
+            threads,
+            chosen: order.first(limit.unwrap_or(usize::MAX)),
+        }
+    }
+
+    /// Gives one warning for the threads with errors that are in the answer, or might have been.
+    pub fn report_incomplete(&self, warnings: &Warnings) {
+        if self.counts.unreadable == 0 && !self.stacks.any_broken() {
+            return;
+        }
+        let in_scope = self.threads.iter().filter(|it| self.filter.in_scope(it));
+        if self.filter.traces_all(self.limit) {
+            // A thread that the filters left out for want of frames may have belonged in the answer.
+            let asked = in_scope.filter(|it| it.error.is_some() || self.filter.may_match(it));
+            report_incomplete(asked, self.stacks, warnings);
+        } else {
+            let shown = self.iter().filter(|it| it.error.is_none());
+            report_incomplete(
+                shown.chain(in_scope.filter(|it| it.error.is_some())),
+                self.stacks,
+                warnings,
+            );
+        }
+    }
+
+    /// Leaves out the threads that the VM hides from Java code. One with frames only shares their name.
+    pub fn drop_internal(&mut self) {
+        self.chosen.retain(|&index| {
+            let thread = &self.threads[index as usize];
+            !thread.on_os.as_ref().is_some_and(|os| os.internal)
+                || frames::shown_of(self.stacks, thread.stack, true)
+                    .next()
+                    .is_some()
+        });
+    }
+
+    /// The threads, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &'a Thread> + Clone {
+        let threads = self.threads;
+        self.indexes().map(move |index| &threads[index])
+    }
+
+    /// Where each thread is in the list that it was chosen from.
+    pub fn indexes(&self) -> impl ExactSizeIterator<Item = usize> + Clone {
+        self.chosen.iter().map(|&index| index as usize)
+    }
+
+    /// Where the thread at a position of [`Selection::iter`] is in that list.
+    pub fn index(&self, position: usize) -> usize {
+        self.chosen[position] as usize
+    }
+
+    /// The thread at a position of [`Selection::iter`].
+    pub fn get(&self, position: usize) -> &'a Thread {
+        &self.threads[self.index(position)]
+    }
+
+    /// How many threads it has.
+    pub fn len(&self) -> usize {
+        self.chosen.len()
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.chosen.is_empty()
+    }
+}
+
+/// One warning for all the threads with errors, each of which also carries its own.
+pub fn report_incomplete<'a>(
+    threads: impl Iterator<Item = &'a Thread>,
+    stacks: &Stacks,
+    warnings: &Warnings,
+) {
+    let mut whole = Vec::new();
+    let mut is_whole = |stack: StackId| {
+        *memo(&mut whole, stack.index(), || {
+            stacks.end(stack) == End::Bottom
+        })
+    };
+    let mut broken = threads
+        .filter(|thread| thread.error.is_some() || !thread.stack.is_none_or(&mut is_whole))
+        .filter_map(|thread| Some((thread, thread.error_in(stacks)?)));
+    if let Some((first, error)) = broken.next() {
+        warnings.gap(match broken.count() {
+            0 => format!("{} is incomplete: {error}", Subject(first)),
+            more if first.is_bare_continuation() => format!(
+                "{} are incomplete, among them {}: {error}",
+                Plural(more + 1, "continuation"),
+                Subject(first)
+            ),
+            more => format!(
+                "{} are incomplete, among them {}: {error}",
+                Plural(more + 1, "thread"),
+                Label::of(first)
+            ),
+        });
+    }
+}

@@ -1,0 +1,215 @@
+//! `vthreads export`: the threads in formats that other tools read.
+
+use std::path::Path;
+
+use jweft_analysis::{Filter, Selection};
+use jweft_formats::{folded, hprof, html, jdk_dump, pprof};
+use jweft_model::text::{Plural, Safe};
+use jweft_session::{Request, StacksWanted};
+use jweft_snapshot::{Columns, Fact, Snapshot};
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::destination::Access;
+use crate::failure::{Failure, Result};
+use crate::hang::PageVerdict;
+use crate::nmt::MemoryRecords;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to write
+    #[arg(long, ignore_case = true)]
+    format: Format,
+    /// What a stack counts for, in folded and pprof [default: threads]
+    #[arg(long, ignore_case = true)]
+    weight: Option<Weight>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    /// As `jcmd Thread.dump_to_file -format=json`
+    Json,
+    /// As `jcmd Thread.dump_to_file`
+    Text,
+    /// Collapsed stacks, for flame graphs
+    Folded,
+    /// A profile for pprof
+    Pprof,
+    /// A heap dump, with every thread's stack and locals
+    Hprof,
+    /// One page with the verdict, a flame graph, the groups and stack memory
+    Html,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Weight {
+    /// The threads that have it
+    Threads,
+    /// The bytes that those virtual threads' stacks hold
+    Bytes,
+}
+
+/// The `export` record.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "export")]
+struct Record<'a> {
+    format: Format,
+    path: &'a str,
+    threads: usize,
+}
+
+/// What the page shows beside the threads.
+#[derive(Serialize)]
+struct PageParts<'a> {
+    /// Why there is no verdict, if there is none.
+    no_verdict: Option<&'static str>,
+    verdict: Option<PageVerdict>,
+    memory: Option<MemoryRecords<'a>>,
+}
+
+pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
+    let (format, path) = (args.format, cx.options.output.as_deref());
+    if args.weight.is_some() && !matches!(format, Format::Folded | Format::Pprof) {
+        return Err(Failure::Usage(
+            "--weight is for the folded and pprof formats".into(),
+        ));
+    }
+    if format == Format::Hprof {
+        cx.jvm("heap")?;
+    }
+    let mut out = match (path, format) {
+        // A heap dump holds the application's secrets.
+        (Some(path), Format::Hprof) => Output::to_file(cx.console, path, Access::Private, false)?,
+        (Some(path), _) => Output::to_file(cx.console, path, Access::Usual, false)?,
+        _ if cx.out.json => return Err(needs_file("with --json, standard output is for records")),
+        (_, Format::Pprof | Format::Hprof) => return Err(needs_file("this format is binary")),
+        _ => Output::to_console(cx.console, false),
+    };
+    // The JDK's own dumps have the platform threads too, and only those that have started.
+    let is_jdks = matches!(format, Format::Json | Format::Text | Format::Hprof);
+    let filter = if is_jdks {
+        filter.with_platform()
+    } else {
+        filter
+    }
+    .without_unstarted();
+    let threads = match format {
+        Format::Hprof => write_heap(&filter, &mut out, cx)?,
+        _ => write_threads(args, &filter, &mut out, cx)?,
+    };
+    out.finish()?;
+
+    let Some(path) = path.map(Path::to_string_lossy) else {
+        return Ok(());
+    };
+    if cx.out.json {
+        return cx.out.record(&Record {
+            format,
+            path: &path,
+            threads,
+        });
+    }
+    (cx.console).warn(&format!(
+        "Wrote {} to {}",
+        Plural(threads, "thread"),
+        Safe(&path)
+    ));
+    Ok(())
+}
+
+fn needs_file(why: &str) -> Failure {
+    Failure::Usage(format!("{why}; name the export's file with --output FILE"))
+}
+
+/// Returns how many threads it wrote.
+fn write_threads(
+    args: &Args,
+    filter: &Filter,
+    out: &mut Output,
+    cx: &mut Context,
+) -> Result<usize> {
+    let (is_dump, is_page) = (
+        matches!(args.format, Format::Json | Format::Text),
+        args.format == Format::Html,
+    );
+    let request = Request {
+        filter,
+        stacks: StacksWanted::Selected(None),
+        columns: Columns {
+            containers: is_dump,
+            locks: is_dump,
+            waits: is_page,
+            stack_memory: is_page,
+            ..Columns::default()
+        },
+    };
+    let (weight, needs) = match args.weight {
+        Some(Weight::Bytes) => (jweft_formats::Weight::Bytes, Some(Fact::StackSizes)),
+        _ => (jweft_formats::Weight::Threads, None),
+    };
+    let snapshot = cx.snapshot(&request, needs.as_slice())?;
+    let mut selection = cx.select(&snapshot, filter, None);
+    if selection.is_empty() && !filter.lists_platform() {
+        cx.warnings.note(format!(
+            "there are no virtual threads to export{}; --platform adds the platform threads",
+            cx.proviso()
+        ));
+    }
+    if is_dump {
+        selection.drop_internal();
+    }
+    match args.format {
+        Format::Json => jdk_dump::json(&snapshot, &selection, out)?,
+        Format::Text => jdk_dump::text(&snapshot, &selection, out)?,
+        Format::Folded => folded::write(&selection, weight, out)?,
+        Format::Pprof => pprof::write(&selection, weight, out)?,
+        Format::Html => html::write(
+            &snapshot.source,
+            &selection,
+            &page_parts(&snapshot)?,
+            &cx.shown_warnings(),
+            out,
+        )?,
+        Format::Hprof => unreachable!("a heap dump is written from the session"),
+    }
+    Ok(selection.len())
+}
+
+fn page_parts(snapshot: &Snapshot) -> Result<PageParts<'_>> {
+    let graph = snapshot.waits.as_ref();
+    Ok(PageParts {
+        no_verdict: graph
+            .is_none()
+            .then_some("This thread dump has no locks. Export from a core or a live process."),
+        verdict: graph
+            .map(|graph| PageVerdict::new(graph, &snapshot.stacks))
+            .transpose()?,
+        memory: snapshot.stack_memory.as_ref().map(MemoryRecords::new),
+    })
+}
+
+/// A heap is too large for a snapshot, so it is written while the JVM stands still.
+fn write_heap(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usize> {
+    if filter.narrows() {
+        cx.warnings.note(
+            "only the threads that pass the filters have stacks and roots, so what the others hold will seem unreachable",
+        );
+    }
+    let request = Request {
+        filter,
+        stacks: StacksWanted::Selected(None),
+        columns: Columns::default(),
+    };
+    let time = cx.time();
+    out.held = cx.stops_target();
+    cx.read("heap", |session| {
+        let snapshot = session.snapshot(&request, time)?;
+        let selection = Selection::new(&snapshot.threads, &snapshot.stacks, filter, None);
+        selection.report_incomplete(&snapshot.warnings);
+        session.warnings().absorb(&snapshot.warnings);
+        hprof::write(session, &selection, time, out)?;
+        Ok(selection.len())
+    })
+}

@@ -1,0 +1,84 @@
+//! `vthreads` without a form: the list of threads, or of their groups.
+
+use jweft_analysis::Filter;
+use jweft_session::{Request, StacksWanted};
+use jweft_snapshot::{Columns, Fact};
+
+use super::{grouped, list, summary};
+use crate::context::Context;
+use crate::failure::Result;
+use crate::limit::Limit;
+use crate::{crash, tasks};
+
+#[derive(clap::Args, Default, PartialEq)]
+#[group(skip)]
+pub struct Args {
+    /// One entry for each distinct state and stack, largest first
+    #[arg(long, conflicts_with_all = ["verbose", "format"])]
+    group: bool,
+    /// Show each thread's frames
+    #[arg(long)]
+    stacks: bool,
+    /// Show what the VM itself records of each thread
+    #[arg(long, short)]
+    verbose: bool,
+    #[command(flatten)]
+    limit: Limit,
+    /// Print lines as another tool does
+    #[arg(long, ignore_case = true, conflicts_with_all = ["stacks", "verbose", "json"])]
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// As `!vthreads` in OpenJ9's jdmpview
+    Ddr,
+}
+
+pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
+    let limit = args.limit.of_list(cx.out.json || args.format.is_some());
+    let threads_limit = limit.filter(|_| !args.group);
+    cx.lists_unstarted = !filter.narrows();
+    let request = Request {
+        filter,
+        stacks: StacksWanted::Selected(threads_limit),
+        columns: Columns {
+            details: args.verbose,
+            tasks: args.format.is_none(),
+            crash: true,
+            ..Columns::default()
+        },
+    };
+    let needs = (args.verbose || args.format.is_some()).then_some(Fact::Addresses);
+    let snapshot = cx.snapshot(&request, needs.as_slice())?;
+    let selection = cx.select(&snapshot, filter, threads_limit);
+    if args.format == Some(Format::Ddr) {
+        return list::ddr(&selection, &mut cx.out);
+    }
+    if cx.out.json && selection.counts.candidates == 0 {
+        summary::suggest_platform(filter, cx);
+    }
+    let (proviso, out) = (cx.proviso(), &mut cx.out);
+    if let Some(found) = &snapshot.crash {
+        crash::print(found, &snapshot.stacks, out)?;
+    }
+    if !out.json {
+        summary::heading(
+            &selection.counts,
+            filter,
+            &snapshot.source.to_string(),
+            proviso,
+            out,
+        )?;
+    }
+    let shown = match (args.group, out.json) {
+        (true, _) => grouped::print(&selection, limit, out)?,
+        (false, true) => list::records(&selection, &snapshot.details, out)?,
+        (false, false) => list::text(&selection, &snapshot.details, args.stacks, out)?,
+    };
+    tasks::print(&snapshot.tasks, &selection, args.stacks || args.group, out)?;
+    if out.json {
+        summary::record(&selection.counts, shown, out)?;
+    }
+    Ok(())
+}

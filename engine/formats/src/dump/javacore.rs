@@ -1,0 +1,167 @@
+//! OpenJ9's javacore. Each line starts with a tag that says what it holds.
+
+use jweft_model::{Object, State};
+use jweft_snapshot::{Columns, Fact, Key};
+use jweft_target::Address;
+use rustc_hash::FxHashSet;
+
+use super::builder::{Builder, Lock, ParsedThread, ThreadRef};
+use super::element::{Element, dotted};
+
+/// A javacore, as far as it has been read.
+pub struct Javacore {
+    builder: Builder,
+    thread: Option<ParsedThread>,
+    /// The threads so far, since the one that caused the dump may be listed twice.
+    addresses: FxHashSet<u64>,
+    is_in_threads: bool,
+    has_all_threads: bool,
+    has_ended: bool,
+}
+
+impl Javacore {
+    pub fn starts(line: &str) -> bool {
+        line.starts_with("0SECTION") && line.contains("TITLE")
+    }
+
+    pub fn new(columns: Columns) -> Self {
+        Self {
+            builder: Builder::new(columns, &[Fact::Locks]),
+            thread: None,
+            addresses: FxHashSet::default(),
+            is_in_threads: false,
+            has_all_threads: false,
+            has_ended: false,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    pub fn line(&mut self, line: &str) {
+        let (tag, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let rest = rest.trim_start();
+        match tag {
+            "0SECTION" => {
+                self.close_thread();
+                self.has_all_threads |= self.is_in_threads;
+                self.is_in_threads = rest.starts_with("THREADS");
+                self.has_ended = rest.starts_with("Javadump End");
+            }
+            "1TIDATETIME" => self.builder.time = rest.strip_prefix("Date: ").map(String::from),
+            // Without exclusive access, the other threads ran on while the dump was written.
+            "1TIPREPSTATE" if rest.contains("exclusive_vm_access") => {
+                self.builder.tells(Fact::OneInstant)
+            }
+            "1CIJAVAVERSION" => self.builder.version = word_after(rest, "JRE ").map(String::from),
+            "1CIPROCESSID" => {
+                self.builder.pid = word_after(rest, "ID: ").and_then(|it| it.parse().ok())
+            }
+            "1XMVTHDINFO" => self.builder.tells(Fact::VirtualThreads),
+            "3XMTHREADINFO" | "3XMVTHDINFO" => {
+                self.close_thread();
+                self.thread = open_thread(rest);
+            }
+            _ => drop(self.thread_line(tag, rest)),
+        }
+    }
+
+    fn thread_line(&mut self, tag: &str, rest: &str) -> Option<()> {
+        let thread = self.thread.as_mut()?;
+        match tag {
+            "3XMJAVALTHREAD" => thread.id = hex_after(rest, "getId:").map(|id| id as i64),
+            "3XMTHREADINFO1" => thread.os_tid = hex_after(rest, "ID:")?.try_into().ok(),
+            "3XMVTHDINFO1" => thread.is_virtual = Some(rest.contains("Type: Virtual")),
+            "3XMTHREADINFO3" if rest.contains("without taking locks") => {
+                thread.error = Some("the VM could not walk it when it wrote the dump".into());
+            }
+            "3XMTHREADBLOCK" => {
+                let lock = word_after(rest, " on: ").and_then(|it| lock(&mut self.builder, it));
+                let owner = rest.split_once(" Owned by: ")?.1;
+                let owner = owner
+                    .rsplit_once('"')
+                    .and_then(|it| hex_after(it.1, THREAD_OBJECT));
+                thread.owner = owner.map(ThreadRef::Address);
+                if rest.starts_with("Parked") {
+                    thread.park_blocker = lock;
+                } else {
+                    thread.awaited = lock;
+                }
+            }
+            "4XESTACKERR" => thread.error = Some(rest.into()),
+            "4XESTACKTRACE" if thread.error.is_none() => {
+                let text = rest.strip_prefix("at ")?;
+                match self.builder.frame(text, Element::parse_javacore) {
+                    Some(frame) => thread.frames.push(frame),
+                    None => thread.error = Some(format!("{text:.80?} is no Java frame").into()),
+                }
+            }
+            "5XESTACKTRACE" => {
+                let lock = lock(&mut self.builder, word_after(rest, "entered lock: ")?);
+                (thread.monitors).push((thread.frames.len().saturating_sub(1), lock));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn close_thread(&mut self) {
+        if let Some(mut thread) = self.thread.take()
+            && thread.address.is_none_or(|it| self.addresses.insert(it))
+        {
+            // The VM's own threads wait outside Java, which calls them runnable.
+            if thread.frames.is_empty() && thread.state == Some(State::Waiting) {
+                thread.state = Some(State::Runnable);
+            }
+            self.builder.add(thread);
+        }
+    }
+
+    pub fn finish(mut self) -> Builder {
+        if let Some(thread) = &mut self.thread
+            && !self.builder.reaches_bottom(&thread.frames)
+        {
+            thread.error = Some("the dump ends here".into());
+        }
+        self.close_thread();
+        self.builder.is_cut = !self.has_all_threads;
+        self.builder
+    }
+}
+
+const THREAD_OBJECT: &str = "java/lang/Thread:";
+
+/// `None` for a thread that the VM doesn't know.
+fn open_thread(header: &str) -> Option<ParsedThread> {
+    let (name, rest) = header.strip_prefix('"')?.rsplit_once('"')?;
+    Some(ParsedThread {
+        name: name.into(),
+        is_virtual: Some(false),
+        address: hex_after(rest, THREAD_OBJECT).filter(|&it| it != 0),
+        state: match word_after(rest, "state:") {
+            Some("R") => Some(State::Runnable),
+            Some("B") => Some(State::Blocked),
+            Some("CW" | "P") => Some(State::Waiting),
+            Some("Z") => Some(State::Terminated),
+            _ => None,
+        },
+        may_be_timed: true,
+        is_uncut: true,
+        ..ParsedThread::default()
+    })
+}
+
+/// The lock that `java/lang/Object@0x00000000FFF90B20` names.
+fn lock(builder: &mut Builder, text: &str) -> Option<Lock> {
+    let object = Object::at(Address(hex_after(text, "@")?))?;
+    Some(builder.lock(&dotted(text.split('@').next()?), Key::Object(object)))
+}
+
+fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    text.split_once(label)?.1.split([' ', ',', ')']).next()
+}
+
+fn hex_after(text: &str, label: &str) -> Option<u64> {
+    u64::from_str_radix(word_after(text, label)?.strip_prefix("0x")?, 16).ok()
+}

@@ -1,0 +1,224 @@
+//! The wait-for graph of a thread dump, from the locks that its threads hold and wait for.
+
+use std::sync::Arc;
+
+use jweft_model::text::Plural;
+use jweft_model::{Stacks, State};
+use jweft_snapshot::{Edge, Fact, Key, Resource, ResourceKind, Snapshot, Supply, Wait, WaitGraph};
+use rustc_hash::FxHashMap;
+
+use super::builder::{Lock, ParsedThread, ThreadRef};
+
+/// The graph so far. Threads are numbered as they come.
+#[derive(Default)]
+pub struct LockGraph {
+    waits: Vec<Wait>,
+    resources: Vec<Resource>,
+    by_lock: FxHashMap<(Lock, ResourceKind), usize>,
+    /// What each thread says that it holds. `None` stands for any kind of `java.util.concurrent` lock.
+    held: Vec<(Lock, Option<ResourceKind>, usize)>,
+    /// The owners that waiters name.
+    named_owners: Vec<(usize, ThreadRef)>,
+    by_address: FxHashMap<u64, usize>,
+}
+
+impl LockGraph {
+    pub fn add(&mut self, parsed: &ParsedThread, stacks: &Stacks) {
+        let thread = self.waits.len();
+        self.by_address
+            .extend(parsed.address.map(|it| (it, thread)));
+        let awaited = awaited(parsed);
+        let edge = awaited.map(|(lock, kind)| Edge {
+            resource: self.resource(lock, kind),
+            timed: parsed.state == Some(State::TimedWaiting),
+            shared: (parsed.frames.iter().take(8))
+                .any(|&frame| stacks.method_of(frame).class.ends_with("$ReadLock")),
+        });
+        if let (Some(edge), Some(owner)) = (edge, &parsed.owner) {
+            self.named_owners.push((edge.resource, owner.clone()));
+        }
+        self.waits.push(edge.map_or(Wait::None, Wait::On));
+
+        // `Object.wait` gives up a monitor that the frames still list. Where it is unnamed, it may be any of them.
+        let monitors = parsed.monitors.iter().filter_map(|(_, lock)| lock.as_ref());
+        let monitors = monitors
+            .filter(|&lock| !parsed.awaits_unnamed && Some(lock) != parsed.awaited.as_ref())
+            .map(|lock| (lock.clone(), Some(ResourceKind::Monitor), thread));
+        let synchronizers = parsed.synchronizers.iter();
+        self.held
+            .extend(monitors.chain(synchronizers.map(|lock| (lock.clone(), None, thread))));
+        for &frame in &parsed.frames {
+            let method = stacks.method_of(frame);
+            if &*method.name == "<clinit>" {
+                let class = class_lock(&method.class);
+                (self.held).push((class, Some(ResourceKind::ClassInit), thread));
+            }
+        }
+    }
+
+    /// Takes the JVM's own word, from its report of a deadlock, on who holds a synchronizer.
+    pub fn name_owner(&mut self, lock: Lock, owner: ThreadRef) {
+        let kind = ResourceKind::of_blocker(&lock.class);
+        let resource = self.by_lock.get(&(lock, kind));
+        self.named_owners.extend(resource.map(|&it| (it, owner)));
+    }
+
+    fn resource(&mut self, lock: Lock, kind: ResourceKind) -> usize {
+        *self
+            .by_lock
+            .entry((lock, kind))
+            .or_insert_with_key(|(lock, _)| {
+                (self.resources).push(Resource::new(kind, lock.key, lock.class.as_str().into()));
+                self.resources.len() - 1
+            })
+    }
+
+    pub fn finish(mut self, snapshot: &Snapshot) -> WaitGraph {
+        for (lock, kind, thread) in std::mem::take(&mut self.held) {
+            let kind = kind.unwrap_or_else(|| ResourceKind::of_blocker(&lock.class));
+            if let Some(&resource) = self.by_lock.get(&(lock, kind)) {
+                self.resources[resource].holders.push(thread);
+            }
+        }
+        self.resolve_owners(snapshot);
+        let is_instant = snapshot.source.tells(Fact::OneInstant);
+        for (index, resource) in self.resources.iter_mut().enumerate() {
+            resource.holders.sort_unstable();
+            resource.holders.dedup();
+            // A lock with two owners, or whose owner waits for it, changed hands while the dump was written.
+            let waits_for_it = |&thread: &usize| {
+                self.waits[thread]
+                    .edge()
+                    .is_some_and(|it| it.resource == index)
+            };
+            let changed_hands = resource.holders.len() > 1
+                || resource.kind != ResourceKind::Park && resource.holders.iter().any(waits_for_it);
+            match resource.kind {
+                _ if changed_hands => {
+                    resource.holders.clear();
+                    (resource.supply, resource.held_by_unknown) = (Supply::Free, true);
+                }
+                ResourceKind::Semaphore => {}
+                kind if resource.holders.is_empty() => resource.held_by_unknown = kind.is_lock(),
+                // An application's own synchronizer may let another thread release it.
+                ResourceKind::Park => {
+                    (resource.kind, resource.supply) = (ResourceKind::Lock, Supply::NominalHolder);
+                }
+                _ => resource.supply = Supply::AllHolders,
+            }
+        }
+        let mut graph = WaitGraph::new(snapshot.threads.clone());
+        (graph.waits, graph.resources, graph.is_instant) = (self.waits, self.resources, is_instant);
+        graph.shows_only_locks = true;
+        graph.finish(&snapshot.stacks);
+        report_blind_spots(&graph, snapshot);
+        graph
+    }
+
+    fn resolve_owners(&mut self, snapshot: &Snapshot) {
+        // A name that two threads share names neither.
+        let mut wanted: FxHashMap<&ThreadRef, Vec<usize>> = FxHashMap::default();
+        wanted.extend(self.named_owners.iter().map(|(_, it)| (it, Vec::new())));
+        for (index, thread) in snapshot.threads.iter().enumerate() {
+            let names = [
+                thread.id.map(ThreadRef::Id),
+                Some(ThreadRef::Name(thread.name.clone())),
+            ];
+            for name in names.iter().flatten() {
+                if let Some(&known) = wanted.get_key_value(name).map(|(known, _)| known) {
+                    wanted.entry(known).or_default().push(index);
+                }
+            }
+        }
+        for (resource, owner) in &self.named_owners {
+            let thread = match (owner, &wanted[owner][..]) {
+                (ThreadRef::Address(address), _) => self.by_address.get(address),
+                (_, [only]) => Some(only),
+                _ => None,
+            };
+            let resource = &mut self.resources[*resource];
+            // The owner of a monitor is not the one who must notify.
+            if resource.kind != ResourceKind::Notification {
+                resource.holders.extend(thread);
+            }
+        }
+    }
+}
+
+/// What a thread waits for. A park blocker counts only while the thread waits, since it may be left over.
+fn awaited(parsed: &ParsedThread) -> Option<(Lock, ResourceKind)> {
+    if let Some(class) = &parsed.awaited_class {
+        return Some((class_lock(class), ResourceKind::ClassInit));
+    }
+    match (parsed.state?, &parsed.awaited, &parsed.park_blocker) {
+        (State::Blocked, Some(lock), _) => Some((lock.clone(), ResourceKind::Monitor)),
+        (State::Waiting | State::TimedWaiting, Some(lock), _) => {
+            Some((lock.clone(), ResourceKind::Notification))
+        }
+        (State::Waiting | State::TimedWaiting, _, Some(lock)) => {
+            Some((lock.clone(), ResourceKind::of_blocker(&lock.class)))
+        }
+        _ => None,
+    }
+}
+
+fn class_lock(class: &str) -> Lock {
+    Lock {
+        class: Arc::new(class.into()),
+        key: Key::Unnamed,
+    }
+}
+
+/// Names the hangs that this dump could hide, so that finding none is no all-clear.
+fn report_blind_spots(graph: &WaitGraph, snapshot: &Snapshot) {
+    let warnings = &snapshot.warnings;
+    let ownerless =
+        (graph.resources.iter()).filter(|it| it.held_by_unknown && it.supply != Supply::Free);
+    let (monitors, locks): (Vec<_>, Vec<_>) = ownerless
+        .partition(|it| matches!(it.kind, ResourceKind::Monitor | ResourceKind::ClassInit));
+    if !monitors.is_empty() {
+        warnings.gap(format!(
+            "the dump names no owner for {} that threads wait for, so a hang through one would be missed",
+            Plural(monitors.len(), "monitor")
+        ));
+    }
+    if !locks.is_empty() {
+        warnings.gap(format!(
+            "the dump names no owner for {} of java.util.concurrent that threads wait for, so a hang through one \
+             would be missed. `jstack -l` names the owners of exclusive ones, and --core and --pid all",
+            Plural(locks.len(), "lock")
+        ));
+    }
+    let uses_virtual = |thread: &jweft_model::Thread| {
+        let mut frames = thread
+            .stack
+            .into_iter()
+            .flat_map(|it| snapshot.stacks.frames(it));
+        thread.is_virtual
+            || thread.carries().is_some()
+            || frames.any(|frame| {
+                snapshot
+                    .stacks
+                    .method_of(frame)
+                    .class
+                    .ends_with("VirtualThread")
+            })
+    };
+    if !snapshot.source.tells(Fact::VirtualThreads) && snapshot.threads.iter().any(uses_virtual) {
+        warnings.gap(
+            "this JVM has virtual threads, and the dump leaves out the unmounted ones. `jcmd PID \
+             Thread.dump_to_file -format=json FILE` has them",
+        );
+    }
+    let is_queued = |thread: &jweft_model::Thread| {
+        thread.is_virtual && thread.state == Some(State::Runnable) && thread.carrier().is_none()
+    };
+    if snapshot.source.tells(Fact::Carriers) && snapshot.threads.iter().any(is_queued) {
+        warnings.gap(
+            "virtual threads wait for a carrier, and starvation can't be judged from a thread dump",
+        );
+    }
+    warnings.note(
+        "a thread dump shows cycles of locks alone: not starvation, joins, futures, abandoned locks or lost wake-ups",
+    );
+}

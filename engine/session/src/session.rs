@@ -1,0 +1,279 @@
+//! One JVM at one stop, and what has been read from it so far.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use jweft_classlib::{Library, Objects};
+use jweft_model::{Error, Object, OsStack, Peer, Reach, Result, Thread, Vm, Warnings};
+use jweft_target::Process;
+
+use crate::cut_core::{self, LostVm};
+use crate::listing::{self, NeedsStack};
+use crate::mixed_stack::MixedStacks;
+
+/// One JVM at one stop. A debugger keeps it between commands, and drops it when the target runs or changes.
+pub struct Session {
+    process: Rc<Process>,
+    vm: Box<dyn Vm>,
+    library: Library,
+    mixed_stacks: MixedStacks,
+    /// What opening the VM found. It holds for every command.
+    standing: Warnings,
+    loss: Option<String>,
+    listing: RefCell<Option<Listing>>,
+    /// The counters of the helpers that have read for it.
+    helped: RefCell<Vec<(&'static str, u64)>>,
+}
+
+struct Listing {
+    reach: Reach,
+    threads: Rc<Vec<Thread>>,
+    warnings: Warnings,
+}
+
+impl Session {
+    /// Finds the JVM in a process. If a cut has taken it from a core, the session has the OS threads alone, and
+    /// [`Session::loss`] says so.
+    pub fn open(process: Rc<Process>) -> Result<Self> {
+        Self::find_vm(process.clone()).or_else(|error| match cut_core::diagnose(&process, &error) {
+            None => Err(error),
+            Some(loss) if process.threads().is_empty() => Err(Error::not_found(loss)),
+            Some(loss) => Ok(Self {
+                loss: Some(loss),
+                ..Self::over(process.clone(), Box::new(LostVm::new(process)))
+            }),
+        })
+    }
+
+    /// Why nothing of the JVM can be read, if that is so.
+    pub fn loss(&self) -> Option<&str> {
+        self.loss.as_deref()
+    }
+
+    fn find_vm(process: Rc<Process>) -> Result<Self> {
+        for open in [jweft_hotspot::open, jweft_openj9::open] {
+            if let Some(vm) = open(process.clone())? {
+                return Ok(Self::over(process, vm));
+            }
+        }
+        Err(Error::not_found(
+            "no HotSpot or OpenJ9 JVM is running in this target. Choose a Java process, or its core, once the JVM has started",
+        ))
+    }
+
+    fn over(process: Rc<Process>, vm: Box<dyn Vm>) -> Self {
+        let standing = vm.heap().warnings().take();
+        Self {
+            library: Library::default(),
+            mixed_stacks: MixedStacks::new(process.clone()),
+            process,
+            vm,
+            standing,
+            loss: None,
+            listing: RefCell::default(),
+            helped: RefCell::default(),
+        }
+    }
+
+    /// The process that holds the JVM.
+    pub fn process(&self) -> &Rc<Process> {
+        &self.process
+    }
+
+    /// The JVM.
+    pub fn vm(&self) -> &dyn Vm {
+        &*self.vm
+    }
+
+    /// The JVM's objects, to be read by field name.
+    pub fn objects(&self) -> Objects<'_> {
+        Objects {
+            library: &self.library,
+            heap: self.vm.heap(),
+        }
+    }
+
+    pub(crate) fn library(&self) -> &Library {
+        &self.library
+    }
+
+    pub(crate) fn mixed_stacks(&self) -> &MixedStacks {
+        &self.mixed_stacks
+    }
+
+    /// Where to report what an answer lacks.
+    pub fn warnings(&self) -> &Warnings {
+        self.vm.heap().warnings()
+    }
+
+    /// The warnings since the last call, after those that hold for the whole stop.
+    pub fn take_warnings(&self) -> Warnings {
+        let all = Warnings::default();
+        self.process
+            .warnings()
+            .into_iter()
+            .for_each(|it| all.note(it));
+        all.absorb(&self.standing);
+        all.absorb(&self.warnings().take());
+        all
+    }
+
+    /// Figures of the caches and the back end since the stop, those of helpers included.
+    pub fn counters(&self) -> Vec<(&'static str, u64)> {
+        let memory = self.process.memory().stats();
+        let mut counters = vec![
+            ("bytes read", memory.bytes_read),
+            ("reads", memory.reads),
+            ("block cache lookups", memory.lookups),
+            ("block cache misses", memory.misses),
+            ("block cache collisions", memory.collisions),
+        ];
+        counters.extend(self.vm.counters());
+        for &(name, count) in self.helped.borrow().iter() {
+            match counters.iter_mut().find(|counter| counter.0 == name) {
+                Some(counter) => counter.1 += count,
+                None => counters.push((name, count)),
+            }
+        }
+        counters
+    }
+
+    pub(crate) fn add_counters(&self, of_helper: Vec<(&'static str, u64)>) {
+        self.helped.borrow_mut().extend(of_helper);
+    }
+
+    /// The platform threads, then the virtual ones, with a stack for at least each that `needs_stack`.
+    /// The threads are found once for the stop, and each is traced at most once.
+    pub fn threads(&self, reach: Reach, needs_stack: NeedsStack) -> Result<Rc<Vec<Thread>>> {
+        let mut cached = self.listing.borrow_mut();
+        cached.take_if(|listing| listing.reach == Reach::Alive && reach == Reach::Heap);
+        let (listing, fresh) = self.warnings().capture(|| match &mut *cached {
+            Some(listing) => {
+                let threads = listing.threads.iter().enumerate();
+                let wanted = threads.filter(|(_, it)| it.stack.is_none() && needs_stack(it));
+                let wanted = Vec::from_iter(wanted.map(|(index, _)| index));
+                self.trace_in(listing, &wanted).map(|()| listing)
+            }
+            empty => listing::read(self, reach, needs_stack).map(|threads| {
+                empty.insert(Listing {
+                    reach,
+                    threads: Rc::new(threads),
+                    warnings: Warnings::default(),
+                })
+            }),
+        });
+        let listing = listing?;
+        listing.warnings.absorb(&fresh);
+        self.warnings().absorb(&listing.warnings);
+        Ok(listing.threads.clone())
+    }
+
+    /// Gives the threads at these indexes of [`Session::threads`] their stacks, and returns all again.
+    pub(crate) fn trace_listed(&self, indexes: &[usize]) -> Result<Rc<Vec<Thread>>> {
+        let mut listing = self.listing.borrow_mut();
+        let Some(listing) = listing.as_mut() else {
+            return Ok(Rc::default());
+        };
+        self.trace_in(listing, indexes)?;
+        Ok(listing.threads.clone())
+    }
+
+    /// Whether the threads that were found at this stop may not be all.
+    pub(crate) fn listing_has_gaps(&self) -> bool {
+        (self.listing.borrow().as_ref()).is_none_or(|it| it.warnings.has_gaps())
+    }
+
+    /// Gives a thread its stack, unless it has one.
+    pub fn trace(&self, thread: &mut Thread) -> Result<()> {
+        if thread.stack.is_none() {
+            self.vm.trace(thread);
+            // A walk that Ctrl-C cut short must not be remembered as a broken stack.
+            self.process
+                .memory()
+                .check_not_interrupted()
+                .inspect_err(|_| thread.stack = None)?;
+        }
+        Ok(())
+    }
+
+    /// The thread with this Java id, without its stack. The virtual threads are listed only if no platform thread has it.
+    pub fn thread_with_id(&self, id: i64) -> Result<Thread> {
+        let platform = self.warnings().survive(
+            "the platform threads are missing",
+            self.vm.platform_threads(),
+        )?;
+        for thread in platform.into_iter().flatten() {
+            match thread.carries() {
+                Some(mounted) if mounted.id == Some(id) => {
+                    return self.peer(mounted);
+                }
+                _ if thread.id == Some(id) => return Ok(thread),
+                _ => {}
+            }
+        }
+        for reach in [Reach::Alive, Reach::Heap] {
+            if let Some(thread) = self
+                .threads(reach, &|_| false)?
+                .iter()
+                .find(|thread| thread.id == Some(id))
+            {
+                return Ok(thread.clone());
+            }
+        }
+        let proviso = if self.listing_has_gaps() {
+            " that could be read"
+        } else {
+            ""
+        };
+        Err(Error::not_found(format!(
+            "no thread{proviso} has the Java id {id}; `vthreads --all --platform` lists the ids"
+        )))
+    }
+
+    /// The other half of a mounted pair, without its stack.
+    pub fn peer(&self, peer: &Peer) -> Result<Thread> {
+        self.vm
+            .thread_at(peer.object.map(Object::address).unwrap_or_default())
+    }
+
+    /// The thread that an OS thread runs, without its stack: the virtual one if one is mounted.
+    pub fn thread_on(&self, os_tid: u32) -> Result<Option<Thread>> {
+        // A container's core may number its threads otherwise than the VM does, and then the stack decides.
+        let is_on = |stack: &&OsStack| {
+            let thread = stack
+                .range
+                .clone()
+                .and_then(|range| self.process.thread_on(stack.os_tid, range));
+            thread.is_some_and(|thread| thread.tid == os_tid)
+        };
+        let platform = self.vm.platform_threads()?;
+        let find = |tid| platform.iter().find(|thread| thread.os_tid() == Some(tid));
+        let found = match find(os_tid) {
+            None => self
+                .vm
+                .os_stacks()?
+                .iter()
+                .find(is_on)
+                .and_then(|stack| find(stack.os_tid)),
+            found => found,
+        };
+        match found.and_then(Thread::carries) {
+            Some(mounted) => self.peer(mounted).map(Some),
+            None => Ok(found.cloned()),
+        }
+    }
+
+    fn trace_in(&self, listing: &mut Listing, indexes: &[usize]) -> Result<()> {
+        for (done, &index) in indexes.iter().enumerate() {
+            if done % 256 == 0 {
+                let memory = self.process.memory();
+                memory.progress("walking stacks", done as u64, indexes.len() as u64);
+                memory.check_cancelled()?;
+            }
+            if listing.threads[index].stack.is_none() {
+                self.trace(&mut Rc::make_mut(&mut listing.threads)[index])?;
+            }
+        }
+        Ok(())
+    }
+}

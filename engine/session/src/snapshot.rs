@@ -1,0 +1,166 @@
+//! The one place where a JVM becomes a [`Snapshot`].
+
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use jweft_analysis::{Filter, Selection};
+use jweft_model::{Result, Thread};
+use jweft_snapshot::{Columns, Crash, Details, Snapshot, Source, SourceKind, Time};
+
+use crate::{Session, containers, tasks, thread_locks, waits};
+
+/// What a command needs of a JVM.
+pub struct Request<'a> {
+    /// The threads that it is about. The snapshot lists the others too.
+    pub filter: &'a Filter,
+    /// Whose stacks to walk.
+    pub stacks: StacksWanted,
+    /// The optional parts.
+    pub columns: Columns,
+}
+
+/// Whose stacks a command needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StacksWanted {
+    /// Those of the threads that pass the filters, or of the first so many of them.
+    Selected(Option<usize>),
+    /// Every thread's, since a chain of waits or of scopes may pass through any.
+    All,
+}
+
+impl Session {
+    /// Reads what `request` asks for. `time` is when the target was as it is.
+    pub fn snapshot(&self, request: &Request, time: SystemTime) -> Result<Snapshot> {
+        let Request {
+            filter, columns, ..
+        } = *request;
+        let (vm, warnings) = (self.vm(), self.warnings());
+        let limit = match request.stacks {
+            StacksWanted::Selected(limit) => limit,
+            StacksWanted::All => None,
+        };
+        let threads = match request.stacks {
+            StacksWanted::Selected(limit) if !columns.waits => {
+                self.selected_threads(filter, limit)?
+            }
+            _ => self.threads(filter.reach(), &|_| true)?,
+        };
+        let description = vm.description();
+        let source = Source {
+            kind: SourceKind::Jvm {
+                name: description.name,
+                collector: description.collector,
+            },
+            version: Some(description.version.clone()),
+            release: description.release,
+            pid: self.process().pid().map(i64::from),
+            time: Some(Time::Exact(time)),
+        };
+        let mut snapshot = Snapshot::new(source, vm.stacks().clone(), threads.clone());
+        if columns.waits {
+            snapshot.waits = Some(waits::read(self, &threads)?);
+        }
+        if columns.containers {
+            snapshot.containers = Some(containers::read(self, &threads)?);
+        }
+        if columns.locks {
+            thread_locks::read(self, filter, &mut snapshot)?;
+        }
+        if columns.details {
+            let selection = Selection::new(&threads, vm.stacks(), filter, limit);
+            self.each(&selection, "reading threads", |position, thread| {
+                (snapshot.details).insert(selection.index(position), self.details(thread)?);
+                Result::Ok(())
+            })?;
+        }
+        if columns.tasks {
+            snapshot.tasks = tasks::read(self, filter, limit)?;
+        }
+        if columns.crash {
+            snapshot.crash = self.crash()?;
+        }
+        if columns.stack_memory {
+            snapshot.stack_memory =
+                warnings.survive("the stack memory is missing", self.stack_memory())?;
+        }
+        snapshot.warnings = self.take_warnings();
+        Ok(snapshot)
+    }
+
+    /// Every thread, with a stack for the first `limit` that pass. No other is walked unless a filter needs it.
+    pub(crate) fn selected_threads(
+        &self,
+        filter: &Filter,
+        limit: Option<usize>,
+    ) -> Result<Rc<Vec<Thread>>> {
+        let traces_all = filter.traces_all(limit);
+        let threads = self.threads(filter.reach(), &|thread| {
+            filter.in_scope(thread)
+                && (traces_all || thread.is_mounted())
+                && filter.may_match(thread)
+        })?;
+        if traces_all {
+            return Ok(threads);
+        }
+        let first =
+            Vec::from_iter(Selection::new(&threads, self.vm().stacks(), filter, limit).indexes());
+        // With no other reference to the listing, the stacks go into it without a copy.
+        drop(threads);
+        self.trace_listed(&first)
+    }
+
+    /// Visits each thread with its position, showing progress and stopping for Ctrl-C.
+    pub fn each<E: From<jweft_model::Error>>(
+        &self,
+        selection: &Selection,
+        what: &'static str,
+        mut visit: impl FnMut(usize, &Thread) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let memory = self.process().memory();
+        let check = || {
+            memory
+                .check_cancelled()
+                .map_err(|fault| E::from(fault.into()))
+        };
+        for (position, thread) in selection.iter().enumerate() {
+            if position % 64 == 0 {
+                memory.progress(what, position as u64, selection.len() as u64);
+                check()?;
+            }
+            visit(position, thread)?;
+        }
+        check()
+    }
+
+    fn details(&self, thread: &Thread) -> Result<Details> {
+        let details = self.vm().particulars(thread);
+        let details = self
+            .warnings()
+            .survive("details of a thread are missing", details)?;
+        let mut details = details.unwrap_or_default();
+        // The VM may have given it already, under its own name.
+        if let Some(structure) = thread.structure.map(|address| address.to_string())
+            && details.iter().all(|(_, value)| *value != structure)
+        {
+            details.insert(0, ("structure", structure));
+        }
+        Ok(details)
+    }
+
+    /// The fault that ended the process, if one did.
+    pub fn crash(&self) -> Result<Option<Crash>> {
+        let (warnings, found) = (self.warnings(), self.mixed_stacks().crash(self.vm()));
+        let Some(mut crash) = warnings
+            .survive("the cause of the crash is missing", found)?
+            .flatten()
+        else {
+            return Ok(None);
+        };
+        let thread = self.thread_on(crash.os_tid);
+        crash.thread = warnings
+            .survive("the thread that crashed is missing", thread)?
+            .flatten();
+        crash.thread.iter_mut().try_for_each(|it| self.trace(it))?;
+        Ok(Some(crash))
+    }
+}

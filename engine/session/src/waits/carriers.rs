@@ -1,0 +1,128 @@
+//! Carriers as a resource.
+
+use jweft_classlib::ForkJoinPool;
+use jweft_model::{Result, State, VmState};
+use jweft_snapshot::{Key, Resource, ResourceKind, Supply, Wait};
+use rustc_hash::FxHashSet;
+
+use super::GraphBuilder;
+
+const POLLER: &str = "sun.nio.ch.Poller";
+
+impl GraphBuilder<'_> {
+    pub fn read_schedulers(&mut self, bare_parks: &[usize]) -> Result<()> {
+        let mut exhausted = false;
+        for index in 0..self.graph.resources.len() {
+            let resource = &mut self.graph.resources[index];
+            let (ResourceKind::Carriers, Key::Object(scheduler)) = (resource.kind, resource.key)
+            else {
+                continue;
+            };
+            let pool = ForkJoinPool::of(self.objects.at(scheduler));
+            let pool = pool.and_then(|pool| pool.map(ForkJoinPool::counts).transpose());
+            let pool = self.warnings.survive("starvation can't be judged", pool)?;
+            if pool == Some(None) {
+                let class = &resource.class;
+                self.warnings.gap(format!(
+                    "starvation can't be judged: the scheduler at {scheduler} is a {class}, not a ForkJoinPool"
+                ));
+            }
+            (resource.pool, resource.supply) = (pool.flatten(), Supply::Free);
+            if resource.is_exhausted() && !self.has_unpinned_holder(index) {
+                self.graph.resources[index].supply = Supply::AnyHolder;
+                exhausted = true;
+            }
+        }
+        if exhausted {
+            self.link_bare_parks(bare_parks)?;
+            self.attempt(
+                "a thread that must signal may be missing",
+                Self::guess_signallers,
+            )?;
+            self.find_unmounted_blockers()?;
+        }
+        Ok(())
+    }
+
+    /// Whether a mounted thread is free to leave. One that is about to unmount already shows what it will wait for.
+    fn has_unpinned_holder(&self, carriers: usize) -> bool {
+        let mut found = false;
+        for &index in &self.graph.resources[carriers].holders {
+            let thread = self.graph.thread(index);
+            let parks_pinned = matches!(
+                thread.vm_state,
+                Some(VmState::Pinned | VmState::TimedPinned)
+            );
+            if thread.pin().is_none() && !parks_pinned {
+                found = true;
+                let is_whole =
+                    (thread.stack).is_some_and(|it| self.vm.stacks().end(it).error().is_none());
+                if !is_whole && thread.state != Some(State::Runnable) {
+                    (self.warnings).gap(
+                        "starvation can't be judged: the stack of a mounted thread is incomplete",
+                    );
+                }
+            }
+        }
+        found
+    }
+
+    /// A thread that sleeps off its carrier needs one again before it can release anything.
+    fn find_unmounted_blockers(&mut self) -> Result<()> {
+        for index in Vec::from_iter(self.graph.resources.iter().flat_map(Resource::blockers)) {
+            let thread = self.graph.thread(index);
+            let sleeps = matches!(
+                thread.state,
+                Some(State::Blocked | State::Waiting | State::TimedWaiting)
+            );
+            if !sleeps || thread.continuation.is_none() || thread.on_os.is_some() {
+                continue;
+            }
+            let scheduler = self.objects.scheduler_of(thread);
+            let scheduler = self
+                .warnings
+                .survive("a thread's scheduler is missing", scheduler)?;
+            let carriers = (scheduler.flatten())
+                .and_then(|scheduler| {
+                    self.known_resource(scheduler.object(), ResourceKind::Carriers)
+                })
+                .filter(|&carriers| self.graph.resources[carriers].supply == Supply::AnyHolder);
+            (self.graph.unmounted).extend(carriers.map(|carriers| (index, carriers)));
+        }
+        Ok(())
+    }
+
+    /// A thread that others wait for, and that is parked on nothing, waits for an `unpark` unless it waits for input.
+    fn link_bare_parks(&mut self, bare_parks: &[usize]) -> Result<()> {
+        let blockers =
+            FxHashSet::from_iter(self.graph.resources.iter().flat_map(Resource::blockers));
+        // Since JDK 22 the pollers are virtual threads, so input arrives only if they get a carrier.
+        let pollers = self
+            .warnings
+            .survive(
+                "a wait for input may be misjudged",
+                self.objects.poller_executor(),
+            )?
+            .flatten();
+        let pollers_wait = pollers.is_some()
+            && (0..self.graph.thread_count()).any(|index| {
+                self.graph.thread(index).container == pollers
+                    && (self.graph.awaited(index))
+                        .is_some_and(|it| it.kind == ResourceKind::Carriers)
+            });
+        for &index in bare_parks {
+            if blockers.contains(&index)
+                && self.graph.waits[index] == Wait::Unknown
+                && (pollers_wait || !self.is_in(index, |method| &*method.class == POLLER))
+            {
+                (self.graph.resources).push(Resource::new(
+                    ResourceKind::Park,
+                    Key::Unnamed,
+                    "".into(),
+                ));
+                self.link(index, self.graph.resources.len() - 1);
+            }
+        }
+        Ok(())
+    }
+}

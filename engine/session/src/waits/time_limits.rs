@@ -1,0 +1,82 @@
+//! How long a wait with a time limit lasts.
+
+use std::time::Duration;
+
+use jweft_model::{Detail, Result, SlotKind, Thread, Value, VmState};
+use jweft_target::Process;
+use rustc_hash::FxHashMap;
+
+use super::GraphBuilder;
+
+/// A cycle whose time limits are all longer than this is a hang, and not a way of backing off.
+const LONG_WAIT: Duration = Duration::from_secs(60);
+/// The local variable of `VirtualThread.parkNanos` that holds its argument.
+const NANOS_SLOT: u32 = 1;
+
+impl GraphBuilder<'_> {
+    /// Marks the long waits. A limit may cost a detailed walk, so only those in a cycle are read.
+    pub fn read_time_limits(&mut self, process: &Process) -> Result<()> {
+        let waiters = jweft_analysis::timed_waiters_in_cycles(&self.graph);
+        if waiters.is_empty() {
+            return Ok(());
+        }
+        let deadlines = FxHashMap::from_iter(process.futex_deadlines());
+        // A core has no clock. A JVM's housekeeping threads sleep for seconds, so the next deadline stands for the present.
+        let now = deadlines.values().min().copied();
+        for index in waiters {
+            let thread = self.graph.thread(index);
+            let missing = "a cycle may be a deadlock, since a time limit in it is unknown";
+            let length = match thread.os_tid() {
+                // An OS thread without a deadline is on its way into or out of its sleep.
+                Some(tid) => Ok(now.map(|now| *deadlines.get(&tid).unwrap_or(&now) - now)),
+                None => self.unmounted_limit(thread),
+            };
+            match self.warnings.survive(missing, length)? {
+                Some(Some(length)) if length > LONG_WAIT => {
+                    self.graph.long_waits.insert(index, length);
+                }
+                Some(None) => self.warnings.gap(format!(
+                    "{missing}: no deadline was found for thread #{}",
+                    thread.id.unwrap_or_default()
+                )),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The time limit with which a virtual thread left its carrier.
+    fn unmounted_limit(&self, thread: &Thread) -> Result<Option<Duration>> {
+        let Some(object) = thread.object else {
+            return Ok(None);
+        };
+        // Since JDK 24 one field has the limit of a park, in nanoseconds, or of Object.wait, in milliseconds.
+        let (value, unit): (_, fn(u64) -> Duration) =
+            match self.objects.at(object).try_field("timeout")? {
+                Some(it) if thread.vm_state == Some(VmState::TimedWait) => {
+                    (Some(it.value()), Duration::from_millis)
+                }
+                Some(it) => (Some(it.value()), Duration::from_nanos),
+                None => (self.park_argument(thread)?, Duration::from_nanos),
+            };
+        Ok(match value {
+            Some(Value::Long(count)) => u64::try_from(count).ok().map(unit),
+            _ => None,
+        })
+    }
+
+    /// Compiled code keeps this argument too, because a park that fails to unmount needs it again.
+    fn park_argument(&self, thread: &Thread) -> Result<Option<Value>> {
+        let (stacks, walk) = (self.vm.stacks(), self.vm.walk(thread, Detail::Slots));
+        self.objects.heap.memory().check_cancelled()?;
+        let mut frames = walk.activations.iter();
+        let park = frames.find(|it| {
+            stacks
+                .method_of(it.frame)
+                .is("java.lang.VirtualThread", "parkNanos")
+        });
+        let mut slots = park.into_iter().flat_map(|park| &park.slots);
+        let nanos = slots.find(|slot| (slot.kind, slot.index) == (SlotKind::Local, NANOS_SLOT));
+        Ok(nanos.and_then(|slot| slot.value.clone().ok()))
+    }
+}

@@ -1,0 +1,26 @@
+//! What was read of a JVM at one stop, or of a thread dump: plain data that needs no target.
+//!
+//! `jweft-session` and the dump parsers build a [`Snapshot`]; analyses, exports and text only read it. The crate depends
+//! on `jweft-model`, `jweft-target` and `jweft-unwind`.
+
+mod containers;
+mod crash;
+mod dump_form;
+mod known_stacks;
+mod locks;
+mod resource;
+mod snapshot;
+mod source;
+mod stack_memory;
+mod wait_graph;
+
+pub use containers::{Container, ContainerKind, Containers};
+pub use crash::{Crash, NativeFrame};
+pub use dump_form::DumpForm;
+pub use known_stacks::KnownWait;
+pub use locks::{Identity, RareLocks, ThreadLocks};
+pub use resource::{Key, Resource, ResourceKind, Supply};
+pub use snapshot::{Columns, Details, Snapshot, Task, Tasks};
+pub use source::{Fact, Source, SourceKind, Time};
+pub use stack_memory::{OsStackUse, Role, Sizes, StackMemory, VirtualStacks};
+pub use wait_graph::{Edge, Wait, WaitGraph};

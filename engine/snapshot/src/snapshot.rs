@@ -1,0 +1,90 @@
+//! The snapshot, and the parts of it that a command may ask for.
+
+use std::rc::Rc;
+
+use jweft_model::{MethodId, Object, Stacks, Thread, Warnings};
+use rustc_hash::FxHashMap;
+
+use crate::{Containers, Crash, Source, StackMemory, ThreadLocks, WaitGraph};
+
+/// The threads of one JVM, and what else was asked of it. A part is `None` if it was not asked for, or if the source
+/// has none.
+pub struct Snapshot {
+    /// Where it came from.
+    pub source: Source,
+    /// The methods, frames and stacks that the threads refer to.
+    pub stacks: Rc<Stacks>,
+    /// Every thread that was found. Only those that the reader was asked about need have a stack.
+    pub threads: Rc<Vec<Thread>>,
+    /// What each thread waits for, and who holds that.
+    pub waits: Option<WaitGraph>,
+    /// The executors and scopes that the threads were started in.
+    pub containers: Option<Containers>,
+    /// For each thread, what the JDK's thread dumps say of its locks.
+    pub locks: Option<Vec<ThreadLocks>>,
+    /// The loader and module before a method's class, as in `java.base/`. Read with `locks`.
+    pub origins: FxHashMap<MethodId, Box<str>>,
+    /// The VM's own records of some threads, by their indexes.
+    pub details: FxHashMap<usize, Details>,
+    /// The work that has a stack and no thread.
+    pub tasks: Tasks,
+    /// The fault that ended the process, if one did.
+    pub crash: Option<Crash>,
+    /// What the stacks cost.
+    pub stack_memory: Option<StackMemory>,
+    /// What it lacks, and what else its reader should know.
+    pub warnings: Warnings,
+}
+
+impl Snapshot {
+    /// A snapshot of threads alone.
+    pub fn new(source: Source, stacks: Rc<Stacks>, threads: Rc<Vec<Thread>>) -> Self {
+        Self {
+            source,
+            stacks,
+            threads,
+            waits: None,
+            containers: None,
+            locks: None,
+            origins: FxHashMap::default(),
+            details: FxHashMap::default(),
+            tasks: Tasks::default(),
+            crash: None,
+            stack_memory: None,
+            warnings: Warnings::default(),
+        }
+    }
+}
+
+/// Which optional parts of a [`Snapshot`] to fill. Each costs time while the JVM stands still.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs, reason = "each is the snapshot's field of that name")]
+pub struct Columns {
+    pub waits: bool,
+    pub containers: bool,
+    pub locks: bool,
+    pub details: bool,
+    pub tasks: bool,
+    pub crash: bool,
+    pub stack_memory: bool,
+}
+
+/// Named facts about a thread that are particular to its VM.
+pub type Details = Vec<(&'static str, String)>;
+
+/// A continuation that belongs to no virtual thread, such as a generator.
+pub struct Task {
+    /// Its state and its stack.
+    pub continuation: Thread,
+    /// The continuation that it runs inside.
+    pub parent: Option<Object>,
+}
+
+/// The tasks that pass the filters.
+#[derive(Default)]
+pub struct Tasks {
+    /// Those within the limit.
+    pub shown: Vec<Task>,
+    /// How many there are.
+    pub count: usize,
+}

@@ -1,0 +1,206 @@
+//! The wait-for graph. Threads and resources are named by their index in it.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use jweft_model::{Stacks, State, Thread, memo};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{KnownWait, Resource, ResourceKind, Supply};
+
+/// A wait on a resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Edge {
+    /// What it waits for.
+    pub resource: usize,
+    /// Whether a time limit will end the wait.
+    pub timed: bool,
+    /// Whether it wants a lock for reading.
+    pub shared: bool,
+}
+
+/// What one thread waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Nothing: it runs, is about to, or is not alive.
+    None,
+    /// A resource.
+    On(Edge),
+    /// Its next task, for which it may sleep on the resource with this index.
+    Idle(Option<u32>),
+    /// Something outside the process: input, output or the clock.
+    Outside,
+    /// It waits, and neither an object nor its frames say for what.
+    Unknown,
+}
+
+impl Wait {
+    /// The wait, if it is on a resource.
+    pub fn edge(self) -> Option<Edge> {
+        match self {
+            Self::On(edge) => Some(edge),
+            _ => None,
+        }
+    }
+}
+
+/// Who waits for what, and who holds it. A thread has the same index here as in its snapshot.
+pub struct WaitGraph {
+    listed: Rc<Vec<Thread>>,
+    /// Owners that the snapshot doesn't list, since they have ended. Their indexes follow those of the listed.
+    unlisted: Vec<Thread>,
+    /// One for each thread.
+    pub waits: Vec<Wait>,
+    /// Everything that is waited for, and the schedulers that are in use.
+    pub resources: Vec<Resource>,
+    /// See [`WaitGraph::carriers_needed`].
+    pub unmounted: FxHashMap<usize, usize>,
+    /// The threads that a debugger or another agent has suspended.
+    pub suspended: FxHashSet<usize>,
+    /// See [`WaitGraph::long_wait`].
+    pub long_waits: FxHashMap<usize, Duration>,
+    /// Whether a signal had stopped the process.
+    pub process_stopped: bool,
+    /// Whether all threads were read at one instant. If not, the graph proves nothing.
+    pub is_instant: bool,
+    /// Whether it knows only of locks, and nothing of schedulers, joins, futures or threads that have ended.
+    pub shows_only_locks: bool,
+}
+
+impl WaitGraph {
+    /// A graph in which none of these threads waits.
+    pub fn new(threads: Rc<Vec<Thread>>) -> Self {
+        Self {
+            waits: vec![Wait::None; threads.len()],
+            listed: threads,
+            unlisted: Vec::new(),
+            resources: Vec::new(),
+            unmounted: FxHashMap::default(),
+            suspended: FxHashSet::default(),
+            long_waits: FxHashMap::default(),
+            process_stopped: false,
+            is_instant: true,
+            shows_only_locks: false,
+        }
+    }
+
+    /// Adds a thread that the snapshot doesn't list, and returns its index.
+    pub fn add_thread(&mut self, thread: Thread) -> usize {
+        self.unlisted.push(thread);
+        self.waits.push(Wait::None);
+        self.waits.len() - 1
+    }
+
+    /// Completes a graph whose waits are all entered: tells the idle and outside waits by their frames, and fills in
+    /// each resource's waiters.
+    pub fn finish(&mut self, stacks: &Stacks) {
+        let (mut of_waiting, mut of_running) = (Vec::new(), Vec::new());
+        for thread in 0..self.waits.len() {
+            let wait = self.waits[thread];
+            let resource = wait.edge().map(|edge| edge.resource);
+            if let Some(resource) = resource {
+                self.resources[resource].waiters.push(thread);
+            }
+            let Some(stack) = self.thread(thread).stack else {
+                continue;
+            };
+            let known = match wait {
+                Wait::None => memo(&mut of_running, stack.index(), || {
+                    KnownWait::of_running(stacks, stack)
+                }),
+                _ => memo(&mut of_waiting, stack.index(), || {
+                    KnownWait::of_waiting(stacks, stack)
+                }),
+            };
+            // A worker that has been woken may wait for its queue's lock, or for a carrier.
+            let is_signal = |it: usize| {
+                let kind = self.resources[it].kind;
+                !kind.is_lock() && kind != ResourceKind::Carriers
+            };
+            self.waits[thread] = match (known, resource) {
+                (Some(KnownWait::Work), _) if resource.is_none_or(is_signal) => {
+                    Wait::Idle(resource.map(|it| it as u32))
+                }
+                (Some(KnownWait::Time | KnownWait::InputOutput), None) => Wait::Outside,
+                _ => wait,
+            };
+        }
+    }
+
+    /// How many threads there are, the ended owners included.
+    pub fn thread_count(&self) -> usize {
+        self.waits.len()
+    }
+
+    /// A thread.
+    pub fn thread(&self, index: usize) -> &Thread {
+        (self.listed.get(index)).unwrap_or_else(|| &self.unlisted[index - self.listed.len()])
+    }
+
+    /// A thread's wait, if it is on a resource.
+    pub fn edge(&self, thread: usize) -> Option<Edge> {
+        self.waits[thread].edge()
+    }
+
+    /// The resource that a thread waits for.
+    pub fn awaited(&self, thread: usize) -> Option<&Resource> {
+        self.edge(thread).map(|edge| &self.resources[edge.resource])
+    }
+
+    /// How many threads have started and not ended.
+    pub fn alive(&self) -> usize {
+        (0..self.listed.len())
+            .filter(|&it| self.is_alive(it))
+            .count()
+    }
+
+    /// Whether a thread has started and not ended.
+    pub fn is_alive(&self, thread: usize) -> bool {
+        !matches!(
+            self.thread(thread).state,
+            Some(State::New | State::Terminated)
+        )
+    }
+
+    /// Whether a thread has terminated.
+    pub fn has_ended(&self, thread: usize) -> bool {
+        self.thread(thread).state == Some(State::Terminated)
+    }
+
+    /// Whether a thread waits for its next task.
+    pub fn is_idle(&self, thread: usize) -> bool {
+        matches!(self.waits[thread], Wait::Idle(_))
+    }
+
+    /// Whether a lock's owner has ended, or has gone back to its pool. A worker outlives the task that forgot to unlock.
+    pub fn has_left(&self, owner: usize) -> bool {
+        self.has_ended(owner) || self.is_idle(owner)
+    }
+
+    /// Whether a debugger or another agent has suspended a thread.
+    pub fn is_suspended(&self, thread: usize) -> bool {
+        self.suspended.contains(&thread)
+    }
+
+    /// The least that a thread's timed wait lasts, if it is in a cycle and too long to be a way of backing off.
+    pub fn long_wait(&self, thread: usize) -> Option<Duration> {
+        self.long_waits.get(&thread).copied()
+    }
+
+    /// Whether a thread waits for something whose rules are the application's own.
+    pub fn waits_by_unknown_rules(&self, thread: usize) -> bool {
+        (self.awaited(thread)).is_some_and(|it| it.supply == Supply::NominalHolder)
+    }
+
+    /// The carriers that a thread will need once its wait ends, if none is free and others wait for the thread.
+    pub fn carriers_needed(&self, thread: usize) -> Option<usize> {
+        self.unmounted.get(&thread).copied()
+    }
+
+    /// Whether these carriers have reached their ceiling through `Object.wait`, each call of which adds one.
+    pub fn is_at_ceiling(&self, carriers: &Resource) -> bool {
+        let mut awaited = carriers.holders.iter().filter_map(|&it| self.awaited(it));
+        carriers.pool.is_some_and(|pool| pool.is_at_ceiling())
+            && awaited.any(|resource| resource.kind == ResourceKind::Notification)
+    }
+}
