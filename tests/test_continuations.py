@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from harness import SHELL, Jvm, assert_matches_truth, named
+from harness import SHELL, Jvm, assert_matches_truth, frames_of, named
 
 EXPORTS = "--add-exports=java.base/jdk.internal.vm=ALL-UNNAMED"
 
 
-@pytest.fixture(scope="module", params=["21", "25"])
+@pytest.fixture(scope="module", params=["21", "25", pytest.param("27", marks=pytest.mark.full)])
 def jvm(request):
     with Jvm(request.param, "Nested", EXPORTS) as jvm:
         jvm.settle()
@@ -29,7 +29,12 @@ def test_a_thread_parked_in_a_nested_continuation_has_all_its_frames(jvm):
     # JDK 25's own trace of "nested-too" ends with its innermost continuation.
     truth = [it for it in jvm.truth() if it["name"] in ("nested", "platform")]
     records = SHELL.run(jvm, "vthreads --platform --json").ok().records("thread")
-    assert_matches_truth(records, truth)
+    if jvm.jdk.feature <= 25:
+        assert_matches_truth(records, truth)
+    else:
+        # Its own trace of an unmounted thread leaves out the nested continuations.
+        outermost = frames_of(named(truth, "nested"))
+        assert frames_of(named(records, "nested"))[-len(outermost) :] == outermost
     methods = ["inner", "run", "middle", "run", "outer"]
     assert own_methods(named(records, "nested")) == methods
     assert own_methods(named(records, "nested-too")) == ["restElsewhere", *methods]
@@ -69,8 +74,8 @@ def test_cstack_calls_a_continuation_a_continuation(jvm, frontend):
         jvm, [f"cstack {address}", f"cstack {address} --json", f"cstack {running['address']}"]
     )
     assert text.ok().stdout.startswith(f"continuation SUSPENDED at {address}\n")
-    [task] = record.ok().records()
-    assert (task["type"], task["kind"], task["error"]) == ("task", "continuation", None)
+    [task] = record.ok().records("task")
+    assert (task["kind"], task["error"], record.records("thread")) == ("continuation", None, [])
     frames = [[it["class"], it["method"], it["line"]] for it in task["frames"]]
     assert frames == json.loads(jvm.ask("frames"))
     assert other.ok().stdout.startswith("continuation RUNNING at") and '"platform"' in other.stdout

@@ -10,7 +10,7 @@ G1, SERIAL, PARALLEL, Z, SHENANDOAH = (
 QUICK = [("25", SERIAL), ("25", Z)]
 CASES = [
     pytest.param(jdk, flag, marks=[] if (jdk, flag) in QUICK else [pytest.mark.full])
-    for jdk in ("21", "25")
+    for jdk in ("21", "25", "27")
     for flag in (G1, SERIAL, PARALLEL, Z, SHENANDOAH)
 ]
 
