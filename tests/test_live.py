@@ -155,7 +155,7 @@ def test_no_instant_of_a_jvms_start_is_taken_for_damage(version):
         for step in itertools.count(1):
             process.send_signal(signal.SIGSTOP)
             result = jweft("vthreads", "--platform", "--pid", process.pid)
-            if "Reference Handler" in result.stdout or "exited" in result.stderr:
+            if "Reference Handler" in result.stdout or process.poll() is not None:
                 break
             # Until the loader has mapped the launcher's library, nothing tells that it is Java.
             assert re.search("not finished starting|once the JVM has started", result.stderr)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from os import PathLike
@@ -72,6 +73,9 @@ class Jvm:
     def __init__(self, stop: Stop, borrowed: bool) -> None:
         self._open: Stop | None = stop
         self._borrowed = borrowed
+        self._owner = threading.get_ident()
+        self._resumer = None if borrowed else stop.resumer()
+        self._closed = False
         self._warnings: dict[str, None] = {}
         try:
             self.warnings()
@@ -92,10 +96,16 @@ class Jvm:
         return list(self._warnings)
 
     def close(self) -> None:
-        """Lets a process that `attach` stopped run again."""
-        if self._open and not self._borrowed:
-            self._open.close()
-        self._open = None
+        """Lets a process that `attach` stopped run again. Any thread may call it."""
+        self._closed = True
+        if self._resumer:
+            # The engine's caches can be freed only by the thread that made them.
+            if threading.get_ident() != self._owner:
+                self._resumer.resume()
+                return
+            if self._open:
+                self._open.close()
+        self._open = self._resumer = None
 
     def __enter__(self) -> Jvm:
         return self
@@ -104,8 +114,10 @@ class Jvm:
         self.close()
 
     def _stop(self) -> Stop:
-        if self._open is None:
+        if self._closed or self._open is None:
             raise Error("this Jvm is closed")
+        if not self._borrowed and threading.get_ident() != self._owner:
+            raise Error("this Jvm belongs to the thread that opened it; others may only close it")
         if self._borrowed and self._open is not _host.require():
             raise Error("the debugger's target has run or changed. Call jweft.current() again")
         return self._open
@@ -121,9 +133,12 @@ def open_core(
     return Jvm(Stop.of_core(path, jdk, sysroot), borrowed=False)
 
 
-def attach(pid: int) -> Jvm:
-    """The JVM in a live process, which stands still until the `Jvm` is closed."""
-    return Jvm(Stop.of_process(pid), borrowed=False)
+def attach(pid: int, *, max_idle: float = 10) -> Jvm:
+    """The JVM in a live process, which stands still until the `Jvm` is closed.
+
+    It also runs on if the `Jvm` goes unused for `max_idle` seconds, and later calls raise `Error`.
+    """
+    return Jvm(Stop.of_process(pid, max_idle), borrowed=False)
 
 
 def current() -> Jvm:

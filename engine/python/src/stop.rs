@@ -3,10 +3,13 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
 
 use jweft_commands::{Failure, Session, run_in_debugger, thread_record};
 use jweft_model::{Reach, State, Thread};
-use jweft_target::{Observer, Process, Search};
+use jweft_target::{Observer, Process, Search, Shared};
 use pyo3::prelude::*;
 
 use crate::callback::{call, enter};
@@ -43,6 +46,41 @@ impl Observer for Signals {
     fn progress(&self, _what: &'static str, _done: u64, _total: u64) {}
 }
 
+/// [`Signals`] for a script that is attaching.
+struct Attaching {
+    max_idle: Duration,
+}
+
+impl Observer for Attaching {
+    fn cancelled(&self) -> bool {
+        Signals.cancelled()
+    }
+
+    fn progress(&self, _what: &'static str, _done: u64, _total: u64) {}
+
+    fn max_idle(&self) -> Duration {
+        self.max_idle
+    }
+
+    /// Another Python thread may be the one that has the JVM, and must get to finish.
+    fn sleep(&self, time: Duration) {
+        Python::attach(|py| py.detach(|| thread::sleep(time)));
+    }
+}
+
+/// Lets a live process run on. Unlike its [`Stop`], any Python thread may use it.
+#[pyclass(frozen)]
+struct Resumer(Mutex<Option<Shared>>);
+
+#[pymethods]
+impl Resumer {
+    fn resume(&self) {
+        if let Some(shared) = self.0.lock().ok().and_then(|mut it| it.take()) {
+            shared.resume();
+        }
+    }
+}
+
 #[pymethods]
 impl Stop {
     #[new]
@@ -58,10 +96,18 @@ impl Stop {
     }
 
     #[staticmethod]
-    fn of_process(pid: i64) -> PyResult<Self> {
+    fn of_process(pid: i64, max_idle: f64) -> PyResult<Self> {
         let pid = u32::try_from(pid).map_err(|_| error(format!("{pid} is no process id")))?;
-        let session = enter(|| jweft_commands::attach(pid, &Search::default(), Rc::new(Signals)))?
-            .map_err(error)?;
+        let max_idle = (Duration::try_from_secs_f64(max_idle).ok())
+            .filter(|time| time.as_secs() >= 1)
+            .ok_or_else(|| {
+                error(format!(
+                    "max_idle is {max_idle}. Give a finite number of seconds, at least 1"
+                ))
+            })?;
+        let observer = Rc::new(Attaching { max_idle });
+        let session =
+            enter(|| jweft_commands::attach(pid, &Search::default(), observer))?.map_err(error)?;
         let stop = Self::of(Source::Own(session.process().clone()));
         stop.session
             .replace(Some((Search::default(), Rc::new(session))));
@@ -94,6 +140,10 @@ impl Stop {
     }
 
     fn summary(&self, index: usize) -> PyResult<Summary> {
+        // This reads nothing, but a script that goes through a long list is not idle.
+        if let Source::Own(process) = &*self.source.borrow() {
+            (self.enter(|| process.memory().check_cancelled())?).map_err(error)?;
+        }
         let thread = self.thread(index)?;
         let address = thread.object.map(|object| object.address().0);
         let state = thread.state.map(State::name);
@@ -116,6 +166,13 @@ impl Stop {
     fn take_warnings(&self) -> PyResult<Vec<String>> {
         let warnings = self.ask(|session| Ok(session.take_warnings()))?;
         Ok(warnings.into_iter().map(|it| it.message).collect())
+    }
+
+    fn resumer(&self) -> Resumer {
+        Resumer(Mutex::new(match &*self.source.borrow() {
+            Source::Own(process) => process.share(),
+            Source::Debugger(_) | Source::Closed => None,
+        }))
     }
 
     /// Forgets everything, and lets a process that we stopped run again.
@@ -147,9 +204,13 @@ impl Stop {
             let session = self.session(&Search::default())?;
             let memory = session.process().memory();
             memory.set_observer(Some(Rc::new(Signals)));
-            work(&session)
+            memory.check_still_stopped()?;
+            let answer = work(&session)?;
+            // The work may have taken the loss of the target for one unreadable entry.
+            memory.check_still_stopped()?;
+            Ok(answer)
         });
-        answered?.map_err(|failure| Error::new_err(failure.to_string()))
+        answered?.map_err(|failure: Failure| Error::new_err(failure.to_string()))
     }
 
     /// A listed thread, without the stack that another session may have interned for it.
