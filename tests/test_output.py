@@ -218,6 +218,15 @@ def test_a_signal_in_the_middle_of_a_file_leaves_only_the_old_one(number, core, 
     assert [(it, it.read_text()) for it in tmp_path.iterdir()] == [(path, "the last export")]
 
 
+def test_under_nohup_a_hangup_does_not_end_the_answer(core):
+    command = ["nohup", jweft_command(), *HPROF, "--core", core.path, "-o", "/dev/stdout"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        assert process.stdout.read(len(HPROF_START)) == HPROF_START
+        process.send_signal(signal.SIGHUP)
+        assert process.stdout.read().endswith(HPROF_END)
+    assert process.returncode == 0
+
+
 @pytest.fixture(scope="module")
 def spinning():
     with Jvm("21", "Spinning", "-Xint") as jvm:

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use jweft_commands::{Command, Console, Failure, Status, run_in_shell};
 use jweft_target::Observer;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use nix::libc;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
 use crate::Progress;
@@ -52,11 +53,22 @@ pub(crate) fn complain(message: impl Display) {
     let _ = writeln!(io::stderr(), "jweft: {message}");
 }
 
+/// Whether jweft was started with this signal ignored, as by `nohup`.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and without a new action the call only reports the current one.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut current);
+        current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 impl Terminal {
     /// Lets the first Ctrl-C ask for a tidy stop, and the second kill.
     fn listen(&self) -> io::Result<()> {
         let asked = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
+        let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
             flag::register_conditional_default(signal, asked.clone())?;
             flag::register(signal, asked.clone())?;
             flag::register_usize(signal, self.signal.clone(), signal as usize)?;
