@@ -59,8 +59,8 @@ def test_a_core_without_the_shared_heap_names_the_filter_that_keeps_it(jdk, flag
 
 
 def test_a_newer_jdk_is_tried_with_a_warning():
-    """Synthetic: a JDK 27 whose own record of its release is overwritten."""
-    with Jvm.shapes("27") as jvm:
+    """Synthetic: a JDK 25 whose own record of its release is overwritten."""
+    with Jvm.shapes("25") as jvm:
         truth = jvm.truth()
         assert "newer" not in SHELL.run(jvm, EVERYTHING).ok().stderr
         maps = Path(f"/proc/{jvm.pid}/maps").read_text()

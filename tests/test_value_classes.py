@@ -12,6 +12,7 @@ COMPILERS = [
     "-XX:CompileCommand=quiet",
     "-XX:CompileCommand=dontinline,ValueClasses::takesFields",
     "-XX:CompileCommand=exclude,ValueClasses::passesReferences",
+    "-XX:CompileCommand=exclude,ValueClasses::rest",
 ]
 
 

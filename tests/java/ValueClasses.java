@@ -47,10 +47,15 @@ public class ValueClasses {
         if (depth > 0) {
             return passesReferences(left, right, depth - 1) + left.a() + right.h();
         }
+        rest();
+        return left.b();
+    }
+
+    /** Apart and interpreted, so that its first park deoptimises no caller. */
+    static void rest() {
         while (parks) {
             LockSupport.park();
         }
-        return left.b();
     }
 
     /** The test keeps this in the interpreter, which passes references. */

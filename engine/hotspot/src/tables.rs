@@ -294,7 +294,11 @@ impl Tables {
 
     /// Whether the VM can have value classes, which JDK 28 brought as a preview.
     pub fn has_value_classes(&self) -> Result<bool> {
-        Ok(self.find_size("FlatArrayKlass").is_some() || self.is_at_least(28)?)
+        // Either sign will do, so that the renaming of one doesn't hide them.
+        Ok(self.find_size("FlatArrayKlass").is_some()
+            || self
+                .find_constant("FieldInfo::FieldFlags::_ff_flat")
+                .is_some())
     }
 
     /// The first of a field's names that this version has.

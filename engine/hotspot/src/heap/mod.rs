@@ -135,8 +135,10 @@ impl JavaHeap {
         let is_compact =
             tables.is_at_least(24)? && tables.switch(memory, "UseCompactObjectHeaders")?;
         // From JDK 27 on class pointers are always compressed, and the flag is gone.
-        let is_narrow =
-            tables.is_at_least(27)? || tables.switch(memory, "UseCompressedClassPointers")?;
+        let is_narrow = match tables.switch(memory, "UseCompressedClassPointers") {
+            Err(_) if tables.is_at_least(27)? => true,
+            is_on => is_on?,
+        };
         let header = if is_compact {
             Header::Compact(classes, mark_constant(&tables, "klass_shift")? as u32 & 63)
         } else if is_narrow {

@@ -12,10 +12,10 @@ use crate::tables::{Field, Tables};
 const MAX_ENTER_CODE: u64 = 4096;
 
 fn entry_bytes(tables: &Tables) -> Result<u64> {
-    if tables.is_at_least(26)? {
-        tables.size("ContinuationEntry")
-    } else {
-        Ok(UNLISTED_BYTES)
+    // JDK 26 listed the type and the thread's field together.
+    match tables.size("ContinuationEntry") {
+        Err(_) if tables.find_field("JavaThread::_cont_entry").is_none() => Ok(UNLISTED_BYTES),
+        size => size,
     }
 }
 
