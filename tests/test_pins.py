@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import SHELL, Jvm
+from exhibits import NEWEST
+from harness import SHELL, Jvm, named
 from native_code import woven_library
 
 EXPORT = "--add-exports=java.base/jdk.internal.vm=ALL-UNNAMED"
@@ -34,3 +35,11 @@ def test_each_pin_names_its_reason_and_frame(jdk, flags, expected):
         it["name"]: (it["pinned"], it["frames"][it["pinned_frame"]]["method"]) for it in threads
     }
     assert found == expected
+
+
+@pytest.mark.parametrize("jdk", NEWEST)
+def test_a_thread_that_merely_runs_is_not_pinned(jdk):
+    with Jvm(jdk, "Spinner") as jvm:
+        spinner = named(SHELL.run(jvm, "vthreads --json").ok().records("thread"), "spinner")
+    assert spinner["carrier"]
+    assert spinner["pinned"] is None
