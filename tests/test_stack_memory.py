@@ -229,7 +229,7 @@ def test_swap_is_committed_and_not_resident(jvm):
     stacks, totals = survey(jvm)
     swapped = named(stacks, "swapped")
     if not sums_for(swapped, smaps(jvm))["Swap"]:
-        missing("swap", "turn some on with swapon")
+        missing("swap", "turn some on with swapon", optional=True)
     assert swapped["resident"] < 100 * KIB < swapped["swapped"] < swapped["committed"]
     assert any(text.startswith("Swap holds") for text in totals["explanations"])
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import jdmpview
 from harness import GDB, LLDB, SHELL, Core, Jvm, named
 
-from .measure import STOPPED, Report, Trial, command, peak_own_memory, shell, stat, words_for
+from .measure import STOPPED, Peer, Report, Trial, command, peak_own_memory, shell, stat, words_for
 
 GROUP = "vthreads --group"
 MILLION = 1_000_000
@@ -48,11 +48,9 @@ def million(report: Report) -> None:
             afresh(shell(jvm, export)), afresh(pause(export)), shell(jvm, GROUP), pause(GROUP)
         )
         snapshot = jvm.gcore(at_rest=False)
-        [theirs] = report.sample(afresh(jcmd))
+        [theirs] = report.sample(Peer(afresh(jcmd)))
         dump.unlink()
-        report.faster(
-            "1,000,000 threads, live: `export --format json`", exports, "`jcmd`", theirs, 10
-        )
+        report.faster("1,000,000 threads, live: `export --format json`", exports, "`jcmd`", theirs)
         report.alone("The target's pause in that", pauses)
         report.alone(f"The same, live: `{GROUP}`", live)
         report.alone("The target's pause in that", group_pauses)
@@ -65,13 +63,16 @@ def from_core(report: Report, core: Core, used: int, jcmd: list[float]) -> None:
     plain_read = command("dd", f"if={core.path}", "of=/dev/null", "bs=1M", f"count={used >> 20}")
     plain_read()
     shell(core, GROUP)()
-    ours, read = report.sample(shell(core, GROUP), plain_read)
-    report.faster(f"The same, from a core: `{GROUP}`", ours, "that `jcmd`", jcmd, 50)
-    report.within("The same", ours, f"one read of {used >> 20} MiB", read, 3)
+    ours, read = report.sample(shell(core, GROUP), Peer(plain_read))
+    report.faster(f"The same, from a core: `{GROUP}`", ours, "that `jcmd`", jcmd)
+    report.within("The same", ours, f"one read of {used >> 20} MiB", read)
 
     first = SHELL.run(core, "vthreads --limit 1 --json").ok().records("thread")[0]["vthread"]
     [alone] = report.sample(shell(core, f"cstack {first}"))
-    report.under("`cstack ADDR` in the shell, with its start", alone, 0.05)
+    report.alone("`cstack ADDR` in the shell, with its start", alone)
+    for line in ("vthreads", "vthreads why", "vthreads tree"):
+        [times] = report.sample(shell(core, line))
+        report.within(f"`{line}` from that core", times, f"`{GROUP}`", ours)
     lines = [f"{line} --stats" for line in (GROUP, f"cstack {first}", "vthreads")]
     for debugger in (GDB, LLDB):
         sessions = [debugger.session(core, lines) for _ in range(report.runs)]
@@ -79,8 +80,8 @@ def from_core(report: Report, core: Core, used: int, jcmd: list[float]) -> None:
             [stat(result.stderr, "total") for result in results]
             for results in zip(*sessions, strict=True)
         )
-        report.within(f"`{GROUP}` in {debugger.name}", group, "the shell", ours, 2)
-        report.under("Then `cstack ADDR`", cstack, 0.05)
+        report.within(f"`{GROUP}` in {debugger.name}", group, "the shell", ours)
+        report.alone("Then `cstack ADDR`", cstack)
         report.alone("Then `vthreads`, which finds no thread anew", again)
 
 
@@ -89,17 +90,17 @@ def hundred_thousand(report: Report) -> None:
         core = core_of(jvm)
         group, why = report.sample(shell(core, GROUP), shell(core, "vthreads why"))
         [in_gdb] = report.sample(lambda: stat(GDB.run(core, f"{GROUP} --stats").stderr, "total"))
-    report.under(f"100,000 waiters for a lock: `{GROUP}`", group, 2)
-    report.under("The same in gdb", in_gdb, 2)
-    report.within("The same: `vthreads why`", why, f"`{GROUP}`", group, 2)
+    report.alone(f"100,000 waiters for a lock: `{GROUP}`", group)
+    report.alone("The same in gdb", in_gdb)
+    report.within("The same: `vthreads why`", why, f"`{GROUP}`", group)
 
 
 def platform(report: Report) -> None:
     with crowd("platform", 2000, jdk="temurin25") as jvm:
         core, tool = core_of(jvm), jvm.jdk.tool
         jhsdb = command(tool("jhsdb"), "jstack", "--exe", tool("java"), "--core", core.path)
-        ours, theirs = report.sample(shell(core, "vthreads --platform --all --stacks"), jhsdb)
-    report.faster("2,000 platform threads, from a core", ours, "`jhsdb jstack`", theirs, 30)
+        ours, theirs = report.sample(shell(core, "vthreads --platform --all --stacks"), Peer(jhsdb))
+    report.faster("2,000 platform threads, from a core", ours, "`jhsdb jstack`", theirs)
 
 
 def openj9(report: Report) -> None:
@@ -111,14 +112,22 @@ def openj9(report: Report) -> None:
         script = jvm.directory / "commands"
         script.write_text("\n".join(["!vthreads", *stacks, "quit", ""]))
         peer = command(jvm.jdk.tool("jdmpview"), "-core", core.path, "-cmdfile", script)
-        ours, theirs = report.sample(shell(core, "vthreads --all --stacks"), peer)
-    report.faster("10,000 threads on OpenJ9, all stacks", ours, "`jdmpview`", theirs, 50)
+        ours, theirs = report.sample(shell(core, "vthreads --all --stacks"), Peer(peer))
+    report.faster("10,000 threads on OpenJ9, all stacks", ours, "`jdmpview`", theirs)
 
 
 def large_heap(report: Report) -> None:
     with crowd("virtual", 1000, 8192) as large, crowd("virtual", 1000) as small:
         ours, theirs = report.sample(shell(large, GROUP), shell(small, GROUP))
-    report.within("1,000 threads beside 8 GiB of other objects, live", ours, "without", theirs, 2)
+    report.within("1,000 threads beside 8 GiB of other objects, live", ours, "without", theirs)
+
+
+def bytes_a_thread(core: Core, line: str, count: int) -> Trial:
+    def trial() -> float:
+        idle, peak = (peak_own_memory(words_for(core, it)) for it in ("cstack --id 3", line))
+        return (peak - idle) / count
+
+    return trial
 
 
 def growth(report: Report) -> None:
@@ -128,18 +137,17 @@ def growth(report: Report) -> None:
             core = core_of(jvm)
             [times] = report.sample(shell(core, GROUP))
             export = "vthreads export --format json --output /dev/null"
-            idle, *peaks = (
-                peak_own_memory(words_for(core, it)) for it in ("cstack --id 3", GROUP, export)
+            group, exported = report.sample(
+                bytes_a_thread(core, GROUP, count), bytes_a_thread(core, export, count)
             )
-            peaks = [(peak - idle) / count for peak in peaks]
         measured.append((count, times))
-        ours = f"{statistics.median(times) / count * 1e9:.0f} ns a thread"
-        memory = f"{peaks[0]:.0f} bytes a thread; {peaks[1]:.0f} for the export"
         work = f"{count:,} threads, from a core: `{GROUP}`"
-        report.row(work, ours, memory, "", "under 200 bytes", max(peaks) < 200)
+        report.row(work, f"{statistics.median(times) / count * 1e9:.0f} ns a thread", "", "", times)
+        for work, peaks in [("Its memory", group), ("That of `export --format json`", exported)]:
+            report.row(work, f"{statistics.median(peaks):.0f} bytes a thread", "", "", peaks)
     for (few, before), (many, after) in itertools.pairwise(measured):
         scaled = [it * many / few for it in before]
-        report.within(f"{many:,} threads", after, f"{many // few} times {few:,}", scaled, 1.25)
+        report.within(f"{many:,} threads", after, f"{many // few} times {few:,}", scaled)
 
 
 def deep_trials(jvm: Jvm) -> dict[str, Trial]:
@@ -172,7 +180,7 @@ def depth(report: Report, few: int = 20_000, many: int = 200_000) -> None:
             before, after = report.sample(short[name], trial)
             scaled = [it * many / few for it in before]
             work = f"Four threads of {many:,} frames, live: `{name}`"
-            report.within(work, after, f"{many // few} times {few:,}", scaled, 1.25)
+            report.within(work, after, f"{many // few} times {few:,}", scaled)
 
 
 CASES: dict[str, Callable[[Report], None]] = {

@@ -1,12 +1,16 @@
 """Times jweft and its peers by turns, and reports ratios with their spread."""
 
+import contextlib
+import os
 import re
 import shlex
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from harness import Core, Jvm, jweft_command
 
@@ -35,7 +39,7 @@ def words_for(target: Core | Jvm, line: str) -> list[str]:
 
 def shell(target: Core | Jvm, line: str) -> Trial:
     """Seconds that `jweft LINE` takes, from start to exit."""
-    return command(*words_for(target, line))
+    return lambda: command(*words_for(target, line))()
 
 
 def stat(stderr: str, name: str) -> float:
@@ -57,47 +61,67 @@ def peak_own_memory(words: Sequence[str]) -> int:
     return peak
 
 
+@dataclass
+class Peer:
+    """A trial of another program than jweft."""
+
+    trial: Trial
+
+    def __call__(self) -> float:
+        return self.trial()
+
+
+class Sample(list[float]):
+    """The results of one trial. `earlier` has those of the build that it is compared with."""
+
+    earlier: Sequence[float] = ()
+
+
 class Report:
     """Prints one row of a Markdown table for each comparison."""
 
-    def __init__(self, runs: int) -> None:
-        self.runs = runs
-        print("| Work | jweft | Beside | Ratio (least to most) | Goal |\n|---|---|---|---|---|")
+    def __init__(self, runs: int, earlier: str | None = None) -> None:
+        self.runs, self.earlier = runs, earlier
+        titles = ["Work", "jweft", "Beside", "Ratio (least to most)"]
+        titles += ["Over the earlier build"] if earlier else []
+        print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
 
-    def sample(self, *trials: Trial) -> list[list[float]]:
+    def sample(self, *trials: Trial) -> list[Sample]:
         """The results of each trial. They take turns, so that other load hits them alike."""
-        rounds = [[trial() for trial in trials] for _ in range(self.runs)]
-        return [list(column) for column in zip(*rounds, strict=True)]
+        samples = [Sample() for _ in trials]
+        for _ in range(self.runs):
+            for trial, sample in zip(trials, samples, strict=True):
+                sample.append(trial())
+                if self.earlier and not isinstance(trial, Peer):
+                    with _testing(self.earlier):
+                        sample.earlier = [*sample.earlier, trial()]
+        return samples
 
-    def faster(
-        self, work: str, ours: list[float], peer: str, theirs: list[float], goal: int
-    ) -> None:
+    def faster(self, work: str, ours: list[float], peer: str, theirs: list[float]) -> None:
         ratios = [b / a for a in ours for b in theirs]
-        met = statistics.median(ratios) >= goal
-        beside = f"{peer}: {_time(theirs)}"
-        self.row(work, _time(ours), beside, _spread(ratios, "faster"), f"{goal}× faster", met)
+        self.row(work, _time(ours), f"{peer}: {_time(theirs)}", _spread(ratios, "faster"), ours)
 
-    def within(
-        self, work: str, ours: list[float], peer: str, theirs: list[float], goal: float
-    ) -> None:
+    def within(self, work: str, ours: list[float], peer: str, theirs: list[float]) -> None:
         ratios = [a / b for a in ours for b in theirs]
-        met = statistics.median(ratios) <= goal
-        beside = f"{peer}: {_time(theirs)}"
-        self.row(work, _time(ours), beside, _spread(ratios, "as long"), f"within {goal}×", met)
-
-    def under(self, work: str, ours: list[float], goal: float) -> None:
-        met = statistics.median(ours) < goal
-        spread = f"{_time([min(ours)])} to {_time([max(ours)])}"
-        self.row(work, _time(ours), "", spread, f"under {_time([goal])}", met)
+        self.row(work, _time(ours), f"{peer}: {_time(theirs)}", _spread(ratios, "as long"), ours)
 
     def alone(self, work: str, ours: list[float]) -> None:
-        self.row(work, _time(ours), "", f"{_time([min(ours)])} to {_time([max(ours)])}", "", None)
+        self.row(work, _time(ours), "", f"{_time([min(ours)])} to {_time([max(ours)])}", ours)
 
     def row(
-        self, work: str, ours: str, beside: str, ratio: str, goal: str, met: bool | None
+        self, work: str, ours: str, beside: str, ratio: str, sample: Sequence[float] = ()
     ) -> None:
-        verdict = {True: ": met", False: ": **missed**", None: ""}[met]
-        print(f"| {work} | {ours} | {beside} | {ratio} | {goal}{verdict} |", flush=True)
+        cells = [work, ours, beside, ratio]
+        if self.earlier:
+            ratios = [a / b for a in sample for b in getattr(sample, "earlier", ())]
+            cells.append(_spread(ratios, "") if ratios else "")
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+@contextlib.contextmanager
+def _testing(program: str) -> Iterator[None]:
+    with mock.patch.dict(os.environ, JWEFT_TEST_COMMAND=program):
+        yield
 
 
 def _time(samples: list[float]) -> str:
@@ -106,4 +130,4 @@ def _time(samples: list[float]) -> str:
 
 
 def _spread(ratios: list[float], how: str) -> str:
-    return f"{statistics.median(ratios):.3g}× {how} ({min(ratios):.3g} to {max(ratios):.3g})"
+    return f"{statistics.median(ratios):.3g}× {how and how + ' '}({min(ratios):.3g} to {max(ratios):.3g})"

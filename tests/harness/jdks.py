@@ -29,7 +29,9 @@ def jdk(name):
         if home := os.environ.get("JWEFT_TEST_OPENJ9"):
             return _describe(Path(home))
         found = (each for each in _installed() if each.openj9 and each.feature >= 21)
-        return next(found, None) or missing("OpenJ9", "set JWEFT_TEST_OPENJ9 to its home")
+        return next(found, None) or missing(
+            "OpenJ9", "set JWEFT_TEST_OPENJ9 to its home", optional=True
+        )
     if name == "temurin25":
         found = (each for each in _installed() if "Temurin-25" in _release(each.home))
         return next(found, None) or missing("Temurin 25", "install it under /usr/lib/jvm")

@@ -14,8 +14,10 @@ TOOLS = Path(os.environ.get("JWEFT_TOOLS", ROOT / ".tools"))
 PATIENCE = 180
 
 
-def missing(what, cure="run scripts/setup"):
-    """Skips the test. The run's summary repeats the reason."""
+def missing(what, cure="run scripts/setup", optional=False):
+    """Skips the test, and the run's summary repeats the reason. In CI it fails, unless `optional`."""
+    if os.environ.get("CI") and not optional:
+        pytest.fail(f"no {what}; {cure}")
     pytest.skip(f"NOT TESTED: no {what}; {cure}")
 
 

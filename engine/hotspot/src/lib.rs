@@ -4,7 +4,7 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Error, Result, Vm};
+use jweft_model::{Error, LayoutCache, Result, Vm};
 use jweft_target::{Module, Process};
 
 mod breakpoints;
@@ -29,8 +29,12 @@ mod tables;
 mod threads;
 mod vm;
 
+/// What holds for a HotSpot process's whole life: the tables of its libjvm.
+#[derive(Default)]
+pub struct Layouts(LayoutCache<tables::Tables>);
+
 /// Opens the HotSpot VM in `process`, if it has one.
-pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
+pub fn open(process: Rc<Process>, layouts: &Layouts) -> Result<Option<Box<dyn Vm>>> {
     // Nearly always that library; a VM that is linked into its program exports the tables from there.
     let mut modules = process.module_named("libjvm.so").into_iter().chain(
         process
@@ -44,9 +48,7 @@ pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
             .and_then(Module::symbol_problem);
         return problem.map_or(Ok(None), |problem| Err(Error::not_found(problem)));
     };
-    let tables = tables::Tables::read(process.memory(), &|name| libjvm.symbol(name))?;
-    Ok(Some(Box::new(vm::Handle::open(
-        process.clone(),
-        Rc::new(tables),
-    )?)))
+    let read = || tables::Tables::read(process.memory(), &|name| libjvm.symbol(name));
+    let vm = (layouts.0).open(&process, libjvm, read, |tables| vm::Handle::open(process.clone(), tables))?;
+    Ok(Some(Box::new(vm)))
 }

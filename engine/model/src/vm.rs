@@ -53,7 +53,7 @@ pub struct Step {
 
 /// One JVM at one stop.
 ///
-/// Each back end has `open(Rc<Process>) -> Result<Option<Box<dyn Vm>>>`, where `None` means another JVM or none.
+/// Each back end has `open(Rc<Process>, &Layouts) -> Result<Option<Box<dyn Vm>>>`, where `None` means another JVM or none.
 pub trait Vm {
     /// Which JVM this is.
     fn description(&self) -> &Description;
