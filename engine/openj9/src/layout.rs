@@ -189,6 +189,7 @@ layout! {
             waiting: "J9_PUBLIC_FLAGS_THREAD_WAITING", parked: "J9_PUBLIC_FLAGS_THREAD_PARKED",
             sleeping: "J9_PUBLIC_FLAGS_THREAD_SLEEPING", timed: "J9_PUBLIC_FLAGS_THREAD_TIMED",
             os_blocked: "J9THREAD_FLAG_BLOCKED", os_notified: "J9THREAD_FLAG_NOTIFIED",
+            os_sleeping: "J9THREAD_FLAG_SLEEPING",
             activity: "J9VMSTATE_MAJOR", collecting: "J9VMSTATE_GC",
             idle_collector: "OMRVMSTATE_GC_DISPATCHER_IDLE", exclusive: "J9_XACCESS_EXCLUSIVE",
         }

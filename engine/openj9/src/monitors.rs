@@ -106,9 +106,7 @@ impl OpenJ9 {
         let Some(object) = blocker.filter(|_| flags & (bits.blocked | bits.waiting) != 0) else {
             return Ok(None);
         };
-        let os_flags = image
-            .word(image.pointer(thread + layout.thread.os_thread)? + layout.os_thread.flags)?;
-        if flags & bits.blocked != 0 || os_flags & (bits.os_blocked | bits.os_notified) != 0 {
+        if flags & bits.blocked != 0 || self.is_woken(thread)? {
             return Ok(Some(Wait::Enter(object)));
         }
         if self.library.is_a(&self.heap, object, INITIALIZATION_LOCK)?

@@ -98,7 +98,15 @@ impl OpenJ9 {
         let entries = self.entries(thread)?;
         let compiled = self.walker.jit.contains(pc);
         let stack = self.recorded_start(thread)?.stack;
-        let entry = if stack.contains(&sp) {
+        // The part of the Java stack on which the VM's handler of a crash began to run.
+        let fault = self
+            .image
+            .crash_registers(thread)?
+            .and_then(|fault| fault.sp());
+        let handler = stack.start..fault.filter(|sp| stack.contains(sp)).unwrap_or(stack.start);
+        let entry = if handler.contains(&sp) {
+            None
+        } else if stack.contains(&sp) {
             // A signal handler, too, may run on the Java stack, and has unwind tables.
             entries.first().filter(|_| compiled || self.is_glue(pc))
         } else {
@@ -114,17 +122,9 @@ impl OpenJ9 {
             .arch()
             .register_number(entry_frame::LEFT_STACK)
             .and_then(|number| registers.get(number));
-        let left = left
+        let switch = left
             .map(Address)
-            .filter(|left| !stack.contains(&sp) && stack.contains(left));
-        let switch = match (left, self.image.crash_registers(thread)?) {
-            (Some(left), Some(fault))
-                if fault.sp().is_some_and(|sp| (left..stack.end).contains(&sp)) =>
-            {
-                Some(left)
-            }
-            _ => None,
-        };
+            .filter(|left| !stack.contains(&sp) && handler.contains(left));
         let base = switch.map_or(base, |left| left + entry_frame::SP);
         let fp = self.image.pointer(base - entry_frame::FP)?;
         if fp - base > entry_frame::LARGEST {

@@ -81,6 +81,17 @@ impl OpenJ9 {
         Ok(self.roster.get_or_init(|| Roster { all, by_object }))
     }
 
+    /// Whether a `J9VMThread` in `Object.wait` has been woken, and now needs its monitor back.
+    pub fn is_woken(&self, thread: Address) -> Result<bool> {
+        let bits = &self.image.layout.threads;
+        Ok(self.os_flags(thread)? & (bits.os_blocked | bits.os_notified) != 0)
+    }
+
+    fn os_flags(&self, thread: Address) -> Result<u64> {
+        let (image, layout) = (&self.image, &self.image.layout);
+        image.word(image.pointer(thread + layout.thread.os_thread)? + layout.os_thread.flags)
+    }
+
     fn activity(&self, thread: Address) -> Result<Activity> {
         let (image, fields, bits) = (
             &self.image,
@@ -91,11 +102,14 @@ impl OpenJ9 {
         let has = |bit| flags & bit != 0;
         Ok(match has(bits.timed) {
             _ if has(bits.blocked) => Activity::Blocked,
+            _ if has(bits.waiting) && self.is_woken(thread)? => Activity::Blocked,
             _ if has(bits.sleeping) => Activity::Sleeping,
             true if has(bits.waiting) => Activity::TimedWaiting,
             false if has(bits.waiting) => Activity::Waiting,
             true if has(bits.parked) => Activity::TimedParked,
             false if has(bits.parked) => Activity::Parked,
+            // The VM's own threads sleep through the thread library, which sets no public flag.
+            _ if self.os_flags(thread)? & bits.os_sleeping != 0 => Activity::Sleeping,
             _ if image.word(thread + fields.in_native)? != 0 => Activity::InNative,
             _ if has(bits.vm_access) => Activity::InJava,
             _ => Activity::InVm,
