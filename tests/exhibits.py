@@ -29,6 +29,12 @@ def start(jdk, *flags):
     return jvm
 
 
+def writes_thread_dumps(jdk):
+    """Early builds of OpenJ9 for Java 25 abort when the JDK asks them for one."""
+    libraries = jdk.home.glob("lib/default/libjvm.so")
+    return not any(b"JVM_CreateThreadSnapshot unimplemented" in it.read_bytes() for it in libraries)
+
+
 @dataclass
 class Exhibit:
     """The dumps were taken before the thread with escape codes started, and the core after."""
@@ -36,6 +42,12 @@ class Exhibit:
     core: Core
     json_dump: Path | None = None
     text_dump: Path | None = None
+
+    def with_dumps(self):
+        """Skips a test that needs the JDK's own dumps where there are none."""
+        if not self.json_dump:
+            pytest.skip("this JVM can't write the JDK's thread dumps")
+        return self
 
     def run(self, command):
         return SHELL.run(self.core, command)
@@ -64,7 +76,9 @@ def exhibits():
         def make(jdk):
             jvm = cleanup.enter_context(start(jdk))
             dumps = [jvm.directory / name for name in ("threads.json", "threads.txt")]
-            if jvm.jdk.openj9:
+            if not writes_thread_dumps(jvm.jdk):
+                dumps = []
+            elif jvm.jdk.openj9:
                 jvm.ask("dump")
             else:
                 jvm.jcmd("Thread.dump_to_file", "-format=json", dumps[0])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from exhibits import ESCAPE_NAME, JDKS, assert_inert, assert_refused
-from harness import GDB, LLDB, SHELL, Jvm, frames_of, jweft, jweft_command, named
+from harness import GDB, LLDB, SHELL, Jvm, frames_of, jdks, jweft, jweft_command, named
 
 on_each_jdk = pytest.mark.parametrize("jdk", JDKS)
 on_one_jdk = pytest.mark.parametrize("jdk", JDKS[:1])
@@ -25,7 +25,7 @@ def names(exhibit, options):
 
 def pinned(jdk):
     monitors = {"monitor-owner", "monitor-blocked", "monitor-wait"}
-    return {"pinned-holder"} | (set() if jdk == "25" else monitors)
+    return {"pinned-holder"} | (set() if jdks.jdk(jdk).feature >= 24 else monitors)
 
 
 @on_each_jdk

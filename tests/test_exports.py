@@ -69,7 +69,7 @@ def started(truth):
 
 @pytest.mark.parametrize("jdk", [*JDKS, *NEWEST])
 def test_json_is_what_jcmd_writes(exhibits, jdk, tmp_path):
-    exhibit = exhibits(jdk)
+    exhibit = exhibits(jdk).with_dumps()
     ours = json_dump(as_the_jvm_would(export(exhibit, tmp_path, "json").read_text(), jdk))
     theirs = json_dump(exhibit.json_dump.read_text())
     assert len(theirs[1]) >= 6 and len(theirs[2]) >= 80
@@ -79,7 +79,7 @@ def test_json_is_what_jcmd_writes(exhibits, jdk, tmp_path):
 
 @pytest.mark.parametrize("jdk", [*JDKS, *NEWEST])
 def test_text_is_what_jcmd_writes(exhibits, jdk, tmp_path):
-    exhibit = exhibits(jdk)
+    exhibit = exhibits(jdk).with_dumps()
     ours = text_dump(as_the_jvm_would(export(exhibit, tmp_path, "text").read_text(), jdk))
     assert ours == text_dump(exhibit.text_dump.read_text())
 
@@ -191,8 +191,7 @@ def jhat(path):
 
 @pytest.mark.parametrize("jdk", [*JDKS, *NEWEST])
 def test_jhat_reads_the_heap_dump(exhibits, jdk, tmp_path):
-    # gencon's sweep leaves small dead objects behind. The next test has it compact instead.
-    assert_heap_dump_is_true(exhibits(jdk), tmp_path, may_dangle=jdk == "openj9")
+    assert_heap_dump_is_true(exhibits(jdk), tmp_path)
 
 
 @pytest.mark.full
@@ -216,12 +215,10 @@ def test_jhat_reads_the_heap_of_each_collector(jdk, flags, tmp_path):
         assert_heap_dump_is_true(program.Exhibit(jvm.kernel_core()), tmp_path)
 
 
-def assert_heap_dump_is_true(exhibit, tmp_path, may_dangle=False):
+def assert_heap_dump_is_true(exhibit, tmp_path):
     path = export(exhibit, tmp_path, "hprof")
     assert path.stat().st_mode & 0o077 == 0
     heap, said = jhat(path)
-    if may_dangle:
-        said = said.replace("WARNING:  Failed to resolve object id", "")
     assert "WARNING" not in said, said[:2000]
 
     # Each trace has the JVM's own frames in order, among the hidden ones.

@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from harness import GDB, LLDB, SHELL, Jvm, named, wait_until
+from harness import GDB, LLDB, SHELL, Jvm, jdks, named, wait_until
 from planting import peek, planted, replaced
 
 PINNERS = {"pinner-0", "pinner-1"}
@@ -52,6 +52,15 @@ SCENARIOS = {
 }
 
 
+def start_scenario(jdk, scenario):
+    """From Java 24, OpenJ9's monitors pin only on request."""
+    asks = jdk == "openj9" and SCENARIOS[scenario][0] is MONITORS_PIN
+    flags = ["-XX:-YieldPinnedVirtualThreads"] if asks and jdks.jdk(jdk).feature >= 24 else []
+    if flags and scenario == "ceiling":
+        pytest.skip("from Java 24 the scheduler adds no carrier for one that is in Object.wait")
+    return Jvm(jdk, "Hangs", *flags, args=[scenario])
+
+
 @pytest.fixture(scope="module")
 def hung():
     """`hung(jdk, scenario)`: a live JVM at rest, which the tests share."""
@@ -59,7 +68,7 @@ def hung():
 
         @functools.cache
         def start(jdk, scenario):
-            jvm = cleanup.enter_context(Jvm(jdk, "Hangs", args=[scenario]))
+            jvm = cleanup.enter_context(start_scenario(jdk, scenario))
             jvm.truth()
             return jvm
 
@@ -86,7 +95,7 @@ def ids(truth, prefix):
 @pytest.mark.parametrize(
     ("scenario", "jdk"),
     [
-        *((name, jdk) for name, (jdks, _) in SCENARIOS.items() for jdk in jdks),
+        *((name, jdk) for name, (vms, _) in SCENARIOS.items() for jdk in vms),
         # Waiting for a class holds no carrier from JDK 26 on, so those scenarios don't hang there.
         *(
             pytest.param(name, jdk, marks=[] if jdk == "27" else pytest.mark.full)
@@ -97,7 +106,7 @@ def ids(truth, prefix):
 )
 def test_a_finding_names_exactly_the_guilty_threads_live_and_from_a_core(scenario, jdk):
     expected = SCENARIOS[scenario][1]
-    with Jvm(jdk, "Hangs", args=[scenario]) as jvm:
+    with start_scenario(jdk, scenario) as jvm:
         truth = jvm.truth()
         live = why(jvm)
         assert_findings(live, truth, expected)
@@ -158,6 +167,9 @@ UNLOCK = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UnlockDiagnosticVMOptions"]
 
 @pytest.mark.parametrize(("jdk", "flags"), LOCKING_MODES)
 def test_a_monitors_owner_is_known_in_every_locking_mode_before_and_after_a_collection(jdk, flags):
+    if "minimizeFootprint" in flags and jdks.jdk(jdk).feature >= 24:
+        # An early OpenJ9 for Java 25 crashes as it unmounts a thread whose lock has no lock word.
+        flags += " -XX:-YieldPinnedVirtualThreads"
     with Jvm(jdk, "Hangs", *UNLOCK, *flags.split(), args=["monitorDeadlock"]) as jvm:
         for _ in range(2):
             truth = jvm.truth()

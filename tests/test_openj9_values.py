@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import SHELL, Jvm, assert_matches_truth
+from harness import SHELL, Jvm, assert_matches_truth, jdks, named
 from native_code import LIBRARY, build, woven_library
 from test_pins import BY_MONITOR, EXPORT, PINS
 from test_slots import assert_all_frames, frame_of, of_kind, variables
@@ -16,7 +16,9 @@ MODES = pytest.mark.parametrize("mode", ["-Xint", COMPILED], ids=["interpreted",
 
 
 def test_interpreted_locals_have_their_true_values_before_and_after_a_collection():
-    with Jvm("openj9", "Locals", "-Xint", "-Xcompactexplicitgc", args=[0]) as jvm:
+    # In a nursery this large nothing moves before the test asks.
+    flags = ["-Xint", "-Xcompactexplicitgc", "-Xms64m", "-Xmn48m"]
+    with Jvm("openj9", "Locals", *flags, args=[0]) as jvm:
         before = assert_all_frames(jvm, "interpreter")
         jvm.ask("gc")
         assert assert_all_frames(jvm, "interpreter") != before, "the collection moved nothing"
@@ -41,7 +43,7 @@ def test_each_pin_names_its_reason_and_frame(mode):
     found = {
         it["name"]: (it["pinned"], it["frames"][it["pinned_frame"]]["method"]) for it in threads
     }
-    assert found == PINS | BY_MONITOR
+    assert found == PINS | (BY_MONITOR if jvm.jdk.feature < 24 else {})
 
 
 @MODES
@@ -101,3 +103,18 @@ def test_the_stacks_of_ended_threads_are_counted_as_cached():
     assert (live["count"], live["in_heap"]) == (21, False)
     assert 1 <= cached["count"] <= 10
     assert cached["bytes"] / cached["count"] == pytest.approx(live["bytes"] / 21, rel=0.1)
+
+
+def test_guard_pages_are_no_part_of_a_java_stacks_size():
+    def sizes(*flags):
+        with Jvm("openj9", "Keepers", "-Xint", *flags) as jvm:
+            jvm.settle()
+            result = SHELL.run(jvm, "nmt-stacks --json").ok()
+        [totals] = result.records("totals")
+        main = named(result.records("stack"), "main")
+        return main["java_stack"], totals["virtual_stacks"]["bytes"] / 21
+
+    library = next(jdks.jdk("openj9").home.glob("lib/*/libj9vm*.so"))
+    if b"GuardPageOnJavaStack" not in library.read_bytes():
+        pytest.skip("this OpenJ9 has no guard pages for Java stacks")
+    assert sizes("-XX:+GuardPageOnJavaStack") == pytest.approx(sizes(), abs=256)

@@ -1,0 +1,53 @@
+"""What a real OpenJ9's collectors leave behind is never taken for a live object."""
+
+import pytest
+
+from harness import SHELL, Jvm
+from test_slots import frame_of, variables
+
+
+def start(*flags):
+    opens = "--add-opens=java.base/java.lang=ALL-UNNAMED"
+    return Jvm("openj9", "Leftovers", "-Xint", "-Xms64m", opens, *flags)
+
+
+@pytest.mark.parametrize("policy", ["gencon", "optthruput", "balanced"])
+def test_a_heap_dump_has_the_live_objects_and_none_that_a_sweep_left(policy, tmp_path):
+    with start(f"-Xgcpolicy:{policy}", "-Xnocompactgc") as jvm:
+        for request in ("drop", "gc", "spin"):
+            jvm.ask(request)
+        result = SHELL.run(jvm, f"vthreads export --format hprof --output {tmp_path}/heap")
+    # The running thread may be caught between two frames.
+    assert result.status in (0, 3) and "dead objects" not in result.stderr, result.stderr
+    heap = (tmp_path / "heap").read_bytes()
+    marks = [b"LIVECELL", b"DEADCELL", b"LOCALONE", b"SPINNING"]
+    assert [heap.count(mark) for mark in marks] == [1000, 0, 20, 1]
+
+
+@pytest.mark.parametrize("policy", ["gencon", "optthruput", "balanced"])
+def test_an_address_from_before_a_compaction_gives_no_old_copy(policy):
+    def holders():
+        threads = SHELL.run(jvm, "vthreads --json").ok().records("thread")
+        return {it["address"] for it in threads}
+
+    with start(f"-Xgcpolicy:{policy}", "-Xcompactexplicitgc") as jvm:
+        jvm.settle()
+        before = holders()
+        for request in ("drop", "gc"):
+            jvm.ask(request)
+        jvm.settle()
+        after = holders()
+        assert before - after, "the collection moved no thread"
+        for address in before - after:
+            assert SHELL.run(jvm, f"cstack {address}").status == 1
+            assert "VirtualThread" not in SHELL.run(jvm, f"jobject {address}").stdout.split("\n")[0]
+        for address in after:
+            SHELL.run(jvm, f"cstack {address}").ok()
+
+
+def test_the_continuation_of_an_ended_thread_names_that_thread():
+    with start() as jvm:
+        jvm.settle()
+        address = variables(frame_of(jvm, "keeper", "keep"))["continuation"]["value"]["address"]
+        [thread] = SHELL.run(jvm, f"cstack --json {address}").ok().records("thread")
+    assert (thread["name"], thread["state"]) == ("ended", "TERMINATED")
