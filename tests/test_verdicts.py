@@ -128,7 +128,7 @@ def test_a_jvm_that_a_signal_has_stopped_is_a_finding_until_it_is_continued(jdk)
         assert SHELL.run(jvm, "vthreads why --json").ok().records("finding") == []
 
 
-@pytest.mark.parametrize("jdk", ["8", "11", "17", *HOTSPOTS, sweep("28")])
+@pytest.mark.parametrize("jdk", ["8", "11", "17", *JDKS, sweep("28")])
 def test_a_jvm_that_a_java_debugger_has_suspended_is_a_finding_until_it_is_resumed(jdk):
     with Jvm(jdk, "Debugged", jdwp.agent(), args=["platform"]) as jvm, jdwp.Debugger(jvm) as ide:
         truth = jvm.truth()

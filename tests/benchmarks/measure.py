@@ -130,4 +130,5 @@ def _time(samples: list[float]) -> str:
 
 
 def _spread(ratios: list[float], how: str) -> str:
-    return f"{statistics.median(ratios):.3g}× {how and how + ' '}({min(ratios):.3g} to {max(ratios):.3g})"
+    spread = f"({min(ratios):.3g} to {max(ratios):.3g})"
+    return f"{statistics.median(ratios):.3g}× {how and how + ' '}{spread}"

@@ -15,7 +15,7 @@ PATIENCE = 180
 
 
 def missing(what, cure="run scripts/setup", optional=False):
-    """Skips the test, and the run's summary repeats the reason. In CI it fails, unless `optional`."""
+    """Skips the test, and the summary repeats the reason. In CI it fails, unless `optional`."""
     if os.environ.get("CI") and not optional:
         pytest.fail(f"no {what}; {cure}")
     pytest.skip(f"NOT TESTED: no {what}; {cure}")

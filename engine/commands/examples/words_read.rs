@@ -8,7 +8,7 @@ use std::io;
 use std::rc::Rc;
 
 use jweft_commands::{Console, run_in_debugger};
-use jweft_session::Session;
+use jweft_session::{Layouts, Session};
 use jweft_target::{
     Address, Arch, Core, Fault, Mapping, Observer, Origin, OsThread, Process, Registers, Search,
     Target,
@@ -86,10 +86,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         core: Core::open(core.as_ref())?,
         words: Rc::clone(&words),
     };
-    let session = Rc::new(Session::open(Process::new(
-        Box::new(watched),
-        &Search::default(),
-    )?)?);
+    let process = Process::new(Box::new(watched), &Search::default())?;
+    let session = Rc::new(Session::open(process, &Layouts::default())?);
     run_in_debugger(command, &rest.join(" "), Rc::new(Silent), &|_| {
         Ok(session.clone())
     })?;

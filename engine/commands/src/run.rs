@@ -9,7 +9,7 @@ use std::time::Instant;
 use clap::FromArgMatches;
 use jweft_model::Severity;
 use jweft_model::text::Safe;
-use jweft_session::{Session, attach};
+use jweft_session::{Layouts, Session, attach};
 use jweft_target::{Process, Search};
 use serde::Serialize;
 
@@ -30,7 +30,7 @@ pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Statu
                 let process = Process::open_core(core, &options.search())
                     .map_err(|error| Failure::NoAnswer(error.to_string()))?;
                 process.memory().set_observer(Some(console.clone()));
-                Session::open(process)?
+                Session::open(process, &Layouts::default())?
             }
             (None, Some(pid)) => attach(pid, &options.search(), console.clone())?,
             _ => {

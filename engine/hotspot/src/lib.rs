@@ -49,6 +49,8 @@ pub fn open(process: Rc<Process>, layouts: &Layouts) -> Result<Option<Box<dyn Vm
         return problem.map_or(Ok(None), |problem| Err(Error::not_found(problem)));
     };
     let read = || tables::Tables::read(process.memory(), &|name| libjvm.symbol(name));
-    let vm = (layouts.0).open(&process, libjvm, read, |tables| vm::Handle::open(process.clone(), tables))?;
+    let vm = (layouts.0).open(&process, libjvm, read, |tables| {
+        vm::Handle::open(process.clone(), tables)
+    })?;
     Ok(Some(Box::new(vm)))
 }

@@ -133,9 +133,7 @@ pub trait Vm {
 
     /// Whether a debugger or another agent has suspended a thread that an OS thread runs. Of a mounted pair, only the
     /// virtual thread counts as suspended.
-    fn is_suspended(&self, _thread: &Thread) -> Result<bool> {
-        Ok(false)
-    }
+    fn is_suspended(&self, thread: &Thread) -> Result<bool>;
 
     /// An object's monitor.
     fn monitor(&self, object: Object) -> Result<Monitor>;

@@ -12,7 +12,7 @@ use crate::layout::parts::pools;
 /// What every part of the back end reads through.
 pub struct Image {
     pub process: Rc<Process>,
-    pub layout: Layout,
+    pub layout: Rc<Layout>,
     /// The `J9RAS`.
     pub ras: Address,
     /// The `J9JavaVM`.

@@ -185,6 +185,7 @@ layout! {
             sleeping: "J9VMTHREAD_STATE_SLEEPING",
         }
         threads: ThreadFlags {
+            suspended: "J9_PUBLIC_FLAGS_HALT_THREAD_JAVA_SUSPEND",
             vm_access: "J9_PUBLIC_FLAGS_VM_ACCESS", blocked: "J9_PUBLIC_FLAGS_THREAD_BLOCKED",
             waiting: "J9_PUBLIC_FLAGS_THREAD_WAITING", parked: "J9_PUBLIC_FLAGS_THREAD_PARKED",
             sleeping: "J9_PUBLIC_FLAGS_THREAD_SLEEPING", timed: "J9_PUBLIC_FLAGS_THREAD_TIMED",

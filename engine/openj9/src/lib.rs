@@ -30,6 +30,7 @@ mod regions;
 mod running;
 mod slots;
 mod stack_memory;
+mod suspension;
 #[cfg(test)]
 mod synthetic;
 mod threads;
@@ -38,12 +39,16 @@ mod walker;
 
 use std::rc::Rc;
 
-use jweft_model::{Result, Vm};
+use jweft_model::{LayoutCache, Result, Vm};
 use jweft_target::Process;
 
+/// What holds for an OpenJ9 process's whole life: the layouts in its DDR blob.
+#[derive(Default)]
+pub struct Layouts(LayoutCache<layout::Layout>);
+
 /// Opens the OpenJ9 VM in `process`, or returns `None` if it has none.
-pub fn open(process: Rc<Process>) -> Result<Option<Box<dyn Vm>>> {
-    let Some(image) = locate::find(process)? else {
+pub fn open(process: Rc<Process>, layouts: &Layouts) -> Result<Option<Box<dyn Vm>>> {
+    let Some(image) = locate::find(process, layouts)? else {
         return Ok(None);
     };
     Ok(Some(Box::new(vm::OpenJ9::new(image)?)))

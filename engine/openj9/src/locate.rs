@@ -5,6 +5,7 @@ use std::rc::Rc;
 use jweft_model::{Context, Error, Result, Warnings};
 use jweft_target::{Address, Arch, Module, Process};
 
+use crate::Layouts;
 use crate::blob::{self, Blob};
 use crate::conventions;
 use crate::image::{Image, Options};
@@ -18,7 +19,7 @@ const WINDOW: u64 = 60 << 10;
 const LARGEST_DATA: u64 = 16 << 20;
 
 /// The VM in `process`, if it is an OpenJ9.
-pub fn find(process: Rc<Process>) -> Result<Option<Image>> {
+pub fn find(process: Rc<Process>, layouts: &Layouts) -> Result<Option<Image>> {
     let is_vm = |module: &&Module| {
         let rest = module.name().strip_prefix("libj9vm");
         rest.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
@@ -32,7 +33,8 @@ pub fn find(process: Rc<Process>) -> Result<Option<Image>> {
         ));
     }
     let ras = find_ras(&process, library)?;
-    let layout = layout(&process, library, ras)?;
+    // A layout that is read has been checked against the VM, so it needs no further proof.
+    let layout = (layouts.0).open(&process, library, || layout(&process, library, ras), Ok)?;
     let vm = process
         .memory()
         .pointer(ras + layout.ras.vm)

@@ -401,6 +401,10 @@ impl Vm for OpenJ9 {
         self.waits_for(thread)
     }
 
+    fn is_suspended(&self, thread: &Thread) -> Result<bool> {
+        self.suspended(thread)
+    }
+
     fn monitor(&self, object: Object) -> Result<Monitor> {
         Ok(Monitor {
             owner: self

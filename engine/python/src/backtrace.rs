@@ -16,6 +16,7 @@ use jweft_target::{Arch, Process, Registers, Search};
 use pyo3::prelude::*;
 
 use crate::callback::{call, enter};
+use crate::stop::open_session;
 use crate::target::{self, KnownRegisters};
 
 /// A line of a backtrace: its function, source file and line number.
@@ -142,7 +143,7 @@ impl Backtraces {
             return Ok(None);
         }
         let open = || {
-            let session = Session::open(process.clone()).map_err(|error| error.to_string())?;
+            let session = open_session(process.clone()).map_err(|error| error.to_string())?;
             let loss = session.loss().map(str::to_owned);
             loss.map_or(Ok(session), Err)
         };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jweft_commands::{Failure, run_in_debugger, thread_record};
 use jweft_model::{Reach, State, Thread};
-use jweft_session::Session;
+use jweft_session::{Layouts, Session};
 use jweft_target::{Observer, Process, Search, Shared};
 use pyo3::prelude::*;
 
@@ -233,11 +233,17 @@ impl Stop {
             Source::Own(process) => Some(process.clone()),
             Source::Closed => return Err(Failure::NoAnswer(CLOSED.into())),
         };
-        let session = Rc::new(Session::open(process.ok_or(Failure::Cancelled)?)?);
+        let session = Rc::new(open_session(process.ok_or(Failure::Cancelled)?)?);
         self.session
             .replace(Some((search.clone(), session.clone())));
         Ok(session)
     }
+}
+
+/// Opens a stop's session, with the layouts that an earlier stop of the same process has read.
+pub fn open_session(process: Rc<Process>) -> jweft_model::Result<Session> {
+    thread_local!(static LAYOUTS: Layouts = Layouts::default());
+    LAYOUTS.with(|layouts| Session::open(process, layouts))
 }
 
 const CLOSED: &str = "the target is closed, or has run since it was opened. Open it again";

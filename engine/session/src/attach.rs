@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jweft_model::{Error, Result};
 use jweft_target::{Fault, Observer, OpenError, Process, Search};
 
-use crate::Session;
+use crate::{Layouts, Session};
 
 /// How long to wait for a full collection to end. A JVM that is out of memory may do nothing else.
 const COLLECTION_PATIENCE: Duration = Duration::from_secs(10);
@@ -20,13 +20,14 @@ const STARTING: &str = "the JVM has not finished starting";
 
 /// Stops the JVM. One that is caught compacting its heap is let go, and stopped again a little later.
 pub fn attach(pid: u32, search: &Search, observer: Rc<dyn Observer>) -> Result<Session> {
+    let layouts = Layouts::default();
     let mut compacting_since = None;
     let mut nap = Duration::from_millis(2);
     loop {
         let process = stop_in_turn(pid, search, &*observer)?;
         process.memory().set_observer(Some(observer.clone()));
-        let session =
-            Session::open(process.clone()).map_err(|error| explain(pid, &process, error))?;
+        let session = Session::open(process.clone(), &layouts)
+            .map_err(|error| explain(pid, &process, error))?;
         let waited = compacting_since.get_or_insert_with(Instant::now).elapsed();
         if !session.vm().is_compacting() || process.was_stopped() || waited > COLLECTION_PATIENCE {
             if is_starting(&process) {

@@ -146,6 +146,7 @@ impl Vm for LostVm {
         fn read_virtual_threads(&[Object], &mut dyn FnMut(Thread) -> Result<()>) -> ();
         fn thread_at(Address) -> Thread;
         fn wait(&Thread) -> Option<Wait>;
+        fn is_suspended(&Thread) -> bool;
         fn monitor(Object) -> Monitor;
         fn os_stacks() -> Vec<OsStack>;
         fn particulars(&Thread) -> Vec<(&'static str, String)>;

@@ -32,6 +32,6 @@ pub use full_stack::{FullStack, JavaRow, Row, RowFrame, StackOptions};
 pub use object_tree::{Declaration, Member, OpenedObject};
 pub use parallel::without_signals;
 pub use search::{Match, MatchedFrame, Relation, Searched};
-pub use session::Session;
+pub use session::{Layouts, Session};
 pub use snapshot::{Request, StacksWanted};
 pub use values::{Brief, Content, DamagedSlots, SlotValue};

@@ -14,7 +14,7 @@ use jweft_model::Result;
 use jweft_target::{Observer, Shared};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use crate::Session;
+use crate::{Layouts, Session};
 
 /// Items in a batch: enough to make handing it over cheap, and few enough to stay in the processor's cache.
 const BATCH: usize = 2048;
@@ -163,7 +163,7 @@ fn help<T>(
     let process = shared.open();
     let closed = Rc::new(Closed(queue.clone()));
     process.memory().set_observer(Some(closed));
-    let Ok(session) = Session::open(process) else {
+    let Ok(session) = Session::open(process, &Layouts::default()) else {
         return Vec::new();
     };
     let mut batches = 0;

@@ -11,6 +11,13 @@ use crate::cut_core::{self, LostVm};
 use crate::listing::{self, NeedsStack};
 use crate::mixed_stack::MixedStacks;
 
+/// What holds for a process's whole life. Whoever opens one stop after another keeps it, so that it is read once.
+#[derive(Default)]
+pub struct Layouts {
+    hotspot: jweft_hotspot::Layouts,
+    openj9: jweft_openj9::Layouts,
+}
+
 /// One JVM at one stop. A debugger keeps it between commands, and drops it when the target runs or changes.
 pub struct Session {
     process: Rc<Process>,
@@ -34,14 +41,16 @@ struct Listing {
 impl Session {
     /// Finds the JVM in a process. If a cut has taken it from a core, the session has the OS threads alone, and
     /// [`Session::loss`] says so.
-    pub fn open(process: Rc<Process>) -> Result<Self> {
-        Self::find_vm(process.clone()).or_else(|error| match cut_core::diagnose(&process, &error) {
-            None => Err(error),
-            Some(loss) if process.threads().is_empty() => Err(Error::not_found(loss)),
-            Some(loss) => Ok(Self {
-                loss: Some(loss),
-                ..Self::over(process.clone(), Box::new(LostVm::new(process)))
-            }),
+    pub fn open(process: Rc<Process>, layouts: &Layouts) -> Result<Self> {
+        Self::find_vm(process.clone(), layouts).or_else(|error| {
+            match cut_core::diagnose(&process, &error) {
+                None => Err(error),
+                Some(loss) if process.threads().is_empty() => Err(Error::not_found(loss)),
+                Some(loss) => Ok(Self {
+                    loss: Some(loss),
+                    ..Self::over(process.clone(), Box::new(LostVm::new(process)))
+                }),
+            }
         })
     }
 
@@ -50,11 +59,12 @@ impl Session {
         self.loss.as_deref()
     }
 
-    fn find_vm(process: Rc<Process>) -> Result<Self> {
-        for open in [jweft_hotspot::open, jweft_openj9::open] {
-            if let Some(vm) = open(process.clone())? {
-                return Ok(Self::over(process, vm));
-            }
+    fn find_vm(process: Rc<Process>, layouts: &Layouts) -> Result<Self> {
+        if let Some(vm) = jweft_hotspot::open(process.clone(), &layouts.hotspot)? {
+            return Ok(Self::over(process, vm));
+        }
+        if let Some(vm) = jweft_openj9::open(process.clone(), &layouts.openj9)? {
+            return Ok(Self::over(process, vm));
         }
         Err(Error::not_found(
             "no HotSpot or OpenJ9 JVM is running in this target. Choose a Java process, or its core, once the JVM has started",

@@ -116,7 +116,8 @@ impl Builder {
 
     /// Opens a copy of what has been built so far.
     pub fn open(&self) -> Result<Box<dyn Vm>> {
-        crate::open(self.memory.process()).map(|vm| vm.expect("the library is there"))
+        crate::open(self.memory.process(), &crate::Layouts::default())
+            .map(|vm| vm.expect("the library is there"))
     }
 
     /// An ELF header and one segment.
