@@ -34,6 +34,8 @@ pub(crate) struct Space {
     /// Why each gap that was asked for can't be filled, by the gap's start.
     refusals: RefCell<FxHashMap<Address, Arc<str>>>,
     warnings: RefCell<Vec<String>>,
+    /// The local files that stand in for libraries whose ELF header the core lacks.
+    unchecked: RefCell<Vec<String>>,
 }
 
 impl Space {
@@ -62,6 +64,7 @@ impl Space {
         Self {
             finder: Finder::new(search, target.origin(), &mappings),
             warnings: RefCell::new(target.warnings()),
+            unchecked: RefCell::default(),
             refusals: RefCell::default(),
             target,
             mappings,
@@ -79,7 +82,14 @@ impl Space {
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
-        self.warnings.borrow().clone()
+        let (mut warnings, unchecked) = (self.warnings.borrow().clone(), self.unchecked.borrow());
+        if !unchecked.is_empty() {
+            warnings.push(format!(
+                "the core lacks the ELF headers of some libraries, so these files are used without a check of their build ids: {}",
+                unchecked.join(", ")
+            ));
+        }
+        warnings
     }
 
     /// The first page of a mapping as the target itself holds it.
@@ -109,11 +119,7 @@ impl Space {
                         self.finder.cure(path)
                     ));
                 }
-                self.warnings.borrow_mut().push(format!(
-                    "the core lacks the ELF header of {}, so {} is used without a check of its build id",
-                    path.display(),
-                    image.path.display()
-                ));
+                self.unchecked.borrow_mut().push(image.path.display().to_string());
             }
             Ok(image)
         });
