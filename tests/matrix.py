@@ -137,15 +137,24 @@ TABLES = {
     ],
     "Stopped in": [
         Row(
-            "g1-young", "G1: a young collection", "21 25", f"{G1} {YOUNG}", usual="21", phases=PAUSE
+            "g1-young",
+            "G1: a young collection",
+            "21 25 27",
+            f"{G1} {YOUNG}",
+            usual="21",
+            phases=PAUSE,
         ),
         Row(
-            "serial-young", "Serial: a young collection", "21 25", f"{SERIAL} {YOUNG}", phases=PAUSE
+            "serial-young",
+            "Serial: a young collection",
+            "21 25 27",
+            f"{SERIAL} {YOUNG}",
+            phases=PAUSE,
         ),
         Row(
             "parallel-young",
             "Parallel: a young collection",
-            "21 25",
+            "21 25 27",
             f"{PARALLEL} {YOUNG}",
             phases=PAUSE,
         ),
@@ -153,7 +162,7 @@ TABLES = {
         Row(
             "zgc-gen-moving",
             "ZGC, generational: marking, relocation",
-            "21 25 27",
+            "21 25 26 27 28",
             GENERATIONAL,
             usual="25 27",
             phases=RELOCATION,
@@ -161,7 +170,7 @@ TABLES = {
         Row(
             "shenandoah-moving",
             "Shenandoah: marking, evacuation, updating",
-            "21 25",
+            "21 25 27",
             EAGER,
             phases=EVACUATION,
         ),
@@ -184,7 +193,7 @@ TABLES = {
         ),
     ],
     "Setting": [
-        Row("wide-oops", "`-XX:-UseCompressedOops`", "8 21 25", "-XX:-UseCompressedOops"),
+        Row("wide-oops", "`-XX:-UseCompressedOops`", "8 21 25 27", "-XX:-UseCompressedOops"),
         Row(
             "wide-classes",
             "`-XX:-UseCompressedClassPointers`",
@@ -215,13 +224,19 @@ TABLES = {
         ),
         Row("huge", "40 GiB heap: full-width pointers", "21 25", f"{G1} -Xmx40g -Xms64m"),
         Row("huge-zgc", "256 GiB heap under ZGC", "21 25", f"{ZGC} -Xmx256g -Xms64m"),
-        Row("compact", "`-XX:+UseCompactObjectHeaders`", "25 temurin25", COMPACT, usual="25"),
+        Row("compact", "`-XX:+UseCompactObjectHeaders`", "25 26 temurin25", COMPACT, usual="25"),
         Row(
             "compact-young",
             "The same, stopped in a young collection",
             "25",
             f"{COMPACT} {G1} {YOUNG}",
             phases=PAUSE,
+        ),
+        Row(
+            "wide-headers",
+            "`-XX:-UseCompactObjectHeaders`",
+            "27 28",
+            "-XX:-UseCompactObjectHeaders",
         ),
         Row("no-archive", "`-Xshare:off`", "21 25", "-Xshare:off"),
         Row(
@@ -234,7 +249,7 @@ TABLES = {
         Row(
             "aot",
             "An ahead-of-time cache",
-            "25 27",
+            "25 26 27 28",
             "-XX:AOTMode=on",
             usual="27",
             prepare=_archive("-XX:AOTCacheOutput", "-XX:AOTCache={}"),
