@@ -1,13 +1,13 @@
 //! Objects and arrays.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use jweft_model::{
     Array, Class, ClassInfo, Context, Error, Field, Heap, Kind, Object, Result, Value, Warnings,
 };
 use jweft_target::{Address, Memory};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classes::Classes;
 use crate::image::Image;
@@ -47,6 +47,8 @@ pub struct J9Heap {
     /// A collection was under way, so an object may have been copied.
     pub collecting: bool,
     shapes: RefCell<FxHashMap<Class, Shape>>,
+    /// The `Thread` objects that `J9VMThread`s refer to.
+    running: OnceCell<FxHashSet<Object>>,
 }
 
 impl J9Heap {
@@ -79,6 +81,7 @@ impl J9Heap {
             off_heap: array_layout.is_some() && array_layout == layout.objects.off_heap,
             collecting,
             shapes: RefCell::default(),
+            running: OnceCell::new(),
             image,
         })
     }
@@ -119,6 +122,16 @@ impl J9Heap {
     /// The object in a root, which holds a whole address.
     pub fn root(&self, address: Address) -> Result<Option<Object>> {
         Ok(self.current(self.image.pointer(address)?))
+    }
+
+    fn running_threads(&self) -> Result<FxHashSet<Object>> {
+        let (fields, mut objects) = (&self.image.layout.thread, FxHashSet::default());
+        for thread in self.image.threads()? {
+            for member in [Some(fields.object), fields.carrier].into_iter().flatten() {
+                objects.extend(self.root(thread + member)?);
+            }
+        }
+        Ok(objects)
     }
 
     fn shape(&self, class: Class) -> Result<Shape> {
@@ -235,7 +248,12 @@ impl Heap for J9Heap {
     }
 
     fn object_at(&self, address: Address) -> Result<Object> {
-        self.find_object(address)
+        // A backtrace of every OS thread asks for each of these, and the VM's own reference spares the walk.
+        let running = jweft_classlib::cached(&self.running, || self.running_threads())?;
+        match Object::at(address).filter(|object| running.contains(object)) {
+            Some(thread) => Ok(thread),
+            None => self.find_object(address),
+        }
     }
 
     #[inline]
