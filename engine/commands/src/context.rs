@@ -1,13 +1,9 @@
 //! What a running command has at hand, and the one way in which it reads its target.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 use std::rc::Rc;
 use std::time::SystemTime;
 
 use jweft_analysis::{Filter, Selection};
-use jweft_formats::{DumpRequest, read_dump};
 use jweft_model::{Severity, Topic, Warning, Warnings};
 use jweft_session::{Request, Session};
 use jweft_snapshot::{Fact, Snapshot};
@@ -25,8 +21,8 @@ pub type Opener<'a> = &'a dyn Fn() -> Result<Rc<Session>>;
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     Jvm(Opener<'a>),
-    /// A file, and which of the dumps in it.
-    Dump(&'a Path, Option<usize>),
+    /// A snapshot with no JVM behind it, such as a thread dump.
+    Saved(&'a dyn Fn(&Request) -> Result<Snapshot>),
 }
 
 /// What a running command has at hand.
@@ -101,18 +97,32 @@ impl<'a> Context<'a> {
         result
     }
 
+    /// [`Context::read`] for work on the threads that pass `filter`, which is refused if it can't mean what it says.
+    pub fn read_filtered<T>(
+        &mut self,
+        needs: &str,
+        filter: &Filter,
+        work: impl FnOnce(&Session) -> Result<T>,
+    ) -> Result<T> {
+        self.read(needs, |session| {
+            let result = work(session)?;
+            filter.check_states(&session.threads(filter.reach(), &|_| false)?)?;
+            Ok(result)
+        })
+    }
+
     /// What opens the JVM. A thread dump is refused, for lack of `needs`.
     pub fn jvm(&self, needs: &str) -> Result<Opener<'a>> {
         match self.target {
             Target::Jvm(open) => Ok(open),
-            Target::Dump(..) => Err(dump_lacks(needs)),
+            Target::Saved(_) => Err(dump_lacks(needs)),
         }
     }
 
     /// Reads a snapshot of the JVM or the dump, which must tell the filter's facts and those that `needs` names.
     pub fn snapshot(&mut self, request: &Request, needs: &[Fact]) -> Result<Snapshot> {
         let snapshot = match self.target {
-            Target::Dump(path, number) => self.read_dump(path, number, request)?,
+            Target::Saved(read) => read(request)?,
             Target::Jvm(_) => {
                 let time = self.time();
                 self.read("", |session| Ok(session.snapshot(request, time)?))?
@@ -137,28 +147,6 @@ impl<'a> Context<'a> {
         let selection = Selection::new(&snapshot.threads, &snapshot.stacks, filter, limit);
         selection.report_incomplete(&self.warnings);
         selection
-    }
-
-    fn read_dump(&self, path: &Path, number: Option<usize>, request: &Request) -> Result<Snapshot> {
-        let (name, size, bytes): (_, _, Box<dyn Read>) = if path == Path::new("-") {
-            ("standard input".into(), 0, Box::new(io::stdin()))
-        } else {
-            let name = path.to_string_lossy();
-            let file = File::open(path)
-                .map_err(|error| Failure::NoAnswer(format!("cannot open {name}: {error}")))?;
-            (
-                name,
-                file.metadata().map_or(0, |it| it.len()),
-                Box::new(file),
-            )
-        };
-        let request = DumpRequest {
-            name: &name,
-            size,
-            number,
-            columns: request.columns,
-        };
-        Ok(read_dump(bytes, &request, self.console)?)
     }
 
     /// Whether the target stands still for as long as [`Context::read`] takes.

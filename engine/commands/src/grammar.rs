@@ -1,4 +1,4 @@
-//! The words of every command, the same in a shell and in a debugger.
+//! The arguments of every command, the same in a shell and in a debugger.
 
 use clap::{Args, Subcommand};
 
@@ -10,28 +10,29 @@ use crate::{cstack, jobject, nmt, vthreads};
 #[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Command {
     /// List, group, explain and export the virtual threads
-    Vthreads(Words<vthreads::Args>),
+    Vthreads(Arguments<vthreads::Args>),
     /// Show one thread's stack
-    Cstack(Words<cstack::Args>),
+    Cstack(Arguments<cstack::Args>),
     /// Show the memory that each thread's stack reserves, commits and uses
-    NmtStacks(Words<nmt::Args>),
+    NmtStacks(Arguments<nmt::Args>),
     /// Show an object's class and fields
-    Jobject(Words<jobject::Args>),
+    Jobject(Arguments<jobject::Args>),
 }
 
 impl Command {
     pub(crate) fn options(&self) -> &Options {
         match self {
-            Self::Vthreads(words) => &words.options,
-            Self::Cstack(words) => &words.options,
-            Self::NmtStacks(words) => &words.options,
-            Self::Jobject(words) => &words.options,
+            Self::Vthreads(given) => &given.options,
+            Self::Cstack(given) => &given.options,
+            Self::NmtStacks(given) => &given.options,
+            Self::Jobject(given) => &given.options,
         }
     }
 }
 
+// The arguments of one command, and the options that all share. A doc comment here would become help text.
 #[derive(Args)]
-pub struct Words<A: Args> {
+pub struct Arguments<A: Args> {
     #[command(flatten)]
     pub args: A,
     #[command(flatten)]

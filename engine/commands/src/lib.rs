@@ -9,6 +9,7 @@ mod context;
 mod crash;
 mod cstack;
 mod destination;
+mod dump_file;
 mod failure;
 mod filter_args;
 mod grammar;
@@ -31,6 +32,8 @@ mod tasks;
 mod thread_place;
 mod values;
 mod vthreads;
+#[cfg(test)]
+mod whole_output;
 mod write_behind;
 
 pub use console::{Console, DebuggerFiles};

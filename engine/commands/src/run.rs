@@ -9,7 +9,7 @@ use std::time::Instant;
 use clap::FromArgMatches;
 use jweft_model::Severity;
 use jweft_model::text::Safe;
-use jweft_session::{Layouts, Session, attach};
+use jweft_session::{Layouts, Request, Session, attach};
 use jweft_target::{Process, Search};
 use serde::Serialize;
 
@@ -19,9 +19,9 @@ use crate::destination::Access;
 use crate::failure::{Failure, Result, Status};
 use crate::grammar::{Command, debugger_grammar};
 use crate::output::Output;
-use crate::{cstack, inputs, jobject, nmt, stats, vthreads};
+use crate::{cstack, dump_file, inputs, jobject, nmt, stats, vthreads};
 
-/// Runs a command on the target that its words name, as the last thing that the process does.
+/// Runs a command on the target that its options name, as the last thing that the process does.
 pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Status> {
     let (options, kept) = (command.options(), Cell::new(None));
     let open = || {
@@ -116,10 +116,9 @@ struct WarningRecord<'a> {
 }
 
 fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status> {
-    let started = Instant::now();
     let options = command.options();
     let dump = match command {
-        Command::Vthreads(words) => words.args.dump(),
+        Command::Vthreads(given) => given.args.dump(),
         _ => None,
     };
     if dump.is_some() && (options.core.is_some() || options.pid.is_some()) {
@@ -127,7 +126,6 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
             "--dump takes the place of --core and --pid; name one target".into(),
         ));
     }
-    let exports = matches!(command, Command::Vthreads(words) if words.args.exports());
     if let Some(output) = &options.output {
         let files = console.debugger_files();
         let named = options
@@ -146,19 +144,29 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
             ),
         )?;
     }
+    match dump {
+        Some((path, number)) => {
+            let read = |request: &Request| dump_file::read(path, number, request, console);
+            answer(command, console, Target::Saved(&read))
+        }
+        None => answer(command, console, Target::Jvm(open)),
+    }
+}
+
+/// Writes a command's answer, and then its warnings and figures.
+pub(crate) fn answer(command: &Command, console: &dyn Console, target: Target) -> Result<Status> {
+    let (started, options) = (Instant::now(), command.options());
+    let exports = matches!(command, Command::Vthreads(given) if given.args.exports());
     let out = match &options.output {
         Some(path) if !exports => Output::to_file(console, path, access(command), options.json)?,
         _ => Output::to_console(console, options.json),
     };
-    let target = dump.map_or(Target::Jvm(open), |(path, number)| {
-        Target::Dump(path, number)
-    });
     let mut cx = Context::new(out, console, target, options);
     let answered = match command {
-        Command::Vthreads(words) => vthreads::run(&words.args, &mut cx),
-        Command::Cstack(words) => cstack::run(&words.args, &mut cx),
-        Command::NmtStacks(words) => nmt::run(&words.args, &mut cx),
-        Command::Jobject(words) => jobject::run(&words.args, &mut cx),
+        Command::Vthreads(given) => vthreads::run(&given.args, &mut cx),
+        Command::Cstack(given) => cstack::run(&given.args, &mut cx),
+        Command::NmtStacks(given) => nmt::run(&given.args, &mut cx),
+        Command::Jobject(given) => jobject::run(&given.args, &mut cx),
     };
 
     let warnings = cx.shown_warnings();
@@ -219,8 +227,8 @@ fn forgive_closed(result: Result<()>) -> Result<()> {
 /// Who may read the answer's file. Locals, fields and array elements may be the application's secrets.
 fn access(command: &Command) -> Access {
     let shows_values = match command {
-        Command::Vthreads(words) => words.args.shows_values(),
-        Command::Cstack(words) => words.args.shows_values(),
+        Command::Vthreads(given) => given.args.shows_values(),
+        Command::Cstack(given) => given.args.shows_values(),
         Command::NmtStacks(_) => false,
         Command::Jobject(_) => true,
     };

@@ -1,11 +1,11 @@
-//! `vthreads`: its words, and which form they ask for.
+//! `vthreads`: its arguments, and which form they ask for.
 
-mod check;
+pub mod check;
 mod export;
 mod grouped;
 mod list;
 mod listing;
-mod search;
+pub mod search;
 mod summary;
 mod tree;
 

@@ -37,7 +37,7 @@ struct SummaryRecord {
 
 pub fn run(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
     let limit = limit.of_list(cx.out.json).unwrap_or(usize::MAX);
-    let checked = cx.read("slots or addresses to check", |session| {
+    let checked = cx.read_filtered("slots or addresses to check", filter, |session| {
         Ok(session.check(filter, limit)?)
     })?;
     if checked.found > 0 {

@@ -206,6 +206,7 @@ fn write_heap(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usi
     out.held = cx.stops_target();
     cx.read("heap", |session| {
         let snapshot = session.snapshot(&request, time)?;
+        filter.check_states(&snapshot.threads)?;
         let selection = Selection::new(&snapshot.threads, &snapshot.stacks, filter, None);
         selection.report_incomplete(&snapshot.warnings);
         session.warnings().absorb(&snapshot.warnings);

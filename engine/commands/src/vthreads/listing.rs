@@ -50,7 +50,9 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
         },
     };
     let needs = (args.verbose || args.format.is_some()).then_some(Fact::Addresses);
-    let snapshot = cx.snapshot(&request, needs.as_slice())?;
+    let mut snapshot = cx.snapshot(&request, needs.as_slice())?;
+    // Groups are made from every thread, but tasks are not grouped, so the limit applies to them one by one.
+    snapshot.tasks.shown.truncate(limit.unwrap_or(usize::MAX));
     let selection = cx.select(&snapshot, filter, threads_limit);
     if args.format == Some(Format::Ddr) {
         return list::ddr(&selection, &mut cx.out);

@@ -50,7 +50,7 @@ struct SummaryRecord {
 pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
     let address = cx.address(&args.address)?;
     let limit = args.limit.of_list(cx.out.json).unwrap_or(usize::MAX);
-    let searched = cx.read("slots or addresses to search", |it| {
+    let searched = cx.read_filtered("slots or addresses to search", filter, |it| {
         Ok(it.search(address, filter, limit)?)
     })?;
     print(&searched, address, cx.proviso(), &mut cx.out)
