@@ -11,8 +11,8 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Function;
 
 /**
- * The subject of thread dumps in every format. It is healthy until the request "hang", which adds
- * cycles of monitors, of ReentrantLocks and of class initialisers. The argument "virtual" adds
+ * The subject of thread dumps in every format. It is healthy until a request adds a cycle of
+ * monitors, of ReentrantLocks, of class initialisers or through a join. The request "virtual" adds
  * virtual threads. It compiles for Java 8.
  */
 public final class Dumped {
@@ -20,9 +20,9 @@ public final class Dumped {
 
     public static void main(String[] args) throws Exception {
         Object contended = new Object();
-        start("holder", Thread.State.WAITING, () -> {
+        start("holder", Thread.State.TIMED_WAITING, () -> {
             synchronized (contended) {
-                Fixture.parkForever();
+                Thread.sleep(Long.MAX_VALUE);
             }
         });
         start("contender", Thread.State.BLOCKED, () -> {
@@ -40,26 +40,46 @@ public final class Dumped {
         for (String name : new String[] {"say \"hi\" #7 now", "two\nlines", "a \"b\"\n\nc", ""}) {
             start(name, Thread.State.WAITING, () -> new CountDownLatch(1).await());
         }
-        if (args.length > 0) {
+        Fixture.on("virtual", () -> {
             startVirtual("unmounted", Fixture::parkForever);
             startVirtual("mounted", Pinning::touch);
-        }
-        Fixture.on("hang", Dumped::hang);
+            return "started";
+        });
+        Fixture.on("locks", Dumped::locks);
+        Fixture.on("classes", Dumped::classes);
+        Fixture.on("join", Dumped::join);
+        Fixture.on("hang", () -> monitors() + locks() + classes());
         Fixture.on("threadinfo", () -> write(ThreadInfo::toString));
         Fixture.on("visualvm", () -> write(Dumped::inVisualVmsForm));
         Fixture.ready();
     }
 
-    private static String hang() {
+    private static String monitors() {
         Object left = new Object();
         Object right = new Object();
-        pair("monitor", () -> enter(left, right), () -> enter(right, left));
-        ReentrantLock first = new ReentrantLock();
-        ReentrantLock second = new ReentrantLock();
-        pair("lock", () -> take(first, second), () -> take(second, first));
-        pair("class", Hen::touch, Egg::touch);
-        Fixture.await(() -> first.hasQueuedThreads() && second.hasQueuedThreads());
-        return "hung";
+        return pair("monitor", () -> enter(left, right), () -> enter(right, left));
+    }
+
+    private static String locks() {
+        ReentrantLock left = new ReentrantLock();
+        ReentrantLock right = new ReentrantLock();
+        return pair("lock", () -> take(left, right), () -> take(right, left));
+    }
+
+    private static String classes() {
+        return pair("class", Hen::touch, Egg::touch);
+    }
+
+    private static String join() {
+        Object held = new Object();
+        start("joiner", Thread.State.WAITING, () -> {
+            Thread child = new Thread(Fixture.unchecked(() -> enter(held, held)), "child");
+            synchronized (held) {
+                child.start();
+                child.join();
+            }
+        });
+        return "joined";
     }
 
     private static void enter(Object held, Object wanted) throws Exception {
@@ -105,11 +125,12 @@ public final class Dumped {
     }
 
     /** Starts two threads, and returns once they have met at the barrier. */
-    private static void pair(String name, Fixture.Task one, Fixture.Task other) {
+    private static String pair(String name, Fixture.Task one, Fixture.Task other) {
         new Thread(Fixture.unchecked(one), name + "-1").start();
         Fixture.await(() -> PAIR.getNumberWaiting() == 1);
         new Thread(Fixture.unchecked(other), name + "-2").start();
         Fixture.await(() -> PAIR.getNumberWaiting() == 0);
+        return name;
     }
 
     private static void start(String name, Thread.State state, Fixture.Task task) {

@@ -1,17 +1,23 @@
 //! Reads a saved thread dump into a [`Snapshot`]. The content tells the format.
 
+mod blind_spots;
 mod builder;
+mod choice;
 mod element;
 mod input;
 mod javacore;
 mod json;
 mod lock_graph;
+mod margin;
+#[cfg(test)]
+mod tests;
 mod text;
 mod thread_header;
 mod thread_list;
 
 use std::io::Read;
 
+use jweft_model::text::Bytes;
 use jweft_model::{Error, Result};
 use jweft_snapshot::{Columns, Snapshot};
 use jweft_target::{Fault, Observer};
@@ -40,6 +46,12 @@ pub fn read_dump(
     observer: &dyn Observer,
 ) -> Result<Snapshot> {
     let refuse = |why: &str| Error::not_found(format!("{} {why}", request.name));
+    if request.size > input::MOST_BYTES {
+        return Err(refuse(&format!(
+            "is larger than the limit of {}",
+            Bytes(input::MOST_BYTES)
+        )));
+    }
     let mut input = Input::open(bytes, request.size, observer);
     let start = input.start();
     let builder = match start.trim_ascii_start() {
@@ -51,7 +63,10 @@ pub fn read_dump(
         head if head.starts_with(b"JAVA PROFILE") => {
             Err(format!("is a heap dump, not a thread dump; {CURE}"))
         }
-        head if head.contains(&0) => Err(format!("is no thread dump but binary data; {CURE}")),
+        // A log that was truncated while it was open starts with zeros.
+        head if head.iter().skip_while(|&&it| it == 0).any(|&it| it == 0) => Err(format!(
+            "is no thread dump but binary data, or UTF-16 without a byte-order mark; {CURE}"
+        )),
         head if json::starts(head) => json::read(&mut input, request),
         _ => text::read(&mut input, request),
     };

@@ -73,7 +73,7 @@ pub struct ParsedThread {
     pub park_blocker: Option<Lock>,
     /// What it waits to enter or waits on. Its state and its top frame tell which.
     pub awaited: Option<Lock>,
-    /// It is in `Object.wait` on a monitor that the dump doesn't name.
+    /// It is in `Object.wait` on one of its monitors, and the dump doesn't say which.
     pub awaits_unnamed: bool,
     /// The class whose initialiser it waits for.
     pub awaited_class: Option<String>,
@@ -133,6 +133,13 @@ impl Builder {
         }
     }
 
+    /// Records that the format shows a wait for a class's initialiser.
+    pub fn names_class_waits(&mut self) {
+        self.graph
+            .iter_mut()
+            .for_each(|it| it.names_class_waits = true);
+    }
+
     pub fn thread_count(&self) -> usize {
         self.threads.len()
     }
@@ -151,12 +158,16 @@ impl Builder {
         }
         let element = parse(text)?;
         let method = self.stacks.intern_method(element.method);
+        if self.version.is_none() {
+            let version = element.origin.strip_prefix("java.base@");
+            self.version = version.map(|it| it.trim_end_matches('/').into());
+        }
         self.origins.insert(method, element.origin.into());
         let id = self.stacks.intern_frame(Frame {
             method,
             line: element.line,
             kind: element.kind,
-            hidden: false,
+            hidden: element.hidden,
             approximate: false,
         });
         self.frames.insert(text.into(), id);
@@ -173,9 +184,15 @@ impl Builder {
 
     /// Whether a stack ends in a frame in which threads start.
     pub fn reaches_bottom(&self, frames: &[FrameId]) -> bool {
-        frames
-            .last()
-            .is_some_and(|&frame| matches!(&*self.stacks.method_of(frame).name, "run" | "main"))
+        frames.last().is_some_and(|&frame| {
+            let method = self.stacks.method_of(frame);
+            &*method.name == "main" || &*method.name == "run" && method.class.ends_with("Thread")
+        })
+    }
+
+    /// The Java release, where the dump tells it.
+    pub fn release(&self) -> Option<u32> {
+        self.version.as_deref().and_then(release_of)
     }
 
     pub fn lock(&mut self, class: &str, key: Key) -> Lock {
@@ -251,6 +268,28 @@ impl Builder {
         if top.first().is_some_and(|it| it.name.starts_with("park")) {
             parsed.park_blocker = parsed.park_blocker.take().or(parsed.awaited.take());
         }
+        let is_in = |class, name| {
+            top.first()
+                .is_some_and(|it| &*it.class == class && it.name.starts_with(name))
+        };
+        if is_in("java.lang.Object", "wait") && parsed.awaited.is_none() {
+            // `wait` is called on a monitor that the frames list as held.
+            let mut held = parsed.monitors.iter().filter_map(|(_, lock)| lock.as_ref());
+            let first = held.next();
+            let is_only = parsed.error.is_none() && held.all(|lock| Some(lock) == first);
+            parsed.awaited = first.filter(|_| is_only).cloned();
+            parsed.awaits_unnamed = !is_only;
+        }
+        // JMX says that a carrier waits for its virtual thread, as if for a lock.
+        if is_in("jdk.internal.vm.Continuation", "run")
+            && parsed
+                .awaited
+                .take_if(|it| it.class.ends_with(".VirtualThread"))
+                .is_some()
+            && let Some(ThreadRef::Id(id)) = parsed.owner.take()
+        {
+            parsed.carries = Some(id);
+        }
         if parsed.may_be_timed && parsed.state == Some(State::Waiting) {
             let is_timed =
                 |name: &str| name.starts_with("sleep") || matches!(name, "parkNanos" | "parkUntil");
@@ -319,11 +358,7 @@ impl Builder {
             Fact::Carriers,
         ];
         // Before Java 19 there are no virtual threads to miss.
-        let is_old = self
-            .version
-            .as_deref()
-            .and_then(release_of)
-            .is_some_and(|it| it < 19);
+        let is_old = self.release().is_some_and(|it| it < 19);
         let lacked = lacked[..if is_old { 2 } else { 4 }]
             .iter()
             .filter(|fact| !self.facts.contains(fact));
@@ -390,11 +425,12 @@ fn release_of(version: &str) -> Option<u32> {
 /// Completes both halves of each mounted pair, of which a dump names only one.
 fn link_carriers(threads: &mut [Thread]) {
     let platform = (threads.iter().enumerate()).filter(|(_, thread)| !thread.is_virtual);
-    let platform = FxHashMap::from_iter(platform.map(|(index, thread)| (thread.id, index)));
+    let platform =
+        FxHashMap::from_iter(platform.filter_map(|(index, thread)| Some((thread.id?, index))));
     for mounted in 0..threads.len() {
         let carrier = threads[mounted]
             .carrier()
-            .and_then(|it| platform.get(&it.id));
+            .and_then(|it| platform.get(&it.id?));
         let Some(&carrier) = carrier else { continue };
         let [as_carrier, as_mounted] = [carrier, mounted].map(|at| Peer {
             id: threads[at].id,

@@ -9,7 +9,20 @@ pub struct Element {
     pub method: Method,
     pub line: i32,
     pub kind: FrameKind,
+    /// `getStackTrace()` leaves it out.
+    pub hidden: bool,
 }
+
+/// The JDK's methods that are marked as hidden, and that most stacks have.
+const HIDDEN: [(&str, &str); 7] = [
+    ("java.lang.Thread", "runWith"),
+    ("java.lang.VirtualThread", "yieldContinuation"),
+    ("java.lang.VirtualThread$VThreadContinuation$1", "run"),
+    ("jdk.internal.vm.Continuation", "enter"),
+    ("jdk.internal.vm.Continuation", "enter0"),
+    ("jdk.internal.vm.Continuation", "yield"),
+    ("jdk.internal.vm.Continuation", "yield0"),
+];
 
 impl Element {
     /// Reads `StackTraceElement.toString()`.
@@ -19,7 +32,20 @@ impl Element {
 
     /// Reads `jstack`'s form, which has the module inside the brackets.
     pub fn parse_jstack(text: &str) -> Option<Self> {
-        Self::split(text, true)
+        Self::split(text, true).map(Self::hiding)
+    }
+
+    /// Reads a `StackTraceElement` from JMX, whose stacks have the hidden frames too.
+    pub fn parse_jmx(text: &str) -> Option<Self> {
+        Self::parse(text).map(Self::hiding)
+    }
+
+    fn hiding(mut self) -> Self {
+        let (class, name) = (&*self.method.class, &*self.method.name);
+        self.hidden = !split_hidden_suffix(class).1.is_empty()
+            || class.starts_with("java.lang.invoke.") && class.ends_with("$Holder")
+            || HIDDEN.contains(&(class, name));
+        self
     }
 
     fn split(text: &str, has_module_inside: bool) -> Option<Self> {
@@ -50,7 +76,7 @@ impl Element {
         if element.kind == FrameKind::Unknown {
             element.kind = compiled.map_or(FrameKind::Interpreted, |_| FrameKind::Compiled);
         }
-        Some(element)
+        Some(element.hiding())
     }
 
     fn new(origin: String, class: &str, name: &str, place: &str) -> Self {
@@ -72,6 +98,7 @@ impl Element {
                 holder: None,
             },
             line,
+            hidden: false,
             kind: if line == Frame::NATIVE_LINE {
                 FrameKind::NativeMethod
             } else {

@@ -10,7 +10,7 @@ use jweft_target::{Observer, decompress};
 /// The kind of the error that Ctrl-C gives.
 pub const CANCELLED: ErrorKind = ErrorKind::ConnectionAborted;
 /// The most text that is read. A dump of ten million threads fits.
-const MOST_BYTES: u64 = 16 << 30;
+pub const MOST_BYTES: u64 = 16 << 30;
 /// A thread's name at its limit, in the widest encoding.
 const LONGEST_LINE: u64 = 4 * limits::STRING_LENGTH as u64;
 /// The bytes at the start that tell the format.
@@ -20,6 +20,8 @@ const BUFFER: usize = 256 << 10;
 /// The text of a dump. A failure to read ends it, and [`Input::finish`] gives the cause, so parsers handle none.
 pub struct Input<'a> {
     start: Vec<u8>,
+    /// Whether a `read` has met the end.
+    pub has_ended: bool,
     text: BufReader<io::Chain<io::Cursor<Vec<u8>>, Guarded<'a>>>,
 }
 
@@ -52,6 +54,7 @@ impl<'a> Input<'a> {
         let text = io::Cursor::new(start.clone()).chain(guarded);
         Self {
             start,
+            has_ended: false,
             text: BufReader::with_capacity(BUFFER, text),
         }
     }
@@ -90,7 +93,9 @@ impl<'a> Input<'a> {
 
 impl Read for Input<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.text.read(buffer)
+        let length = self.text.read(buffer)?;
+        self.has_ended |= length == 0;
+        Ok(length)
     }
 }
 

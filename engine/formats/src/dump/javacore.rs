@@ -7,11 +7,14 @@ use rustc_hash::FxHashSet;
 
 use super::builder::{Builder, Lock, ParsedThread, ThreadRef};
 use super::element::{Element, dotted};
+use super::thread_header::NAME_LINES;
 
 /// A javacore, as far as it has been read.
 pub struct Javacore {
     builder: Builder,
     thread: Option<ParsedThread>,
+    /// The lines so far of a header whose name has newlines in it.
+    header: Vec<String>,
     /// The threads so far, since the one that caused the dump may be listed twice.
     addresses: FxHashSet<u64>,
     is_in_threads: bool,
@@ -25,8 +28,11 @@ impl Javacore {
     }
 
     pub fn new(columns: Columns) -> Self {
+        let mut builder = Builder::new(columns, &[Fact::Locks]);
+        builder.names_class_waits();
         Self {
-            builder: Builder::new(columns, &[Fact::Locks]),
+            builder,
+            header: Vec::new(),
             thread: None,
             addresses: FxHashSet::default(),
             is_in_threads: false,
@@ -40,6 +46,9 @@ impl Javacore {
     }
 
     pub fn line(&mut self, line: &str) {
+        if !self.header.is_empty() {
+            return self.header_line(line);
+        }
         let (tag, rest) = line.split_once(' ').unwrap_or((line, ""));
         let rest = rest.trim_start();
         match tag {
@@ -61,9 +70,26 @@ impl Javacore {
             "1XMVTHDINFO" => self.builder.tells(Fact::VirtualThreads),
             "3XMTHREADINFO" | "3XMVTHDINFO" => {
                 self.close_thread();
-                self.thread = open_thread(rest);
+                // A thread that the VM doesn't know has no name.
+                if rest.starts_with('"') {
+                    self.header_line(rest);
+                }
+            }
+            "NULL" if self.thread.as_ref().is_some_and(|it| !it.frames.is_empty()) => {
+                self.close_thread()
             }
             _ => drop(self.thread_line(tag, rest)),
+        }
+    }
+
+    fn header_line(&mut self, line: &str) {
+        self.header.push(line.into());
+        let after_name = line.rsplit_once('"').map_or("", |(_, rest)| rest);
+        if after_name.contains(":0x") {
+            self.thread = open_thread(&std::mem::take(&mut self.header).join("\n"));
+        } else if self.header.len() == NAME_LINES {
+            self.header.clear();
+            (self.builder.warnings).gap("the dump has a thread whose first line is damaged");
         }
     }
 
@@ -72,17 +98,15 @@ impl Javacore {
         match tag {
             "3XMJAVALTHREAD" => thread.id = hex_after(rest, "getId:").map(|id| id as i64),
             "3XMTHREADINFO1" => thread.os_tid = hex_after(rest, "ID:")?.try_into().ok(),
-            "3XMVTHDINFO1" => thread.is_virtual = Some(rest.contains("Type: Virtual")),
+            "3XMVTHDINFO1" | "3XMTHREADINFO4" => {
+                thread.is_virtual = Some(rest.contains("Type: Virtual"))
+            }
             "3XMTHREADINFO3" if rest.contains("without taking locks") => {
                 thread.error = Some("the VM could not walk it when it wrote the dump".into());
             }
             "3XMTHREADBLOCK" => {
                 let lock = word_after(rest, " on: ").and_then(|it| lock(&mut self.builder, it));
-                let owner = rest.split_once(" Owned by: ")?.1;
-                let owner = owner
-                    .rsplit_once('"')
-                    .and_then(|it| hex_after(it.1, THREAD_OBJECT));
-                thread.owner = owner.map(ThreadRef::Address);
+                thread.owner = owner(rest);
                 if rest.starts_with("Parked") {
                     thread.park_blocker = lock;
                 } else {
@@ -111,7 +135,10 @@ impl Javacore {
             && thread.address.is_none_or(|it| self.addresses.insert(it))
         {
             // The VM's own threads wait outside Java, which calls them runnable.
-            if thread.frames.is_empty() && thread.state == Some(State::Waiting) {
+            if thread.frames.is_empty()
+                && thread.error.is_none()
+                && thread.state == Some(State::Waiting)
+            {
                 thread.state = Some(State::Runnable);
             }
             self.builder.add(thread);
@@ -132,9 +159,21 @@ impl Javacore {
 
 const THREAD_OBJECT: &str = "java/lang/Thread:";
 
-/// `None` for a thread that the VM doesn't know.
+/// The bits of `rawStateValue` for a sleep, a timed `Object.wait` and a timed park.
+const TIMED: u64 = 0x8 | 0x40 | 0x100;
+
+/// The thread that holds a lock, or runs the initialiser that is awaited.
+fn owner(line: &str) -> Option<ThreadRef> {
+    let owner = line.split_once(" Owned by: ")?.1;
+    match owner.strip_prefix("<unowned> Initializing thread: \"") {
+        Some(name) => Some(ThreadRef::Name(name.strip_suffix('"')?.into())),
+        None => hex_after(owner.rsplit_once('"')?.1, THREAD_OBJECT).map(ThreadRef::Address),
+    }
+}
+
 fn open_thread(header: &str) -> Option<ParsedThread> {
     let (name, rest) = header.strip_prefix('"')?.rsplit_once('"')?;
+    let raw_state = hex_after(rest, "rawStateValue:");
     Some(ParsedThread {
         name: name.into(),
         is_virtual: Some(false),
@@ -142,11 +181,14 @@ fn open_thread(header: &str) -> Option<ParsedThread> {
         state: match word_after(rest, "state:") {
             Some("R") => Some(State::Runnable),
             Some("B") => Some(State::Blocked),
+            Some("CW" | "P") if raw_state.is_some_and(|it| it & TIMED != 0) => {
+                Some(State::TimedWaiting)
+            }
             Some("CW" | "P") => Some(State::Waiting),
             Some("Z") => Some(State::Terminated),
             _ => None,
         },
-        may_be_timed: true,
+        may_be_timed: raw_state.is_none(),
         is_uncut: true,
         ..ParsedThread::default()
     })

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use struson::reader::{JsonReader, JsonStreamReader, ReaderError, ReaderSettings, ValueType};
 
 use super::builder::{Builder, Lock, ParsedThread, ThreadRef};
+use super::choice::Choice;
 use super::element::Element;
 use super::input::Input;
 use super::{CURE, DumpRequest};
@@ -27,8 +28,10 @@ impl From<ReaderError> for Damage {
 
 type Result<T> = std::result::Result<T, Damage>;
 
-struct Parser<'a, 'b> {
-    json: JsonStreamReader<&'a mut Input<'b>>,
+type Reader<'a, 'b> = JsonStreamReader<&'a mut Input<'b>>;
+
+struct Parser<'r, 'a, 'b> {
+    json: &'r mut Reader<'a, 'b>,
     builder: Builder,
     /// The identity of each container's parent.
     parents: Vec<Option<String>>,
@@ -42,16 +45,56 @@ pub fn starts(head: &[u8]) -> bool {
     head.starts_with(b"{") && head.windows(KEY.len()).any(|word| word == KEY)
 }
 
+/// Reads the dump that was asked for, of those that follow one another in the file.
 pub fn read(input: &mut Input, request: &DumpRequest) -> std::result::Result<Builder, String> {
-    if request.number.is_some_and(|number| number > 1) {
-        return Err("has only 1 thread dump".into());
-    }
     let settings = ReaderSettings {
         track_path: false,
+        allow_multiple_top_level: true,
         ..ReaderSettings::default()
     };
+    let mut json = JsonStreamReader::new_custom(&mut *input, settings);
+    let mut choice = Choice::new(request.number);
+    let (mut builder, ended) = loop {
+        let (builder, ended) = read_one(&mut json, request);
+        let has_more = |json: &mut Reader| {
+            json.has_next().is_ok_and(|it| it)
+                && json.peek().is_ok_and(|it| it == ValueType::Object)
+        };
+        if ended.is_err() || !has_more(&mut json) {
+            break (builder, ended);
+        }
+        choice.offer(builder);
+    };
+    let position = json.current_position(false);
+    let damage = match ended {
+        Ok(()) => None,
+        // A cut can fall inside any token, so the end of the input tells it, and not the kind of error.
+        Err(_) if input.has_ended => {
+            builder.is_cut = true;
+            None
+        }
+        Err(Damage::Json(error)) => Some(error.to_string()),
+        Err(Damage::Value(why)) => Some(format!("{why} at {position}")),
+    };
+    match (damage, builder.thread_count()) {
+        (None, _) => {}
+        (Some(damage), 0) => {
+            return Err(format!(
+                "is not in the form of the JDK's JSON thread dump ({damage}); {CURE}"
+            ));
+        }
+        (Some(damage), count) => builder.warnings.gap(format!(
+            "the dump is damaged after {}, and the rest is missing: {damage}",
+            Plural(count, "thread")
+        )),
+    }
+    choice.offer(builder);
+    choice.finish(String::new())
+}
+
+fn read_one(json: &mut Reader, request: &DumpRequest) -> (Builder, Result<()>) {
     let mut parser = Parser {
-        json: JsonStreamReader::new_custom(input, settings),
+        json,
         builder: Builder::new(request.columns, &[Fact::VirtualThreads, Fact::Containers]),
         parents: Vec::new(),
         unlisted: 0,
@@ -60,47 +103,19 @@ pub fn read(input: &mut Input, request: &DumpRequest) -> std::result::Result<Bui
         "threadDump" => parser.dump(),
         _ => parser.skip(),
     });
-    let Parser {
-        json,
-        mut builder,
-        parents,
-        unlisted,
-    } = parser;
-    link_containers(&mut builder.containers, &parents);
-    if unlisted > 0 {
+    let mut builder = parser.builder;
+    link_containers(&mut builder.containers, &parser.parents);
+    if parser.unlisted > 0 {
         builder.warnings.gap(format!(
             "the dump counts {} that it doesn't list, as happens with -Djdk.trackAllThreads=false; --core and --pid \
              find them",
-            Plural(unlisted, "thread")
+            Plural(parser.unlisted, "thread")
         ));
     }
-    let position = json.current_position(false);
-    let damage = match ended {
-        Ok(()) => return Ok(builder),
-        Err(Damage::Json(ReaderError::SyntaxError(error))) if is_cut(&error.kind) => {
-            builder.is_cut = true;
-            return Ok(builder);
-        }
-        Err(Damage::Json(error)) => error.to_string(),
-        Err(Damage::Value(why)) => format!("{why} at {position}"),
-    };
-    if builder.thread_count() == 0 {
-        return Err(format!(
-            "is not in the form of the JDK's JSON thread dump ({damage}); {CURE}"
-        ));
-    }
-    builder.warnings.gap(format!(
-        "the dump is damaged after {}, and the rest is missing: {damage}",
-        Plural(builder.thread_count(), "thread")
-    ));
-    Ok(builder)
+    (builder, ended)
 }
 
-fn is_cut(kind: &struson::reader::SyntaxErrorKind) -> bool {
-    *kind == struson::reader::SyntaxErrorKind::IncompleteDocument
-}
-
-impl Parser<'_, '_> {
+impl Parser<'_, '_, '_> {
     /// Calls `member` with the name of each member of an object. It must read or skip the value.
     fn members(&mut self, mut member: impl FnMut(&mut Self, &str) -> Result<()>) -> Result<()> {
         let mut name = String::new();
@@ -141,7 +156,7 @@ impl Parser<'_, '_> {
     fn lock(&mut self) -> Result<Lock> {
         let text = self.json.next_str()?;
         (self.builder.named_lock(text))
-            .ok_or_else(|| Damage::Value(format!("{text:?} names no object")))
+            .ok_or_else(|| Damage::Value(format!("{text:.80?} names no object")))
     }
 
     fn dump(&mut self) -> Result<()> {
@@ -220,12 +235,12 @@ impl Parser<'_, '_> {
             "carrier" => thread.carrier = Some(self.number("id")?),
             "state" => {
                 let text = self.json.next_str()?;
-                let unknown = || Damage::Value(format!("{text:?} is no thread state"));
+                let unknown = || Damage::Value(format!("{text:.40?} is no thread state"));
                 thread.state = Some(State::named(text).ok_or_else(unknown)?);
             }
             "stack" => self.items(|parser| {
                 let text = parser.json.next_str()?;
-                let unknown = || Damage::Value(format!("{text:?} is no Java frame"));
+                let unknown = || Damage::Value(format!("{text:.80?} is no Java frame"));
                 let frame = parser.builder.frame(text, Element::parse);
                 Ok(thread.frames.push(frame.ok_or_else(unknown)?))
             })?,

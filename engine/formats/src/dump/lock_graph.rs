@@ -2,16 +2,21 @@
 
 use std::sync::Arc;
 
-use jweft_model::text::Plural;
 use jweft_model::{Stacks, State};
 use jweft_snapshot::{Edge, Fact, Key, Resource, ResourceKind, Snapshot, Supply, Wait, WaitGraph};
 use rustc_hash::FxHashMap;
 
+use super::blind_spots;
 use super::builder::{Lock, ParsedThread, ThreadRef};
+
+/// OpenJ9's threads wait on one of these while another thread initialises a class.
+const CLASS_INIT_LOCK: &str = "java.lang.J9VMInternals$ClassInitializationLock";
 
 /// The graph so far. Threads are numbered as they come.
 #[derive(Default)]
 pub struct LockGraph {
+    /// Whether the format shows that a thread waits for a class's initialiser.
+    pub names_class_waits: bool,
     waits: Vec<Wait>,
     resources: Vec<Resource>,
     by_lock: FxHashMap<(Lock, ResourceKind), usize>,
@@ -37,7 +42,11 @@ impl LockGraph {
         if let (Some(edge), Some(owner)) = (edge, &parsed.owner) {
             self.named_owners.push((edge.resource, owner.clone()));
         }
-        self.waits.push(edge.map_or(Wait::None, Wait::On));
+        self.waits.push(match (edge, parsed.state) {
+            (Some(edge), _) => Wait::On(edge),
+            (_, Some(State::Blocked | State::Waiting | State::TimedWaiting)) => Wait::Unknown,
+            _ => Wait::None,
+        });
 
         // `Object.wait` gives up a monitor that the frames still list. Where it is unnamed, it may be any of them.
         let monitors = parsed.monitors.iter().filter_map(|(_, lock)| lock.as_ref());
@@ -85,14 +94,21 @@ impl LockGraph {
         for (index, resource) in self.resources.iter_mut().enumerate() {
             resource.holders.sort_unstable();
             resource.holders.dedup();
-            // A lock with two owners, or whose owner waits for it, changed hands while the dump was written.
             let waits_for_it = |&thread: &usize| {
                 self.waits[thread]
                     .edge()
                     .is_some_and(|it| it.resource == index)
             };
-            let changed_hands = resource.holders.len() > 1
+            let is_ambiguous = resource.holders.len() > 1;
+            // A lock whose owner waits for it, or that had two owners in turn, changed hands during the dump.
+            let changed_hands = is_ambiguous && !is_instant
                 || resource.kind != ResourceKind::Park && resource.holders.iter().any(waits_for_it);
+            if is_ambiguous {
+                resource.holders.clear();
+            }
+            if &*resource.class == CLASS_INIT_LOCK {
+                name_class(resource, snapshot);
+            }
             match resource.kind {
                 _ if changed_hands => {
                     resource.holders.clear();
@@ -111,7 +127,7 @@ impl LockGraph {
         (graph.waits, graph.resources, graph.is_instant) = (self.waits, self.resources, is_instant);
         graph.shows_only_locks = true;
         graph.finish(&snapshot.stacks);
-        report_blind_spots(&graph, snapshot);
+        blind_spots::report(&graph, snapshot, self.names_class_waits);
         graph
     }
 
@@ -152,6 +168,9 @@ fn awaited(parsed: &ParsedThread) -> Option<(Lock, ResourceKind)> {
     }
     match (parsed.state?, &parsed.awaited, &parsed.park_blocker) {
         (State::Blocked, Some(lock), _) => Some((lock.clone(), ResourceKind::Monitor)),
+        (State::Waiting, Some(lock), _) if *lock.class == CLASS_INIT_LOCK => {
+            Some((lock.clone(), ResourceKind::ClassInit))
+        }
         (State::Waiting | State::TimedWaiting, Some(lock), _) => {
             Some((lock.clone(), ResourceKind::Notification))
         }
@@ -169,56 +188,18 @@ fn class_lock(class: &str) -> Lock {
     }
 }
 
-/// Names the hangs that this dump could hide, so that finding none is no all-clear.
-fn report_blind_spots(graph: &WaitGraph, snapshot: &Snapshot) {
-    let warnings = &snapshot.warnings;
-    let ownerless =
-        (graph.resources.iter()).filter(|it| it.held_by_unknown && it.supply != Supply::Free);
-    let (monitors, locks): (Vec<_>, Vec<_>) = ownerless
-        .partition(|it| matches!(it.kind, ResourceKind::Monitor | ResourceKind::ClassInit));
-    if !monitors.is_empty() {
-        warnings.gap(format!(
-            "the dump names no owner for {} that threads wait for, so a hang through one would be missed",
-            Plural(monitors.len(), "monitor")
-        ));
-    }
-    if !locks.is_empty() {
-        warnings.gap(format!(
-            "the dump names no owner for {} of java.util.concurrent that threads wait for, so a hang through one \
-             would be missed. `jstack -l` names the owners of exclusive ones, and --core and --pid all",
-            Plural(locks.len(), "lock")
-        ));
-    }
-    let uses_virtual = |thread: &jweft_model::Thread| {
-        let mut frames = thread
-            .stack
-            .into_iter()
-            .flat_map(|it| snapshot.stacks.frames(it));
-        thread.is_virtual
-            || thread.carries().is_some()
-            || frames.any(|frame| {
-                snapshot
-                    .stacks
-                    .method_of(frame)
-                    .class
-                    .ends_with("VirtualThread")
-            })
+/// OpenJ9 names the thread that initialises a class, and not the class. That thread's frames may.
+fn name_class(resource: &mut Resource, snapshot: &Snapshot) {
+    let stacks = &snapshot.stacks;
+    let held = resource
+        .holders
+        .iter()
+        .filter_map(|&it| snapshot.threads[it].stack);
+    let methods = held
+        .flat_map(|stack| stacks.frames(stack))
+        .map(|it| stacks.method_of(it));
+    resource.class = match &Vec::from_iter(methods.filter(|it| &*it.name == "<clinit>"))[..] {
+        [only] => (*only.class).into(),
+        _ => "?".into(),
     };
-    if !snapshot.source.tells(Fact::VirtualThreads) && snapshot.threads.iter().any(uses_virtual) {
-        warnings.gap(
-            "this JVM has virtual threads, and the dump leaves out the unmounted ones. `jcmd PID \
-             Thread.dump_to_file -format=json FILE` has them",
-        );
-    }
-    let is_queued = |thread: &jweft_model::Thread| {
-        thread.is_virtual && thread.state == Some(State::Runnable) && thread.carrier().is_none()
-    };
-    if snapshot.source.tells(Fact::Carriers) && snapshot.threads.iter().any(is_queued) {
-        warnings.gap(
-            "virtual threads wait for a carrier, and starvation can't be judged from a thread dump",
-        );
-    }
-    warnings.note(
-        "a thread dump shows cycles of locks alone: not starvation, joins, futures, abandoned locks or lost wake-ups",
-    );
 }

@@ -3,20 +3,19 @@
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
-use jweft_model::text::Plural;
 use jweft_snapshot::Columns;
 use regex::Regex;
 
 use super::builder::Builder;
+use super::choice::Choice;
 use super::input::Input;
 use super::javacore::Javacore;
-use super::thread_header::{Dialect, Header};
+use super::margin::Margin;
+use super::thread_header::{Dialect, Header, NAME_LINES};
 use super::thread_list::ThreadList;
 use super::{CURE, DumpRequest};
 
 const JSTACK_TITLE: &str = "Full thread dump";
-/// The lines that a thread's name may take.
-const NAME_LINES: usize = 16;
 
 /// One dump in any text format.
 enum Dump {
@@ -24,72 +23,99 @@ enum Dump {
     Javacore(Box<Javacore>),
 }
 
-/// Reads the dump that was asked for. Each earlier one is dropped as the next begins.
+/// Reads the dump that was asked for.
 pub fn read(input: &mut Input, request: &DumpRequest) -> Result<Builder, String> {
     let mut finder = Finder {
         columns: request.columns,
-        wanted: request.number,
+        choice: Choice::new(request.number),
         ..Finder::default()
     };
     let mut bytes = Vec::new();
     while input.line(&mut bytes) {
-        finder.line(&String::from_utf8_lossy(bytes.trim_ascii_end()));
+        let line = String::from_utf8_lossy(bytes.trim_ascii_end());
+        let line = line.trim_start_matches(['\0', '\u{feff}']);
+        finder.line_number += 1;
+        if bytes.ends_with(b"\n") {
+            finder.line(line);
+        } else {
+            finder.unfinished_line(line);
+        }
     }
     finder.end_dump();
-    let (count, dumps) = (finder.count, Plural(finder.count, "thread dump"));
-    let Some(builder) = finder.chosen else {
-        return Err(match count {
-            0 => format!("is no thread dump, and has none among its lines; {CURE}"),
-            _ => format!("has only {dumps}"),
-        });
+    let none = match (finder.first_unknown_header, finder.empty_title) {
+        (Some(line), _) => format!(
+            "has stacks, but the header on line {line} is in no form that jweft knows; {CURE}"
+        ),
+        (_, Some(line)) => format!(
+            "has the title of a thread dump on line {line} and no thread after it. It is cut short, or a logger has \
+             wrapped its lines, as in JSON, and they must be unwrapped first"
+        ),
+        _ => format!("is no thread dump, and has none among its lines; {CURE}"),
     };
-    if count > 1 && request.number.is_none() {
-        (builder.warnings).note(format!(
-            "the file has {dumps}, and this is the last; --nth N reads another"
+    let builder = finder.choice.finish(none)?;
+    if let (Some(line), None) = (finder.empty_title, request.number) {
+        builder.warnings.gap(format!(
+            "a later dump, on line {line}, is cut short before its first thread"
         ));
     }
     Ok(builder)
 }
 
+/// The first lines of a header, which goes on if its name has a newline in it.
+struct PartialHeader {
+    text: String,
+    lines: usize,
+    /// It is a header as it stands, and has opened a thread.
+    is_open: bool,
+}
+
 #[derive(Default)]
 struct Finder {
     columns: Columns,
-    wanted: Option<usize>,
-    count: usize,
+    choice: Choice,
     current: Option<Dump>,
-    chosen: Option<Builder>,
-    /// The characters that a logger puts before each line of the current dump.
-    margin: usize,
+    /// What came before the last title or header.
+    margin: Margin,
     /// The last lines outside any thread. A dump's time, process and version come before its first thread.
     recent: VecDeque<String>,
-    /// The first lines of a header whose name has newlines in it.
-    partial_header: Option<(String, usize)>,
+    partial_header: Option<PartialHeader>,
+    line_number: usize,
+    /// The line of the last title, if no thread has followed it.
+    empty_title: Option<usize>,
+    /// The first line that starts with a quoted name, has a stack under it, and is no known header.
+    first_unknown_header: Option<usize>,
 }
 
 impl Finder {
     fn line(&mut self, whole: &str) {
-        let cut = whole.char_indices().nth(self.margin);
-        let line = cut.map_or("", |(at, _)| &whole[at..]);
         if Javacore::starts(whole) {
-            self.begin(Dump::Javacore(Box::new(Javacore::new(self.columns))), 0);
+            self.begin(Dump::Javacore(Box::new(Javacore::new(self.columns))));
+            self.empty_title = None;
         }
         if let Some(Dump::Javacore(javacore)) = &mut self.current
             && !javacore.has_ended()
         {
             return javacore.line(whole);
         }
-        if let Some(Dump::Threads(list)) = &mut self.current
-            && list.body_line(line.trim())
+        let line = self.without_margin(whole);
+        if ThreadList::starts_stack(line)
+            && let Some(partial) = self.partial_header.take_if(|it| !it.is_open)
         {
+            (self.first_unknown_header).get_or_insert(self.line_number - partial.lines);
+            self.list().into_iter().for_each(ThreadList::skip_thread);
+        }
+        if self.list().is_some_and(|list| list.body_line(line)) {
             self.partial_header = None;
-        } else if self.header(line) {
+        } else if self.header(whole, line) {
             self.recent.clear();
-        } else if let Some((margin, title)) = whole.split_once(JSTACK_TITLE) {
+        } else if let Some((prefix, title)) = whole.split_once(JSTACK_TITLE) {
             let mut list = ThreadList::new(self.columns);
             list.builder.version = version_in(title);
             list.builder.time = self.recent.back().and_then(|line| time_in(line));
-            self.begin(Dump::Threads(Box::new(list)), margin.chars().count());
-        } else if !line.trim().is_empty() {
+            self.begin(Dump::Threads(Box::new(list)));
+            (self.margin, self.partial_header) = (Margin::of(prefix), None);
+            self.empty_title = Some(self.line_number);
+        } else if !whole.is_empty() {
             if self.recent.len() == 3 {
                 self.recent.pop_front();
             }
@@ -97,32 +123,89 @@ impl Finder {
         }
     }
 
+    /// A last line without a newline is half written, unless it ends as only a whole line can.
+    fn unfinished_line(&mut self, whole: &str) {
+        let line = self.without_margin(whole);
+        let follows_thread = self.recent.is_empty();
+        match &mut self.current {
+            Some(Dump::Threads(list)) if !list.is_whole_line(line) => {
+                list.ends_in_half_a_line = follows_thread;
+            }
+            Some(Dump::Javacore(_)) => {}
+            _ => self.line(whole),
+        }
+    }
+
+    /// A logger that is given a whole stack as one message puts its prefix before the first line only.
+    fn without_margin<'a>(&self, whole: &'a str) -> &'a str {
+        match whole.trim_start() {
+            bare if ThreadList::is_body(bare) || Header::may_start(bare) => bare,
+            _ => self.margin.strip(whole),
+        }
+    }
+
+    fn list(&mut self) -> Option<&mut ThreadList> {
+        match &mut self.current {
+            Some(Dump::Threads(list)) => Some(list),
+            _ => None,
+        }
+    }
+
     /// Takes a line that opens a thread, and tells whether it did.
-    fn header(&mut self, line: &str) -> bool {
+    fn header(&mut self, whole: &str, line: &str) -> bool {
         let earlier = self.partial_header.take();
-        let header = Header::may_start(line)
-            .then(|| Header::parse(line))
-            .flatten();
-        if let Some(header) = header {
-            self.open_thread(header);
+        let may_start = Header::may_start(line);
+        if may_start && self.header_at_end(whole, line) {
             return true;
         }
-        let (text, lines) = match earlier {
-            _ if Header::may_start(line) && line.matches('"').count() == 1 => (line.to_owned(), 1),
-            Some((text, lines)) if lines < NAME_LINES => (format!("{text}\n{line}"), lines + 1),
-            _ => return false,
-        };
-        match Header::parse(&text).filter(|_| lines > 1) {
-            Some(header) => self.open_thread(header),
-            None => self.partial_header = Some((text, lines)),
+        if let Some(mut partial) = earlier.filter(|it| it.lines < NAME_LINES && !may_start) {
+            partial.text.extend(["\n", line]);
+            partial.lines += 1;
+            if let Some(header) = line
+                .contains('"')
+                .then(|| Header::parse(&partial.text))
+                .flatten()
+            {
+                if let Some(list) = self.list().filter(|_| partial.is_open) {
+                    list.discard_thread();
+                }
+                self.open_thread(header);
+                return true;
+            }
+            self.partial_header = Some(partial);
+        } else if may_start {
+            self.start_partial(line, false);
         }
-        self.partial_header.is_none()
+        // A dump that has no title shows its logger's prefix first at a header.
+        !may_start && (whole.find('"')).is_some_and(|at| self.header_at_end(whole, &whole[at..]))
+    }
+
+    /// Opens a thread if `end`, which is the end of the line `whole`, is a header.
+    fn header_at_end(&mut self, whole: &str, end: &str) -> bool {
+        let Some(header) = Header::parse(end) else {
+            return false;
+        };
+        self.margin = Margin::of(&whole[..whole.len() - end.len()]);
+        self.partial_header = None;
+        // Nothing need follow the name in this format, so the first line of a longer name can pass for a header.
+        if header.dialect == Dialect::DumpToFile && header.thread.state.is_none() {
+            self.start_partial(end, true);
+        }
+        self.open_thread(header);
+        true
+    }
+
+    fn start_partial(&mut self, line: &str, is_open: bool) {
+        self.partial_header = Some(PartialHeader {
+            text: line.into(),
+            lines: 1,
+            is_open,
+        });
     }
 
     fn open_thread(&mut self, header: Header) {
-        let goes_on =
-            matches!(&self.current, Some(Dump::Threads(list)) if list.goes_on_with(&header));
-        if !goes_on {
+        self.empty_title = None;
+        if !self.list().is_some_and(|list| list.goes_on_with(&header)) {
             let mut list = ThreadList::new(self.columns);
             if let [pid, time, version] = &*self.recent.make_contiguous()
                 && let (Dialect::DumpToFile, Ok(pid)) = (header.dialect, pid.parse())
@@ -131,28 +214,28 @@ impl Finder {
                 (list.builder.time, list.builder.version) =
                     (Some(time.clone()), Some(version.clone()));
             }
-            self.begin(Dump::Threads(Box::new(list)), self.margin);
+            self.begin(Dump::Threads(Box::new(list)));
         }
-        if let Some(Dump::Threads(list)) = &mut self.current {
+        if let Some(list) = self.list() {
             list.open(header);
         }
     }
 
-    fn begin(&mut self, dump: Dump, margin: usize) {
+    fn begin(&mut self, dump: Dump) {
         self.end_dump();
-        (self.current, self.margin) = (Some(dump), margin);
+        self.current = Some(dump);
     }
 
     fn end_dump(&mut self) {
-        let builder = match self.current.take() {
-            Some(Dump::Threads(list)) if list.dialect.is_some() => list.finish(),
-            Some(Dump::Javacore(javacore)) => javacore.finish(),
+        match self.current.take() {
+            Some(Dump::Threads(mut list)) if list.dialect.is_some() => {
+                let half_a_header = self.partial_header.as_ref().is_some_and(|it| !it.is_open);
+                list.ends_in_half_a_line |= half_a_header;
+                self.choice.offer(list.finish());
+            }
+            Some(Dump::Javacore(javacore)) => self.choice.offer(javacore.finish()),
             // A log may speak of a dump without having one.
-            _ => return,
-        };
-        self.count += 1;
-        if self.wanted.is_none_or(|wanted| wanted == self.count) {
-            self.chosen = Some(builder);
+            _ => {}
         }
     }
 }
@@ -161,7 +244,8 @@ impl Finder {
 fn version_in(title: &str) -> Option<String> {
     let version = title.rsplit_once('(')?.1.split([' ', ')', ',']).next()?;
     // From 6 to 8 HotSpot gave a number of its own there, such as 25.472-b08.
-    let is_hotspots_own = version.contains("-b") && !version.starts_with("1.");
+    let is_hotspots_own =
+        version.contains("-b") && !version.starts_with("1.") && !version.contains('+');
     (!is_hotspots_own && version.starts_with(|c: char| c.is_ascii_digit())).then(|| version.into())
 }
 

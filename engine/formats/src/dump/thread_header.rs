@@ -8,12 +8,15 @@ use regex::{Captures, Regex};
 
 use super::builder::{ParsedThread, ThreadRef};
 
+/// The lines that a thread's name may take.
+pub const NAME_LINES: usize = 16;
+
 /// The text formats that share one grammar of frames and locks.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     /// HotSpot's `jstack`, `jcmd Thread.print` and `kill -3`.
     Jstack,
-    /// `ThreadInfo.toString()`, which OpenJ9's `jstack` prints too.
+    /// `ThreadInfo.toString()`, and the forms that OpenJ9's `jstack` and monitoring libraries make of it.
     ThreadInfo,
     /// VisualVM over JMX, and Spring Boot's actuator.
     VisualVm,
@@ -37,8 +40,9 @@ impl Dialect {
 /// A thread's first line.
 pub struct Header<'a> {
     pub dialect: Dialect,
-    /// `None` for one of HotSpot's own threads, which run no Java code and come last.
-    pub thread: Option<ParsedThread>,
+    pub thread: ParsedThread,
+    /// Nothing in it marks a Java thread. HotSpot's own threads have such a line and no more.
+    pub may_be_native: bool,
     /// The object that it waits for, as `class@hash`.
     pub awaited: Option<&'a str>,
 }
@@ -51,7 +55,7 @@ static PATTERNS: LazyLock<[(Dialect, Regex); 4]> = LazyLock::new(|| {
         ),
         (
             Dialect::Jstack,
-            r#"^"(?<name>.*)" (?:#(?<id>[0-9]+) )?(?:\[(?<os>[0-9]+)\] )?[^"]*tid=0x[0-9a-fA-F]+(?: nid=(?<nid>0x[0-9a-fA-F]+|[0-9]+))?(?<status>[^"\[]*)(?<stack>\[0x[^"]*)?$"#,
+            r#"^"(?<name>.*)" (?:#(?<id>[0-9]+) )?(?:\[(?<os>[0-9]+)\] )?[^"]*\btid=(?:0x)?[0-9a-fA-F]+(?: +nid=(?<nid>0x[0-9a-fA-F]+|[0-9]+)(?: lwp_id=[0-9]+)?(?<status>[^"\[]*)| +)(?<stack>\[[0-9a-fA-F][^"]*)?$"#,
         ),
         (
             Dialect::VisualVm,
@@ -59,7 +63,7 @@ static PATTERNS: LazyLock<[(Dialect, Regex); 4]> = LazyLock::new(|| {
         ),
         (
             Dialect::ThreadInfo,
-            r#"^"(?<name>.*?)"(?: daemon)?(?: prio=[0-9]+)? Id=(?<id>[0-9]+) (?<state>[A-Z_]+)(?: on (?<lock>[^ ]+))?(?: owned by ".*" Id=(?<owner>[0-9]+))?(?: \([a-z ]+\))*$"#,
+            r#"^"(?<name>.*?)"(?: daemon)?(?: prio=[0-9]+)? [Ii]d=(?<id>[0-9]+) (?:in |state=)?(?<state>[A-Z_]+)(?: on (?:lock=)?(?<lock>[^ ]+))?(?: owned by ".*" Id=(?<owner>-?[0-9]+))?(?: \([a-z ]+\))*$"#,
         ),
     ]
     .map(|(dialect, pattern)| {
@@ -95,10 +99,10 @@ impl<'a> Header<'a> {
         if dialect == Dialect::Jstack {
             read_jstack(&parts, &mut thread);
         }
-        let is_java = dialect != Dialect::Jstack || part("id").or(part("stack")).is_some();
         Some(Self {
             dialect,
-            thread: is_java.then_some(thread),
+            thread,
+            may_be_native: dialect == Dialect::Jstack && part("id").or(part("stack")).is_none(),
             awaited: part("lock"),
         })
     }
@@ -112,7 +116,7 @@ fn read_jstack(parts: &Captures, thread: &mut ParsedThread) {
         None => it.as_str().parse().ok(),
     });
     thread.may_be_timed = true;
-    thread.state = match parts["status"].trim() {
+    thread.state = match parts.name("status").map_or("", |it| it.as_str().trim()) {
         "runnable" => Some(State::Runnable),
         "waiting for monitor entry" => Some(State::Blocked),
         "in Object.wait()" | "waiting on condition" | "sleeping" => Some(State::Waiting),

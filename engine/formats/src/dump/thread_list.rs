@@ -1,5 +1,6 @@
 //! The text formats that list frames and locks under each thread's header.
 
+use jweft_model::text::Plural;
 use jweft_model::{Object, State};
 use jweft_snapshot::{Columns, Fact, Key};
 use jweft_target::Address;
@@ -13,20 +14,43 @@ use super::thread_header::{Dialect, Header};
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Frames,
-    /// After the blank line that ends a thread's frames.
-    AfterFrames,
+    /// After a blank line, which ends a thread's frames unless the text is double-spaced.
+    AfterBlank,
     /// In a thread's list of `java.util.concurrent` locks.
     Synchronizers,
-    /// After the last Java thread.
+    BetweenThreads,
+    /// After the line that ends `jstack`'s threads.
     Trailer,
+}
+
+const STATE: &str = "java.lang.Thread.State: ";
+const END_OF_THREADS: [&str; 2] = ["JNI global ref", "Found one Java-level deadlock"];
+const SYNCHRONIZERS: [&str; 3] = [
+    "Locked ownable synchronizers:",
+    "Locked synchronizers:",
+    "Number of locked synchronizers",
+];
+/// Every update of this release names the class that a thread waits for in `jstack`.
+const NAMES_CLASS_WAITS: u32 = 17;
+
+fn starts_with_any(line: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| line.starts_with(word))
 }
 
 /// A dump that lists frames and locks under each thread's header.
 pub struct ThreadList {
     pub builder: Builder,
     pub dialect: Option<Dialect>,
+    /// The text ends in the middle of a line or of a header.
+    pub ends_in_half_a_line: bool,
     place: Place,
     thread: Option<ParsedThread>,
+    /// So far, the open thread may be one of HotSpot's own, which is no Java thread.
+    may_be_native: bool,
+    /// Threads have lines for their states, as from JDK 6 on.
+    has_state_lines: bool,
+    /// The threads whose header could not be read.
+    skipped: usize,
     /// The platform threads so far. One that comes again starts another dump.
     ids: FxHashSet<i64>,
     /// The synchronizer of which the JVM's report of a deadlock is about to name the owner.
@@ -38,29 +62,48 @@ impl ThreadList {
         Self {
             builder: Builder::new(columns, &[]),
             dialect: None,
-            place: Place::AfterFrames,
+            ends_in_half_a_line: false,
+            may_be_native: false,
+            has_state_lines: false,
+            skipped: 0,
+            place: Place::BetweenThreads,
             thread: None,
             ids: FxHashSet::default(),
             reported: None,
         }
     }
 
+    /// Whether a line is the first under a thread's header.
+    pub fn starts_stack(line: &str) -> bool {
+        starts_with_any(line, &["at ", STATE])
+    }
+
+    /// Whether a line starts as those under a header do, so that it has no logger's prefix.
+    pub fn is_body(line: &str) -> bool {
+        Self::starts_stack(line)
+            || starts_with_any(line, &["- ", "..."])
+            || starts_with_any(line, &SYNCHRONIZERS)
+    }
+
+    /// Whether a line ends as it can't if it is cut short.
+    pub fn is_whole_line(&self, line: &str) -> bool {
+        self.place == Place::Trailer
+            || starts_with_any(line, &END_OF_THREADS)
+            || matches!(line, "- None" | "...")
+            || line.ends_with(')') && !Header::may_start(line)
+    }
+
     pub fn goes_on_with(&self, header: &Header) -> bool {
-        let is_new = |thread: &ParsedThread| {
-            self.place != Place::Trailer && thread.id.is_none_or(|id| !self.ids.contains(&id))
-        };
         self.dialect.is_none_or(|it| it == header.dialect)
-            && header.thread.as_ref().is_none_or(is_new)
+            && self.place != Place::Trailer
+            && header.thread.id.is_none_or(|id| !self.ids.contains(&id))
     }
 
     pub fn open(&mut self, header: Header) {
         self.close_thread();
-        self.dialect = Some(header.dialect);
+        (self.dialect, self.may_be_native) = (Some(header.dialect), header.may_be_native);
         (header.dialect.facts().iter()).for_each(|&fact| self.builder.tells(fact));
-        let Some(mut thread) = header.thread else {
-            self.place = Place::Trailer;
-            return;
-        };
+        let mut thread = header.thread;
         if header.dialect == Dialect::DumpToFile && thread.state.is_some() {
             self.builder.tells(Fact::Locks);
         }
@@ -70,41 +113,65 @@ impl ThreadList {
         (self.thread, self.place) = (Some(thread), Place::Frames);
     }
 
+    /// Drops the open thread, whose header turned out to be the start of a longer one.
+    pub fn discard_thread(&mut self) {
+        if let Some(id) = self.thread.take().and_then(|it| it.id) {
+            self.ids.remove(&id);
+        }
+    }
+
+    /// Passes over the lines of a thread whose header could not be read.
+    pub fn skip_thread(&mut self) {
+        if self.place != Place::Trailer {
+            self.close_thread();
+            (self.skipped, self.place) = (self.skipped + 1, Place::BetweenThreads);
+        }
+    }
+
     fn close_thread(&mut self) {
-        if let Some(mut thread) = self.thread.take() {
+        if let Some(mut thread) = self.thread.take().filter(|_| !self.may_be_native) {
             // JDK 5 says "waiting on condition" of a compiler's thread, which Java calls runnable.
             if thread.may_be_timed && thread.frames.is_empty() {
-                thread.state = Some(State::Runnable);
+                thread.state = thread.error.is_none().then_some(State::Runnable);
             }
             self.builder.add(thread);
         }
     }
 
-    /// Takes a line that belongs to the open thread or to the trailer, and tells whether it did.
+    /// Takes a line that belongs to the open thread, and tells whether it did.
     pub fn body_line(&mut self, line: &str) -> bool {
-        if line.starts_with("JNI global ref") {
+        if starts_with_any(line, &END_OF_THREADS) && self.dialect.is_some() {
             self.place = Place::Trailer;
         }
-        match (self.place, line) {
-            (Place::Trailer, _) => self.trailer_line(line),
-            (_, "") => {
-                self.place = Place::AfterFrames;
-                false
+        // A state comes straight after a header. Any other has lost its header among other output.
+        let is_after_header =
+            matches!(self.place, Place::Frames | Place::AfterBlank) && !self.has_frames();
+        if line.starts_with(STATE) && self.thread.is_some() && !is_after_header {
+            self.skip_thread();
+        }
+        match self.place {
+            Place::Trailer => self.trailer_line(line),
+            Place::Frames if line.is_empty() => !self.move_to(Place::AfterBlank),
+            _ if line.is_empty() => false,
+            _ if starts_with_any(line, &SYNCHRONIZERS) => self.move_to(Place::Synchronizers),
+            Place::Frames => self.frame_line(line).is_some(),
+            Place::AfterBlank if Self::is_body(line) => {
+                self.move_to(Place::Frames) && self.frame_line(line).is_some()
             }
-            (_, "Locked ownable synchronizers:") => self.move_to(Place::Synchronizers),
-            _ if line.starts_with("Number of locked synchronizers") => {
-                self.move_to(Place::Synchronizers)
-            }
-            (Place::Frames, _) => self.frame_line(line).is_some(),
-            (Place::Synchronizers, _) if line.starts_with('-') => {
+            Place::Synchronizers if line.starts_with('-') => {
                 let lock = self.lock_in(line);
                 self.thread
                     .iter_mut()
                     .for_each(|it| it.synchronizers.extend(lock.clone()));
                 true
             }
+            Place::AfterBlank => !self.move_to(Place::BetweenThreads),
             _ => false,
         }
+    }
+
+    fn has_frames(&self) -> bool {
+        self.thread.as_ref().is_some_and(|it| !it.frames.is_empty())
     }
 
     fn move_to(&mut self, place: Place) -> bool {
@@ -119,11 +186,11 @@ impl ThreadList {
         let thread = self.thread.as_mut()?;
         let id_at_end = || line.rsplit_once('#')?.1.parse::<i64>().ok();
         if let Some(frame) = line.strip_prefix("at ") {
-            let is_jstack = self.dialect == Some(Dialect::Jstack);
-            let parse = if is_jstack {
-                Element::parse_jstack
-            } else {
-                Element::parse
+            self.may_be_native = false;
+            let parse = match self.dialect? {
+                Dialect::Jstack => Element::parse_jstack,
+                Dialect::ThreadInfo | Dialect::VisualVm => Element::parse_jmx,
+                Dialect::DumpToFile => Element::parse,
             };
             match self.builder.frame(frame, parse) {
                 Some(frame) if thread.error.is_none() => thread.frames.push(frame),
@@ -133,8 +200,17 @@ impl ThreadList {
                         .get_or_insert_with(|| format!("{line:.80?} is no Java frame").into()),
                 ),
             }
-        } else if let Some(state) = line.strip_prefix("java.lang.Thread.State: ") {
+        } else if let Some(state) = line.strip_prefix(STATE) {
             (thread.state, thread.may_be_timed) = (State::named(state.split(' ').next()?), false);
+            (self.has_state_lines, self.may_be_native) = (true, false);
+            // Early VisualVM goes on with `on Class@1b6d owned by: name`.
+            if let Some((_, lock)) = state.split_once(" on ") {
+                thread.awaited = self.builder.named_lock(lock.split(' ').next()?);
+                let owner = lock.split_once(" owned by: ");
+                thread.owner = owner.map(|(_, name)| ThreadRef::Name(name.into()));
+            }
+        } else if let Some(owner) = line.strip_prefix("owned by ") {
+            thread.owner = Some(ThreadRef::Id(owner.rsplit_once("d=")?.1.parse().ok()?));
         } else if line.starts_with("Carrying virtual thread") {
             // `getState()` says this of a carrier, and jstack leaves it out.
             (thread.state, thread.may_be_timed) = (Some(State::Waiting), false);
@@ -170,7 +246,7 @@ impl ThreadList {
         let lock = self.lock_in(line);
         let thread = self.thread.as_mut()?;
         let frame = thread.frames.len().saturating_sub(1);
-        let starts = |words: &[&str]| words.iter().any(|word| line.starts_with(word));
+        let starts = |words: &[&str]| starts_with_any(line, words);
         if let Some(error) = line.strip_prefix("incomplete: ") {
             thread.error = Some(error.into());
         } else if line == "[approximate]" {
@@ -185,7 +261,6 @@ impl ThreadList {
             thread.park_blocker = lock;
         } else if starts(&["waiting", "blocked on"]) {
             thread.awaited = lock.or(thread.awaited.take());
-            thread.awaits_unnamed = thread.awaited.is_none();
             // A mounted virtual thread has no line for its state.
             if starts(&["waiting to lock"]) {
                 thread.state.get_or_insert(State::Blocked);
@@ -213,9 +288,11 @@ impl ThreadList {
     }
 
     fn described_lock(&mut self, number: &str, description: &str) -> Option<Lock> {
-        let key = match number.strip_prefix("0x") {
-            Some(hex) => Key::Object(Object::at(Address(u64::from_str_radix(hex, 16).ok()?))?),
-            None => Key::Hash(u32::from_str_radix(number, 16).ok()?),
+        let number = u64::from_str_radix(number.trim_start_matches("0x"), 16).ok()?;
+        // Only the JVM itself knows addresses, and it doesn't write `0x` on every platform.
+        let key = match self.dialect? {
+            Dialect::Jstack => Key::Object(Object::at(Address(number))?),
+            _ => Key::Hash(number.try_into().ok()?),
         };
         let class = description.split_once("(a ")?.1.split([')', ' ']).next()?;
         Some(self.builder.lock(class, key))
@@ -237,15 +314,31 @@ impl ThreadList {
 
     pub fn finish(mut self) -> Builder {
         let is_in_frames = (self.thread.as_ref()).is_some_and(|it| {
-            self.place == Place::Frames && !self.builder.reaches_bottom(&it.frames)
+            let has_ended = it.error.is_some() || self.builder.reaches_bottom(&it.frames);
+            self.place == Place::Frames && !self.may_be_native && !has_ended
         });
         if let Some(thread) = self.thread.as_mut().filter(|_| is_in_frames) {
             thread.error = Some("the dump ends here".into());
         }
-        // Only jstack's format has an end that can be missed.
-        self.builder.is_cut =
-            is_in_frames || self.dialect == Some(Dialect::Jstack) && self.place != Place::Trailer;
+        // Only jstack's format has an end that can be missed. In JDK 5 it is HotSpot's own threads.
+        let is_jstack = self.dialect == Some(Dialect::Jstack);
+        let has_end = self.place == Place::Trailer || self.may_be_native && !self.has_state_lines;
+        self.builder.is_cut = !has_end && (is_jstack || is_in_frames || self.ends_in_half_a_line);
         self.close_thread();
+        if is_jstack
+            && self
+                .builder
+                .release()
+                .is_some_and(|it| it >= NAMES_CLASS_WAITS)
+        {
+            self.builder.names_class_waits();
+        }
+        if self.skipped > 0 {
+            self.builder.warnings.gap(format!(
+                "the dump has {} whose first line is damaged or in an unknown form",
+                Plural(self.skipped, "more thread")
+            ));
+        }
         self.builder
     }
 }
