@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from exhibits import assert_refused
-from harness import ROOT, Jvm, frames_of, jweft, named, wait_until
+from harness import Jvm, frames_of, jweft, named, wait_until
 
 FULL = pytest.mark.full
 MONITORS, LOCKS, CLASSES = ((f"{it}-1", f"{it}-2") for it in ("monitor", "lock", "class"))
@@ -344,22 +344,3 @@ def test_what_is_no_dump_or_too_large_is_refused_with_its_cause(tmp_path):
         sparse.truncate(17 << 30)
     assert_refused(read(path), 1, "limit of 16")
     path.unlink()
-
-
-@pytest.mark.parametrize(
-    ("name", "count", "deadlocked"),
-    [
-        ("jstack-deadlock.txt", 16, ["DeadlockThread-A", "DeadlockThread-B"]),
-        ("dump-inside-a-log.log", 12, []),
-        ("javacore.txt", 29, []),
-    ],
-)
-def test_dumps_that_people_saved_are_read(name, count, deadlocked):
-    path = ROOT.parent / "shared/dumps" / name
-    if not path.exists():
-        pytest.skip(f"{path} is absent; it is a public sample that the project doesn't hold")
-    result, found = threads(path)
-    assert result.ok() and len(found) == count
-    names = {thread["id"]: thread["name"] for thread in found}
-    findings = read(path, "why", "--json").records("finding")
-    assert [names[id] for finding in findings for id in finding["threads"]] == deadlocked

@@ -4,9 +4,10 @@ import itertools
 import statistics
 import subprocess
 from collections.abc import Callable
+from pathlib import Path
 
 import jdmpview
-from harness import GDB, LLDB, SHELL, Core, Jvm, named
+from harness import GDB, LLDB, SHELL, Core, Jvm, jweft_command, named
 
 from .measure import STOPPED, Peer, Report, Trial, command, peak_own_memory, shell, stat, words_for
 
@@ -150,6 +151,30 @@ def growth(report: Report) -> None:
         report.within(f"{many:,} threads", after, f"{many // few} times {few:,}", scaled)
 
 
+def dump(report: Report) -> None:
+    measured = []
+    for count in (100_000, MILLION):
+        with crowd("virtual", count) as jvm:
+            path = jvm.directory / "dump.json"
+            SHELL.run(jvm, f"vthreads export --format json --output {path}").ok()
+            jvm.process.kill()
+            size = path.stat().st_size
+
+            def words(path: Path = path) -> list[str]:
+                return [jweft_command(), *GROUP.split(), "--dump", str(path)]
+
+            times, peaks = report.sample(
+                lambda: command(*words())(), lambda: peak_own_memory(words())
+            )
+        measured.append((size, times))
+        report.alone(f"A JSON dump of {size / 1e6:,.0f} MB: `{GROUP}`", times)
+        share = statistics.median(peaks) / size
+        report.row("Its memory", f"{share:.0%} of the file's size", "", "", peaks)
+    (small, before), (large, after) = measured
+    scaled = [it * large / small for it in before]
+    report.within("The larger dump", after, f"{large / small:.0f} times the smaller", scaled)
+
+
 def deep_trials(jvm: Jvm) -> dict[str, Trial]:
     """Every command that walks stacks, on Recursions.java."""
     threads = SHELL.run(jvm, "vthreads --platform --json").ok().records("thread")
@@ -185,5 +210,5 @@ def depth(report: Report, few: int = 20_000, many: int = 200_000) -> None:
 
 CASES: dict[str, Callable[[Report], None]] = {
     case.__name__.replace("_", "-"): case
-    for case in (million, hundred_thousand, platform, openj9, large_heap, growth, depth)
+    for case in (million, hundred_thousand, platform, openj9, large_heap, growth, dump, depth)
 }

@@ -390,7 +390,7 @@ impl Vm for Handle {
         self.list_os_stacks()
     }
 
-    fn particulars(&self, thread: &Thread) -> Result<Vec<(&'static str, String)>> {
+    fn details(&self, thread: &Thread) -> Result<Vec<(&'static str, String)>> {
         let mut facts = Vec::new();
         if let Some(host) = self.host(thread)? {
             facts.push(("java_thread", host.address.to_string()));

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use jweft_target::Address;
 
+use crate::Name;
+
 /// What an OS thread is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ThreadRole {
@@ -23,7 +25,7 @@ pub struct OsStack {
     /// The OS thread, as the target numbers it.
     pub os_tid: u32,
     /// Its full name, which the OS cuts short.
-    pub name: Option<String>,
+    pub name: Option<Name>,
     /// What it is for.
     pub role: ThreadRole,
     /// The stack as the VM records it, with the VM's own guard pages and without the C library's.

@@ -90,9 +90,7 @@ pub trait Vm {
     ) -> Result<()>;
 
     /// Every [bare continuation](Thread::is_bare_continuation) in the heap, without its stack.
-    fn bare_continuations(&self) -> Result<Vec<Thread>> {
-        Ok(Vec::new())
-    }
+    fn bare_continuations(&self) -> Result<Vec<Thread>>;
 
     /// The thread that `address` stands for: a `Thread`, a `Continuation`, or the VM's structure for either.
     fn thread_at(&self, address: Address) -> Result<Thread>;
@@ -147,7 +145,7 @@ pub trait Vm {
     }
 
     /// Named facts about a thread that are particular to this VM, for `--verbose`.
-    fn particulars(&self, thread: &Thread) -> Result<Vec<(&'static str, String)>>;
+    fn details(&self, thread: &Thread) -> Result<Vec<(&'static str, String)>>;
 
     /// Ways in which the VM's records of a thread, its continuation and its carrier disagree.
     fn inconsistencies(&self, thread: &Thread) -> Result<Vec<String>>;

@@ -40,7 +40,7 @@ impl OpenJ9 {
         };
         Ok(OsStack {
             os_tid: self.os_tid(thread)?,
-            name: name.map(|name| modified_utf8(&name).to_string()),
+            name: name.map(|name| (*modified_utf8(&name)).into()),
             role,
             range: self.c_stack(thread)?,
             guard: None,

@@ -432,7 +432,7 @@ impl Vm for OpenJ9 {
         Ok(vec![self.cached_stacks()?])
     }
 
-    fn particulars(&self, thread: &Thread) -> Result<Vec<(&'static str, String)>> {
+    fn details(&self, thread: &Thread) -> Result<Vec<(&'static str, String)>> {
         let (image, fields) = (&self.image, &self.image.layout.thread);
         let mut facts = Vec::new();
         if thread.continuation.is_some() {

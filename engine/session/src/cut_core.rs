@@ -144,12 +144,13 @@ impl Vm for LostVm {
         fn platform_threads() -> Vec<Thread>;
         fn find_virtual_threads(Reach) -> Found;
         fn read_virtual_threads(&[Object], &mut dyn FnMut(Thread) -> Result<()>) -> ();
+        fn bare_continuations() -> Vec<Thread>;
         fn thread_at(Address) -> Thread;
         fn wait(&Thread) -> Option<Wait>;
         fn is_suspended(&Thread) -> bool;
         fn monitor(Object) -> Monitor;
         fn os_stacks() -> Vec<OsStack>;
-        fn particulars(&Thread) -> Vec<(&'static str, String)>;
+        fn details(&Thread) -> Vec<(&'static str, String)>;
         fn inconsistencies(&Thread) -> Vec<String>;
     }
 }

@@ -133,7 +133,7 @@ impl Session {
     }
 
     fn details(&self, thread: &Thread) -> Result<Details> {
-        let details = self.vm().particulars(thread);
+        let details = self.vm().details(thread);
         let details = self
             .warnings()
             .survive("details of a thread are missing", details)?;

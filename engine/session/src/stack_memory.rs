@@ -133,10 +133,8 @@ fn describe(
 }
 
 /// The VM's name for a thread, or else the OS's, which is cut short.
-fn name_of(process: &Process, os_tid: u32, known: Option<impl Into<Name>>) -> Option<Name> {
-    known
-        .map(Into::into)
-        .or_else(|| process.thread_name(os_tid).map(Name::from))
+fn name_of(process: &Process, os_tid: u32, known: Option<Name>) -> Option<Name> {
+    known.or_else(|| process.thread_name(os_tid).map(Name::from))
 }
 
 fn fill(

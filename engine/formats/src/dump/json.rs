@@ -208,7 +208,10 @@ impl Parser<'_, '_, '_> {
             "approximate" => {
                 parser.items(|it| it.number("depth").map(|depth| approximate.push(depth)))
             }
-            "error" => Ok(thread.error = Some(parser.json.next_str()?.into())),
+            "error" => {
+                thread.error = Some(parser.json.next_str()?.into());
+                Ok(())
+            }
             _ => parser.thread_member(&mut thread, name),
         })?;
         for depth in approximate {

@@ -43,14 +43,14 @@ impl HotSpot {
             let Some(os_tid) = thread.view.os_tid else {
                 continue;
             };
-            let name = String::from(self.platform_thread(thread)?.name);
+            let name = self.platform_thread(thread)?.name;
             let compiler = role(Some(&name)).filter(|&role| role == ThreadRole::Compiler);
             stacks.push(OsStack {
                 os_tid,
                 name: Some(name),
                 role: compiler.unwrap_or(ThreadRole::Java),
                 range: Some(thread.view.stack.clone()),
-                guard: Some(guard),
+                guard,
                 tracked_committed: None,
                 java_stack: None,
             });
@@ -72,16 +72,18 @@ impl HotSpot {
     }
 
     /// The red, yellow and reserved zones at the low end of each Java thread's stack.
-    fn guard_bytes(&self) -> Result<u64> {
+    fn guard_bytes(&self) -> Result<Option<u64>> {
+        let zones = ["StackRedPages", "StackYellowPages", "StackReservedPages"];
+        // JDK 8 has no reserved zone. Any other absent flag leaves the size unknown.
+        let is_jdk8 = jweft_model::Vm::description(self).release == Some(8);
         let mut bytes = 0u64;
-        for name in ["StackRedPages", "StackYellowPages", "StackReservedPages"] {
-            let pages = self
-                .tables
-                .find_flag(name)
-                .map_or(Ok(0), |flag| self.heap.memory().u32(flag))?;
-            bytes += u64::from(pages) * GUARD_UNIT;
+        for name in &zones[..if is_jdk8 { 2 } else { 3 }] {
+            let Some(flag) = self.tables.find_flag(name) else {
+                return Ok(None);
+            };
+            bytes += u64::from(self.heap.memory().u32(flag)?) * GUARD_UNIT;
         }
-        Ok(bytes)
+        Ok(Some(bytes))
     }
 
     /// The stack of one of the VM's threads that runs no Java code. No table leads to their list, but each was
@@ -137,7 +139,7 @@ impl HotSpot {
         Ok(Some(OsStack {
             os_tid,
             role: role(name.as_deref()).unwrap_or(ThreadRole::Vm),
-            name,
+            name: name.map(Into::into),
             range: Some(range),
             guard: Some(0),
             tracked_committed: None,

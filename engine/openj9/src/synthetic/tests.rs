@@ -211,11 +211,7 @@ fn a_continuation_without_a_structure_says_so_and_the_list_goes_on() {
     let threads = virtual_threads(&*vm);
     assert_eq!(names(&threads), ["worker", "unstarted", "lost"]);
     assert_stack(&*vm, unstarted.object, &[]);
-    assert!(
-        vm.particulars(&threads[1]).unwrap()[0]
-            .1
-            .starts_with("none")
-    );
+    assert!(vm.details(&threads[1]).unwrap()[0].1.starts_with("none"));
     assert!(
         trace(&*vm, lost.object)
             .1
@@ -364,7 +360,7 @@ fn a_member_that_one_answer_needs_costs_that_answer_alone() {
             vm.stack_pools().err()
         }),
         ("debugEventData1", |vm, scene| {
-            vm.particulars(&vm.thread_at(scene.carrier.object).unwrap())
+            vm.details(&vm.thread_at(scene.carrier.object).unwrap())
                 .err()
         }),
     ];
@@ -487,7 +483,7 @@ fn read_everything(scene: &Scene) {
     for thread in &mut threads {
         vm.trace(thread);
         let _ = (vm.walk(thread, Detail::Slots), vm.wait(thread));
-        let _ = (vm.particulars(thread), vm.inconsistencies(thread));
+        let _ = (vm.details(thread), vm.inconsistencies(thread));
     }
     let _ = (vm.os_stacks(), vm.stack_pools());
     let _ = vm.live_objects(&mut |_, _| Ok(()));
