@@ -1,4 +1,4 @@
-"""`--dump` on each format of thread dump, as a real JVM writes it, against that JVM's own account."""
+"""`--dump` on each format of thread dump that a real JVM writes, against that JVM's own account."""
 
 import bz2
 import functools
@@ -303,7 +303,7 @@ def test_a_dump_that_is_cut_anywhere_gives_what_it_has_and_says_so(
     start, end = whole.index(b"holder"), whole.rindex(b'-1"', 0, last_thread(whole))
     for length in random.Random(1).sample(range(start, end), count):
         cut = whole[:length]
-        # These formats have no end mark, so a cut between two threads leaves a dump that looks whole.
+        # These formats have no end mark, so a dump that is cut between two threads looks whole.
         if re.search(rb"(\n\n|(run|main)\(.*\)\n?|- None\n?|\.\.\.\n?|\)\n|@\w+\n)\Z", cut):
             continue
         path.write_bytes(cut)

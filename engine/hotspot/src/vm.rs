@@ -52,7 +52,7 @@ pub struct HotSpot {
     /// The frames of the OS thread that a native unwinder last asked about.
     pub(crate) os_frames: RefCell<Option<OsFrames>>,
     pub(crate) suspend_flag: OnceCell<SuspendFlag>,
-    description: Description,
+    pub(crate) description: Description,
     locks: LockCache,
     threads: OnceCell<Threads>,
 }

@@ -245,7 +245,8 @@ impl Parser<'_, '_, '_> {
                 let text = parser.json.next_str()?;
                 let unknown = || Damage::Value(format!("{text:.80?} is no Java frame"));
                 let frame = parser.builder.frame(text, Element::parse);
-                Ok(thread.frames.push(frame.ok_or_else(unknown)?))
+                thread.frames.push(frame.ok_or_else(unknown)?);
+                Ok(())
             })?,
             "blockedOn" | "waitingOn" => thread.awaited = Some(self.lock()?),
             "parkBlocker" => self.members(|parser, name| {

@@ -75,7 +75,7 @@ impl HotSpot {
     fn guard_bytes(&self) -> Result<Option<u64>> {
         let zones = ["StackRedPages", "StackYellowPages", "StackReservedPages"];
         // JDK 8 has no reserved zone. Any other absent flag leaves the size unknown.
-        let is_jdk8 = jweft_model::Vm::description(self).release == Some(8);
+        let is_jdk8 = self.description.release == Some(8);
         let mut bytes = 0u64;
         for name in &zones[..if is_jdk8 { 2 } else { 3 }] {
             let Some(flag) = self.tables.find_flag(name) else {
