@@ -137,12 +137,17 @@ def test_each_format_gives_the_threads_that_the_jvm_has(looks, jdk, form):
     compared = 0
     for theirs in look.truth:
         is_carrier = theirs["name"].startswith("ForkJoinPool")
+        # The JDK's own dumps are written by the attach listener, which shows itself at that work.
+        if theirs["name"] == "Attach Listener":
+            continue
         # A javacore shows a carrier under its virtual thread's id.
         if not theirs["steady"] or is_carrier and form == "javacore":
             continue
         if theirs["virtual"] and form not in ALL_THREADS:
             continue
-        thread, frames = ours[theirs["id"]], frames_of(theirs)
+        # JDK 8's own account has the frames of lambdas' classes, which count as hidden in a dump.
+        frames = [frame for frame in frames_of(theirs) if "$$Lambda" not in frame[0]]
+        thread = ours[theirs["id"]]
         name = theirs["name"].replace("\n", "\\n") if form == "export text" else theirs["name"]
         assert (thread["name"], thread["virtual"]) == (name, theirs["virtual"])
         assert thread["state"] == (theirs["state"] if CYCLES[jdk][form] else None), name

@@ -92,7 +92,7 @@ def test_a_live_export_is_what_jcmd_writes_but_whole():
             (jvm.directory / "dump").read_text(),
             SHELL.run(jvm, "vthreads export --format json").ok().stdout,
         ]
-        read_back = jweft("vthreads", "--dump", jvm.directory / "dump")
+        read_back = jweft("vthreads", "--all", "--dump", jvm.directory / "dump")
     assert read_back.status == 3
     assert '"deep" is incomplete: the dump stops at 1,024 frames' in read_back.stderr
 

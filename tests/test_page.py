@@ -81,7 +81,8 @@ def test_the_page_stays_small_however_many_stacks_there_are(tmp_path):
         return {"tid": n, "virtual": True, "state": "WAITING", "stack": stack}
 
     dump, page = tmp_path / "synthetic.json", tmp_path / "page.html"
-    container = {"container": "<root>", "threads": [thread(n) for n in range(12_000)]}
+    finalizer = {"tid": 99_999, "name": "Finalizer", "state": "WAITING", "stack": []}
+    container = {"container": "<root>", "threads": [*map(thread, range(12_000)), finalizer]}
     dump.write_text(json.dumps({"threadDump": {"threadContainers": [container]}}))
     jweft("vthreads", "export", "--format", "html", "--dump", dump, "-o", page).ok()
     heading, matches, elements = in_chromium(

@@ -124,7 +124,7 @@ public final class Dumped {
         static void touch() {}
     }
 
-    /** Starts two threads, and returns once they have met at the barrier. */
+    /** Runs two threads, and returns once they have met at the barrier. */
     private static String pair(String name, Fixture.Task one, Fixture.Task other) {
         new Thread(Fixture.unchecked(one), name + "-1").start();
         Fixture.await(() -> PAIR.getNumberWaiting() == 1);

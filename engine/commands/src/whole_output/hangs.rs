@@ -84,6 +84,11 @@ impl Scene {
         let mut snapshot = self.jvm.snapshot();
         let mut graph = WaitGraph::new(snapshot.threads.clone());
         graph.resources = self.resources.clone();
+        for (wait, thread) in graph.waits.iter_mut().zip(snapshot.threads.iter()) {
+            if matches!(thread.state, Some(Waiting | TimedWaiting)) && thread.carries().is_none() {
+                *wait = Wait::Unknown;
+            }
+        }
         for &(thread, resource) in &self.waits {
             graph.waits[thread] = Wait::On(Edge {
                 resource,
@@ -296,10 +301,10 @@ fn a_lock_whose_owner_is_back_in_its_pool_is_probably_abandoned() {
     let waiter = scene.thread("reader", Waiting, "shop.Ledger.read:20");
     scene.lock(&[worker], &[waiter]);
     expect![[r#"
-        No hang found: no deadlock, starvation, abandoned lock or lost wake-up among 2 threads.
-          Most contended: 1 waiter for lock 0x76000000 (ReentrantLock), held by #24
-              #24 "pool-1-thread-1" is WAITING at java.util.concurrent.ThreadPoolExecutor.getTask(ThreadPoolExecutor.java:1016)
-          `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are.
+        Abandoned lock (suspected): #24 "pool-1-thread-1" went back to its pool without releasing lock 0x76000000 (ReentrantLock).
+          Stuck behind it: 1 thread, #31 "reader" at shop.Ledger.read(Ledger.java:20)
+          Not proven: a later task on the same worker may release it. If a later snapshot shows the same, it is real.
+          Usual cure: unlock in a finally block, on every path that locks.
     "#]].assert_eq(&run("vthreads why", &scene));
 }
 

@@ -73,15 +73,14 @@ impl HotSpot {
 
     /// The red, yellow and reserved zones at the low end of each Java thread's stack.
     fn guard_bytes(&self) -> Result<Option<u64>> {
-        let zones = ["StackRedPages", "StackYellowPages", "StackReservedPages"];
-        // JDK 8 has no reserved zone. Any other absent flag leaves the size unknown.
-        let is_jdk8 = self.description.release == Some(8);
         let mut bytes = 0u64;
-        for name in &zones[..if is_jdk8 { 2 } else { 3 }] {
-            let Some(flag) = self.tables.find_flag(name) else {
-                return Ok(None);
-            };
-            bytes += u64::from(self.heap.memory().u32(flag)?) * GUARD_UNIT;
+        for name in ["StackRedPages", "StackYellowPages", "StackReservedPages"] {
+            match self.tables.find_flag(name) {
+                Some(flag) => bytes += u64::from(self.heap.memory().u32(flag)?) * GUARD_UNIT,
+                // Most builds of JDK 8 have no reserved zone. Any other absent flag leaves the size unknown.
+                None if name == "StackReservedPages" && self.description.release == Some(8) => {}
+                None => return Ok(None),
+            }
         }
         Ok(Some(bytes))
     }
