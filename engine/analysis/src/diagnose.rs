@@ -8,37 +8,68 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jweft_model::PinReason;
 use jweft_snapshot::{ResourceKind, Supply, WaitGraph};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::bottlenecks::bottlenecks;
 
 use crate::finding::{Diagnosis, Finding, FindingKind, Observation, ObservationKind};
 use crate::observations::observe;
-use crate::progress::{Node, PerNode, Progress, progress};
+use crate::progress::{Node, PerNode, Progress, Prospects, blockers, progress};
 use crate::stopped::outside_causes;
+use crate::unexplained::unexplained;
 
 struct Analysis<'a> {
     graph: &'a WaitGraph,
     progress: PerNode<Progress>,
-    /// Where each node's chain ends, or one node of the cycle that it runs into.
-    causes: PerNode<Option<Node>>,
+    hopes: FxHashMap<usize, Node>,
+    /// Where each node's chain ends, or one node of the cycle that it runs into. Only nodes with an obstacle are here.
+    causes: FxHashMap<Node, Node>,
 }
 
-/// Finds the hangs.
+/// Finds the hangs, the bottlenecks, and the waits that are neither.
 pub fn diagnose(graph: &WaitGraph) -> Diagnosis {
+    let mut diagnosis = find_hangs(graph);
+    let mut is_told = vec![false; graph.thread_count()];
+    let told = diagnosis
+        .findings
+        .iter()
+        .flat_map(|it| it.threads.iter().chain(&it.behind));
+    told.for_each(|&thread| is_told[thread] = true);
+    diagnosis.bottlenecks = bottlenecks(graph, &is_told);
+    diagnosis.unexplained = unexplained(graph, &is_told);
+    diagnosis.heap_is_full = graph.full_heap.is_some();
+    diagnosis
+}
+
+fn find_hangs(graph: &WaitGraph) -> Diagnosis {
+    let Prospects { progress, hopes } = progress(graph);
     let mut analysis = Analysis {
         graph,
-        progress: progress(graph),
-        causes: PerNode::new(graph, None),
+        progress,
+        hopes,
+        causes: FxHashMap::default(),
     };
     let mut held_up: BTreeMap<Node, Vec<usize>> = BTreeMap::new();
-    let mut path = Vec::new();
+    let (mut path, mut last) = (Vec::new(), None);
     for thread in 0..graph.thread_count() {
-        if analysis.progress[Node::Thread(thread)] != Progress::Proceeds
-            && (graph.edge(thread).is_some() || graph.carriers_needed(thread).is_some())
+        let is_held_up = analysis.progress[Node::Thread(thread)] != Progress::Proceeds
+            && (graph.edge(thread).is_some() || graph.carriers_needed(thread).is_some());
+        let Some(first) = is_held_up
+            .then(|| analysis.next(Node::Thread(thread)))
+            .flatten()
+        else {
+            continue;
+        };
+        // Crowds wait for one thing.
+        let cause = match last {
+            Some((obstacle, cause)) if obstacle == first => cause,
+            _ => analysis.find_cause(first, &mut path),
+        };
+        last = Some((first, cause));
+        // A wait for a signal that may come is no hang, and there may be a million such.
+        if !matches!(cause, Node::Resource(it) if graph.resources[it].supply == Supply::Signal && analysis.next(cause).is_none())
         {
-            held_up
-                .entry(analysis.find_cause(Node::Thread(thread), &mut path))
-                .or_default()
-                .push(thread);
+            held_up.entry(cause).or_default().push(thread);
         }
     }
 
@@ -75,7 +106,7 @@ pub fn diagnose(graph: &WaitGraph) -> Diagnosis {
             !finding.proven,
             !stops_all,
             Reverse(finding.behind.len()),
-            graph.thread(finding.threads[0]).id,
+            finding.threads.first().map(|&it| graph.thread(it).id),
         )
     });
     diagnosis.findings.splice(..0, outside_causes(graph));
@@ -103,7 +134,7 @@ pub fn timed_waiters_in_cycles(graph: &WaitGraph) -> Vec<usize> {
     {
         return Vec::new();
     }
-    let observations = diagnose(graph).observations.into_iter();
+    let observations = find_hangs(graph).observations.into_iter();
     let cycles = observations.filter(|it| it.kind == ObservationKind::TimedCycle);
     cycles
         .flat_map(|cycle| cycle.threads)
@@ -127,18 +158,18 @@ impl Analysis<'_> {
                 self.graph.carriers_needed(thread),
                 None,
             ),
-            Node::Resource(index) => (None, None, Some(&self.graph.resources[index])),
+            Node::Resource(index) => (None, None, Some(index)),
         };
+        let resource =
+            resource.filter(|&it| self.graph.resources[it].kind != ResourceKind::Carriers);
+        // Of holders any one of which would do, the one that may yet go on is followed, and leads into no cycle.
+        let hope = resource.and_then(|it| self.hopes.get(&it).copied());
         let blockers = resource
-            .filter(|resource| resource.kind != ResourceKind::Carriers)
+            .filter(|_| hope.is_none())
             .into_iter()
-            .flat_map(|resource| resource.blockers());
-        let all = edge
-            .map(|edge| edge.resource)
-            .into_iter()
-            .chain(carriers)
-            .map(Node::Resource)
-            .chain(blockers.map(Node::Thread));
+            .flat_map(|it| blockers(self.graph, it));
+        let awaited = edge.map(|edge| edge.resource).into_iter().chain(carriers);
+        let all = awaited.map(Node::Resource).chain(hope).chain(blockers);
         all.filter(|&next| self.progress[next] != Progress::Proceeds)
     }
 
@@ -152,16 +183,26 @@ impl Analysis<'_> {
         let mut node = start;
         // A node on the path is its own cause for now, so coming back to it names the cycle.
         let cause = loop {
-            if let Some(cause) = self.causes[node] {
+            if let Some(&cause) = self.causes.get(&node) {
                 break cause;
             }
-            self.causes[node] = Some(node);
+            let Some(next) = self.next(node) else {
+                break node;
+            };
+            self.causes.insert(node, node);
             path.push(node);
-            node = self.next(node).unwrap_or(node);
+            node = next;
         };
-        path.drain(..)
-            .for_each(|node| self.causes[node] = Some(cause));
+        self.causes.extend(path.drain(..).map(|node| (node, cause)));
         cause
+    }
+
+    /// The cause of a node whose chain has been followed, from it or from its first obstacle.
+    fn cause(&self, node: Node) -> Node {
+        let known = |node| self.causes.get(&node).copied();
+        known(node)
+            .or_else(|| self.next(node).map(|next| known(next).unwrap_or(next)))
+            .unwrap_or(node)
     }
 
     /// The threads that can be reached from `starts` through nodes that pass `within`, nearest first.
@@ -207,7 +248,9 @@ impl Analysis<'_> {
         let resource = &self.graph.resources[index];
         let is_stuck =
             resource.kind == ResourceKind::Carriers && self.progress[cause] == Progress::Stuck;
-        self.causes[Node::Thread(*resource.holders.first().filter(|_| is_stuck)?)]
+        Some(self.cause(Node::Thread(
+            *resource.holders.first().filter(|_| is_stuck)?,
+        )))
     }
 
     fn explain(
@@ -245,6 +288,12 @@ impl Analysis<'_> {
                         vec![index],
                     ))
                 }
+                resource if resource.supply == Supply::Nobody => Some(Finding::new(
+                    FindingKind::Orphaned,
+                    false,
+                    Vec::new(),
+                    vec![index],
+                )),
                 _ => None,
             },
         }
@@ -266,7 +315,7 @@ impl Analysis<'_> {
 
     /// The threads of the cycle through `cause`.
     fn cycle(&self, cause: Node) -> Vec<usize> {
-        let mut threads = self.chain([cause].into_iter(), |node| self.causes[node] == Some(cause));
+        let mut threads = self.chain([cause].into_iter(), |node| self.cause(node) == cause);
         let oldest = oldest(self.graph, &threads);
         threads.rotate_left(oldest);
         threads
@@ -279,7 +328,7 @@ impl Analysis<'_> {
         left.retain(|&lock| {
             let lock = &resources[lock];
             lock.kind.is_lock()
-                && lock.supply != Supply::NominalHolder
+                && lock.supply == Supply::AllHolders
                 && lock.holders.contains(&owner)
         });
         let proven = self.graph.has_ended(owner);
@@ -300,8 +349,8 @@ impl Analysis<'_> {
         };
         let signals_are_suspect = !proven
             && (self.graph.is_at_ceiling(carriers) || carriers.holders.iter().any(initializes));
-        let needs_a_carrier = |&thread: &usize| match self.causes[Node::Thread(thread)] {
-            Some(Node::Resource(end)) => {
+        let needs_a_carrier = |&thread: &usize| match self.cause(Node::Thread(thread)) {
+            Node::Resource(end) => {
                 end == index
                     || signals_are_suspect && self.graph.resources[end].supply == Supply::Signal
             }
@@ -318,7 +367,7 @@ impl Analysis<'_> {
 mod tests {
     use std::rc::Rc;
 
-    use jweft_model::{Stacks, Thread};
+    use jweft_model::Thread;
     use jweft_snapshot::{Edge, Key, Resource, Wait};
 
     use super::*;
@@ -341,7 +390,7 @@ mod tests {
                 })
             });
         }
-        graph.finish(&Stacks::default());
+        graph.finish();
         graph
     }
 
@@ -352,6 +401,38 @@ mod tests {
         assert_eq!(
             Vec::from_iter(findings.iter().map(|finding| finding.threads.len())),
             [200_000]
+        );
+    }
+
+    #[test]
+    fn a_chain_of_100_000_threads_is_blamed_on_its_head() {
+        let waits = Vec::from_iter((1..100_000).map(Some).chain([None]));
+        let diagnosis = diagnose(&graph(&waits));
+        let [bottleneck] = &diagnosis.bottlenecks[..] else {
+            panic!("{} bottlenecks", diagnosis.bottlenecks.len());
+        };
+        assert_eq!(
+            (&bottleneck.threads[..], bottleneck.behind.len()),
+            (&[99_999][..], 99_999)
+        );
+    }
+
+    #[test]
+    fn a_pool_with_one_worker_that_awaits_a_signal_is_no_deadlock() {
+        // Threads 0 and 1 work for resource 0. The first waits for a task in its queue, and the second for resource 1.
+        let mut graph = graph(&[Some(0), Some(1)]);
+        (graph.resources[0].supply, graph.resources[0].holders) = (Supply::AnyHolder, vec![0, 1]);
+        (graph.resources[1].supply, graph.resources[1].holders) = (Supply::Signal, Vec::new());
+        assert!(diagnose(&graph).findings.is_empty());
+        (graph.resources[1].supply, graph.resources[1].behind) = (Supply::AllHolders, Some(0));
+        assert_eq!(
+            Vec::from_iter(
+                diagnose(&graph)
+                    .findings
+                    .iter()
+                    .map(|it| (it.proven, it.threads.len()))
+            ),
+            [(true, 2)]
         );
     }
 

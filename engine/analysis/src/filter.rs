@@ -1,11 +1,11 @@
 //! Which threads a command is about.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use jweft_model::{Name, Reach, StackId, Stacks, State, Thread, VmState, frames, memo};
 use jweft_snapshot::Fact;
 use regex::Regex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The bytes from which a name is matched once, however many threads have it.
 const LONG_NAME: usize = 1024;
@@ -23,6 +23,8 @@ pub struct Criteria {
     pub without: Vec<String>,
     pub state: Vec<String>,
     pub id: Vec<i64>,
+    pub tid: Vec<u32>,
+    pub about: Vec<String>,
     pub mounted: bool,
     pub pinned: bool,
 }
@@ -40,6 +42,11 @@ pub struct Filter {
     names: Vec<Pattern>,
     states: Vec<StateName>,
     patterns: Vec<FramePattern>,
+    about: Vec<Pattern>,
+    /// The ids of the threads that those match, once a JVM has told.
+    about_ids: OnceLock<FxHashSet<i64>>,
+    /// The OS threads as the target numbers them, once it has told.
+    tids: OnceLock<Vec<u32>>,
     matched: Mutex<Matched>,
     platform: bool,
     unstarted: bool,
@@ -97,8 +104,16 @@ impl Filter {
                 .map(|state| parse_state(state))
                 .collect::<Result<_>>()?,
             patterns: patterns.collect::<Result<_>>()?,
+            about: criteria
+                .about
+                .iter()
+                .map(|text| compile("--about", text))
+                .collect::<Result<_>>()?,
+            about_ids: OnceLock::new(),
+            tids: OnceLock::new(),
             matched: Mutex::default(),
-            platform: criteria.platform,
+            // Whoever asks for one thread by its request or its OS thread doesn't care which kind it is.
+            platform: criteria.platform || !criteria.about.is_empty() || !criteria.tid.is_empty(),
             unstarted: true,
         })
     }
@@ -119,6 +134,29 @@ impl Filter {
         }
     }
 
+    /// Turns the ids of OS threads as this machine's tools show them into the target's own.
+    pub fn translate_tids(&self, inner: impl Fn(u32) -> u32) {
+        self.tids
+            .get_or_init(|| self.criteria.tid.iter().map(|&tid| inner(tid)).collect());
+    }
+
+    /// Whether it has yet to be told which threads are about what it asks for. Until then all pass.
+    pub fn asks_about(&self) -> bool {
+        !self.about.is_empty() && self.about_ids.get().is_none()
+    }
+
+    /// Whether each pattern of `--about` matches one of these texts.
+    pub fn is_about(&self, texts: &[String]) -> bool {
+        self.about
+            .iter()
+            .all(|pattern| texts.iter().any(|text| pattern.is_match(text)))
+    }
+
+    /// Tells it which threads [`Filter::is_about`] holds for.
+    pub fn set_about(&self, ids: Vec<i64>) {
+        self.about_ids.get_or_init(|| ids.into_iter().collect());
+    }
+
     /// Whether platform threads are in scope.
     pub fn lists_platform(&self) -> bool {
         self.platform
@@ -134,6 +172,7 @@ impl Filter {
         let facts = [
             (Fact::States, !self.states.is_empty()),
             (Fact::Carriers, self.criteria.mounted),
+            (Fact::Context, !self.about.is_empty()),
             (Fact::Pins, self.criteria.pinned),
         ];
         facts
@@ -159,7 +198,12 @@ impl Filter {
     pub fn narrows(&self) -> bool {
         self.reads_stacks()
             || self.criteria.mounted
-            || self.names.len() + self.states.len() + self.criteria.id.len() > 0
+            || self.names.len()
+                + self.states.len()
+                + self.criteria.id.len()
+                + self.criteria.tid.len()
+                + self.about.len()
+                > 0
     }
 
     /// Whether [`Filter::matches`] looks at stacks.
@@ -183,6 +227,12 @@ impl Filter {
             && (!self.criteria.mounted || mounted || thread.carries().is_some())
             && (self.criteria.id.is_empty()
                 || thread.id.is_some_and(|id| self.criteria.id.contains(&id)))
+            && (self.criteria.tid.is_empty()
+                || thread.os_tid().is_some_and(|tid| {
+                    self.tids.get().unwrap_or(&self.criteria.tid).contains(&tid)
+                }))
+            && (self.about_ids.get())
+                .is_none_or(|ids| thread.id.is_some_and(|id| ids.contains(&id)))
             && (self.states.is_empty() || self.states.iter().any(|state| state.is_of(thread)))
             && (self.names.is_empty() || self.name_matches(&thread.name))
     }

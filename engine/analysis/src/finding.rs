@@ -11,6 +11,10 @@ pub enum FindingKind {
     AbandonedLock,
     /// A lock is free, and the first in its queue sleeps on.
     LostWakeup,
+    /// No live thread would take from a full queue, or give back a permit.
+    Orphaned,
+    /// The process had crashed, or was ending itself on an error.
+    Crashed,
     /// A signal has stopped the whole process.
     Stopped,
     /// A debugger or another agent has suspended threads.
@@ -25,6 +29,8 @@ impl FindingKind {
             Self::Starvation => "starvation",
             Self::AbandonedLock => "abandoned-lock",
             Self::LostWakeup => "lost-wakeup",
+            Self::Orphaned => "orphaned",
+            Self::Crashed => "crashed",
             Self::Stopped => "stopped",
             Self::Suspended => "suspended",
         }
@@ -70,6 +76,79 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// What is worth a second snapshot.
     pub observations: Vec<Observation>,
+    /// Those that hold up the most threads first.
+    pub bottlenecks: Vec<Bottleneck>,
+    /// The waiting threads whose wait was not understood, by their stacks, the largest group first.
+    pub unexplained: Vec<Vec<usize>>,
+    /// Whether collections have stopped making room.
+    pub heap_is_full: bool,
+}
+
+impl Diagnosis {
+    /// The verdict in one word. `is_partial` tells whether part of the target was unreadable.
+    pub fn outcome(&self, is_partial: bool) -> Outcome {
+        let is_quiet = self.observations.is_empty()
+            && self.bottlenecks.is_empty()
+            && self.unexplained.is_empty();
+        match () {
+            () if !self.findings.is_empty() => Outcome::Hung,
+            () if is_quiet && !self.heap_is_full && !is_partial => Outcome::Clear,
+            () => Outcome::HeldUp,
+        }
+    }
+
+    /// The threads that a verdict names: those to blame, and the first of each crowd.
+    pub fn named_threads(&self) -> impl Iterator<Item = usize> {
+        let findings = self
+            .findings
+            .iter()
+            .flat_map(|it| it.threads.iter().chain(it.behind.first()));
+        let bottlenecks = self
+            .bottlenecks
+            .iter()
+            .flat_map(|it| it.threads.iter().chain(it.behind.first()));
+        findings
+            .chain(bottlenecks)
+            .chain(self.unexplained.iter().filter_map(|it| it.first()))
+            .copied()
+    }
+}
+
+/// The three verdicts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// There is a finding.
+    Hung,
+    /// There is none, but something is worth a look, or could not be read.
+    HeldUp,
+    /// Every thread runs, sleeps or is idle.
+    Clear,
+}
+
+impl Outcome {
+    /// The word used in records.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hung => "hung",
+            Self::HeldUp => "held-up",
+            Self::Clear => "clear",
+        }
+    }
+}
+
+/// Threads that wait behind others, or for input, which may yet come.
+#[derive(Clone, Debug)]
+pub struct Bottleneck {
+    /// The resource that the most of them wait for.
+    pub resource: usize,
+    /// The last resource of the chain that threads hold. It is `resource` unless the chain is longer.
+    pub head: usize,
+    /// The holders of `head` or, for input, those that wait for it.
+    pub threads: Vec<usize>,
+    /// The other threads that they hold up, one that waits for `resource` first.
+    pub behind: Vec<usize>,
+    /// How many resources of one kind, such as the futures of a crowd, are told as this one.
+    pub alike: usize,
 }
 
 /// The kinds of [`Observation`].

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use jweft_model::{End, FrameId, StackId, Stacks, State, frames, memo};
+use jweft_snapshot::{Awaited, AwaitedColumn};
 use rustc_hash::FxHashMap;
 
 use crate::selection::Selection;
@@ -24,10 +25,13 @@ pub struct Group {
     pub stack: Option<StackId>,
     /// Positions in the selection.
     pub samples: Vec<usize>,
+    /// What its threads wait for, as far as that was read, each with a count. The most common comes first.
+    pub awaited: Vec<(Awaited, usize)>,
 }
 
 /// The groups of a selection, largest first.
-pub fn groups(selection: &Selection) -> Vec<Group> {
+pub fn groups(selection: &Selection, awaited: &AwaitedColumn) -> Vec<Group> {
+    let mut waits = FxHashMap::<(u32, &Awaited), (usize, usize)>::default();
     let mut shapes = Shapes::default();
     // The group of each pair of stack and state.
     let mut known = Vec::new();
@@ -38,7 +42,9 @@ pub fn groups(selection: &Selection) -> Vec<Group> {
         let slot =
             stack * (State::ALL.len() + 1) + thread.state.map_or(0, |state| state as usize + 1);
         let &at = memo(&mut known, slot, || {
-            let shape = thread.stack.map(|stack| shapes.of(selection, stack));
+            let shape = thread
+                .stack
+                .map(|stack| shapes.of(selection.stacks, stack, selection.hidden));
             *positions.entry((thread.state, shape)).or_insert_with(|| {
                 groups.push(Group {
                     count: 0,
@@ -49,12 +55,16 @@ pub fn groups(selection: &Selection) -> Vec<Group> {
                     stack_bytes: 0,
                     stack: thread.stack,
                     samples: Vec::new(),
+                    awaited: Vec::new(),
                 });
                 groups.len() as u32 - 1
             })
         });
         let group = &mut groups[at as usize];
         group.count += 1;
+        if let Some(awaited) = awaited.get(selection.index(position)) {
+            waits.entry((at, awaited)).or_insert((0, position)).0 += 1;
+        }
         group.mounted += usize::from(thread.is_mounted());
         group.pinned += usize::from(thread.pin().is_some());
         group.stack_bytes = group.stack_bytes.saturating_add(thread.stack_bytes);
@@ -62,21 +72,26 @@ pub fn groups(selection: &Selection) -> Vec<Group> {
             group.samples.push(position);
         }
     }
+    let mut waits = Vec::from_iter(waits);
+    waits.sort_by_key(|&(_, (count, first))| (Reverse(count), first));
+    for ((at, awaited), (count, _)) in waits {
+        groups[at as usize].awaited.push((awaited.clone(), count));
+    }
     groups.sort_by_key(|group| Reverse(group.count));
     groups
 }
 
 /// Stacks as they read: without how each frame is run, which overload it is, or why frames are missing.
 #[derive(Default)]
-struct Shapes {
+pub struct Shapes {
     interned: Stacks,
     by_frame: Vec<Option<FrameId>>,
 }
 
 impl Shapes {
-    fn of(&mut self, selection: &Selection, stack: StackId) -> StackId {
-        let stacks = selection.stacks;
-        let lines: Vec<_> = frames::shown(stacks, stack, selection.hidden)
+    /// An id that is equal for stacks that read alike.
+    pub fn of(&mut self, stacks: &Stacks, stack: StackId, hidden: bool) -> StackId {
+        let lines: Vec<_> = frames::shown(stacks, stack, hidden)
             .map(|frame| {
                 *memo(&mut self.by_frame, frame.index(), || {
                     self.interned

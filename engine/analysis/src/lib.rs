@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads a target or prints. The crate depends on `jweft-snapshot` and `jweft-model`.
 
+mod bottlenecks;
 mod diagnose;
 mod filter;
 mod finding;
@@ -12,10 +13,13 @@ mod progress;
 mod selection;
 mod stopped;
 mod tree;
+mod unexplained;
 
 pub use diagnose::{diagnose, timed_waiters_in_cycles};
 pub use filter::{Criteria, Filter, FilterError};
-pub use finding::{Diagnosis, Finding, FindingKind, Observation, ObservationKind};
-pub use groups::{Group, groups};
+pub use finding::{
+    Bottleneck, Diagnosis, Finding, FindingKind, Observation, ObservationKind, Outcome,
+};
+pub use groups::{Group, Shapes, groups};
 pub use selection::{Counts, Selection, report_incomplete};
 pub use tree::{Branch, Item, tree};

@@ -1,4 +1,4 @@
-//! Findings whose cause lies outside the program: a signal has stopped it, or a debugger has suspended threads.
+//! Findings whose cause lies outside the program's waits: it has crashed, a signal has stopped it, or a debugger has suspended threads.
 
 use jweft_model::State;
 use jweft_snapshot::{ResourceKind, Supply, WaitGraph};
@@ -7,7 +7,13 @@ use rustc_hash::FxHashMap;
 use crate::finding::{Finding, FindingKind};
 
 pub fn outside_causes(graph: &WaitGraph) -> impl Iterator<Item = Finding> {
-    stopped(graph).into_iter().chain(suspended(graph))
+    let crashed = graph
+        .process_crashed
+        .then(|| Finding::new(FindingKind::Crashed, true, Vec::new(), Vec::new()));
+    crashed
+        .into_iter()
+        .chain(stopped(graph))
+        .chain(suspended(graph))
 }
 
 fn stopped(graph: &WaitGraph) -> Option<Finding> {

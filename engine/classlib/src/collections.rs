@@ -8,8 +8,15 @@ use crate::ObjectRef;
 const MOST: usize = 100_000;
 
 impl ObjectRef<'_> {
-    /// The entries of one of the small maps that describe modules: immutable, hashed or sorted, wrapped or not.
-    pub(crate) fn entries(self) -> Result<Vec<(Self, Option<Self>)>> {
+    /// The members of a set that keeps them in a map, as `HashSet` and `ConcurrentHashMap.newKeySet` do.
+    pub fn members(self) -> Result<Vec<Self>> {
+        let set = self.get("c")?.unwrap_or(self);
+        let entries = set.get("map")?.unwrap_or(set).entries()?;
+        Ok(entries.into_iter().map(|(member, _)| member).collect())
+    }
+
+    /// The entries of a map that is immutable, hashed, concurrent or sorted, wrapped or not.
+    pub fn entries(self) -> Result<Vec<(Self, Option<Self>)>> {
         let map = self.get("m")?.unwrap_or(self);
         if let Some(key) = map.get("k0")? {
             return Ok(vec![(key, map.get("v0")?)]);
@@ -17,7 +24,10 @@ impl ObjectRef<'_> {
         let (mut entries, mut nodes) = (Vec::new(), Vec::from_iter(map.get("root")?));
         if let Some(table) = map.get("table")? {
             let slots = table.elements()?.take(MOST).collect::<Result<Vec<_>>>()?;
-            if map.is_a("java.util.HashMap")? {
+            if !map
+                .class_name()?
+                .starts_with("java.util.ImmutableCollections")
+            {
                 nodes.extend(slots.into_iter().flatten());
             } else {
                 entries.extend(
@@ -37,7 +47,10 @@ impl ObjectRef<'_> {
             let Some(node) = nodes.pop() else {
                 return Ok(entries);
             };
-            entries.extend(node.get("key")?.zip(Some(node.get("value")?)));
+            let value = node.get("value")?.or(node.get("val")?);
+            entries.extend(node.get("key")?.zip(Some(value)));
+            // A crowded bin of a `ConcurrentHashMap` has its nodes in a list too.
+            nodes.extend(node.get("first")?);
             for link in links {
                 nodes.extend(node.get(link)?);
             }

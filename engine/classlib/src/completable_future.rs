@@ -24,12 +24,13 @@ impl<'a> CompletableFuture<'a> {
         class.strip_prefix(Self::CLASS) == Some("$Signaller")
     }
 
-    /// Whether this class is that of a task of `supplyAsync` or `runAsync`.
-    pub fn is_async_task(class: &str) -> bool {
-        matches!(
-            class.strip_prefix(Self::CLASS),
-            Some("$AsyncSupply" | "$AsyncRun")
-        )
+    /// Whether this class is that of a task that completes the future in its `dep`: one of `supplyAsync` or
+    /// `runAsync`, or a later stage.
+    pub fn is_task(class: &str) -> bool {
+        let name = class.strip_prefix(Self::CLASS).unwrap_or_default();
+        ["$Async", "$Uni", "$Bi", "$Or"]
+            .iter()
+            .any(|it| name.starts_with(it))
     }
 
     /// The nodes of the threads and stages that wait for it.

@@ -19,6 +19,28 @@ impl<'a> ForkJoinPool<'a> {
         Ok((object.is_a("java.util.concurrent.ForkJoinPool")?).then_some(Self(object)))
     }
 
+    /// Its work queues. Each has its tasks in `array`, and a worker's has that thread as its `owner`.
+    pub fn queues(self) -> Result<Vec<ObjectRef<'a>>> {
+        let queues = self.0.get("queues")?.or(self.0.get("workQueues")?);
+        let queues = queues
+            .map(ObjectRef::elements)
+            .transpose()?
+            .into_iter()
+            .flatten();
+        queues.take(1 << 16).filter_map(Result::transpose).collect()
+    }
+
+    /// How many workers it wants to keep active.
+    pub fn parallelism(self) -> Result<usize> {
+        // Until JDK 19 it is the lowest part of a word of settings.
+        let names = ["parallelism", "mode", "config"].map(|name| self.0.try_field(name));
+        let field = names.into_iter().find_map(Result::transpose).transpose()?;
+        Ok(field
+            .map(|it| it.int())
+            .transpose()?
+            .map_or(0, |word| part(word, 0)))
+    }
+
     /// Its figures.
     pub fn counts(self) -> Result<PoolCounts> {
         let control = self.0.field("ctl")?.int()?;

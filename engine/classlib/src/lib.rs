@@ -3,15 +3,18 @@
 //! Both VMs run the same class library, so this crate asks only a [`Heap`] and finds every field by name.
 //! It depends on `jweft-model` and `jweft-target`.
 
+mod addresses;
 mod collections;
 mod completable_future;
 mod containers;
 mod discovery;
 mod fork_join_pool;
 mod key_set;
+mod neighbours;
 mod object_ref;
 mod origin;
 mod poller;
+mod queue;
 mod string;
 mod synchronizer;
 mod thread;
@@ -26,8 +29,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use completable_future::CompletableFuture;
 pub use containers::Container;
 pub use fork_join_pool::ForkJoinPool;
+pub use neighbours::{Neighbour, Neighbourhood};
 pub use object_ref::{CycleCheck, ObjectRef, Objects, ValueRef};
 pub use origin::Origin;
+pub use queue::{Contents, Queue};
 pub use string::Text;
 pub use synchronizer::{QueueNode, ReadWriteLock, Synchronizer, WaitQueue};
 
@@ -35,6 +40,7 @@ pub use synchronizer::{QueueNode, ReadWriteLock, Synchronizer, WaitQueue};
 #[derive(Default)]
 pub struct Library {
     fields: RefCell<FxHashMap<Class, Rc<object_ref::FieldsByName>>>,
+    references: RefCell<FxHashMap<Class, neighbours::Links>>,
     nodes: OnceCell<key_set::NodeLayout>,
     strings: OnceCell<string::StringLayout>,
     threads: OnceCell<thread::ThreadLayout>,

@@ -105,8 +105,15 @@ impl<'a> ObjectRef<'a> {
 
     /// Whether it is of the class named `class`, or of a subclass.
     pub fn is_a(self, class: &str) -> Result<bool> {
+        self.is_any_of(&[class])
+    }
+
+    /// Whether it is of one of these classes, or of a subclass.
+    pub fn is_any_of(self, classes: &[&str]) -> Result<bool> {
         let ancestry = self.objects.heap.ancestry(self.class()?)?;
-        Ok(ancestry.iter().any(|(_, info)| &*info.name == class))
+        Ok(ancestry
+            .iter()
+            .any(|(_, info)| classes.contains(&&*info.name)))
     }
 
     /// An instance field that the class must have. Of two with one name, it is the superclass's.
@@ -153,6 +160,22 @@ impl<'a> ObjectRef<'a> {
     /// The text of a `java.lang.String`, cut at the limit for strings.
     pub fn string(self) -> Result<String> {
         self.objects.library.string(self.objects.heap, self.object)
+    }
+
+    /// The first `most` characters of a `java.lang.String`, with `...` if it goes on.
+    pub fn start(self, most: usize) -> Result<String> {
+        let text = self
+            .objects
+            .library
+            .text(self.objects.heap, self.object, most)?;
+        Ok(text.text + if text.truncated { "..." } else { "" })
+    }
+
+    /// Whether it is a `java.lang.String`.
+    pub fn is_string(self) -> Result<bool> {
+        self.objects
+            .library
+            .is_string(self.objects.heap, self.class()?)
     }
 
     /// The length of an array of references.
@@ -243,6 +266,13 @@ impl<'a> ValueRef<'a> {
             Value::Long(number) => Ok(number),
             _ => Err(self.is_no("number")),
         }
+    }
+
+    /// An integer, or the value of an `AtomicInteger` or an `AtomicLong`.
+    pub fn number(self) -> Result<i64> {
+        self.object()
+            .map_or(Ok(self), |boxed| boxed.field("value"))?
+            .int()
     }
 
     /// A `boolean`.

@@ -233,12 +233,23 @@ impl Library {
             .map(|name| thread.name = name);
         let Some(fields) = layout.as_virtual(class) else {
             thread.state = Some(platform_state(object)?);
+            let fields = self.at(heap, object);
+            let fields = fields
+                .get("holder")?
+                .filter(|_| layout.holder.is_some())
+                .unwrap_or(fields);
+            let daemon = fields
+                .try_field("daemon")?
+                .or(fields.try_field("isDaemon")?);
+            thread.is_daemon = daemon.and_then(|flag| flag.boolean().ok());
             return named;
         };
         thread.continuation = heap.reference(object, fields.continuation)?;
         let optional = |offset| heap.reference(object, offset).ok();
         thread.container = layout.container.and_then(optional).flatten();
-        thread.lacks_park_blocker = optional(layout.park_blocker) == Some(None);
+        let blocker = optional(layout.park_blocker);
+        (thread.park_blocker, thread.knows_park_blocker) = (blocker.flatten(), blocker.is_some());
+        thread.is_daemon = Some(true);
         let raw = int(heap, object, fields.state)? & !fields.suspended;
         let Some(&(_, name, state)) = fields.states.iter().find(|state| state.0 == raw) else {
             return Err(Error::corrupt(

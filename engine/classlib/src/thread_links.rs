@@ -3,6 +3,7 @@
 //! These are read from each of a million threads, so their offsets are looked up once.
 
 use jweft_model::{Class, Context, Object, Result, State, Thread};
+use rustc_hash::FxHashSet;
 
 use crate::{ObjectRef, Objects, cached, offset};
 
@@ -11,6 +12,8 @@ pub(crate) struct LinkLayout {
     interrupted: Option<u32>,
     scopes: Option<u32>,
     locals: Option<u32>,
+    inherited_locals: Option<u32>,
+    scoped_values: Option<u32>,
     /// The rest are `VirtualThread`'s, so only a thread with a continuation has them.
     permit: Option<u32>,
     scheduler: Option<u32>,
@@ -29,6 +32,8 @@ impl<'a> Objects<'a> {
                 interrupted: offset(thread, "interrupted")?,
                 scopes: offset(thread, "headStackableScopes")?,
                 locals: offset(thread, "threadLocals")?,
+                inherited_locals: offset(thread, "inheritableThreadLocals")?,
+                scoped_values: offset(thread, "scopedValueBindings")?,
                 permit: offset(virtual_thread, "parkPermit")?,
                 scheduler: offset(virtual_thread, "scheduler")?,
                 termination: offset(virtual_thread, "termination")?,
@@ -69,7 +74,59 @@ impl<'a> Objects<'a> {
 
     /// A thread's thread-locals: each `ThreadLocal` with its value.
     pub fn locals_of(self, thread: &Thread) -> Result<Vec<(Object, ObjectRef<'a>)>> {
-        let map = self.link(thread, self.link_layout()?.locals)?;
+        self.locals_in(self.link(thread, self.link_layout()?.locals)?)
+    }
+
+    /// The same for a thread's `InheritableThreadLocal`s.
+    pub fn inherited_locals_of(self, thread: &Thread) -> Result<Vec<(Object, ObjectRef<'a>)>> {
+        self.locals_in(self.link(thread, self.link_layout()?.inherited_locals)?)
+    }
+
+    /// The scoped values that are bound in a thread: each `ScopedValue` with its innermost value.
+    pub fn scoped_values_of(self, thread: &Thread) -> Result<Vec<(Object, ObjectRef<'a>)>> {
+        let (mut values, mut seen) = (Vec::new(), FxHashSet::default());
+        // Until its first binding a thread has a marker there, which is no snapshot.
+        let innermost = self.link(thread, self.link_layout()?.scoped_values)?;
+        let Some(innermost) =
+            innermost.filter(|it| it.try_field("bindings").is_ok_and(|it| it.is_some()))
+        else {
+            return Ok(values);
+        };
+        for snapshot in innermost.list("prev") {
+            for carrier in snapshot?
+                .get("bindings")?
+                .into_iter()
+                .flat_map(|it| it.list("prev"))
+            {
+                let carrier = carrier?;
+                let key = carrier
+                    .get("key")?
+                    .map(ObjectRef::object)
+                    .filter(|&key| seen.insert(key));
+                values.extend(key.zip(carrier.get("value")?));
+            }
+        }
+        Ok(values)
+    }
+
+    /// What a thread was given to run.
+    pub fn task_of(self, thread: &Thread) -> Result<Option<ObjectRef<'a>>> {
+        if let Some(continuation) = thread.continuation.map(|it| self.at(it)) {
+            let wrapper = continuation
+                .get("target")?
+                .or(continuation.get("runnable")?);
+            return wrapper.map_or(Ok(None), |wrapper| wrapper.get("val$task"));
+        }
+        let Some(thread) = thread.object.map(|it| self.at(it)) else {
+            return Ok(None);
+        };
+        let task = thread
+            .get("holder")?
+            .map_or(thread.get("target"), |holder| holder.get("task"))?;
+        Ok(task.or(Some(thread)))
+    }
+
+    fn locals_in(self, map: Option<ObjectRef<'a>>) -> Result<Vec<(Object, ObjectRef<'a>)>> {
         let Some(table) = map.map(|map| map.get("table")).transpose()?.flatten() else {
             return Ok(Vec::new());
         };

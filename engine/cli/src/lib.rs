@@ -39,6 +39,8 @@ Exit status: 0 complete, 1 no answer, 2 wrong usage, 3 a partial answer, 4 a han
 enum Words {
     #[command(flatten)]
     Target(jweft_commands::Command),
+    /// Short for `vthreads why`: give the verdict on a hang
+    Why(Passed),
     /// Run gdb with the plugin loaded; JWEFT_GDB names another binary
     Gdb(Passed),
     /// Run lldb with the plugin loaded; JWEFT_LLDB names another binary
@@ -112,6 +114,10 @@ fn parse(arguments: &[OsString]) -> Result<Words, clap::Error> {
     {
         Some(Debugger::Gdb) => Ok(Words::Gdb(passed())),
         Some(Debugger::Lldb) => Ok(Words::Lldb(passed())),
+        None if arguments.get(1).is_some_and(|word| word == "why") => {
+            let (program, rest) = arguments.split_at(1);
+            Words::try_parse_from([program, &["vthreads".into()], rest].concat())
+        }
         None => Words::try_parse_from(arguments),
     }
 }
@@ -122,6 +128,7 @@ fn run(words: Words, loader: Option<&Path>) -> Result<Status, String> {
     });
     match words {
         Words::Target(command) => Ok(terminal::run(&command)),
+        Words::Why(_) => unreachable!("it is parsed as the long form"),
         Words::Gdb(passed) => Err(Debugger::Gdb.launch(loader?, &passed.arguments)),
         Words::Lldb(passed) => Err(Debugger::Lldb.launch(loader?, &passed.arguments)),
         Words::Install(chosen) => {

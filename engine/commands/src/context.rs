@@ -105,6 +105,7 @@ impl<'a> Context<'a> {
         work: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<T> {
         self.read(needs, |session| {
+            session.prepare(filter)?;
             let result = work(session)?;
             filter.check_states(&session.threads(filter.reach(), &|_| false)?)?;
             Ok(result)

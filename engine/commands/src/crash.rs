@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use jweft_formats::AsText;
-use jweft_model::text::Label;
+use jweft_model::text::{Label, Safe};
 use jweft_model::{Object, Stacks, Thread, frames};
 use jweft_snapshot::Crash;
 use jweft_target::{Address, Signal};
@@ -21,6 +21,7 @@ struct Record<'a> {
     signal: String,
     code: i32,
     address: Option<AsText<Address>>,
+    message: Option<&'a str>,
     os_tid: u32,
     thread: Option<Victim<'a>>,
     carrier: Option<Victim<'a>>,
@@ -52,6 +53,7 @@ pub fn print(crash: &Crash, stacks: &Stacks, out: &mut Output) -> Result<()> {
             signal,
             code: crash.signal.code,
             address: crash.signal.address.map(AsText),
+            message: crash.message.as_deref(),
             os_tid: crash.os_tid,
             thread: thread.map(|thread| Victim {
                 id: thread.id,
@@ -68,6 +70,24 @@ pub fn print(crash: &Crash, stacks: &Stacks, out: &mut Output) -> Result<()> {
             frame,
             java_frame: top.map(|frame| FrameRecord::new(stacks, frame)),
         });
+    }
+    if let Some(message) = &crash.message {
+        writeln!(
+            out,
+            "{} {}",
+            palette.paint(Style::Bad, "The JVM ended itself:"),
+            Safe(message)
+        )?;
+    }
+    if crash.is_out_of_memory() {
+        let who = thread.map_or_else(
+            || format!("OS thread {}", crash.os_tid),
+            |it| Label::of(it).to_string(),
+        );
+        return Ok(writeln!(
+            out,
+            "  {who} happened to allocate last, and need not be what filled the memory.\n"
+        )?);
     }
     write!(
         out,

@@ -38,6 +38,12 @@ pub struct Args {
     /// Only threads with one of these Java ids
     #[arg(long, global = true, value_name = "N", value_delimiter = ',', value_parser = parse_id, help_heading = "Filters")]
     id: Vec<i64>,
+    /// Only threads on one of these OS threads, as `top -H` numbers them (implies --platform)
+    #[arg(long, global = true, value_name = "N", value_delimiter = ',', value_parser = parse_tid, help_heading = "Filters")]
+    tid: Vec<u32>,
+    /// Only threads whose context or peer matches, as in trace-42 (implies --platform)
+    #[arg(long, global = true, value_name = "RE", help_heading = "Filters")]
+    about: Vec<String>,
     /// Only mounted virtual threads and, with --platform, their carriers
     #[arg(long, global = true, help_heading = "Filters")]
     mounted: bool,
@@ -58,10 +64,21 @@ impl Args {
             without: self.without.clone(),
             state: self.state.clone(),
             id: self.id.clone(),
+            tid: self.tid.clone(),
+            about: self.about.clone(),
             mounted: self.mounted,
             pinned: self.pinned,
         }
     }
+}
+
+/// An OS thread's id in decimal or, as older thread dumps have it, in hexadecimal.
+fn parse_tid(text: &str) -> Result<u32, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let parsed = text
+        .strip_prefix("0x")
+        .map_or_else(|| text.parse(), |hex| u32::from_str_radix(hex, 16));
+    parsed.map_err(|_| "an OS thread's id is a whole number, as in 4243 or 0x1093")
 }
 
 /// A Java thread id, with or without the `#` that listings put before it.

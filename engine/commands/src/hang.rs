@@ -1,12 +1,16 @@
 //! `vthreads why` and `vthreads locks`, and the verdict of the web page.
 
+mod bottleneck_text;
 mod chain;
+mod cures;
 mod finding_text;
 mod locks;
 mod page_verdict;
 mod phrases;
 mod records;
 mod snapshot;
+mod verdict_records;
+mod verdict_text;
 mod why;
 
 pub use locks::locks;

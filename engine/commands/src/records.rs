@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use jweft_formats::{AsText, write_json};
 use jweft_model::{Frame, FrameId, Object, Peer, StackId, Stacks, State, Thread, VmState, frames};
+use jweft_snapshot::{Awaited, Context};
 use jweft_target::Address;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -23,6 +24,8 @@ pub struct ThreadRecord<'a, F> {
     vthread: Option<AsText<Object>>,
     continuation: Option<AsText<Object>>,
     os_tid: Option<u32>,
+    daemon: Option<bool>,
+    pub waits_for: Option<AwaitedRecord<'a>>,
     pub carrier: Option<PeerRecord<'a, F>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     carries: Option<PeerRecord<'a, F>>,
@@ -35,6 +38,46 @@ pub struct ThreadRecord<'a, F> {
     error: Option<String>,
     #[serde(skip_serializing_if = "<[_]>::is_empty", serialize_with = "as_map")]
     pub details: &'a [(&'static str, String)],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<ContextRecord<'a>>,
+}
+
+/// A thread's context, as one object.
+pub struct ContextRecord<'a>(pub &'a Context);
+
+impl Serialize for ContextRecord<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, text)| (name, text)))
+    }
+}
+
+/// What a thread waits for.
+#[derive(Serialize)]
+pub struct AwaitedRecord<'a> {
+    kind: &'static str,
+    address: Option<AsText<Address>>,
+    class: Option<&'a str>,
+    name: Option<&'a str>,
+    peer: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action: Option<&'static str>,
+}
+
+impl<'a> AwaitedRecord<'a> {
+    pub fn new(awaited: &'a Awaited) -> Self {
+        let facts = awaited.facts();
+        Self {
+            kind: awaited.kind.name(),
+            address: awaited.key.address().map(AsText),
+            class: Some(&*awaited.class).filter(|it| !it.is_empty()),
+            name: facts.name.as_deref(),
+            peer: facts.peer.as_deref(),
+            path: facts.path.as_deref(),
+            action: facts.action.map(|it| it.name()),
+        }
+    }
 }
 
 /// The other half of a mounted pair.
@@ -68,6 +111,8 @@ impl<'a, F> ThreadRecord<'a, F> {
             vthread: thread.object.filter(|_| thread.is_virtual).map(AsText),
             continuation: thread.continuation.map(AsText),
             os_tid: thread.os_tid(),
+            daemon: thread.is_daemon,
+            waits_for: None,
             carrier: thread.carrier().map(peer),
             carries: thread.carries().map(peer),
             pinned: thread.pin().map(|pin| AsText(pin.reason)),
@@ -77,6 +122,7 @@ impl<'a, F> ThreadRecord<'a, F> {
             frames,
             error,
             details: &[],
+            context: None,
         }
     }
 }

@@ -1,46 +1,135 @@
-//! How text names the things that threads wait for.
+//! How text names the things that threads wait for. Everything here is safe for a terminal.
 
 use jweft_model::Kind;
-use jweft_model::text::Safe;
-use jweft_snapshot::{Key, ResourceKind};
+use jweft_model::text::{Quoted, Safe};
+use jweft_snapshot::{Action, Awaited, Facts, Key, ResourceKind};
 
-/// `monitor 0x7f… (java.lang.Object)`, and the like.
-pub fn name(kind: ResourceKind, key: Key, class: &str) -> String {
-    let object = match key {
-        Key::Object(object) => object.to_string(),
-        Key::Hash(hash) => format!("@{hash:x}"),
-        Key::Unnamed if kind == ResourceKind::ClassInit => String::new(),
-        Key::Unnamed => return "an unpark or for input".into(),
-    };
-    // The application holds the lock or latch, and its synchronizer is a nested class of that.
-    let short = match class.strip_prefix("java.util.concurrent.") {
+/// A class by the name that its users know. They hold the lock or the latch, and not its nested synchronizer.
+fn short_class(class: &str) -> String {
+    match class.strip_prefix("java.util.concurrent.") {
         Some(rest) => rest
             .trim_start_matches("locks.")
             .split('$')
             .next()
-            .unwrap_or(rest),
-        None => class,
+            .unwrap_or(rest)
+            .into(),
+        None if class.starts_with('[') => Kind::spell(class),
+        None => class.into(),
+    }
+}
+
+/// The other end of a socket, or a file.
+pub fn place(kind: ResourceKind, facts: &Facts) -> String {
+    let known = facts
+        .peer
+        .as_ref()
+        .or(facts.path.as_ref())
+        .or(facts.name.as_ref());
+    let unknown = if kind == ResourceKind::File {
+        "a file or a pipe"
+    } else {
+        "a socket"
     };
-    let spelled = class.starts_with('[').then(|| Kind::spell(class));
-    let short = spelled.as_deref().unwrap_or(short);
+    Safe(known.map_or(unknown, String::as_str)).to_string()
+}
+
+fn outside(kind: ResourceKind, facts: &Facts) -> String {
+    let what = match facts.action {
+        Some(Action::Read) => "input from ",
+        Some(Action::Write) => "a write to ",
+        Some(Action::Connect) => "a connection to ",
+        Some(Action::Resolve) => "the address of ",
+        Some(Action::Open) => "the opening of ",
+        Some(Action::Lock) => "a lock on ",
+        _ => "",
+    };
+    format!("{what}{}", place(kind, facts))
+}
+
+/// What follows "waits for": `monitor 0x7f… (java.lang.Object in shop.Till.lock)`, and the like.
+pub fn name(awaited: &Awaited) -> String {
+    let (kind, class, facts) = (awaited.kind, &*awaited.class, awaited.facts());
+    let given = facts.name.as_deref();
+    let object = match (awaited.key, kind) {
+        (_, ResourceKind::ClassInit) => return format!("the initializer of class {}", Safe(class)),
+        (_, ResourceKind::Carriers) => return "a carrier".into(),
+        (_, ResourceKind::Socket | ResourceKind::File) => return outside(kind, facts),
+        (_, ResourceKind::Process) => {
+            return format!("the end of child process {}", Safe(given.unwrap_or("?")));
+        }
+        (_, ResourceKind::Safepoint) => {
+            return format!(
+                "the VM operation {}",
+                Safe(given.unwrap_or("at a safepoint"))
+            );
+        }
+        (_, ResourceKind::CriticalRegion) => return "a collection".into(),
+        (_, ResourceKind::Exit) => return "the JVM's exit".into(),
+        (Key::Object(object), _) => object.to_string(),
+        (Key::Native(address), _) => address.to_string(),
+        (Key::Hash(hash), _) => format!("@{hash:x}"),
+        (Key::Unnamed, ResourceKind::Future) => return "a CompletableFuture".into(),
+        (Key::Unnamed, ResourceKind::Join) => return "the end of a thread".into(),
+        (Key::Unnamed, ResourceKind::Subtasks) => {
+            return "the threads of an executor or a scope".into();
+        }
+        (Key::Unnamed, _) => return "an unpark".into(),
+    };
     let noun = match kind {
-        ResourceKind::ClassInit => return format!("the initializer of class {}", Safe(class)),
-        ResourceKind::Carriers => return "a carrier".into(),
         ResourceKind::Future if class.ends_with("$Signaller") => {
             return format!("a CompletableFuture, through node {object}");
         }
-        ResourceKind::Condition | ResourceKind::Future => {
-            return format!("{} {object}", kind.name());
-        }
-        ResourceKind::Subtasks if class.contains("ThreadFlock") => {
-            return format!("the threads of scope {object}");
-        }
-        ResourceKind::Subtasks => return format!("the threads of executor {object}"),
+        ResourceKind::Subtasks if class.contains("ThreadFlock") => "the threads of scope",
+        ResourceKind::Subtasks => "the threads of executor",
         ResourceKind::Lock | ResourceKind::ReadWriteLock | ResourceKind::StampedLock => "lock",
         ResourceKind::Notification => "a notify on monitor",
         ResourceKind::Park => "a signal from",
         ResourceKind::Join => "the end of thread",
-        ResourceKind::Monitor | ResourceKind::Semaphore | ResourceKind::Latch => kind.name(),
+        ResourceKind::NativeMutex => "pthread mutex",
+        ResourceKind::Queue if facts.action == Some(Action::Put) => "room in queue",
+        ResourceKind::Queue if facts.action == Some(Action::Take) => "an element of queue",
+        _ => kind.name(),
     };
-    format!("{noun} {object} ({})", Safe(short))
+    // The name that a pool or an appender was given says more than its address. That of a monitor describes it.
+    let is_titled = matches!(
+        kind,
+        ResourceKind::Pool | ResourceKind::Executor | ResourceKind::Queue
+    );
+    let title = match (given.filter(|_| is_titled), &facts.peer) {
+        (Some(name), _) => Quoted(name).to_string(),
+        (_, Some(peer)) => format!("for {}", Safe(peer)),
+        _ => object,
+    };
+    let is_plain = matches!(
+        kind,
+        ResourceKind::Condition
+            | ResourceKind::Future
+            | ResourceKind::Subtasks
+            | ResourceKind::NativeMutex
+    );
+    let class = match given.filter(|_| !is_titled) {
+        Some(name) => Some(name.to_owned()),
+        None if is_titled => short_class(class).rsplit('.').next().map(String::from),
+        None => (!is_plain).then(|| short_class(class)),
+    };
+    let about = match (class, &facts.field) {
+        (Some(class), Some(field)) => format!("{class} in {field}"),
+        (None, Some(field)) => format!("in {field}"),
+        (Some(class), None) => class,
+        (None, None) => return format!("{noun} {title}"),
+    };
+    format!("{noun} {title} ({})", Safe(&about))
+}
+
+/// What a thread does that waits for this, after its name. `count` threads may be meant.
+pub fn doing(awaited: &Awaited, count: usize) -> String {
+    let (is, waits) = if count == 1 {
+        ("is", "waits")
+    } else {
+        ("are", "wait")
+    };
+    match awaited.facts().action {
+        Some(Action::Write) => format!("{is} writing to {}", place(awaited.kind, awaited.facts())),
+        _ => format!("{waits} for {}", name(awaited)),
+    }
 }

@@ -69,7 +69,11 @@ impl Args {
 
     /// Whether the answer holds values from the target's memory.
     pub fn shows_values(&self) -> bool {
-        matches!(self.form, Some(Form::Search(_)))
+        self.listing.context
+            || matches!(
+                self.form,
+                Some(Form::Search(_) | Form::Why(_) | Form::Locks(_))
+            )
     }
 }
 
@@ -77,7 +81,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let filter = Filter::new(&args.filter.criteria())?;
     if args.form.is_some() && args.listing != listing::Args::default() {
         return Err(Failure::Usage(
-            "--group, --stacks, --verbose, --format, --all and --limit shape the plain listing; put a form's own options after its name".into(),
+            "--group, --stacks, --verbose, --context, --format, --all and --limit shape the plain listing; put a form's own options after its name".into(),
         ));
     }
     if args.nth.is_some() && args.dump.is_none() {

@@ -14,7 +14,7 @@ pub fn write(selection: &Selection, weight: Weight, out: &mut impl Write) -> Res
     let stacks = selection.stacks;
     // Groups that differ only in state or in lines make one line here.
     let mut lines = BTreeMap::<String, u64>::new();
-    for group in groups(selection)
+    for group in groups(selection, &Default::default())
         .iter()
         .filter(|group| weight.of(group) > 0)
     {

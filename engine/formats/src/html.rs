@@ -89,7 +89,7 @@ pub fn write(
         threads_left_out: 0,
     };
     let (mut by_frame, mut frames_taken) = (Vec::new(), 0);
-    for group in groups(selection) {
+    for group in groups(selection, &Default::default()) {
         if frames_taken >= MOST_FRAMES || data.groups.len() == MOST_GROUPS {
             data.groups_left_out += 1;
             data.threads_left_out += group.count;

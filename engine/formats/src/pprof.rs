@@ -174,7 +174,7 @@ pub fn write(selection: &Selection, weight: Weight, out: &mut impl Write) -> Res
     });
 
     let mut by_frame = Vec::new();
-    for group in groups(selection) {
+    for group in groups(selection, &Default::default()) {
         let shown = frames::shown_of(stacks, group.stack, selection.hidden);
         let mut locations: Vec<_> = shown
             .map(|id| {

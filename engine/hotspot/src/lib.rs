@@ -16,6 +16,7 @@ mod frames;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod heap;
+mod mentions;
 mod method;
 mod monitor;
 mod nmt;
@@ -23,6 +24,7 @@ mod opcode;
 mod pins;
 mod slots;
 mod stack;
+mod stall;
 mod step;
 mod stream;
 mod tables;

@@ -46,7 +46,7 @@ pub struct MethodInfo {
     /// The local variable slots that its receiver and arguments take.
     pub parameter_slots: u32,
     pub hidden: bool,
-    constants: Address,
+    pub constants: Address,
     /// The end of the `ConstMethod`, from which the optional tables are laid out backwards.
     end: Address,
     flags: u64,
@@ -55,7 +55,7 @@ pub struct MethodInfo {
 }
 
 impl MethodInfo {
-    fn line(&self, bci: u32) -> i32 {
+    pub fn line(&self, bci: u32) -> i32 {
         if self.is_native {
             return Frame::NATIVE_LINE;
         }
@@ -311,7 +311,8 @@ impl Methods {
         self.locking.borrow().contains(&method)
     }
 
-    fn symbol(&self, constants: Address, index: u64) -> Result<Rc<str>> {
+    /// One entry of a constant pool.
+    pub fn constant(&self, constants: Address, index: u64) -> Result<u64> {
         let memory = self.heap.memory();
         if index >= self.layout.pool_length.unsigned(memory, constants)? {
             return Err(Error::corrupt(
@@ -320,9 +321,14 @@ impl Methods {
                 format!("it has no entry {index}"),
             ));
         }
-        let entry = memory.u64(constants + self.layout.pool_size + index * WORD)?;
+        Ok(memory.u64(constants + self.layout.pool_size + index * WORD)?)
+    }
+
+    /// The text of such an entry.
+    pub fn symbol(&self, constants: Address, index: u64) -> Result<Rc<str>> {
         // Old VMs keep a flag in the lowest bit.
-        self.heap.symbol(Address(entry & !1))
+        self.heap
+            .symbol(Address(self.constant(constants, index)? & !1))
     }
 
     /// The interned frame of `method` at `bci`.
@@ -350,14 +356,35 @@ impl Methods {
         })
     }
 
-    /// The compiled code of the method of `class` that has `role`, if it has any.
-    pub fn code_of(&self, class: Class, role: Role) -> Result<Option<Address>> {
+    /// The addresses of the methods that a class declares.
+    pub fn of_class(&self, class: Class) -> Result<Vec<Address>> {
         let memory = self.heap.memory();
         let array = self.layout.class_methods.pointer(memory, class.address())?;
-        for index in 0..u64::from(memory.u32(array)?.min(u16::MAX.into())) {
-            let address = memory.pointer(array + (index + 1) * WORD)?;
+        let indexes = 0..u64::from(memory.u32(array)?.min(u16::MAX.into()));
+        indexes
+            .map(|index| Ok(memory.pointer(array + (index + 1) * WORD)?))
+            .collect()
+    }
+
+    /// A method's name, without reading the rest of it.
+    pub fn name(&self, address: Address) -> Result<Rc<str>> {
+        let (memory, layout) = (self.heap.memory(), &self.layout);
+        let constant = layout.const_method.pointer(memory, address)?;
+        self.symbol(
+            layout.constants.pointer(memory, constant)?,
+            layout.name.unsigned(memory, constant)?,
+        )
+    }
+
+    /// The compiled code of the method of `class` that has `role`, if it has any.
+    pub fn code_of(&self, class: Class, role: Role) -> Result<Option<Address>> {
+        for address in self.of_class(class)? {
             if self.get(address)?.role == role {
-                return Ok(self.layout.code.pointer(memory, address)?.non_null());
+                return Ok(self
+                    .layout
+                    .code
+                    .pointer(self.heap.memory(), address)?
+                    .non_null());
             }
         }
         Ok(None)

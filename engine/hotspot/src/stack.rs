@@ -1,5 +1,7 @@
 //! A Java thread's stack, put together from OS frames and chunks.
 
+use std::ops::Range;
+
 use jweft_model::{
     Activation, Detail, End, Error, FrameId, Heap, Object, Result, State, Thread, Wait, Walk,
 };
@@ -172,7 +174,13 @@ impl HotSpot {
         segment.end
     }
 
-    pub(crate) fn walk_thread(&self, thread: &Thread, detail: Detail) -> Walk {
+    /// `detail` holds for the activations in `wanted`, and for those that share a frame with one.
+    pub(crate) fn walk_thread(
+        &self,
+        thread: &Thread,
+        detail: Detail,
+        wanted: Range<usize>,
+    ) -> Walk {
         let (segment, host) = self.segment(thread);
         // A thread that waits to enter a monitor has it in a frame already. One that `Object.wait` gave up stays
         // listed, as in the JDK's dumps.
@@ -191,6 +199,9 @@ impl HotSpot {
             {
                 first = index;
             }
+            let is_wanted = activations.len() < wanted.end
+                && activations.len() + frame.site.frames.len() > wanted.start;
+            let detail = if is_wanted { detail } else { Detail::Frames };
             let mut slots = self
                 .slots(host, &frames[first..], index - first, detail, awaited)
                 .into_iter();

@@ -1,13 +1,13 @@
 //! [`Vm`] for HotSpot.
 
 use std::cell::{OnceCell, RefCell};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 
 use jweft_classlib::Library;
 use jweft_model::{
-    Description, Detail, Error, Found, Heap, Monitor, Object, OnOs, OsStack, Peer, Reach, Result,
-    StackId, Stacks, State, Step, Thread, Vm, VmState, Wait, Walk,
+    Class, Description, Detail, Error, Found, FullHeap, Heap, Monitor, Object, OnOs, OsStack, Peer,
+    Reach, Result, StackId, Stacks, Stall, State, Step, Thread, Vm, VmState, Wait, Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
@@ -360,7 +360,27 @@ impl Vm for Handle {
     }
 
     fn walk(&self, thread: &Thread, detail: Detail) -> Walk {
-        self.walk_thread(thread, detail)
+        self.walk_thread(thread, detail, 0..usize::MAX)
+    }
+
+    fn walk_slots(&self, thread: &Thread, activations: Range<usize>) -> Walk {
+        self.walk_thread(thread, Detail::Slots, activations)
+    }
+
+    fn code(&self, class: Class, name: Option<&str>) -> Result<Vec<jweft_model::Code>> {
+        self.code_in(class, name)
+    }
+
+    fn stall(&self) -> Result<Option<Stall>> {
+        self.find_stall()
+    }
+
+    fn full_heap(&self) -> Result<Option<FullHeap>> {
+        self.heap.fullness()
+    }
+
+    fn last_words(&self) -> Result<Option<String>> {
+        self.fatal_message()
     }
 
     fn may_hold_monitors(&self, stack: StackId) -> bool {

@@ -23,19 +23,39 @@ pub fn shown_of(
         .flat_map(move |stack| shown(stacks, stack, hidden))
 }
 
-/// Whether a class belongs to the JDK, so that its frames seldom explain anything.
+/// The packages of the JDK.
+const JDK: [&str; 8] = [
+    "java.",
+    "javax.",
+    "jdk.",
+    "sun.",
+    "com.sun.",
+    "openj9.",
+    "com.ibm.oti.",
+    "com.ibm.jvm.",
+];
+
+/// The packages of libraries that services are built on: servers, clients, drivers, pools, loggers and runtimes.
+const LIBRARIES: &str = "akka. ch.qos.logback. clojure. com.amazonaws. com.datastax. com.fasterxml. \
+    com.github.benmanes.caffeine. com.google.common. com.google.inject. com.google.protobuf. com.hazelcast. com.lmax. \
+    com.mchange. com.microsoft.sqlserver. com.mongodb. com.mysql. com.rabbitmq. com.zaxxer. feign. groovy. io.grpc. \
+    io.helidon. io.lettuce. io.micrometer. io.micronaut. io.netty. io.opentelemetry. io.quarkus. io.reactivex. \
+    io.smallrye. io.undertow. io.vertx. jakarta. kotlin. kotlinx. okhttp3. okio. oracle.jdbc. oracle.net. org.apache. \
+    org.codehaus. org.eclipse.jetty. org.glassfish. org.h2. org.hibernate. org.jboss. org.jctools. org.jooq. org.junit. \
+    org.mariadb. org.postgresql. org.quartz. org.redisson. org.slf4j. org.springframework. org.sqlite. org.xnio. \
+    reactor. redis.clients. retrofit2. scala. software.amazon.";
+
+/// Whether a class belongs to the JDK. The VM's stubs do.
+pub fn is_jdk(class: &str) -> bool {
+    class.is_empty() || JDK.iter().any(|package| class.starts_with(package))
+}
+
+/// Whether a class belongs to the JDK or to a well-known library, so that its frames seldom explain anything.
 pub fn is_library(class: &str) -> bool {
-    const PACKAGES: [&str; 8] = [
-        "java.",
-        "javax.",
-        "jdk.",
-        "sun.",
-        "com.sun.",
-        "openj9.",
-        "com.ibm.oti.",
-        "com.ibm.jvm.",
-    ];
-    class.is_empty() || PACKAGES.iter().any(|package| class.starts_with(package))
+    is_jdk(class)
+        || LIBRARIES
+            .split(' ')
+            .any(|package| class.starts_with(package))
 }
 
 /// Whether a class is part of parking, which reads the same whatever a thread waits for.
@@ -51,12 +71,14 @@ fn is_parking(class: &str) -> bool {
     ) || class.starts_with("java.lang.System$")
 }
 
-/// The innermost frame of the application's own code or, if there is none, the innermost that says what the JDK does.
+/// The innermost frame of the application's own code or, if there is none, the innermost that says what a library or
+/// the JDK does.
 pub fn top_of_application(stacks: &Stacks, stack: StackId) -> Option<FrameId> {
     let first_outside = |dull: fn(&str) -> bool| {
         shown(stacks, stack, false).find(|&frame| !dull(&stacks.method_of(frame).class))
     };
     first_outside(is_library)
+        .or_else(|| first_outside(is_jdk))
         .or_else(|| first_outside(is_parking))
         .or_else(|| shown(stacks, stack, false).next())
 }

@@ -3,6 +3,7 @@
 //!
 //! This crate knows no JVM's layout. It depends on `jweft-target` alone.
 
+mod code;
 mod error;
 mod frame;
 pub mod frames;
@@ -15,6 +16,7 @@ mod mixed_stack;
 mod os_stack;
 mod pool;
 mod stacks;
+mod stall;
 pub mod text;
 mod thread;
 mod value;
@@ -23,6 +25,7 @@ mod vm_state;
 mod walk;
 mod warnings;
 
+pub use code::{Code, Instruction, Loop, Mention};
 pub use error::{Cause, Context, Error, Result};
 pub use frame::{Frame, FrameKind, Method, java_name, modified_utf8};
 pub use heap::{Array, Class, ClassInfo, Field, Heap, Object};
@@ -33,6 +36,7 @@ pub use mixed_stack::{GeneratedFrame, JavaFrames};
 pub use os_stack::{JavaStack, OsStack, StackPool, ThreadRole};
 pub use pool::PoolCounts;
 pub use stacks::{End, FrameId, MethodId, StackId, Stacks};
+pub use stall::{FullHeap, Stall};
 pub use thread::{Name, OnOs, Peer, Pin, PinReason, State, Thread};
 pub use value::{Kind, Value};
 pub use vm::{Description, Found, Reach, Step, Vm};

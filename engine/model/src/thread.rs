@@ -73,10 +73,14 @@ pub struct Thread {
     /// A virtual thread's `Continuation`.
     pub continuation: Option<Object>,
     /// The container that a virtual thread was started in, where that was read with the thread. This and the next
-    /// field spare a thread dump another pass through the heap.
+    /// field spare a command another pass through the heap.
     pub container: Option<Object>,
-    /// Whether `LockSupport.getBlocker` is known to give null.
-    pub lacks_park_blocker: bool,
+    /// `LockSupport.getBlocker`, if `knows_park_blocker`.
+    pub park_blocker: Option<Object>,
+    /// Whether that was read with the thread.
+    pub knows_park_blocker: bool,
+    /// `Thread.isDaemon()`.
+    pub is_daemon: Option<bool>,
     /// The VM's own structure for this thread or continuation, where it keeps one outside the heap.
     pub structure: Option<Address>,
     /// Set by [`Vm::trace`](crate::Vm::trace).

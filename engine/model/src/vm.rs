@@ -1,12 +1,13 @@
 //! The seam between the commands and the back ends.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_target::{Address, Registers};
 
 use crate::{
-    Class, Detail, Error, Heap, Monitor, Object, OsStack, Result, StackId, StackPool, Stacks,
-    Thread, Wait, Walk,
+    Class, Code, Detail, Error, FullHeap, Heap, Monitor, Object, OsStack, Result, StackId,
+    StackPool, Stacks, Stall, Thread, Wait, Walk,
 };
 
 /// Which JVM this is.
@@ -101,6 +102,29 @@ pub trait Vm {
 
     /// Walks a thread's stack in detail.
     fn walk(&self, thread: &Thread, detail: Detail) -> Walk;
+
+    /// [`Vm::walk`] with the slots of these activations alone, which costs far less in a deep stack.
+    fn walk_slots(&self, thread: &Thread, _activations: Range<usize>) -> Walk {
+        self.walk(thread, Detail::Slots)
+    }
+
+    /// The code of the methods that a class declares: all, or those of one name.
+    fn code(&self, class: Class, name: Option<&str>) -> Result<Vec<Code>>;
+
+    /// What keeps threads standing still inside the VM, if it is known.
+    fn stall(&self) -> Result<Option<Stall>> {
+        Ok(None)
+    }
+
+    /// The heap's figures, if it is known to be full.
+    fn full_heap(&self) -> Result<Option<FullHeap>> {
+        Ok(None)
+    }
+
+    /// What the VM said as it ended itself on an error. Untrusted text.
+    fn last_words(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Whether a thread with this stack could hold a monitor. `false` spares a million of them a [`Vm::walk`].
     fn may_hold_monitors(&self, _stack: StackId) -> bool {

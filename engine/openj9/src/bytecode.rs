@@ -46,12 +46,13 @@ struct Access {
     store: bool,
 }
 
-struct Code<'a> {
+/// One method's bytecodes.
+pub struct Code<'a> {
     image: &'a Image,
     method: &'a J9Method,
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     /// The range that each handler covers, and where it begins.
-    handlers: Vec<[usize; 3]>,
+    pub handlers: Vec<[usize; 3]>,
 }
 
 /// The name of the method that the bytecode at `bci` calls, if it is a plain invocation.
@@ -87,7 +88,7 @@ fn push(stack: &mut Vec<Operand>, kind: Kind) {
 }
 
 impl<'a> Code<'a> {
-    fn of(image: &'a Image, method: &'a J9Method) -> Result<Self> {
+    pub fn of(image: &'a Image, method: &'a J9Method) -> Result<Self> {
         let (rom, fields) = (&method.rom, &image.layout.handler);
         let bytes = image.memory().bytes(
             rom.bytecodes.start,
@@ -125,7 +126,7 @@ impl<'a> Code<'a> {
             .ok_or_else(|| self.invalid(pc))
     }
 
-    fn byte(&self, pc: usize) -> Result<usize> {
+    pub fn byte(&self, pc: usize) -> Result<usize> {
         Ok(self.read::<1>(pc)?[0].into())
     }
 
@@ -138,7 +139,7 @@ impl<'a> Code<'a> {
     }
 
     /// The instructions that may come after the one at `pc`, exceptions aside.
-    fn successors(&self, pc: usize) -> Result<Vec<usize>> {
+    pub fn successors(&self, pc: usize) -> Result<Vec<usize>> {
         let jump = |distance: isize| pc.wrapping_add_signed(distance);
         let near = || Ok::<_, Error>(jump((self.short(pc + 1)? as i16).into()));
         let length = match self.byte(pc)? {
@@ -368,7 +369,7 @@ impl<'a> Code<'a> {
         })
     }
 
-    fn pool_entry(&self, index: u64) -> Result<Address> {
+    pub fn pool_entry(&self, index: u64) -> Result<Address> {
         let layout = &self.image.layout;
         Ok(self.image.pointer(self.method.pool + layout.pool.rom)?
             + index * layout.pool_member.size)
@@ -383,19 +384,27 @@ impl<'a> Code<'a> {
     /// The name and type of the field, method or call site that an instruction refers to.
     fn names(&self, pc: usize, opcode: usize) -> Result<Address> {
         let (image, layout) = (self.image, &self.image.layout);
+        image.relative(if opcode == INVOKEDYNAMIC {
+            let sites = image.rom_class(self.method.class)? + layout.rom_class.call_sites;
+            image.relative(sites)? + 4 * u64::from(self.short(pc + 1)?)
+        } else {
+            self.member(pc, opcode)? + layout.pool_member.names
+        })
+    }
+
+    /// The constant for the field or method that an instruction refers to.
+    pub fn member(&self, pc: usize, opcode: usize) -> Result<Address> {
+        let (image, layout) = (self.image, &self.image.layout);
         let (index, rom) = (
             u64::from(self.short(pc + 1)?),
             image.rom_class(self.method.class)?,
         );
-        let member = |index| Ok::<_, Error>(self.pool_entry(index)? + layout.pool_member.names);
-        let split = |table| member(image.u16(image.relative(rom + table)? + 2 * index)?);
-        let names = match opcode {
-            INVOKEDYNAMIC => image.relative(rom + layout.rom_class.call_sites)? + 4 * index,
+        let split = |table| image.u16(image.relative(rom + table)? + 2 * index);
+        self.pool_entry(match opcode {
             INVOKESTATIC_SPLIT => split(layout.rom_class.static_splits)?,
             INVOKESPECIAL_SPLIT => split(layout.rom_class.special_splits)?,
-            _ => member(index)?,
-        };
-        image.relative(names)
+            _ => index,
+        })
     }
 
     fn constant(&self, index: u16) -> Result<Operand> {

@@ -20,6 +20,7 @@ mod jit;
 mod layout;
 mod linkage;
 mod locate;
+mod mentions;
 mod methods;
 mod monitors;
 mod native;

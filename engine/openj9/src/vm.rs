@@ -389,6 +389,10 @@ impl Vm for OpenJ9 {
             })
     }
 
+    fn code(&self, class: Class, name: Option<&str>) -> Result<Vec<jweft_model::Code>> {
+        self.code_in(class, name)
+    }
+
     fn walk_from(&self, sp: Address, pc: Address, els: Address, detail: Detail) -> Result<Walk> {
         Ok(self.activations(&self.start_at(sp, pc, els)?, detail))
     }

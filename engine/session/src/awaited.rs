@@ -1,15 +1,20 @@
 //! What one thread waits for. The wait-for graph, `cstack` and the exported thread dumps all ask here.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use jweft_classlib::{ObjectRef, Objects, Synchronizer};
+use jweft_model::text::Count;
 use jweft_model::{
-    Class, Error, Object, Owner, Result, State, Thread, Vm, VmState, Wait as VmWait, memo,
+    Class, Error, Frame, Kind, Object, Owner, Result, StackId, State, Thread, Vm, VmState,
+    Wait as VmWait, frames, memo,
 };
-use jweft_recognisers::{Recogniser, Waiter};
-use jweft_snapshot::ResourceKind;
+use jweft_recognisers::{Found, Recogniser, Waiter};
+use jweft_snapshot::{Awaited, Facts, Key, KnownWait, ResourceKind};
 use rustc_hash::FxHashMap;
+
+/// The threads whose slots are read to tell what they wait for.
+const MOST_WALKS: usize = 20_000;
 
 /// How a thread is blocked, as the VM and its `Thread` object record it.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,14 +24,38 @@ pub(crate) enum Blocked {
     Parked(Object),
     /// Asleep, or parked on nothing. Only its stack tells why.
     Bare,
+    /// In a native method of the JDK's that may block.
+    InNative,
 }
 
-/// The resource that a blocked thread waits for.
+/// What a blocked thread waits for.
+#[derive(Clone)]
+pub(crate) enum Wanted<'a> {
+    /// A resource in the heap.
+    Object(Subject<'a>),
+    /// Something outside the process.
+    Outside(ResourceKind, Rc<Facts>),
+    /// Work.
+    Work,
+    /// Nothing says what.
+    Unknown,
+}
+
+/// A resource in the heap.
 #[derive(Clone, Copy)]
-pub(crate) struct Awaited<'a> {
+pub(crate) struct Subject<'a> {
     pub kind: ResourceKind,
     pub object: ObjectRef<'a>,
     pub keeper: Keeper,
+    pub action: Option<jweft_snapshot::Action>,
+}
+
+/// What is learnt once of each stack.
+struct StackPlan {
+    /// Each with the index of the frame that it knows.
+    recognisers: Vec<(&'static dyn Recogniser, usize)>,
+    /// Whether a thread that Java calls runnable is blocked with this stack.
+    blocks_in_native: bool,
 }
 
 /// Who keeps the record of a resource's holders.
@@ -47,7 +76,10 @@ pub(crate) struct WaitReader<'a> {
     pub vm: &'a dyn Vm,
     pub objects: Objects<'a>,
     blockers: RefCell<FxHashMap<Class, (ResourceKind, Keeper)>>,
-    recognisers: RefCell<Vec<Option<Option<&'static dyn Recogniser>>>>,
+    plans: RefCell<Vec<Option<Rc<StackPlan>>>>,
+    /// What a walk has found for a stack and a blocker.
+    walked: RefCell<FxHashMap<(StackId, Object), Wanted<'a>>>,
+    walks: Cell<usize>,
 }
 
 impl<'a> WaitReader<'a> {
@@ -56,7 +88,9 @@ impl<'a> WaitReader<'a> {
             vm,
             objects,
             blockers: RefCell::default(),
-            recognisers: RefCell::default(),
+            plans: RefCell::default(),
+            walked: RefCell::default(),
+            walks: Cell::default(),
         }
     }
 
@@ -81,12 +115,66 @@ impl<'a> WaitReader<'a> {
     /// `LockSupport.getBlocker`, whether or not the thread is parked.
     pub fn park_blocker(&self, thread: &Thread) -> Result<Option<Object>> {
         let Objects { library, heap } = self.objects;
-        let object = thread.object.filter(|_| !thread.lacks_park_blocker);
-        object.map_or(Ok(None), |object| library.park_blocker(heap, object))
+        let object = thread.object.filter(|_| !thread.knows_park_blocker);
+        object.map_or(Ok(thread.park_blocker), |object| {
+            library.park_blocker(heap, object)
+        })
+    }
+
+    /// [`WaitReader::blocked`], or else whether the thread's stack shows it in a call that blocks.
+    pub fn blocked_or_in_native(&self, thread: &Thread) -> Result<Option<Blocked>> {
+        let in_native = || {
+            let stack = thread
+                .stack
+                .filter(|_| thread.on_os.is_some() && thread.state == Some(State::Runnable))?;
+            self.plan(stack)
+                .blocks_in_native
+                .then_some(Blocked::InNative)
+        };
+        Ok(self.blocked(thread)?.or_else(in_native))
+    }
+
+    fn plan(&self, stack: StackId) -> Rc<StackPlan> {
+        let stacks = self.vm.stacks();
+        let make = || {
+            // An idle worker needs no recogniser, and most threads that wait are such.
+            let is_idle = KnownWait::of_waiting(stacks, stack).is_some_and(KnownWait::is_idle);
+            let recognisers = if is_idle {
+                Vec::new()
+            } else {
+                jweft_recognisers::choose(stacks, stack)
+            };
+            let top = frames::shown(stacks, stack, false)
+                .next()
+                .map(|it| stacks.frame(it));
+            let is_input_output = matches!(
+                KnownWait::of_running(stacks, stack),
+                Some(KnownWait::InputOutput(_))
+            );
+            let blocks_in_native = top.is_some_and(|top| top.line == Frame::NATIVE_LINE)
+                && is_input_output
+                && recognisers.iter().any(|it| it.0.blocks_in_native());
+            Rc::new(StackPlan {
+                recognisers,
+                blocks_in_native,
+            })
+        };
+        memo(&mut self.plans.borrow_mut(), stack.index(), make).clone()
+    }
+
+    /// Whether all threads with this stack that are blocked in this way wait for one thing.
+    pub fn is_told_by(&self, stack: Option<StackId>, blocked: Blocked) -> bool {
+        matches!(blocked, Blocked::Parked(_))
+            && stack.is_none_or(|stack| {
+                self.plan(stack)
+                    .recognisers
+                    .iter()
+                    .all(|it| it.0.blocker_tells())
+            })
     }
 
     /// What a blocked thread waits for. With a stack, the thread gets the help of a recogniser.
-    pub fn awaited(&self, thread: &Thread, blocked: Blocked) -> Result<Option<Awaited<'a>>> {
+    pub fn wanted(&self, thread: &Thread, blocked: Blocked) -> Result<Wanted<'a>> {
         let (object, (kind, keeper)) = match blocked {
             Blocked::InVm(VmWait::Enter(object)) => {
                 (object, (ResourceKind::Monitor, Keeper::Monitor))
@@ -106,45 +194,83 @@ impl<'a> WaitReader<'a> {
                     ),
                 )
             }
-            Blocked::Parked(blocker) => match self.recognise(thread, Some(blocker))? {
-                Some(found) => found,
-                None => (blocker, self.kind_of_blocker(blocker)?),
-            },
-            Blocked::Bare => match self.recognise(thread, None)? {
-                Some(found) => found,
-                None => return Ok(None),
-            },
+            Blocked::Parked(blocker) => (blocker, self.kind_of_blocker(blocker)?),
+            Blocked::Bare | Blocked::InNative => {
+                return Ok(self
+                    .recognise(thread, blocked, None)?
+                    .unwrap_or(Wanted::Unknown));
+            }
         };
-        Ok(Some(Awaited {
+        // Inside a queue or a socket, a thread may wait for its lock as for any other.
+        let is_lock = kind.is_lock() && kind != ResourceKind::StampedLock;
+        let recognised = (!is_lock).then(|| self.recognise(thread, blocked, Some(object)));
+        let subject = Subject {
             kind,
             object: self.objects.at(object),
             keeper,
-        }))
+            action: None,
+        };
+        Ok(recognised
+            .transpose()?
+            .flatten()
+            .unwrap_or(Wanted::Object(subject)))
     }
 
     fn recognise(
         &self,
         thread: &Thread,
+        blocked: Blocked,
         blocker: Option<Object>,
-    ) -> Result<Option<(Object, (ResourceKind, Keeper))>> {
-        let chosen = thread.stack.and_then(|stack| {
-            let choose = || jweft_recognisers::choose(self.vm.stacks(), stack);
-            *memo(&mut self.recognisers.borrow_mut(), stack.index(), choose)
-        });
-        let Some(recogniser) = chosen else {
+    ) -> Result<Option<Wanted<'a>>> {
+        let Some(stack) = thread.stack else {
             return Ok(None);
         };
-        let found = recogniser.wait(&self.waiter(thread, blocker))?;
-        Ok(found.map(|(kind, object)| (object.object(), (kind, Keeper::Recogniser(recogniser)))))
-    }
-
-    pub fn waiter<'t>(&'t self, thread: &'t Thread, blocker: Option<Object>) -> Waiter<'t> {
-        Waiter {
-            vm: self.vm,
-            objects: self.objects,
-            thread,
-            blocker: blocker.map(|blocker| self.objects.at(blocker)),
+        for &(recogniser, depth) in &self.plan(stack).recognisers {
+            if blocked == Blocked::InNative && !recogniser.blocks_in_native() {
+                continue;
+            }
+            let key = blocker
+                .filter(|_| recogniser.blocker_tells())
+                .map(|blocker| (stack, blocker));
+            if let Some(known) = key.and_then(|key| self.walked.borrow().get(&key).cloned()) {
+                return Ok(Some(known));
+            }
+            let mut waiter = Waiter::new(self.vm, self.objects, thread, depth, blocker);
+            if self.walks.get() == MOST_WALKS {
+                waiter.withhold_slots();
+            }
+            let found = recogniser.wait(&waiter)?;
+            let has_walked = waiter.has_read_slots() && self.walks.get() < MOST_WALKS;
+            self.walks.set(self.walks.get() + usize::from(has_walked));
+            if has_walked && self.walks.get() == MOST_WALKS {
+                self.objects.heap.warnings().note(format!(
+                    "the sockets, queues and pools of only {} threads were read; the other waits are less exact",
+                    Count(MOST_WALKS as u64)
+                ));
+            }
+            let wanted = match found {
+                None => continue,
+                Some(Found::Work) => Wanted::Work,
+                Some(Found::Outside(kind, facts)) => Wanted::Outside(kind, facts.into()),
+                Some(Found::Object(kind, object, action)) => {
+                    let (object, keeper) = (
+                        self.objects.at(object.object()),
+                        Keeper::Recogniser(recogniser),
+                    );
+                    Wanted::Object(Subject {
+                        kind,
+                        object,
+                        keeper,
+                        action,
+                    })
+                }
+            };
+            self.walked
+                .borrow_mut()
+                .extend(key.filter(|_| has_walked).map(|key| (key, wanted.clone())));
+            return Ok(Some(wanted));
         }
+        Ok(None)
     }
 
     /// What a park blocker's class alone makes it.
@@ -167,16 +293,67 @@ impl<'a> WaitReader<'a> {
         Ok((kind, keeper))
     }
 
-    /// The class by which a resource is described: for class initialisation, the one that is initialised.
-    pub fn class_name(&self, awaited: Awaited) -> Result<Rc<str>> {
-        match awaited.keeper {
-            Keeper::ClassInit(class, _) => Ok(self.objects.heap.class(class)?.name.clone()),
-            _ => awaited.object.class_name(),
+    /// A resource with its class and its facts. A fact that can't be read is left out, with a note.
+    pub fn describe(&self, subject: Subject) -> Result<Awaited> {
+        let (heap, object) = (self.objects.heap, subject.object);
+        let mut class = object.class_name()?;
+        let mut facts = Facts {
+            action: subject.action,
+            ..Facts::default()
+        };
+        let read = match subject.keeper {
+            Keeper::ClassInit(initialised, _) => {
+                heap.class(initialised).map(|it| class = it.name.clone())
+            }
+            Keeper::Recogniser(recogniser) => recogniser.facts(object, &mut facts),
+            _ if &*class == "java.lang.Class" => {
+                self.mirror_name(object).map(|name| facts.name = name)
+            }
+            _ => Ok(()),
+        };
+        self.forgive(&class, read)?;
+        Ok(Awaited {
+            kind: subject.kind,
+            key: Key::Object(object.object()),
+            class,
+            facts: (facts != Facts::default()).then(|| facts.into()),
+        })
+    }
+
+    /// Turns a failure to read an object of a class that jweft may know in another version into a note.
+    pub fn forgive<T>(&self, class: &str, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if !error.is_cancelled() => {
+                self.objects
+                    .heap
+                    .warnings()
+                    .note(format!("some facts of a {class} are missing: {error}"));
+                Ok(None)
+            }
+            result => result.map(Some),
         }
     }
 
+    fn mirror_name(&self, mirror: ObjectRef) -> Result<Option<String>> {
+        let class = self.objects.heap.mirrored(mirror.object())?;
+        let name = class
+            .map(|class| self.objects.heap.class(class))
+            .transpose()?
+            .map(|it| it.name.clone());
+        Ok(name.map(|name| {
+            format!(
+                "class {}",
+                if name.starts_with('[') {
+                    Kind::spell(&name)
+                } else {
+                    name.to_string()
+                }
+            )
+        }))
+    }
+
     /// The one thread that a resource names as its owner.
-    pub fn owner(&self, awaited: Awaited) -> Result<Owner> {
+    pub fn owner(&self, awaited: Subject) -> Result<Owner> {
         let Objects { library, heap } = self.objects;
         Ok(match awaited.keeper {
             Keeper::Monitor => self.vm.monitor(awaited.object.object())?.owner,

@@ -146,6 +146,7 @@ impl Vm for LostVm {
         fn read_virtual_threads(&[Object], &mut dyn FnMut(Thread) -> Result<()>) -> ();
         fn bare_continuations() -> Vec<Thread>;
         fn thread_at(Address) -> Thread;
+        fn code(Class, Option<&str>) -> Vec<jweft_model::Code>;
         fn wait(&Thread) -> Option<Wait>;
         fn is_suspended(&Thread) -> bool;
         fn monitor(Object) -> Monitor;

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use jweft_classlib::CompletableFuture;
 use jweft_model::{Object, Owner, Result, SlotKind, Thread, Walk};
-use jweft_snapshot::ResourceKind;
+use jweft_snapshot::{Facts, ResourceKind};
 
 use crate::Session;
-use crate::awaited::WaitReader;
+use crate::awaited::{WaitReader, Wanted};
 use crate::waits::future_awaited;
 
 /// How a frame stands to a lock.
@@ -32,6 +32,8 @@ pub struct FrameLock {
     pub object: std::result::Result<Object, String>,
     /// Its class, as a resource has it.
     pub class: Option<Rc<str>>,
+    /// What else is known of one that is waited for.
+    pub facts: Option<Rc<Facts>>,
     /// The id of its owner, where it records one.
     pub owner: Option<i64>,
 }
@@ -83,6 +85,7 @@ pub(crate) fn read(
                 class: warnings
                     .survive("a monitor's class is missing", class.transpose())?
                     .flatten(),
+                facts: None,
                 owner: thread.id.filter(|_| !is_released),
             };
             locks.push((frame, lock));
@@ -94,8 +97,8 @@ pub(crate) fn read(
 
 fn awaited(session: &Session, thread: &Thread) -> Result<Option<FrameLock>> {
     let reader = WaitReader::new(session.vm(), session.objects());
-    let awaited = reader.blocked(thread)?.map(|it| reader.awaited(thread, it));
-    let Some(mut awaited) = awaited.transpose()?.flatten() else {
+    let wanted = reader.blocked(thread)?.map(|it| reader.wanted(thread, it));
+    let Some(Wanted::Object(mut awaited)) = wanted.transpose()? else {
         return Ok(None);
     };
     if CompletableFuture::is_waiter_node(&awaited.object.class_name()?)
@@ -103,11 +106,13 @@ fn awaited(session: &Session, thread: &Thread) -> Result<Option<FrameLock>> {
     {
         awaited.object = session.objects().at(future);
     }
+    let described = reader.describe(awaited)?;
     Ok(Some(FrameLock {
         relation: LockRelation::WaitsFor,
         kind: awaited.kind,
         object: Ok(awaited.object.object()),
-        class: Some(reader.class_name(awaited)?),
+        class: Some(described.class),
+        facts: described.facts,
         owner: match reader.owner(awaited)? {
             Owner::Thread(id) => Some(id),
             Owner::Nobody | Owner::Unknown => None,

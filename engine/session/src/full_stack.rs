@@ -4,9 +4,10 @@ use std::mem::take;
 
 use jweft_model::text::Subject;
 use jweft_model::{Detail, End, FrameId, Object, Result, Thread, Walk};
-use jweft_snapshot::NativeFrame;
+use jweft_snapshot::{Awaited, NativeFrame};
 use jweft_target::Signal;
 
+use crate::awaited_column::AwaitedReader;
 use crate::mixed_stack::Entry;
 use crate::{FrameLock, Session, SlotValue, frame_locks, tasks};
 
@@ -42,6 +43,8 @@ pub struct FullStack {
     pub pinned: Option<usize>,
     /// What could not be read.
     pub error: Option<String>,
+    /// What the thread waits for.
+    pub awaited: Option<Awaited>,
     /// The continuation that a bare one runs inside.
     pub parent: Option<Object>,
 }
@@ -155,7 +158,12 @@ impl FullStack {
         if let Some(error) = &error {
             warnings.gap(format!("{} is incomplete: {error}", Subject(&thread)));
         }
+        // A failure here is one that the frame's locks have reported.
+        let awaited = thread
+            .object
+            .and_then(|_| AwaitedReader::new(session).ok()?.read(&thread).ok()?);
         Ok(Self {
+            awaited,
             parent: tasks::parent_of(session, &thread)?,
             thread,
             rows,

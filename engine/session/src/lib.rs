@@ -6,6 +6,7 @@
 
 mod attach;
 mod awaited;
+mod awaited_column;
 mod check;
 mod containers;
 mod cut_core;
@@ -16,6 +17,7 @@ mod mixed_stack;
 mod object_tree;
 mod os_threads;
 mod parallel;
+mod request_context;
 mod search;
 mod session;
 mod snapshot;

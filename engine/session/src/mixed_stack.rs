@@ -105,6 +105,15 @@ impl MixedStacks {
         Ok(mixed)
     }
 
+    /// The native frames of an OS thread, innermost first, as far as they can be found.
+    pub fn native_frames(&self, vm: &dyn Vm, os_tid: u32) -> Result<Vec<NativeFrame>> {
+        let frames = OsStackWalk::new(self, vm, os_tid).of_thread(None, &[])?;
+        Ok(frames
+            .iter()
+            .filter_map(|(frame, _)| self.describe(frame))
+            .collect())
+    }
+
     /// Target memory may be enough to unwind a library, but holds only its exported names.
     fn note_missing_files(&self, vm: &dyn Vm, mixed: &MixedStack) {
         let modules = mixed.entries.iter().filter_map(|entry| match entry {

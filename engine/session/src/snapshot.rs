@@ -7,7 +7,12 @@ use jweft_analysis::{Filter, Selection};
 use jweft_model::{Result, Thread};
 use jweft_snapshot::{Columns, Crash, Details, Snapshot, Source, SourceKind, Time};
 
+use crate::awaited_column::{self, AwaitedReader};
+use crate::request_context::ContextReader;
 use crate::{Session, containers, tasks, thread_locks, waits};
+
+/// The threads of a verdict whose context is read.
+const MOST_CONTEXTS: usize = 10_000;
 
 /// What a command needs of a JVM.
 pub struct Request<'a> {
@@ -35,6 +40,7 @@ impl Session {
             filter, columns, ..
         } = *request;
         let (vm, warnings) = (self.vm(), self.warnings());
+        self.prepare(filter)?;
         let limit = match request.stacks {
             StacksWanted::Selected(limit) => limit,
             StacksWanted::All => None,
@@ -58,7 +64,7 @@ impl Session {
         };
         let mut snapshot = Snapshot::new(source, vm.stacks().clone(), threads.clone());
         if columns.waits {
-            snapshot.waits = Some(waits::read(self, &threads)?);
+            snapshot.waits = Some(waits::read(self, &threads, columns.values)?);
         }
         if columns.containers {
             snapshot.containers = Some(containers::read(self, &threads)?);
@@ -66,18 +72,59 @@ impl Session {
         if columns.locks {
             thread_locks::read(self, filter, &mut snapshot)?;
         }
-        if columns.details {
-            let selection = Selection::new(&threads, vm.stacks(), filter, limit);
+        if columns.awaited {
+            // The order of a listing costs a sort, and is of no use when every thread is shown.
+            let indexes = match limit {
+                Some(_) => {
+                    Vec::from_iter(Selection::new(&threads, vm.stacks(), filter, limit).indexes())
+                }
+                None => Vec::new(),
+            };
+            let passes = |&index: &usize| {
+                filter.in_scope(&threads[index]) && filter.matches(&threads[index], vm.stacks())
+            };
+            let all = (0..if limit.is_none() { threads.len() } else { 0 }).filter(passes);
+            snapshot.awaited = awaited_column::read(
+                self,
+                &threads,
+                indexes.into_iter().chain(all),
+                columns.sampled,
+            )?;
+        }
+        if columns.details || columns.context && !columns.waits {
+            let (selection, mut contexts) = (
+                Selection::new(&threads, vm.stacks(), filter, limit),
+                ContextReader::new(self),
+            );
             self.each(&selection, "reading threads", |position, thread| {
-                (snapshot.details).insert(selection.index(position), self.details(thread)?);
+                let index = selection.index(position);
+                if columns.details {
+                    snapshot.details.insert(index, self.details(thread)?);
+                }
+                if columns.context {
+                    snapshot.context.insert(index, contexts.read(thread)?);
+                }
                 Result::Ok(())
             })?;
+        }
+        if let Some(graph) = snapshot.waits.as_ref().filter(|_| columns.context) {
+            let mut contexts = ContextReader::new(self);
+            for index in jweft_analysis::diagnose(graph)
+                .named_threads()
+                .take(MOST_CONTEXTS)
+            {
+                snapshot
+                    .context
+                    .insert(index, contexts.read(graph.thread(index))?);
+            }
         }
         if columns.tasks {
             snapshot.tasks = tasks::read(self, filter, limit)?;
         }
         if columns.crash {
             snapshot.crash = self.crash()?;
+            (snapshot.waits.iter_mut())
+                .for_each(|graph| graph.process_crashed = snapshot.crash.is_some());
         }
         if columns.stack_memory {
             snapshot.stack_memory =
@@ -85,6 +132,40 @@ impl Session {
         }
         snapshot.warnings = self.take_warnings();
         Ok(snapshot)
+    }
+
+    /// Gives a filter what only the JVM can tell it: which threads are about a request, and its own ids of OS threads.
+    pub fn prepare(&self, filter: &Filter) -> Result<()> {
+        filter.translate_tids(|tid| self.process().inner_tid(tid));
+        if !filter.asks_about() {
+            return Ok(());
+        }
+        let threads = self.threads(filter.reach(), &|thread| {
+            filter.in_scope(thread) && filter.may_match(thread)
+        })?;
+        let (mut contexts, mut waits, mut ids) = (
+            ContextReader::new(self),
+            AwaitedReader::new(self)?,
+            Vec::new(),
+        );
+        let selection = Selection::new(&threads, self.vm().stacks(), filter, None);
+        self.each(&selection, "reading contexts", |_, thread| {
+            let awaited = self
+                .warnings()
+                .survive("a thread's peer is missing", waits.read(thread))?
+                .flatten();
+            let peer = awaited.and_then(|it| it.facts().peer.clone());
+            let texts = contexts
+                .read(thread)?
+                .into_iter()
+                .map(|(name, text)| format!("{name}={text}"));
+            if filter.is_about(&Vec::from_iter(texts.chain(peer))) {
+                ids.extend(thread.id);
+            }
+            Result::Ok(())
+        })?;
+        filter.set_about(ids);
+        Ok(())
     }
 
     /// Every thread, with a stack for the first `limit` that pass. No other is walked unless a filter needs it.
@@ -159,6 +240,9 @@ impl Session {
         let thread = self.thread_on(crash.os_tid);
         crash.thread = warnings
             .survive("the thread that crashed is missing", thread)?
+            .flatten();
+        crash.message = warnings
+            .survive("the VM's message is missing", self.vm().last_words())?
             .flatten();
         crash.thread.iter_mut().try_for_each(|it| self.trace(it))?;
         Ok(Some(crash))

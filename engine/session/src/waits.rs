@@ -1,40 +1,60 @@
 //! Builds the wait-for graph: first what each thread waits for, then what each of those things depends on.
 
+mod borrowers;
 mod carriers;
+mod code_index;
 mod completable_futures;
+mod executors;
+mod exit;
+mod idle_loops;
 mod joins;
 mod monitor_owners;
+mod names;
+mod native;
+mod queued_tasks;
 mod read_locks;
-mod signallers;
 mod suspension;
 mod synchronizers;
 mod thread_index;
 mod time_limits;
+mod users;
+mod verbs;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
-use jweft_classlib::{CompletableFuture, Objects, Synchronizer};
+use jweft_classlib::{CompletableFuture, ObjectRef, Objects, Synchronizer};
 use jweft_model::{
     Error, Method, Object, Owner, Result, StackId, State, Thread, Vm, Wait as VmWait, Warnings,
 };
 use jweft_recognisers::{Holders, Recogniser};
-use jweft_snapshot::{Edge, Key, Resource, ResourceKind, Supply, Wait, WaitGraph};
+use jweft_snapshot::{
+    Action, Awaited, Edge, Facts, Key, Resource, ResourceKind, Supply, Wait, WaitGraph,
+};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::carriers::overdue_sleepers;
+use self::code_index::CodeIndex;
 pub(crate) use self::completable_futures::future_awaited;
 use self::thread_index::ThreadIndex;
 use crate::Session;
-use crate::awaited::{Awaited, Blocked, Keeper, WaitReader};
+use crate::awaited::{Blocked, Keeper, Subject, WaitReader, Wanted};
 
 struct GraphBuilder<'a> {
+    session: &'a Session,
     vm: &'a dyn Vm,
     objects: Objects<'a>,
     warnings: &'a Warnings,
     reader: WaitReader<'a>,
+    /// Whether to read facts that are the application's data.
+    reads_values: bool,
     graph: WaitGraph,
     threads: ThreadIndex<'a>,
-    resources: FxHashMap<(Object, ResourceKind), usize>,
+    /// By their object and kind, and whether it is room in a queue that is wanted.
+    resources: FxHashMap<(Object, ResourceKind, bool), u32>,
+    /// The sockets and files.
+    outside: FxHashMap<(ResourceKind, Rc<Facts>), usize>,
     /// The owners that the VM names by id, with their resources.
     vm_owners: Vec<(usize, Owner)>,
     /// The synchronizers that threads wait for, and the locks of the conditions that they wait on, which are marked.
@@ -45,24 +65,37 @@ struct GraphBuilder<'a> {
     bare_parks: Vec<usize>,
     /// Threads that wait for a `CompletableFuture`, with the nodes that they are parked on.
     future_waits: Vec<(usize, Object)>,
+    /// What recognisers have said of holders that can be found only once every wait is known.
+    pending: Vec<(usize, Holders)>,
+    /// The queues of executors, each with its executor.
+    task_queues: Vec<(ObjectRef<'a>, usize)>,
 }
 
 /// The wait-for graph of `threads`, which all have their stacks. What can't be read is a gap in the session's warnings.
-pub(crate) fn read(session: &Session, threads: &Rc<Vec<Thread>>) -> Result<WaitGraph> {
+pub(crate) fn read(
+    session: &Session,
+    threads: &Rc<Vec<Thread>>,
+    reads_values: bool,
+) -> Result<WaitGraph> {
     let (vm, objects, warnings) = (session.vm(), session.objects(), session.warnings());
     let mut builder = GraphBuilder {
+        session,
         vm,
         objects,
         warnings,
         reader: WaitReader::new(vm, objects),
+        reads_values,
         graph: WaitGraph::new(threads.clone()),
         threads: ThreadIndex::new(threads),
         resources: FxHashMap::default(),
+        outside: FxHashMap::default(),
         vm_owners: Vec::new(),
         synchronizers: BTreeMap::new(),
         last_park: None,
         bare_parks: Vec::new(),
         future_waits: Vec::new(),
+        pending: Vec::new(),
+        task_queues: Vec::new(),
     };
     for (index, thread) in threads.iter().enumerate() {
         (objects.heap.memory()).progress("reading waits", index as u64, threads.len() as u64);
@@ -73,6 +106,12 @@ pub(crate) fn read(session: &Session, threads: &Rc<Vec<Thread>>) -> Result<WaitG
             it.read_wait(index, thread)
         })?;
     }
+    builder.attempt(
+        "an overdue sleeper would be missed",
+        GraphBuilder::link_overdue_sleepers,
+    )?;
+
+    // The holders that the VM or the objects record.
     for (synchronizer, has_conditions) in std::mem::take(&mut builder.synchronizers) {
         builder.attempt("a lock's owner and queue are missing", |it| {
             it.read_synchronizer(Synchronizer(objects.at(synchronizer)), has_conditions)
@@ -82,17 +121,38 @@ pub(crate) fn read(session: &Session, threads: &Rc<Vec<Thread>>) -> Result<WaitG
     builder.find_monitor_owners()?;
     builder.find_readers()?;
     builder.find_joined(&bare_parks)?;
+    builder.graph.judge_by_frames(vm.stacks());
+    builder.read_native_waits()?;
+    builder.read_executors()?;
     builder.link_futures()?;
+
+    // The holders that only frames and code tell.
+    let code = CodeIndex::new(vm, objects);
+    builder.attempt("an idle thread may count as waiting", |it| {
+        it.find_idle_loops(&code)
+    })?;
+    builder.resolve_pending()?;
+    builder.find_users(&code)?;
+    builder.attempt("the names of some resources are missing", |it| {
+        it.name_resources(&code)
+    })?;
+    builder.attempt(
+        "what keeps the JVM from ending is missing",
+        GraphBuilder::read_exit,
+    )?;
+
     builder.excuse_late_wakeups();
     builder.read_schedulers(&bare_parks)?;
     builder.find_suspended()?;
     builder.graph.process_stopped = session.process().was_stopped();
-    builder.graph.finish(vm.stacks());
+    builder.graph.full_heap = builder.reader.forgive("heap", vm.full_heap())?.flatten();
+    builder.resources = FxHashMap::default();
+    builder.graph.finish();
     builder.read_time_limits(session.process())?;
     Ok(builder.graph)
 }
 
-impl GraphBuilder<'_> {
+impl<'a> GraphBuilder<'a> {
     /// Runs one step, whose failure costs only what is `missing`.
     fn attempt(&mut self, missing: &str, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let result = step(self);
@@ -128,21 +188,67 @@ impl GraphBuilder<'_> {
         frames.any(|frame| wanted(&stacks.method_of(frame)))
     }
 
+    /// The objects in the slots of some of a thread's frames, innermost first.
+    fn objects_in(&self, thread: usize, frames: Range<usize>) -> Result<Vec<ObjectRef<'a>>> {
+        let walk = self
+            .vm
+            .walk_slots(self.graph.thread(thread), frames.clone());
+        self.objects.heap.memory().check_cancelled()?;
+        let slots = walk
+            .activations
+            .iter()
+            .take(frames.end)
+            .skip(frames.start)
+            .flat_map(|it| &it.slots);
+        let found = slots.filter_map(|slot| slot.value.as_ref().ok()?.object());
+        Ok(found.map(|object| self.objects.at(object)).collect())
+    }
+
+    /// Whether each thread holds something, the carriers aside.
+    fn holders(&self) -> Vec<bool> {
+        let mut holds = vec![false; self.graph.thread_count()];
+        let held = self
+            .graph
+            .resources
+            .iter()
+            .filter(|it| it.kind != ResourceKind::Carriers);
+        held.flat_map(|resource| &resource.holders)
+            .for_each(|&thread| holds[thread] = true);
+        holds
+    }
+
     fn known_resource(&self, object: Object, kind: ResourceKind) -> Option<usize> {
-        self.resources.get(&(object, kind)).copied()
+        self.resources
+            .get(&(object, kind, false))
+            .map(|&index| index as usize)
+    }
+
+    fn add_resource(&mut self, resource: Resource) -> usize {
+        self.graph.resources.push(resource);
+        self.graph.resources.len() - 1
     }
 
     /// The index of a resource, and whether it is new.
     fn resource(&mut self, object: Object, kind: ResourceKind) -> Result<(usize, bool)> {
-        if let Some(index) = self.known_resource(object, kind) {
-            return Ok((index, false));
-        }
-        let (index, class) = (
-            self.graph.resources.len(),
-            self.objects.at(object).class_name()?,
+        self.resource_for(Subject {
+            kind,
+            object: self.objects.at(object),
+            keeper: Keeper::Nobody,
+            action: None,
+        })
+    }
+
+    fn resource_for(&mut self, subject: Subject) -> Result<(usize, bool)> {
+        let key = (
+            subject.object.object(),
+            subject.kind,
+            subject.action == Some(Action::Put),
         );
-        (self.graph.resources).push(Resource::new(kind, Key::Object(object), class));
-        self.resources.insert((object, kind), index);
+        if let Some(&index) = self.resources.get(&key) {
+            return Ok((index as usize, false));
+        }
+        let index = self.add_resource(self.reader.describe(subject)?.into());
+        self.resources.insert(key, index as u32);
         Ok((index, true))
     }
 
@@ -186,12 +292,12 @@ impl GraphBuilder<'_> {
                 return Ok(());
             }
         }
-        let Some(blocked) = self.reader.blocked(thread)? else {
+        let Some(blocked) = self.reader.blocked_or_in_native(thread)? else {
             return Ok(());
         };
         let may_be_woken = !matches!(
             blocked,
-            Blocked::InVm(VmWait::Enter(_) | VmWait::ClassInit { .. })
+            Blocked::InVm(VmWait::Enter(_) | VmWait::ClassInit { .. }) | Blocked::InNative
         );
         if may_be_woken && !self.objects.is_asleep(thread)? {
             return Ok(());
@@ -201,80 +307,161 @@ impl GraphBuilder<'_> {
             return Ok(());
         }
         // A carrier shows as waiting for as long as it carries.
-        if thread.carries().is_none() {
+        if thread.carries().is_none() && blocked != Blocked::InNative {
             self.graph.waits[index] = Wait::Unknown;
         }
-        match self.reader.awaited(thread, blocked)? {
-            Some(awaited) => self.wait_for(index, awaited)?,
-            None if state == State::Waiting && thread.carries().is_none() => {
+        match self.reader.wanted(thread, blocked)? {
+            Wanted::Object(subject) => self.wait_for(index, subject)?,
+            Wanted::Outside(kind, facts) => self.wait_outside(index, kind, facts),
+            Wanted::Work => self.graph.waits[index] = Wait::Idle(None),
+            Wanted::Unknown if state == State::Waiting && thread.carries().is_none() => {
                 self.bare_parks.push(index)
             }
-            None => {}
+            Wanted::Unknown => {}
         }
-        if let (Blocked::Parked(_), Some(edge)) = (blocked, self.graph.edge(index)) {
+        // A thread that has been signalled waits for the condition's lock.
+        if let Blocked::Parked(blocker) = blocked
+            && self.reader.kind_of_blocker(blocker)?.0 == ResourceKind::Condition
+        {
+            let lock = Synchronizer::of_condition(self.objects.at(blocker))?;
+            self.synchronizers
+                .extend(lock.map(|it| (it.0.object(), true)));
+        }
+        if let Some(edge) = self
+            .graph
+            .edge(index)
+            .filter(|_| self.reader.is_told_by(thread.stack, blocked))
+        {
             self.last_park = Some(((thread.stack, blocked), edge.resource));
         }
         Ok(())
     }
 
-    fn wait_for(&mut self, thread: usize, awaited: Awaited) -> Result<()> {
-        let object = awaited.object.object();
-        match awaited.kind {
+    fn wait_outside(&mut self, thread: usize, kind: ResourceKind, facts: Rc<Facts>) {
+        let resources = &mut self.graph.resources;
+        let resource = *self
+            .outside
+            .entry((kind, facts.clone()))
+            .or_insert_with(|| {
+                let awaited = Awaited {
+                    kind,
+                    key: Key::Unnamed,
+                    class: "".into(),
+                    facts: Some(facts),
+                };
+                resources.push(Resource {
+                    supply: Supply::Outside,
+                    ..awaited.into()
+                });
+                resources.len() - 1
+            });
+        self.link(thread, resource);
+    }
+
+    fn wait_for(&mut self, thread: usize, subject: Subject) -> Result<()> {
+        let object = subject.object.object();
+        match subject.kind {
             ResourceKind::Notification if self.link_to_platform_thread(thread, object)? => {
                 return Ok(());
             }
             ResourceKind::Future
-                if CompletableFuture::is_waiter_node(&awaited.object.class_name()?) =>
+                if CompletableFuture::is_waiter_node(&subject.object.class_name()?) =>
             {
                 self.future_waits.push((thread, object));
                 return Ok(());
             }
             _ => {}
         }
-        let (resource, is_new) = self.resource(object, awaited.kind)?;
+        let (resource, is_new) = self.resource_for(subject)?;
         self.link(thread, resource);
-        match awaited.keeper {
+        match subject.keeper {
             _ if !is_new => {}
             Keeper::Monitor | Keeper::ClassInit(..) => {
-                self.graph.resources[resource].class = self.reader.class_name(awaited)?;
                 let missing = "a monitor's own record of its owner is missing";
-                let owner = self.warnings.survive(missing, self.reader.owner(awaited))?;
+                let owner = self.warnings.survive(missing, self.reader.owner(subject))?;
                 self.vm_owners
                     .push((resource, owner.unwrap_or(Owner::Unknown)));
             }
             Keeper::Synchronizer => drop(self.synchronizers.entry(object).or_default()),
-            Keeper::Recogniser(recogniser) => self.ask(recogniser, resource, object)?,
-            Keeper::Nobody if awaited.kind == ResourceKind::Condition => {
-                let lock = Synchronizer::of_condition(awaited.object)?;
-                self.synchronizers
-                    .extend(lock.map(|it| (it.0.object(), true)));
-            }
+            Keeper::Recogniser(recogniser) => self.ask(recogniser, resource, subject.object)?,
             Keeper::Nobody => {
-                self.graph.resources[resource].held_by_unknown = awaited.kind.is_lock()
+                self.graph.resources[resource].held_by_unknown = subject.kind.is_lock()
             }
         }
         Ok(())
     }
 
     /// Enters what a recogniser says of a resource's holders.
-    fn ask(&mut self, recogniser: &dyn Recogniser, resource: usize, object: Object) -> Result<()> {
-        match recogniser.holders(self.objects.at(object))? {
-            Holders::Nobody => self.graph.resources[resource].supply = Supply::Free,
+    fn ask(&mut self, recogniser: &dyn Recogniser, index: usize, object: ObjectRef) -> Result<()> {
+        let (class, holders) = (
+            self.graph.resources[index].class.clone(),
+            recogniser.holders(object),
+        );
+        // The JDK's own classes are as jweft knows them, so a failure there is damage.
+        let holders = if jweft_model::frames::is_jdk(&class) {
+            Some(holders?)
+        } else {
+            self.reader.forgive(&class, holders)?
+        };
+        let resource = &mut self.graph.resources[index];
+        match holders.unwrap_or(Holders::Unknown) {
+            Holders::Nobody => resource.supply = Supply::Free,
+            Holders::Outside => resource.supply = Supply::Outside,
+            Holders::Unknown => resource.held_by_unknown = true,
+            Holders::Anyone => {}
             Holders::Threads(supply, threads) => {
                 let threads = threads.into_iter().map(|thread| self.thread_index(thread));
                 let threads = threads.collect::<Result<Vec<_>>>()?;
-                if self.graph.resources[resource].kind.is_lock() {
-                    // A lock stays held by a thread that has ended.
-                    let resource = &mut self.graph.resources[resource];
-                    (resource.supply, resource.holders) = (supply, threads);
-                } else {
-                    self.await_ends(resource, supply, &threads);
+                self.await_ends(index, supply, &threads);
+                // The end of a task's thread frees those who wait for it. That of a queue's consumer never does.
+                let resource = &mut self.graph.resources[index];
+                if resource.kind == ResourceKind::Queue && resource.holders.is_empty() {
+                    resource.supply = Supply::Nobody;
                 }
             }
-            Holders::Unknown => self.graph.resources[resource].held_by_unknown = true,
-            Holders::Anyone => {}
+            later => self.pending.push((index, later)),
         }
         Ok(())
+    }
+
+    fn resolve_pending(&mut self) -> Result<()> {
+        for (index, holders) in std::mem::take(&mut self.pending) {
+            match holders {
+                Holders::Borrowers { lent, own } => {
+                    self.attempt("a pool's borrowers are missing", |it| {
+                        it.find_borrowers(index, &lent, &own)
+                    })?;
+                }
+                Holders::Executor(executor) => self.put_behind_if_busy(index, executor),
+                Holders::Workers(executor) => self.await_workers(index, executor),
+                Holders::Frames(wanted) => {
+                    let platform = (0..self.graph.thread_count())
+                        .filter(|&it| self.graph.thread(it).on_os.is_some());
+                    for thread in Vec::from_iter(platform.filter(|&it| self.is_in(it, wanted))) {
+                        self.add_likely_holder(index, thread);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether nothing has been found to record who will free a resource.
+    fn takes_guesses(&self, resource: usize) -> bool {
+        matches!(
+            self.graph.resources[resource].supply,
+            Supply::Signal | Supply::LikelyHolder
+        )
+    }
+
+    fn add_likely_holder(&mut self, index: usize, thread: usize) {
+        let takes_guesses = self.takes_guesses(index);
+        let resource = &mut self.graph.resources[index];
+        if takes_guesses && resource.holders.last() != Some(&thread) {
+            (resource.supply, resource.held_by_unknown) = (Supply::LikelyHolder, false);
+            resource.holders.push(thread);
+        }
     }
 
     /// Makes a resource depend on those of `threads` that have yet to end.

@@ -7,12 +7,23 @@ use jweft_target::{Address, Signal};
 pub struct Crash {
     /// The first signal, not the abort by which the JVM's handler ends.
     pub signal: Signal,
+    /// What the VM said, if it ended itself on an error. Untrusted text.
+    pub message: Option<String>,
     /// The OS thread that took it, as the VM knows it.
     pub os_tid: u32,
     /// Where it was raised.
     pub frame: NativeFrame,
     /// The virtual thread if one was mounted, or else the platform thread, with its stack.
     pub thread: Option<Thread>,
+}
+
+impl Crash {
+    /// Whether the VM ended itself for want of memory, which the thread that was allocating need not have used up.
+    pub fn is_out_of_memory(&self) -> bool {
+        self.message
+            .as_ref()
+            .is_some_and(|it| it.starts_with("OutOfMemory"))
+    }
 }
 
 /// A frame of code that is not Java.

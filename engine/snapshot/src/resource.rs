@@ -3,6 +3,10 @@
 use std::rc::Rc;
 
 use jweft_model::{Object, PoolCounts};
+use jweft_target::Address;
+
+use crate::facts::NO_FACTS;
+use crate::{Awaited, Facts};
 
 /// What a thread can wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +39,28 @@ pub enum ResourceKind {
     Park,
     /// A scheduler's carriers.
     Carriers,
+    /// The workers of a thread pool or an event loop.
+    Executor,
+    /// A pool of connections or other objects.
+    Pool,
+    /// Room in a blocking queue, or an element of one.
+    Queue,
+    /// The other parties of a `CyclicBarrier` or a `Phaser`.
+    Barrier,
+    /// The other end of a socket.
+    Socket,
+    /// A file or a pipe.
+    File,
+    /// The end of a child process.
+    Process,
+    /// A `pthread_mutex_t`.
+    NativeMutex,
+    /// An operation for which the VM stops all threads.
+    Safepoint,
+    /// A collection, which threads in a JNI critical region hold off.
+    CriticalRegion,
+    /// The JVM's end, which waits for a shutdown hook or for threads that are no daemons.
+    Exit,
 }
 
 impl ResourceKind {
@@ -70,15 +96,28 @@ impl ResourceKind {
             Self::Subtasks => "subtasks",
             Self::Park => "park",
             Self::Carriers => "carriers",
+            Self::Executor => "executor",
+            Self::Pool => "pool",
+            Self::Queue => "queue",
+            Self::Barrier => "barrier",
+            Self::Socket => "socket",
+            Self::File => "file",
+            Self::Process => "process",
+            Self::NativeMutex => "native-mutex",
+            Self::Safepoint => "safepoint",
+            Self::CriticalRegion => "critical-region",
+            Self::Exit => "exit",
         }
     }
 
     /// Whether threads contend for it, as opposed to waiting for something to happen.
     pub fn is_lock(self) -> bool {
-        use ResourceKind::{ClassInit, Lock, Monitor, ReadWriteLock, Semaphore, StampedLock};
+        use ResourceKind::{
+            ClassInit, Lock, Monitor, NativeMutex, ReadWriteLock, Semaphore, StampedLock,
+        };
         matches!(
             self,
-            Monitor | Lock | ReadWriteLock | StampedLock | Semaphore | ClassInit
+            Monitor | Lock | ReadWriteLock | StampedLock | Semaphore | ClassInit | NativeMutex
         )
     }
 }
@@ -94,8 +133,12 @@ pub enum Supply {
     AnyHolder,
     /// Some thread must signal, and nothing records which.
     Signal,
-    /// Some thread must signal, and its holder is a guess at which.
+    /// Some thread must signal, and its holders, or the executor that it is behind, are a guess at which. Any will do.
     LikelyHolder,
+    /// Some thread must signal, and none that is alive runs code that would.
+    Nobody,
+    /// Something outside the program must act: a peer, a device, a child process or the VM.
+    Outside,
     /// It names a holder, but its class is the application's own, whose rules may let any thread release it.
     NominalHolder,
     /// It is free, yet the first in its queue sleeps, and no thread is about to wake it.
@@ -109,16 +152,26 @@ pub enum Key {
     Object(Object),
     /// The identity hash of such an object, from a dump that has no addresses.
     Hash(u32),
-    /// Nothing but its class, or nothing at all, as for a bare `LockSupport.park`.
+    /// The address of a structure outside the heap.
+    Native(Address),
+    /// Nothing but its class and facts, or nothing at all, as for a bare `LockSupport.park`.
     Unnamed,
 }
 
 impl Key {
+    /// Its address, in the heap or outside.
+    pub fn address(self) -> Option<Address> {
+        match self {
+            Self::Native(address) => Some(address),
+            _ => self.object().map(Object::address),
+        }
+    }
+
     /// The object, where its address is known.
     pub fn object(self) -> Option<Object> {
         match self {
             Self::Object(object) => Some(object),
-            Self::Hash(_) | Self::Unnamed => None,
+            Self::Hash(_) | Self::Native(_) | Self::Unnamed => None,
         }
     }
 }
@@ -149,7 +202,11 @@ pub struct Resource {
     /// The threads that wait for it.
     pub waiters: Vec<usize>,
     /// For carriers, the scheduler's figures, if it is a `ForkJoinPool`.
-    pub pool: Option<PoolCounts>,
+    pub pool: Option<Box<PoolCounts>>,
+    /// The executor that must run a task before its waiters go on. It counts as one more holder.
+    pub behind: Option<usize>,
+    /// What else is known.
+    pub facts: Option<Rc<Facts>>,
 }
 
 impl Resource {
@@ -168,6 +225,28 @@ impl Resource {
             front_woken: false,
             waiters: Vec::new(),
             pool: None,
+            behind: None,
+            facts: None,
+        }
+    }
+
+    /// Its facts, which may all be absent.
+    pub fn facts(&self) -> &Facts {
+        self.facts.as_deref().unwrap_or(&NO_FACTS)
+    }
+
+    /// Its facts, to be added to.
+    pub fn facts_mut(&mut self) -> &mut Facts {
+        Rc::make_mut(self.facts.get_or_insert_default())
+    }
+
+    /// What it is, without its threads.
+    pub fn awaited(&self) -> Awaited {
+        Awaited {
+            kind: self.kind,
+            key: self.key,
+            class: self.class.clone(),
+            facts: self.facts.clone(),
         }
     }
 
@@ -179,7 +258,11 @@ impl Resource {
     /// For carriers, whether a queued thread must wait for a mounted one to leave.
     pub fn is_exhausted(&self) -> bool {
         let mounted = self.holders.len();
-        mounted > 0 && self.pool.is_some_and(|pool| pool.is_exhausted(mounted))
+        mounted > 0
+            && self
+                .pool
+                .as_ref()
+                .is_some_and(|pool| pool.is_exhausted(mounted))
     }
 
     /// The threads that its waiters depend on.
@@ -193,5 +276,14 @@ impl Resource {
             .copied()
             .filter(move |_| held)
             .chain(self.taker())
+    }
+}
+
+impl From<Awaited> for Resource {
+    fn from(awaited: Awaited) -> Self {
+        Self {
+            facts: awaited.facts,
+            ..Self::new(awaited.kind, awaited.key, awaited.class)
+        }
     }
 }

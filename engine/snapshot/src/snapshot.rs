@@ -5,7 +5,7 @@ use std::rc::Rc;
 use jweft_model::{MethodId, Object, Stacks, Thread, Warnings};
 use rustc_hash::FxHashMap;
 
-use crate::{Containers, Crash, Source, StackMemory, ThreadLocks, WaitGraph};
+use crate::{AwaitedColumn, Containers, Crash, Source, StackMemory, ThreadLocks, WaitGraph};
 
 /// The threads of one JVM, and what else was asked of it. A part is `None` if it was not asked for, or if the source
 /// has none.
@@ -18,6 +18,10 @@ pub struct Snapshot {
     pub threads: Rc<Vec<Thread>>,
     /// What each thread waits for, and who holds that.
     pub waits: Option<WaitGraph>,
+    /// What the selected threads wait for.
+    pub awaited: AwaitedColumn,
+    /// Which request each of the selected threads serves, by its index.
+    pub context: FxHashMap<usize, Context>,
     /// The executors and scopes that the threads were started in.
     pub containers: Option<Containers>,
     /// For each thread, what the JDK's thread dumps say of its locks.
@@ -44,6 +48,8 @@ impl Snapshot {
             stacks,
             threads,
             waits: None,
+            awaited: AwaitedColumn::default(),
+            context: FxHashMap::default(),
             containers: None,
             locks: None,
             origins: FxHashMap::default(),
@@ -61,6 +67,12 @@ impl Snapshot {
 #[allow(missing_docs, reason = "each is the snapshot's field of that name")]
 pub struct Columns {
     pub waits: bool,
+    /// With `waits`: the facts that are the application's data, such as SQL and the keys of maps.
+    pub values: bool,
+    pub awaited: bool,
+    /// With `awaited`: read only [`AwaitedColumn::SAMPLE`] threads of each stack.
+    pub sampled: bool,
+    pub context: bool,
     pub containers: bool,
     pub locks: bool,
     pub details: bool,
@@ -71,6 +83,9 @@ pub struct Columns {
 
 /// Named facts about a thread that are particular to its VM.
 pub type Details = Vec<(&'static str, String)>;
+
+/// A thread's thread-locals, scoped values and logging context, each as a name and a text. Both are untrusted.
+pub type Context = Vec<(String, String)>;
 
 /// A continuation that belongs to no virtual thread, such as a generator.
 pub struct Task {

@@ -22,6 +22,8 @@ pub enum Fact {
     StackSizes,
     /// The addresses of threads, and the VM's own records of them.
     Addresses,
+    /// Thread-locals, scoped values and the peers of sockets.
+    Context,
     /// All threads are shown at one instant, so a cycle among them is real.
     OneInstant,
 }
@@ -38,6 +40,7 @@ impl Fact {
             Self::Pins => "record of pinning",
             Self::StackSizes => "stack sizes",
             Self::Addresses => "addresses or records of the VM",
+            Self::Context => "thread-locals or peers",
             Self::OneInstant => "common instant",
         }
     }

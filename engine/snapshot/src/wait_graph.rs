@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use jweft_model::{Stacks, State, Thread, memo};
+use jweft_model::{FullHeap, StackId, Stacks, State, Thread, memo};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{KnownWait, Resource, ResourceKind, Supply};
+use crate::{Key, KnownWait, Resource, ResourceKind, Supply};
 
 /// A wait on a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ pub enum Wait {
     On(Edge),
     /// Its next task, for which it may sleep on the resource with this index.
     Idle(Option<u32>),
-    /// Something outside the process: input, output or the clock.
+    /// The clock. Input and output are resources.
     Outside,
     /// It waits, and neither an object nor its frames say for what.
     Unknown,
@@ -59,8 +59,18 @@ pub struct WaitGraph {
     pub suspended: FxHashSet<usize>,
     /// See [`WaitGraph::long_wait`].
     pub long_waits: FxHashMap<usize, Duration>,
+    /// The stacks of sleepers that wait in a loop for something to change.
+    pub pollers: FxHashSet<StackId>,
     /// Whether a signal had stopped the process.
     pub process_stopped: bool,
+    /// Whether the process had crashed, or was ending itself on an error.
+    pub process_crashed: bool,
+    /// Whether a thread waits for clients or for events, as a server's does.
+    pub has_listener: bool,
+    /// The threads that keep the JVM alive, if `main` has ended.
+    pub keep_alive: Vec<usize>,
+    /// The heap's figures, if it is full.
+    pub full_heap: Option<FullHeap>,
     /// Whether all threads were read at one instant. If not, the graph proves nothing.
     pub is_instant: bool,
     /// Whether it knows only of locks, and nothing of schedulers, joins, futures or threads that have ended.
@@ -78,7 +88,12 @@ impl WaitGraph {
             unmounted: FxHashMap::default(),
             suspended: FxHashSet::default(),
             long_waits: FxHashMap::default(),
+            pollers: FxHashSet::default(),
             process_stopped: false,
+            process_crashed: false,
+            has_listener: false,
+            keep_alive: Vec::new(),
+            full_heap: None,
             is_instant: true,
             shows_only_locks: false,
         }
@@ -91,16 +106,13 @@ impl WaitGraph {
         self.waits.len() - 1
     }
 
-    /// Completes a graph whose waits are all entered: tells the idle and outside waits by their frames, and fills in
-    /// each resource's waiters.
-    pub fn finish(&mut self, stacks: &Stacks) {
-        let (mut of_waiting, mut of_running) = (Vec::new(), Vec::new());
+    /// Tells the idle waits, the sleeps and the input that nothing else has named, by their frames.
+    pub fn judge_by_frames(&mut self, stacks: &Stacks) {
+        let (mut of_waiting, mut of_running, mut unnamed) =
+            (Vec::new(), Vec::new(), FxHashMap::default());
         for thread in 0..self.waits.len() {
             let wait = self.waits[thread];
             let resource = wait.edge().map(|edge| edge.resource);
-            if let Some(resource) = resource {
-                self.resources[resource].waiters.push(thread);
-            }
             let Some(stack) = self.thread(thread).stack else {
                 continue;
             };
@@ -108,22 +120,55 @@ impl WaitGraph {
                 Wait::None => memo(&mut of_running, stack.index(), || {
                     KnownWait::of_running(stacks, stack)
                 }),
-                _ => memo(&mut of_waiting, stack.index(), || {
+                Wait::On(_) | Wait::Unknown => memo(&mut of_waiting, stack.index(), || {
                     KnownWait::of_waiting(stacks, stack)
                 }),
+                Wait::Idle(_) | Wait::Outside => continue,
             };
             // A worker that has been woken may wait for its queue's lock, or for a carrier.
             let is_signal = |it: usize| {
                 let kind = self.resources[it].kind;
-                !kind.is_lock() && kind != ResourceKind::Carriers
+                kind == ResourceKind::Semaphore || !kind.is_lock() && kind != ResourceKind::Carriers
             };
-            self.waits[thread] = match (known, resource) {
-                (Some(KnownWait::Work), _) if resource.is_none_or(is_signal) => {
+            self.waits[thread] = match (*known, resource) {
+                (Some(known), _) if known.is_idle() && resource.is_none_or(is_signal) => {
+                    self.has_listener |= known == KnownWait::Clients;
                     Wait::Idle(resource.map(|it| it as u32))
                 }
-                (Some(KnownWait::Time | KnownWait::InputOutput), None) => Wait::Outside,
+                (Some(KnownWait::Time), None) => Wait::Outside,
+                (Some(KnownWait::InputOutput(kind)), None) => {
+                    let resource = *unnamed.entry(kind).or_insert_with(|| {
+                        let resource = Resource::new(kind, Key::Unnamed, "".into());
+                        self.resources.push(Resource {
+                            supply: Supply::Outside,
+                            ..resource
+                        });
+                        self.resources.len() - 1
+                    });
+                    let timed = self.thread(thread).state == Some(State::TimedWaiting);
+                    Wait::On(Edge {
+                        resource,
+                        timed,
+                        shared: false,
+                    })
+                }
                 _ => wait,
             };
+        }
+    }
+
+    /// Completes a graph whose waits are all entered, by filling in each resource's waiters.
+    pub fn finish(&mut self) {
+        for (thread, wait) in self.waits.iter().enumerate() {
+            let resource = match *wait {
+                Wait::Idle(resource) => resource.map(|it| it as usize),
+                wait => wait.edge().map(|edge| edge.resource),
+            };
+            if let Some(waiters) = resource.map(|it| &mut self.resources[it].waiters) {
+                // There may be a million resources with one waiter each.
+                waiters.reserve_exact(usize::from(waiters.is_empty()));
+                waiters.push(thread);
+            }
         }
     }
 
@@ -200,7 +245,10 @@ impl WaitGraph {
     /// Whether these carriers have reached their ceiling through `Object.wait`, each call of which adds one.
     pub fn is_at_ceiling(&self, carriers: &Resource) -> bool {
         let mut awaited = carriers.holders.iter().filter_map(|&it| self.awaited(it));
-        carriers.pool.is_some_and(|pool| pool.is_at_ceiling())
+        carriers
+            .pool
+            .as_ref()
+            .is_some_and(|pool| pool.is_at_ceiling())
             && awaited.any(|resource| resource.kind == ResourceKind::Notification)
     }
 }

@@ -31,6 +31,7 @@ pub use elf::hex;
 pub use elf_file::{ElfFile, Section};
 pub use error::{Fault, FaultKind, OpenError};
 pub use files::Search;
+pub use futex::MutexWait;
 pub use memory::{Memory, Observer, Stats};
 pub use module::Module;
 pub use process::{Process, Shared};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::crash::signal_name;
 use crate::native::NativeRecord;
-use crate::records::{FrameRecord, ThreadRecord};
+use crate::records::{AwaitedRecord, FrameRecord, ThreadRecord};
 use crate::tasks::TaskRecord;
 use crate::values::SlotRecord;
 
@@ -68,6 +68,7 @@ pub fn record<'a>(
     }
     let mut record = ThreadRecord::new(&stack.thread, rows(stack), stack.error.clone());
     record.pinned_frame = stack.pinned;
+    record.waits_for = stack.awaited.as_ref().map(AwaitedRecord::new);
     if let (Some(peer), Some(carrier)) = (&mut record.carrier, carrier) {
         peer.frames = Some(rows(carrier));
         peer.error.clone_from(&carrier.error);

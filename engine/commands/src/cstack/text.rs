@@ -5,7 +5,7 @@ use std::io::Write;
 use jweft_model::text::{Label, Safe};
 use jweft_model::{FrameId, FrameKind, Stacks};
 use jweft_session::{FrameLock, FullStack, LockRelation, RowFrame};
-use jweft_snapshot::{Key, NativeFrame, ResourceKind};
+use jweft_snapshot::{Awaited, Key, NativeFrame, ResourceKind};
 use jweft_unwind::Found;
 
 use super::records::signal_of;
@@ -104,11 +104,12 @@ fn lines(stack: &FullStack, number: usize, stacks: &Stacks, palette: Palette) ->
 
 fn lock_line(lock: &FrameLock) -> String {
     let name = match &lock.object {
-        Ok(object) => resource_names::name(
-            lock.kind,
-            Key::Object(*object),
-            lock.class.as_deref().unwrap_or("?"),
-        ),
+        Ok(object) => resource_names::name(&Awaited {
+            kind: lock.kind,
+            key: Key::Object(*object),
+            class: lock.class.clone().unwrap_or_else(|| "?".into()),
+            facts: lock.facts.clone(),
+        }),
         Err(reason) => format!("a monitor ({})", Safe(reason)),
     };
     match (lock.relation, lock.owner) {

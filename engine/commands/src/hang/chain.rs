@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use jweft_model::text::{Count, Label, Quoted};
-use jweft_model::{FrameId, PinReason, Stacks, frames};
-use jweft_snapshot::{ResourceKind, WaitGraph};
+use jweft_model::text::{Count, Label, Plural, Quoted, Safe};
+use jweft_model::{FrameId, PinReason, Stacks, State, frames};
+use jweft_snapshot::{Action, Context, ResourceKind, Supply, Wait, WaitGraph};
 use rustc_hash::FxHashMap;
 
 use super::phrases::{self, agree};
-use crate::thread_place;
+use crate::{resource_names, thread_place};
 
 /// Links of one chain, and carriers of one link, that are shown before the rest are counted.
 pub const USUAL_LINKS: usize = 8;
@@ -26,11 +26,17 @@ pub struct Link {
 pub struct ChainText<'a> {
     pub graph: &'a WaitGraph,
     pub stacks: &'a Stacks,
+    /// The requests of the threads that are named, if they were asked for.
+    pub context: Option<&'a FxHashMap<usize, Context>>,
     /// [`USUAL_LINKS`], or more if the user asked for all.
     pub most_links: usize,
 }
 
-impl ChainText<'_> {
+impl<'a> ChainText<'a> {
+    pub fn context_of(self, thread: usize) -> Option<&'a Context> {
+        self.context?.get(&thread)
+    }
+
     pub fn links(self, threads: &[usize]) -> Vec<Link> {
         let line = |frame| thread_place::line(self.stacks, frame);
         let (mut links, mut known) = (Vec::new(), FxHashMap::default());
@@ -39,8 +45,14 @@ impl ChainText<'_> {
             let place = thread_place::place(self.stacks, thread);
             let pinned_at =
                 frames::pinning_frame(thread, self.stacks, false).map(|(_, frame)| frame);
+            // The futures of one executor's tasks read alike.
+            let behind = self
+                .graph
+                .awaited(index)
+                .filter(|it| it.holders.is_empty())
+                .and_then(|it| it.behind);
             let likeness = (
-                edge,
+                edge.map(|edge| (behind.unwrap_or(edge.resource), edge.timed, edge.shared)),
                 thread.state,
                 place.map(line),
                 pinned_at.map(line),
@@ -68,7 +80,7 @@ impl ChainText<'_> {
                 out,
                 "  {} {}",
                 phrases::list(self.graph, &link.threads),
-                self.predicate(link.threads[0], link.threads.len())
+                self.predicate_of_all(&link.threads)
             )?;
             if let Some(frame) = link.place {
                 writeln!(out, "      at {}", frames::Text(self.stacks, frame))?;
@@ -92,12 +104,103 @@ impl ChainText<'_> {
             if !names.is_empty() {
                 writeln!(out, "      on {names}")?;
             }
+            self.write_contexts(out, &link.threads)?;
         }
         if links.len() > self.most_links {
             let more = Count((links.len() - self.most_links) as u64);
             writeln!(out, "  The chain has {more} more links; --all shows them.")?;
         }
         Ok(())
+    }
+
+    /// Writes what threads with one stack do, whether or not they wait for the same thing.
+    pub fn write_alike(self, out: &mut impl Write, threads: &[usize]) -> io::Result<()> {
+        let who = match threads.len() {
+            1 => phrases::list(self.graph, threads),
+            count => format!(
+                "{}, such as {},",
+                Plural(count, "thread"),
+                phrases::list(self.graph, &threads[..1])
+            ),
+        };
+        writeln!(out, "  {who} {}", self.predicate_of_all(threads))?;
+        if let Some(frame) = thread_place::place(self.stacks, self.graph.thread(threads[0])) {
+            writeln!(out, "      at {}", frames::Text(self.stacks, frame))?;
+        }
+        self.write_contexts(out, &threads[..1])
+    }
+
+    /// Writes how many threads a cause holds up, and where the first of them is.
+    pub fn write_crowd(self, out: &mut impl Write, behind: &[usize]) -> io::Result<()> {
+        let Some(&first) = behind.first() else {
+            return Ok(());
+        };
+        writeln!(
+            out,
+            "  Stuck behind it: {}, {}{}{}",
+            Plural(behind.len(), "thread"),
+            agree(behind.len(), "", "such as "),
+            phrases::list(self.graph, &[first]),
+            thread_place::at(self.stacks, self.graph.thread(first))
+        )?;
+        self.write_contexts(out, &[first])
+    }
+
+    fn write_contexts(self, out: &mut impl Write, threads: &[usize]) -> io::Result<()> {
+        let contexts = threads
+            .iter()
+            .filter_map(|&it| Some((it, self.context_of(it).filter(|it| !it.is_empty())?)));
+        for (thread, context) in contexts.take(self.most_links) {
+            let texts = context
+                .iter()
+                .map(|(name, text)| format!("{}={}", Safe(name), Quoted(text)));
+            writeln!(
+                out,
+                "      {} serves {}",
+                phrases::ids(self.graph, &[thread]),
+                Vec::from_iter(texts).join(", ")
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Writes what a pool has lent: each holder's statement, and what no thread holds.
+    pub fn write_loans(self, out: &mut impl Write, pool: usize) -> io::Result<()> {
+        let facts = self.graph.resources[pool].facts();
+        let statements = facts
+            .loans
+            .iter()
+            .filter_map(|loan| Some((loan.thread, loan.sql.as_ref()?)));
+        for (thread, sql) in statements.take(self.most_links) {
+            writeln!(
+                out,
+                "  {} runs {}",
+                phrases::ids(self.graph, &[thread]),
+                Quoted(sql)
+            )?;
+        }
+        match facts.unheld {
+            Some(count @ 1..) => writeln!(
+                out,
+                "  {} in use that no thread holds: leaked, or kept for a callback.",
+                agree(count, "1 is", &format!("{} are", Count(count as u64)))
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// [`ChainText::predicate`] for threads that may each wait for a thing of their own.
+    pub fn predicate_of_all(self, threads: &[usize]) -> String {
+        let resource = |thread: usize| self.graph.edge(thread).map(|edge| edge.resource);
+        let predicate = self.predicate(threads[0], threads.len());
+        if threads
+            .iter()
+            .all(|&it| resource(it) == resource(threads[0]))
+        {
+            predicate
+        } else {
+            format!("{predicate}, or for others like it")
+        }
     }
 
     /// What one thread does and where, in one line.
@@ -117,7 +220,7 @@ impl ChainText<'_> {
     }
 
     /// What `count` threads do that are like `first`.
-    fn predicate(self, first: usize, count: usize) -> String {
+    pub fn predicate(self, first: usize, count: usize) -> String {
         let graph = self.graph;
         let is = agree(count, "is", "are");
         let doing = match graph
@@ -126,7 +229,25 @@ impl ChainText<'_> {
         {
             None if graph.has_ended(first) => format!("{} ended", agree(count, "has", "have")),
             None if graph.is_suspended(first) => format!("{is} suspended"),
+            None if graph.is_idle(first) => format!("{is} idle"),
+            None if graph.waits[first] == Wait::Outside => match graph.thread(first).stack {
+                Some(stack) if graph.pollers.contains(&stack) => {
+                    format!("{} in a loop, polling", agree(count, "sleeps", "sleep"))
+                }
+                _ => agree(count, "sleeps", "sleep").into(),
+            },
+            None if graph.waits[first] == Wait::Unknown
+                && graph.thread(first).state == Some(State::Runnable) =>
+            {
+                format!("{is} blocked in native code")
+            }
             None => format!("{is} {}", thread_place::state(graph.thread(first))),
+            Some((_, resource))
+                if resource.supply == Supply::Outside
+                    && resource.facts().action == Some(Action::Write) =>
+            {
+                resource_names::doing(&resource.awaited(), count)
+            }
             Some((_, resource)) if resource.kind == ResourceKind::Carriers => {
                 format!(
                     "{is} ready to run, and {} no carrier",

@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 use jweft_analysis::{Finding, FindingKind, Observation, ObservationKind};
+use jweft_model::Thread;
 use jweft_model::text::Plural;
-use jweft_model::{PinReason, Thread};
-use jweft_snapshot::{Resource, ResourceKind, Supply, WaitGraph};
+use jweft_snapshot::{Action, Resource, ResourceKind, Supply, WaitGraph};
 
 use super::chain::ChainText;
+use super::cures;
 use super::phrases::{self, agree};
 use crate::palette::{Palette, Style};
-use crate::thread_place;
 
 /// Words one finding.
 pub struct FindingText<'a> {
@@ -76,6 +76,67 @@ impl FindingText<'_> {
                     "{guilty} sleeps on although {locks} is free, and nobody is about to wake it."
                 )
             }
+            (FindingKind::Crashed, _) => "the JVM crashed, or ended itself on an error.".into(),
+            (FindingKind::Orphaned, _) => self.explain_orphan(),
+            _ if self.waits_for(ResourceKind::Exit) => {
+                format!("the JVM is exiting, and {}", self.explain_cycle())
+            }
+            _ => self.explain_cycle(),
+        }
+    }
+
+    fn explain_orphan(&self) -> String {
+        let resource = &self.chain.graph.resources[self.finding.resources[0]];
+        let name = phrases::bare(self.chain.graph, resource);
+        match (resource.kind, resource.facts().action) {
+            (ResourceKind::Queue, Some(Action::Put)) => {
+                format!("nobody alive takes from {name}, which is full.")
+            }
+            (ResourceKind::Queue, _) => {
+                format!("nobody alive has an element to give back to {name}, which is empty.")
+            }
+            (ResourceKind::Semaphore, _) => {
+                format!("nobody alive holds a permit of {name}, and none is left.")
+            }
+            _ => format!("nobody alive holds {name}, which is locked."),
+        }
+    }
+
+    fn explain_cycle(&self) -> String {
+        let (graph, threads) = (self.chain.graph, &self.finding.threads);
+        let guilty = phrases::list(graph, threads);
+        let is_all = |resource: &Resource| resource.holders.len() == threads.len();
+        let only = agree(threads.len(), "the only", "every");
+        match cures::own_resource(graph, threads).map(|it| (it, it.kind, phrases::bare(graph, it)))
+        {
+            Some((it, ResourceKind::Executor, name)) if is_all(it) => {
+                format!("{only} worker of {name} waits for work that is in its own queue.")
+            }
+            Some((it, ResourceKind::Queue, name)) if it.facts().action == Some(Action::Put) => {
+                format!("{only} consumer of {name} is blocked putting into it.")
+            }
+            Some((_, ResourceKind::Semaphore, name)) => {
+                format!("{only} holder of a permit of {name} waits for another.")
+            }
+            Some((_, ResourceKind::Pool | ResourceKind::Queue, name)) => {
+                format!("{only} borrower from {name} waits to borrow again.")
+            }
+            Some((_, ResourceKind::StampedLock, name)) => {
+                format!(
+                    "{guilty} {} {name} again, which is not reentrant.",
+                    agree(threads.len(), "holds and waits for", "hold and wait for")
+                )
+            }
+            Some((_, ResourceKind::Subtasks, _)) => {
+                format!(
+                    "{guilty} {} own executor.",
+                    agree(
+                        threads.len(),
+                        "waits for the end of its",
+                        "wait for the end of their"
+                    )
+                )
+            }
             _ if threads.len() == 1 => format!("{guilty} waits for itself."),
             _ => format!("{guilty} wait for one another."),
         }
@@ -126,17 +187,30 @@ impl FindingText<'_> {
             .threads
             .iter()
             .filter_map(|&thread| graph.edge(thread));
-        let is_guess =
-            edges.any(|edge| graph.resources[edge.resource].supply == Supply::LikelyHolder);
+        let awaited = edges.by_ref().map(|edge| &graph.resources[edge.resource]);
+        let with_executors = awaited
+            .flat_map(|it| [Some(it), it.behind.map(|it| &graph.resources[it])])
+            .flatten();
+        let guess = with_executors
+            .filter(|it| it.supply == Supply::LikelyHolder)
+            .map(|it| it.kind)
+            .next();
         let is_timed = |&thread: &usize| graph.long_wait(thread).is_some();
         (!self.finding.proven).then_some(match self.finding.kind {
-            FindingKind::Stopped | FindingKind::Suspended => return None,
+            FindingKind::Stopped | FindingKind::Suspended | FindingKind::Crashed => return None,
+            FindingKind::Orphaned => "code that no thread is running now may yet free it",
             _ if !graph.is_instant => "the dump took each thread at a different instant",
             FindingKind::Starvation => {
                 "a time limit or a platform thread may yet end one of these waits"
             }
-            FindingKind::Deadlock if is_guess => {
+            FindingKind::Deadlock if guess == Some(ResourceKind::Future) => {
                 "another thread or a timeout may yet complete the future"
+            }
+            FindingKind::Deadlock if guess == Some(ResourceKind::Executor) => {
+                "the pool may add a worker when more tasks come"
+            }
+            FindingKind::Deadlock if guess.is_some() => {
+                "nothing records who will free it, so that was told from the threads' code"
             }
             FindingKind::Deadlock if self.finding.threads.iter().any(is_timed) => {
                 "a time limit will break the cycle in the end"
@@ -150,71 +224,14 @@ impl FindingText<'_> {
         })
     }
 
-    pub fn cure(&self) -> &'static str {
-        let pinned_by = |reason| {
-            self.threads()
-                .any(|thread| thread.pin().is_some_and(|pin| pin.reason == reason))
-        };
-        let upgrades = self.finding.threads.iter().any(|thread| {
-            let lock = self
-                .chain
-                .graph
-                .edge(*thread)
-                .map(|edge| &self.chain.graph.resources[edge.resource]);
-            lock.is_some_and(|lock| lock.read_locked && lock.holders.contains(thread))
-        });
-        let is_timed = |&thread: &usize| self.chain.graph.long_wait(thread).is_some();
-        let awaits_work = [
-            ResourceKind::Join,
-            ResourceKind::Future,
-            ResourceKind::Subtasks,
-        ];
-        match self.finding.kind {
-            FindingKind::Stopped => "continue it with kill -CONT, or with fg in its shell.",
-            FindingKind::Suspended => {
-                "resume in the Java debugger, or disconnect it. A JVM started with suspend=y waits until one attaches."
-            }
-            FindingKind::AbandonedLock => "unlock in a finally block, on every path that locks.",
-            FindingKind::LostWakeup => {
-                "look for a tryRelease that frees the lock but returns false, or for an error thrown inside unlock()."
-            }
-            _ if self.waits_for(ResourceKind::ClassInit)
-                || pinned_by(PinReason::ClassInitializer) =>
-            {
-                "don't block in a static initializer, or initialize the class on a platform thread at start-up."
-            }
-            FindingKind::Deadlock if upgrades => {
-                "release the read lock before taking the write lock."
-            }
-            FindingKind::Deadlock if awaits_work.into_iter().any(|kind| self.waits_for(kind)) => {
-                "don't wait for another thread's work while holding what that work needs."
-            }
-            FindingKind::Deadlock if self.finding.threads.iter().any(is_timed) => {
-                "take these locks in the same order everywhere, or give tryLock a short time limit."
-            }
-            FindingKind::Deadlock => {
-                "take these locks in the same order everywhere, or back off with tryLock."
-            }
-            FindingKind::Starvation
-                if pinned_by(PinReason::Monitor) && self.waits_for(ResourceKind::Notification) =>
-            {
-                "replace wait and notify with a Condition or a Semaphore, or run on JDK 24 or later. Raising jdk.virtualThreadScheduler.maxPoolSize only buys time."
-            }
-            FindingKind::Starvation if pinned_by(PinReason::Monitor) => {
-                "replace the synchronized that pins with a ReentrantLock, or run on JDK 24 or later, where monitors don't pin."
-            }
-            FindingKind::Starvation => {
-                "don't block under the frame that pins, or run that code on a platform thread."
-            }
-        }
-    }
-
     pub fn write(&self, out: &mut impl Write, palette: Palette) -> io::Result<()> {
         let title = match self.finding.kind {
             FindingKind::Deadlock => "Deadlock",
             FindingKind::Starvation => "Starvation",
             FindingKind::AbandonedLock => "Abandoned lock",
             FindingKind::LostWakeup => "Lost wake-up",
+            FindingKind::Orphaned => "Orphaned",
+            FindingKind::Crashed => "Crashed",
             FindingKind::Stopped => "Stopped",
             FindingKind::Suspended => "Suspended",
         };
@@ -229,26 +246,34 @@ impl FindingText<'_> {
             palette.paint(style, format!("{title} ({certainty}):")),
             self.explanation()
         )?;
-        let ChainText { graph, stacks, .. } = self.chain;
+        let graph = self.chain.graph;
         if self.finding.kind != FindingKind::AbandonedLock {
             self.chain.write(out, &self.finding.threads)?;
         }
+        if let Some(own) = cures::own_resource(graph, &self.finding.threads)
+            .filter(|it| it.kind == ResourceKind::Executor)
+        {
+            writeln!(out, "  Executor: {}", phrases::with_figures(graph, own))?;
+        }
+        let mut pools = Vec::from_iter(
+            self.finding
+                .threads
+                .iter()
+                .filter_map(|&it| graph.edge(it))
+                .map(|it| it.resource),
+        );
+        pools.sort_unstable();
+        pools.dedup();
+        pools
+            .into_iter()
+            .try_for_each(|pool| self.chain.write_loans(out, pool))?;
         if let Some(figures) = self
             .carriers()
             .and_then(|carriers| phrases::scheduler(graph, carriers))
         {
             writeln!(out, "  Scheduler: {figures}")?;
         }
-        if let behind @ [first, ..] = &self.finding.behind[..] {
-            writeln!(
-                out,
-                "  Stuck behind it: {}, {}{}{}",
-                Plural(behind.len(), "thread"),
-                agree(behind.len(), "", "such as "),
-                phrases::list(graph, &[*first]),
-                thread_place::at(stacks, graph.thread(*first))
-            )?;
-        }
+        self.chain.write_crowd(out, &self.finding.behind)?;
         if let Some(doubt) = self.doubt() {
             writeln!(
                 out,
@@ -259,7 +284,7 @@ impl FindingText<'_> {
             out,
             "  {} {}",
             palette.paint(Style::Heading, "Usual cure:"),
-            self.cure()
+            cures::of_finding(graph, self.finding)
         )
     }
 }

@@ -6,7 +6,8 @@ use std::io::Write;
 use jweft_analysis::Filter;
 use jweft_model::Stacks;
 use jweft_model::text::{Count, Label, Plural};
-use jweft_snapshot::{ResourceKind, WaitGraph};
+use jweft_snapshot::{Columns, ResourceKind, WaitGraph};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::chain::{ChainText, USUAL_LINKS};
@@ -23,6 +24,8 @@ use crate::thread_place;
 const USUAL_LIMIT: usize = 20;
 /// Holders of one resource whose place is shown.
 const HOLDERS: usize = 3;
+/// The most entries that are alike and still shown one by one.
+const UNFOLDED: usize = 4;
 
 /// A resource, and its waiters with the first in its queue in front.
 struct Entry {
@@ -31,14 +34,15 @@ struct Entry {
 }
 
 #[derive(Serialize)]
-struct Record {
+struct Record<'a> {
     r#type: &'static str,
     #[serde(flatten)]
-    resource: ResourceRecord,
+    resource: ResourceRecord<'a>,
 }
 
 pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
-    let (graph, stacks) = read_graph(filter, cx)?;
+    let (graph, snapshot) = read_graph(filter, Columns::default(), cx)?;
+    let stacks = snapshot.stacks;
     let limit = limit.or(USUAL_LIMIT);
     let (locks, waits): (Vec<_>, Vec<_>) = entries(&graph, filter, &stacks)
         .into_iter()
@@ -59,6 +63,7 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
     let chain = ChainText {
         graph: &graph,
         stacks: &stacks,
+        context: None,
         most_links: USUAL_LINKS,
     };
     if locks.is_empty() {
@@ -78,24 +83,66 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
             );
             writeln!(out, "{}", out.palette.paint(Style::Heading, heading))?;
         }
-        for entry in entries.iter().take(limit) {
+        let folded = fold(&graph, entries);
+        for &(entry, alike) in folded.iter().take(limit) {
             write_entry(out, chain, entry)?;
+            if let (others @ 1.., waiters) = alike {
+                writeln!(
+                    out,
+                    "      and {} more like it, with {}",
+                    Count(others as u64),
+                    Plural(waiters, "waiter")
+                )?;
+            }
         }
-        end_part(entries.len(), limit, out)?;
+        end_part(folded.len(), limit, out)?;
     }
     Ok(())
+}
+
+/// Each entry with how many like it, and how many waiters of those, it stands for. A few alike are shown one by one.
+fn fold<'a>(graph: &WaitGraph, entries: &'a [Entry]) -> Vec<(&'a Entry, (usize, usize))> {
+    let likeness = |entry: &Entry| {
+        let resource = &graph.resources[entry.resource];
+        let stack = |&thread: &usize| graph.thread(thread).stack;
+        (
+            resource.kind,
+            resource.class.clone(),
+            resource.behind,
+            entry.waiters.first().map(stack),
+            resource.holders.first().map(stack),
+        )
+    };
+    let mut counts = FxHashMap::<_, usize>::default();
+    entries
+        .iter()
+        .for_each(|entry| *counts.entry(likeness(entry)).or_default() += 1);
+    let (mut folded, mut positions) =
+        (Vec::<(&Entry, (usize, usize))>::new(), FxHashMap::default());
+    for entry in entries {
+        let likeness = likeness(entry);
+        let position = if counts[&likeness] > UNFOLDED {
+            *positions.entry(likeness).or_insert(folded.len())
+        } else {
+            folded.len()
+        };
+        match folded.get_mut(position) {
+            Some((_, alike)) => *alike = (alike.0 + 1, alike.1 + entry.waiters.len()),
+            None => folded.push((entry, (0, 0))),
+        }
+    }
+    folded.sort_by_key(|(entry, alike)| Reverse(entry.waiters.len() + alike.1));
+    folded
 }
 
 fn entries(graph: &WaitGraph, filter: &Filter, stacks: &Stacks) -> Vec<Entry> {
     let mut entries = Vec::new();
     for (index, resource) in graph.resources.iter().enumerate() {
         let mut waiters = resource.waiters.clone();
-        // Every JVM has idle platform threads that wait for a signal. A lock concerns all threads alike.
-        waiters.retain(|&thread| resource.kind.is_lock() || filter.in_scope(graph.thread(thread)));
+        // Every JVM has idle platform threads, which wait for a signal.
+        waiters.retain(|&thread| !graph.is_idle(thread) || filter.in_scope(graph.thread(thread)));
         let matches = |&thread: &usize| filter.matches(graph.thread(thread), stacks);
-        let is_listed = !resource.class.is_empty()
-            && resource.kind != ResourceKind::Carriers
-            && !waiters.is_empty();
+        let is_listed = resource.kind != ResourceKind::Carriers && !waiters.is_empty();
         if is_listed && waiters.iter().chain(&resource.holders).any(matches) {
             waiters.sort_by_cached_key(|&thread| graph.thread(thread).id);
             if let Some(front) = waiters
@@ -127,6 +174,7 @@ fn write_entry(out: &mut Output, chain: ChainText, entry: &Entry) -> Result<()> 
     for &holder in resource.holders.iter().take(HOLDERS) {
         writeln!(out, "      {}", chain.whereabouts(holder))?;
     }
+    chain.write_loans(out, entry.resource)?;
     if let Some((&first, others)) = entry.waiters.split_first() {
         let first = graph.thread(first);
         writeln!(

@@ -50,6 +50,7 @@ impl PageVerdict {
         let chain = ChainText {
             graph,
             stacks,
+            context: None,
             most_links: USUAL_LINKS,
         };
         let drawn = found

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use jweft_model::text::{Count, Label, Plural};
-use jweft_snapshot::{Resource, ResourceKind, Supply, WaitGraph};
+use jweft_snapshot::{Action, Key, Remark, Resource, ResourceKind, Supply, WaitGraph};
 
 use crate::resource_names;
 
@@ -71,14 +71,95 @@ pub fn at_least(length: Duration) -> String {
 pub fn resource(graph: &WaitGraph, resource: &Resource) -> String {
     match (resource.kind, &resource.holders[..]) {
         (ResourceKind::Join, target @ [_]) => format!("the end of {}", ids(graph, target)),
-        _ => resource_names::name(resource.kind, resource.key, &resource.class),
+        (ResourceKind::Exit, hook) if resource.key != Key::Unnamed => {
+            format!("the shutdown hook {}", ids(graph, hook))
+        }
+        _ => resource_names::name(&resource.awaited()),
     }
+}
+
+/// A queue without what is wanted of it.
+pub fn bare(graph: &WaitGraph, resource: &Resource) -> String {
+    let name = self::resource(graph, resource);
+    name.trim_start_matches("room in ")
+        .trim_start_matches("an element of ")
+        .to_owned()
+}
+
+/// A resource with how full it is, and what else may explain the wait.
+pub fn with_figures(graph: &WaitGraph, resource: &Resource) -> String {
+    let (facts, count) = (resource.facts(), |it: usize| Count(it as u64));
+    let of = |used: usize| {
+        facts.capacity.map_or(count(used).to_string(), |most| {
+            format!("{} of {}", count(used), count(most))
+        })
+    };
+    let queued = facts.queued.filter(|&it| it > 0);
+    let figures = match resource.kind {
+        ResourceKind::Executor => [
+            facts.in_use.map(|busy| {
+                format!(
+                    "{} {} busy",
+                    of(busy),
+                    agree(facts.capacity.unwrap_or(busy), "worker", "workers")
+                )
+            }),
+            queued.map(|it| format!("{} queued", Plural(it, "task"))),
+        ],
+        ResourceKind::Queue => [queued.map(|it| format!("with {} elements", of(it))), None],
+        ResourceKind::Barrier => [
+            facts
+                .remaining
+                .map(|it| format!("{} parties yet to arrive", of(it))),
+            None,
+        ],
+        _ => [
+            facts.in_use.map(|it| format!("{} in use", of(it))),
+            facts
+                .remaining
+                .filter(|&it| it > 1)
+                .map(|it| format!("count {}", count(it))),
+        ],
+    };
+    let remark = facts
+        .remark
+        .and_then(|remark| match (remark, resource.kind) {
+            (Remark::OutputUnread, _) => Some("whose output nobody reads"),
+            (Remark::NotShutDown, _) => Some("which has not been shut down"),
+            (Remark::NeverQueued, _) => Some("whose task has not started and is in no known queue"),
+            (Remark::NoUser, _) if resource.supply == Supply::Nobody => None,
+            (Remark::NoUser, ResourceKind::Semaphore | ResourceKind::StampedLock) => {
+                Some("which no live thread holds")
+            }
+            (Remark::NoUser, ResourceKind::Queue) if facts.action == Some(Action::Put) => {
+                Some("from which no live thread is taking")
+            }
+            (Remark::NoUser, _) => Some("which no live thread is on its way to signal"),
+        });
+    let parts = figures
+        .into_iter()
+        .flatten()
+        .chain(remark.map(String::from));
+    parts.fold(self::resource(graph, resource), |text, part| {
+        format!("{text}, {part}")
+    })
 }
 
 /// What its holders do to a resource: it is "held by" them.
 pub fn holding(resource: &Resource) -> &'static str {
+    let is_guess = resource.supply != Supply::AllHolders;
     match resource.kind {
-        _ if resource.supply == Supply::LikelyHolder => "probably to be signalled by",
+        ResourceKind::Executor => "namely",
+        ResourceKind::Pool => "held by",
+        ResourceKind::Semaphore | ResourceKind::StampedLock => "probably held by",
+        ResourceKind::Queue if resource.facts().action == Some(Action::Put) => {
+            agree(usize::from(is_guess), "probably drained by", "drained by")
+        }
+        ResourceKind::Safepoint => "which waits for",
+        ResourceKind::CriticalRegion => "held off by the JNI critical region of",
+        _ if matches!(resource.supply, Supply::LikelyHolder | Supply::Signal) => {
+            "probably to be signalled by"
+        }
         _ if resource.read_locked => "held for reading by",
         ResourceKind::ClassInit | ResourceKind::Future => "run by",
         ResourceKind::Subtasks | ResourceKind::Join => "namely",
@@ -90,13 +171,36 @@ pub fn holding(resource: &Resource) -> &'static str {
 pub fn with_standing(graph: &WaitGraph, resource: &Resource) -> String {
     let is_free = matches!(resource.supply, Supply::Free | Supply::Forgotten);
     let held = match &resource.holders[..] {
-        _ if matches!(resource.kind, ResourceKind::Join | ResourceKind::Carriers) => None,
-        [] if resource.held_by_unknown => Some("whose owner is unknown".into()),
+        _ if matches!(
+            resource.kind,
+            ResourceKind::Join | ResourceKind::Carriers | ResourceKind::Exit
+        ) =>
+        {
+            None
+        }
+        [] if resource.held_by_unknown
+            && resource.kind.is_lock()
+            && resource.facts().remark.is_none() =>
+        {
+            Some("whose owner is unknown".into())
+        }
         [] => (is_free && resource.kind.is_lock()).then(|| "which is free".into()),
         holders => Some(format!("{} {}", holding(resource), ids(graph, holders))),
     };
-    let mut text = self::resource(graph, resource);
+    let mut text = with_figures(graph, resource);
     text.extend(held.map(|held| format!(", {held}")));
+    text.extend(resource.behind.map(|executor| {
+        let link = match resource.kind {
+            ResourceKind::Future if resource.supply == Supply::AllHolders => {
+                "whose task is queued in"
+            }
+            _ => "which probably needs a worker of",
+        };
+        format!(
+            ", {link} {}",
+            self::resource(graph, &graph.resources[executor])
+        )
+    }));
     text.extend(
         resource
             .taker()
@@ -105,9 +209,17 @@ pub fn with_standing(graph: &WaitGraph, resource: &Resource) -> String {
     text
 }
 
+/// The schedulers that have a mounted or a queued thread.
+pub fn schedulers(graph: &WaitGraph) -> impl Iterator<Item = &Resource> {
+    graph
+        .resources
+        .iter()
+        .filter(|resource| resource.kind == ResourceKind::Carriers)
+}
+
 /// A scheduler in figures.
 pub fn scheduler(graph: &WaitGraph, carriers: &Resource) -> Option<String> {
-    let pool = carriers.pool?;
+    let pool = carriers.pool.as_deref()?;
     Some(format!(
         "{} ({} pinned, {} idle), {} queued; parallelism {}, ceiling {}",
         Plural(pool.workers, "carrier"),

@@ -1,13 +1,14 @@
 //! The parts that the records of `why` and `locks` share.
 
-use std::rc::Rc;
-
 use jweft_formats::AsText;
-use jweft_model::{Object, Stacks, State, frames};
+use jweft_model::{State, frames};
 use jweft_snapshot::{Key, Resource, WaitGraph};
+use jweft_target::Address;
 use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use crate::records::FrameRecord;
+use super::chain::ChainText;
+use crate::records::{ContextRecord, FrameRecord};
 use crate::thread_place;
 
 pub fn ids(graph: &WaitGraph, threads: &[usize]) -> Vec<Option<i64>> {
@@ -19,32 +20,62 @@ pub fn ids(graph: &WaitGraph, threads: &[usize]) -> Vec<Option<i64>> {
 
 /// Something that threads wait for.
 #[derive(Serialize)]
-pub struct ResourceRecord {
+pub struct ResourceRecord<'a> {
     kind: &'static str,
-    address: Option<AsText<Object>>,
-    /// In place of the address, from a dump that has none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    identity_hash: Option<String>,
-    class: Option<Rc<str>>,
+    address: Option<AsText<Address>>,
+    class: Option<&'a str>,
     /// Null if it is held, and nothing records by whom.
     owners: Option<Vec<Option<i64>>>,
     next: Option<i64>,
     waiters: Vec<Option<i64>>,
+    /// The facts that apply.
+    #[serde(flatten)]
+    facts: Map<String, Value>,
 }
 
-impl ResourceRecord {
-    pub fn new(graph: &WaitGraph, resource: &Resource, waiters: &[usize]) -> Self {
+impl<'a> ResourceRecord<'a> {
+    pub fn new(graph: &WaitGraph, resource: &'a Resource, waiters: &[usize]) -> Self {
+        let facts = resource.facts();
+        let hash = match resource.key {
+            Key::Hash(hash) => Some(format!("{hash:x}")),
+            _ => None,
+        };
+        let executor = resource
+            .behind
+            .and_then(|it| graph.resources[it].key.address());
+        let loans = facts
+            .loans
+            .iter()
+            .map(|it| json!({"thread": graph.thread(it.thread).id, "sql": it.sql}));
+        let facts = [
+            ("identity_hash", json!(hash)),
+            ("name", json!(facts.name)),
+            ("field", json!(facts.field)),
+            ("peer", json!(facts.peer)),
+            ("path", json!(facts.path)),
+            ("action", json!(facts.action.map(|it| it.name()))),
+            ("capacity", json!(facts.capacity)),
+            ("in_use", json!(facts.in_use)),
+            ("queued", json!(facts.queued)),
+            ("remaining", json!(facts.remaining)),
+            ("unheld", json!(facts.unheld)),
+            (
+                "loans",
+                json!((!facts.loans.is_empty()).then(|| Vec::from_iter(loans))),
+            ),
+            ("executor", json!(executor.map(AsText))),
+        ];
+        let facts = facts.into_iter().filter(|(_, value)| !value.is_null());
         Self {
             kind: resource.kind.name(),
-            address: resource.key.object().map(AsText),
-            identity_hash: match resource.key {
-                Key::Hash(hash) => Some(format!("{hash:x}")),
-                _ => None,
-            },
-            class: Some(resource.class.clone()).filter(|it| !it.is_empty()),
+            address: resource.key.address().map(AsText),
+            class: Some(&*resource.class).filter(|it| !it.is_empty()),
             owners: (!resource.held_by_unknown).then(|| ids(graph, &resource.holders)),
             next: resource.front.and_then(|front| graph.thread(front).id),
             waiters: ids(graph, waiters),
+            facts: facts
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
         }
     }
 }
@@ -63,6 +94,8 @@ pub struct Link<'a> {
     carrier: Option<Carrier<'a>>,
     pinned: Option<String>,
     pinned_at: Option<FrameRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<ContextRecord<'a>>,
 }
 
 #[derive(Serialize)]
@@ -73,12 +106,8 @@ struct Carrier<'a> {
 }
 
 impl<'a> Link<'a> {
-    pub fn new(
-        graph: &'a WaitGraph,
-        stacks: &Stacks,
-        index: usize,
-        waits_for: Option<usize>,
-    ) -> Self {
+    pub fn new(chain: ChainText<'a>, index: usize, waits_for: Option<usize>) -> Self {
+        let ChainText { graph, stacks, .. } = chain;
         let thread = graph.thread(index);
         let record = |frame| FrameRecord::new(stacks, frame);
         Self {
@@ -88,6 +117,7 @@ impl<'a> Link<'a> {
             state: thread.state.map(State::name),
             frame: thread_place::place(stacks, thread).map(record),
             waits_for,
+            context: chain.context_of(index).map(ContextRecord),
             timed: graph.edge(index).is_some_and(|edge| edge.timed),
             carrier: thread.carrier().map(|peer| Carrier {
                 id: peer.id,

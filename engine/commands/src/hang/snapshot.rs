@@ -1,26 +1,29 @@
 //! The snapshot that `why` and `locks` are answered from.
 
-use std::rc::Rc;
-
 use jweft_analysis::Filter;
-use jweft_model::Stacks;
 use jweft_session::{Request, StacksWanted};
-use jweft_snapshot::{Columns, Fact, WaitGraph};
+use jweft_snapshot::{Columns, Fact, Snapshot, WaitGraph};
 
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 
 /// The graph always holds every thread, since a chain may pass through any. Filters choose what is shown of it.
-pub fn read_graph(filter: &Filter, cx: &mut Context) -> Result<(WaitGraph, Rc<Stacks>)> {
+pub fn read_graph(
+    filter: &Filter,
+    columns: Columns,
+    cx: &mut Context,
+) -> Result<(WaitGraph, Snapshot)> {
     let request = Request {
         filter,
         stacks: StacksWanted::All,
         columns: Columns {
             waits: true,
-            ..Columns::default()
+            values: true,
+            ..columns
         },
     };
-    let snapshot = cx.snapshot(&request, &[Fact::Locks])?;
+    let needs = [Fact::Locks, Fact::Context];
+    let mut snapshot = cx.snapshot(&request, &needs[..1 + usize::from(columns.context)])?;
     let missing = || Failure::NoAnswer("the waits could not be read".into());
-    Ok((snapshot.waits.ok_or_else(missing)?, snapshot.stacks))
+    Ok((snapshot.waits.take().ok_or_else(missing)?, snapshot))
 }

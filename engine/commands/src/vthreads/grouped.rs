@@ -5,6 +5,7 @@ use std::io::Write;
 use jweft_analysis::{Group, Selection, groups};
 use jweft_model::State;
 use jweft_model::text::{Bytes, Count, Label, Plural};
+use jweft_snapshot::{AwaitedColumn, ResourceKind};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -12,15 +13,18 @@ use crate::failure::Result;
 use crate::limit::end_list;
 use crate::output::Output;
 use crate::palette::Style;
-use crate::records::frames_json;
+use crate::records::{AwaitedRecord, frames_json};
+use crate::resource_names;
 use crate::stack_text::stack_text;
 
 /// How many of a group's threads its text names.
 const NAMED: usize = 3;
+/// How many of the things that they wait for its record has.
+const RECORDED: usize = 20;
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "group")]
-struct Record {
+struct Record<'a> {
     count: usize,
     state: Option<&'static str>,
     mounted: usize,
@@ -30,11 +34,24 @@ struct Record {
     sample_ids: Vec<i64>,
     frames: Box<RawValue>,
     error: Option<String>,
+    waits_for: Vec<WaitRecord<'a>>,
+}
+
+#[derive(Serialize)]
+struct WaitRecord<'a> {
+    #[serde(flatten)]
+    awaited: AwaitedRecord<'a>,
+    count: usize,
 }
 
 /// Prints the first `limit` groups, and returns how many threads they hold.
-pub fn print(selection: &Selection, limit: Option<usize>, out: &mut Output) -> Result<usize> {
-    let groups = groups(selection);
+pub fn print(
+    selection: &Selection,
+    awaited: &AwaitedColumn,
+    limit: Option<usize>,
+    out: &mut Output,
+) -> Result<usize> {
+    let groups = groups(selection, awaited);
     let (shown, rest) = groups.split_at(limit.unwrap_or(usize::MAX).min(groups.len()));
     for group in shown {
         if out.json {
@@ -58,7 +75,7 @@ pub fn print(selection: &Selection, limit: Option<usize>, out: &mut Output) -> R
     Ok(selection.len() - left_out)
 }
 
-fn record(group: &Group, selection: &Selection) -> Result<Record> {
+fn record<'a>(group: &'a Group, selection: &Selection) -> Result<Record<'a>> {
     let first = selection.get(group.samples[0]);
     Ok(Record {
         count: group.count,
@@ -74,7 +91,50 @@ fn record(group: &Group, selection: &Selection) -> Result<Record> {
             .collect(),
         frames: frames_json(selection.stacks, group.stack, selection.hidden)?,
         error: first.error_in(selection.stacks),
+        waits_for: (group.awaited.iter().take(RECORDED))
+            .map(|(it, count)| WaitRecord {
+                awaited: AwaitedRecord::new(it),
+                count: *count,
+            })
+            .collect(),
     })
+}
+
+/// Says what a group's threads wait for. Things that few of them share are told by their kind.
+fn write_waits(group: &Group, out: &mut Output) -> Result<()> {
+    let read: usize = group.awaited.iter().map(|it| it.1).sum();
+    let is_sample = read < group.count && read >= AwaitedColumn::SAMPLE;
+    let of_sample = if is_sample {
+        format!(" of a sample of {}", Count(read as u64))
+    } else {
+        String::new()
+    };
+    let is_told = |&&(_, count): &&(_, usize)| count > 1 || group.awaited.len() <= NAMED;
+    let told = group.awaited.iter().take(NAMED).take_while(is_told).count();
+    for (awaited, count) in &group.awaited[..told] {
+        // The group's heading has counted those.
+        if awaited.kind != ResourceKind::Carriers || group.state != Some(State::Runnable) {
+            writeln!(
+                out,
+                "  {}{of_sample} {}",
+                Count(*count as u64),
+                resource_names::doing(awaited, *count)
+            )?;
+        }
+    }
+    if let rest @ [(first, _), ..] = &group.awaited[told..] {
+        let count: usize = rest.iter().map(|it| it.1).sum();
+        let (things, such) = (
+            Plural(rest.len(), if told > 0 { "other thing" } else { "thing" }),
+            resource_names::name(first),
+        );
+        writeln!(
+            out,
+            "  {}{of_sample} wait for {things}, such as {such}",
+            Count(count as u64)
+        )?;
+    }
+    Ok(())
 }
 
 fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
@@ -129,6 +189,7 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
         write!(out, "  {}", palette.cstack(address))?;
     }
     writeln!(out)?;
+    write_waits(group, out)?;
     if let Some(stack) = group.stack {
         out.write_all(stack_text(selection.stacks, stack, selection.hidden, palette)?.as_bytes())?;
     }

@@ -5,16 +5,16 @@ use std::io::Write;
 
 use jweft_analysis::Selection;
 use jweft_formats::StackTexts;
-use jweft_model::text::{Bytes, Label, Plural, Safe};
-use jweft_model::{Object, Stacks, State, Thread, frames};
-use jweft_snapshot::Details;
-use rustc_hash::FxHashMap;
+use jweft_model::text::{Bytes, Label, Plural, Quoted, Safe};
+use jweft_model::{Object, Stacks, Thread, frames};
+use jweft_snapshot::{Awaited, Details, Snapshot};
 
 use crate::failure::Result;
 use crate::limit::end_list;
 use crate::output::Output;
 use crate::palette::{Palette, Style};
-use crate::records::{ThreadRecord, frames_json};
+use crate::records::{AwaitedRecord, ContextRecord, ThreadRecord, frames_json};
+use crate::resource_names;
 use crate::stack_text::{gist, stack_text};
 
 /// The columns are as wide as the first rows need, so that the rest can stream.
@@ -22,20 +22,17 @@ const MEASURED_ROWS: usize = 1000;
 const WIDEST_LABEL: usize = 36;
 
 /// Prints a record for each thread, and returns how many.
-pub fn records(
-    selection: &Selection,
-    details: &FxHashMap<usize, Details>,
-    out: &mut Output,
-) -> Result<usize> {
+pub fn records(selection: &Selection, snapshot: &Snapshot, out: &mut Output) -> Result<usize> {
     let (stacks, hidden) = (selection.stacks, selection.hidden);
     let mut rendered = StackTexts::default();
     for (position, thread) in selection.iter().enumerate() {
         let frames = rendered.get(thread.stack, || frames_json(stacks, thread.stack, hidden))?;
         let mut record = ThreadRecord::new(thread, frames, thread.error_in(stacks));
         record.pinned_frame = frames::pinning_frame(thread, stacks, hidden).map(|(place, _)| place);
-        record.details = details
-            .get(&selection.index(position))
-            .map_or(&[], Vec::as_slice);
+        let index = selection.index(position);
+        record.details = snapshot.details.get(&index).map_or(&[], Vec::as_slice);
+        record.waits_for = snapshot.awaited.get(index).map(AwaitedRecord::new);
+        record.context = snapshot.context.get(&index).map(ContextRecord);
         out.record(&record)?;
     }
     Ok(selection.len())
@@ -44,7 +41,7 @@ pub fn records(
 /// Prints a line for each thread, or with `whole` its stack, and returns how many.
 pub fn text(
     selection: &Selection,
-    details: &FxHashMap<usize, Details>,
+    snapshot: &Snapshot,
     whole: bool,
     out: &mut Output,
 ) -> Result<usize> {
@@ -69,7 +66,7 @@ pub fn text(
     let label_width = widest(&|thread| Label::of(thread).to_string()).min(WIDEST_LABEL);
 
     let mut rendered = StackTexts::<str>::default();
-    let mut line = String::new();
+    let (mut line, mut last_wait) = (String::new(), None::<(&Awaited, String)>);
     for (position, thread) in selection.iter().enumerate() {
         line.clear();
         if let Some(address) = thread.address() {
@@ -100,8 +97,19 @@ pub fn text(
         if !whole {
             line += frames;
         }
+        let index = selection.index(position);
+        let awaited = snapshot.awaited.get(index);
         if let Some(place) = place(thread, stacks, whole, palette) {
             write!(line, "  [{place}]")?;
+        }
+        if let Some(awaited) = awaited {
+            if last_wait
+                .as_ref()
+                .is_none_or(|it| !std::ptr::eq(it.0, awaited))
+            {
+                last_wait = Some((awaited, resource_names::doing(awaited, 1)));
+            }
+            line.extend(last_wait.iter().flat_map(|(_, text)| ["  [", text, "]"]));
         }
         writeln!(
             out,
@@ -109,7 +117,10 @@ pub fn text(
             if whole || position == 0 { "\n" } else { "" },
             line.trim_end()
         )?;
-        if let Some(details) = details.get(&selection.index(position)) {
+        for (name, text) in snapshot.context.get(&index).into_iter().flatten() {
+            writeln!(out, "    {} = {}", Safe(name), Quoted(text))?;
+        }
+        if let Some(details) = snapshot.details.get(&index) {
             for (name, value) in common_details(thread).iter().chain(details) {
                 writeln!(
                     out,
@@ -142,10 +153,8 @@ fn place(thread: &Thread, stacks: &Stacks, whole: bool, palette: Palette) -> Opt
     let mut text = match (thread.carrier(), thread.carries()) {
         (Some(carrier), _) => format!("on {}", Label(carrier.id, &carrier.name)),
         (_, Some(mounted)) => format!("platform, carries {}", Label(mounted.id, &mounted.name)),
+        _ if !thread.is_virtual && thread.is_daemon == Some(true) => "platform, daemon".to_owned(),
         _ if !thread.is_virtual => "platform".to_owned(),
-        _ if thread.on_os.is_none() && thread.state == Some(State::Runnable) => {
-            "waits for a carrier".to_owned()
-        }
         _ => format!("on OS thread {}", thread.os_tid()?),
     };
     if let Some(pin) = thread.pin() {

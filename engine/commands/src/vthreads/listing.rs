@@ -22,6 +22,9 @@ pub struct Args {
     /// Show what the VM itself records of each thread
     #[arg(long, short)]
     verbose: bool,
+    /// Show each thread's request: its thread-locals, scoped values and logging context, which may hold secrets
+    #[arg(long, conflicts_with_all = ["group", "format"])]
+    pub context: bool,
     #[command(flatten)]
     limit: Limit,
     /// Print lines as another tool does
@@ -46,11 +49,19 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
             details: args.verbose,
             tasks: args.format.is_none(),
             crash: true,
+            awaited: args.format.is_none(),
+            sampled: args.group,
+            context: args.context,
             ..Columns::default()
         },
     };
     let needs = (args.verbose || args.format.is_some()).then_some(Fact::Addresses);
-    let mut snapshot = cx.snapshot(&request, needs.as_slice())?;
+    let needs = Vec::from_iter(
+        needs
+            .into_iter()
+            .chain(args.context.then_some(Fact::Context)),
+    );
+    let mut snapshot = cx.snapshot(&request, &needs)?;
     // Groups are made from every thread, but tasks are not grouped, so the limit applies to them one by one.
     snapshot.tasks.shown.truncate(limit.unwrap_or(usize::MAX));
     let selection = cx.select(&snapshot, filter, threads_limit);
@@ -74,9 +85,9 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
         )?;
     }
     let shown = match (args.group, out.json) {
-        (true, _) => grouped::print(&selection, limit, out)?,
-        (false, true) => list::records(&selection, &snapshot.details, out)?,
-        (false, false) => list::text(&selection, &snapshot.details, args.stacks, out)?,
+        (true, _) => grouped::print(&selection, &snapshot.awaited, limit, out)?,
+        (false, true) => list::records(&selection, &snapshot, out)?,
+        (false, false) => list::text(&selection, &snapshot, args.stacks, out)?,
     };
     tasks::print(&snapshot.tasks, &selection, args.stacks || args.group, out)?;
     if out.json {

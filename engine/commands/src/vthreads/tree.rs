@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use jweft_analysis::{Branch, Filter, Item, tree};
+use jweft_analysis::{Branch, Filter, Item, Shapes, tree};
 use jweft_formats::AsText;
 use jweft_model::text::{Count, Label, Plural, Quoted};
-use jweft_model::{Object, Stacks, State, Thread, memo};
+use jweft_model::{Object, StackId, Stacks, State, Thread, memo};
 use jweft_session::{Request, StacksWanted};
 use jweft_snapshot::{Columns, Container, ContainerKind, Fact};
 use serde::Serialize;
@@ -51,14 +51,14 @@ pub fn run(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
     let Some(containers) = &snapshot.containers else {
         return Ok(());
     };
-    let mut lines = Vec::new();
+    let (mut shapes, mut known) = (Shapes::default(), Vec::new());
     let likeness = |thread: &Thread| {
-        let place = thread.stack.and_then(|stack| {
-            *memo(&mut lines, stack.index(), || {
-                thread_place::place(stacks, thread).map(|frame| thread_place::line(stacks, frame))
+        let shape = |stack: StackId| {
+            *memo(&mut known, stack.index(), || {
+                shapes.of(stacks, stack, filter.hidden())
             })
-        });
-        (thread.is_virtual, thread.state, place)
+        };
+        (thread.is_virtual, thread.state, thread.stack.map(shape))
     };
     let wanted = |thread: &Thread| filter.in_scope(thread) && filter.matches(thread, stacks);
     let branches = tree(threads, containers, wanted, likeness);

@@ -32,6 +32,7 @@ fn stack_of(jvm: &SyntheticJvm, thread: &Thread) -> FullStack {
         }))
     });
     FullStack {
+        awaited: None,
         thread: thread.clone(),
         rows: rows.collect(),
         pinned: thread.pin().and_then(|pin| pin.frame),
@@ -71,6 +72,7 @@ fn frames_show_how_they_run_and_their_locks() {
     jvm.threads[0].vm_state = Some(VmState::Wait);
     let mut stack = stack_of(&jvm, &jvm.threads[0]);
     let lock = |relation, kind, address, class: &str| FrameLock {
+        facts: None,
         relation,
         kind,
         object: Ok(object(address)),

@@ -70,13 +70,13 @@ impl Scene {
         let class = "java.util.concurrent.ForkJoinPool";
         let carriers = self.resource(ResourceKind::Carriers, class, mounted, queued);
         carriers.supply = [Supply::AnyHolder, Supply::Free][usize::from(idle > 0)];
-        carriers.pool = Some(PoolCounts {
+        carriers.pool = Some(Box::new(PoolCounts {
             parallelism: mounted.len() + idle,
             ceiling: 256,
             workers: mounted.len() + idle,
             active: mounted.len(),
             idle,
-        });
+        }));
     }
 
     /// The snapshot, after `adjust` has changed its graph.
@@ -97,7 +97,8 @@ impl Scene {
             });
         }
         adjust(&mut graph);
-        graph.finish(&snapshot.stacks);
+        graph.judge_by_frames(&snapshot.stacks);
+        graph.finish();
         snapshot.waits = Some(graph);
         snapshot
     }

@@ -118,6 +118,7 @@ impl SyntheticJvm {
         let thread = self.threads[thread].clone();
         Crash {
             signal: SEGMENTATION_FAULT,
+            message: None,
             os_tid: thread.os_tid().unwrap(),
             frame: native_frame("inflate_block", "libcodec.so"),
             thread: Some(thread),

@@ -56,11 +56,7 @@ fn signs(snapshot: &Snapshot) -> Vec<Signs> {
     let (stacks, mut known) = (&*snapshot.stacks, Vec::new());
     let of_stack = |stack| {
         let methods = Vec::from_iter(stacks.frames(stack).map(|frame| stacks.method_of(frame)));
-        let top = || {
-            methods
-                .iter()
-                .take_while(|it| frames::is_library(&it.class))
-        };
+        let top = || methods.iter().take_while(|it| frames::is_jdk(&it.class));
         Signs {
             locks: top().any(|it| it.name.starts_with("park")) && top().any(|it| takes_lock(it)),
             joins: top().any(|it| awaits_end(it)),

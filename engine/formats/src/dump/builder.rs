@@ -8,13 +8,13 @@ use jweft_model::{
     End, Frame, FrameId, MethodId, Name, OnOs, Peer, Stacks, State, Thread, Warnings,
 };
 use jweft_snapshot::{
-    Columns, Container, Containers, Fact, Identity, Key, RareLocks, Snapshot, Source, SourceKind,
-    ThreadLocks, Time,
+    Awaited, AwaitedColumn, Columns, Container, Containers, Fact, Identity, Key, RareLocks,
+    ResourceKind, Snapshot, Source, SourceKind, ThreadLocks, Time,
 };
 use rustc_hash::FxHashMap;
 
 use super::element::Element;
-use super::lock_graph::LockGraph;
+use super::lock_graph::{self, LockGraph};
 
 /// The default of `-XX:MaxJavaStackTraceDepth`, at which dumps cut a stack without a mark.
 const TRACE_DEPTH: usize = 1024;
@@ -59,6 +59,7 @@ pub struct ParsedThread {
     pub state: Option<State>,
     /// The format doesn't tell `WAITING` from `TIMED_WAITING`, so the frames must.
     pub may_be_timed: bool,
+    pub is_daemon: Option<bool>,
     pub os_tid: Option<u32>,
     pub address: Option<u64>,
     pub carrier: Option<i64>,
@@ -100,10 +101,12 @@ pub struct Builder {
     stacks: Rc<Stacks>,
     frames: FxHashMap<Box<str>, FrameId>,
     classes: FxHashMap<Box<str>, Arc<String>>,
+    class_names: FxHashMap<Arc<String>, Rc<str>>,
     origins: FxHashMap<MethodId, Box<str>>,
     threads: Vec<Thread>,
     container_of: Option<Vec<u32>>,
     locks: Option<Vec<ThreadLocks>>,
+    awaited: Option<AwaitedColumn>,
     guessed_kinds: bool,
     guessed_states: bool,
     left_out: usize,
@@ -123,10 +126,12 @@ impl Builder {
             stacks: Rc::default(),
             frames: FxHashMap::default(),
             classes: FxHashMap::default(),
+            class_names: FxHashMap::default(),
             origins: FxHashMap::default(),
             threads: Vec::new(),
             container_of: columns.containers.then(Vec::new),
             locks: columns.locks.then(Vec::new),
+            awaited: columns.awaited.then(AwaitedColumn::default),
             guessed_kinds: false,
             guessed_states: false,
             left_out: 0,
@@ -245,12 +250,41 @@ impl Builder {
             name: parsed.name.clone(),
             is_virtual,
             state: parsed.state,
+            is_daemon: parsed.is_daemon.or(is_virtual.then_some(true)),
             stack: Some(self.stacks.intern(&parsed.frames, end)),
             on_os: is_on_os.then(|| Box::new(on_os)),
             ..Thread::default()
         };
         if let Some(graph) = &mut self.graph {
             graph.add(&parsed, &self.stacks);
+        }
+        if let Some(column) = &mut self.awaited {
+            let is_queued = is_virtual && !is_on_os && parsed.state == Some(State::Runnable);
+            let carriers = || {
+                (
+                    Lock {
+                        class: Arc::default(),
+                        key: Key::Unnamed,
+                    },
+                    ResourceKind::Carriers,
+                )
+            };
+            if let Some((lock, kind)) = lock_graph::awaited(&parsed).or(is_queued.then(carriers)) {
+                let class = self
+                    .class_names
+                    .entry(lock.class)
+                    .or_insert_with_key(|it| it.as_str().into())
+                    .clone();
+                column.set(
+                    self.threads.len(),
+                    Some(Awaited {
+                        kind,
+                        key: lock.key,
+                        class,
+                        facts: None,
+                    }),
+                );
+            }
         }
         if let Some(locks) = &mut self.locks {
             locks.push(thread_locks(&parsed));
@@ -339,6 +373,7 @@ impl Builder {
         let mut snapshot = Snapshot::new(source, self.stacks, threads);
         snapshot.warnings = self.warnings;
         snapshot.locks = self.locks;
+        snapshot.awaited = self.awaited.unwrap_or_default();
         snapshot.origins = self.origins;
         snapshot.containers = self.container_of.map(|of_thread| Containers {
             all: self.containers,

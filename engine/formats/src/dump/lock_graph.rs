@@ -126,7 +126,8 @@ impl LockGraph {
         let mut graph = WaitGraph::new(snapshot.threads.clone());
         (graph.waits, graph.resources, graph.is_instant) = (self.waits, self.resources, is_instant);
         graph.shows_only_locks = true;
-        graph.finish(&snapshot.stacks);
+        graph.judge_by_frames(&snapshot.stacks);
+        graph.finish();
         blind_spots::report(&graph, snapshot, self.names_class_waits);
         graph
     }
@@ -162,7 +163,7 @@ impl LockGraph {
 }
 
 /// What a thread waits for. A park blocker counts only while the thread waits, since it may be left over.
-fn awaited(parsed: &ParsedThread) -> Option<(Lock, ResourceKind)> {
+pub fn awaited(parsed: &ParsedThread) -> Option<(Lock, ResourceKind)> {
     if let Some(class) = &parsed.awaited_class {
         return Some((class_lock(class), ResourceKind::ClassInit));
     }

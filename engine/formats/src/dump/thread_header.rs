@@ -98,6 +98,7 @@ impl<'a> Header<'a> {
         };
         if dialect == Dialect::Jstack {
             read_jstack(&parts, &mut thread);
+            thread.is_daemon = Some(text[parts.name("name")?.end()..].contains(" daemon "));
         }
         Some(Self {
             dialect,

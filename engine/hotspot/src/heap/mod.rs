@@ -3,6 +3,7 @@
 mod collector;
 mod compaction;
 pub mod constants;
+mod fullness;
 mod header;
 mod locate;
 mod pause;
@@ -89,7 +90,7 @@ enum Motion {
 
 /// The Java heap and the classes of one HotSpot VM at one stop.
 pub struct JavaHeap {
-    process: Rc<Process>,
+    pub process: Rc<Process>,
     tables: Rc<Tables>,
     warnings: Warnings,
     classes: Classes,

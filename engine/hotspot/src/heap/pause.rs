@@ -78,6 +78,15 @@ impl JavaHeap {
         if full == 0 || full > memory.u32(all)? {
             return Ok((full == 0).then_some(false));
         }
+        let logged = self
+            .collection_log()?
+            .and_then(|log| logged_full_collections(&log));
+        Ok(logged.map(|logged| logged != full))
+    }
+
+    /// The records of the last few collections, which the VM keeps for crash reports.
+    pub(super) fn collection_log(&self) -> Result<Option<Vec<u8>>> {
+        let memory = self.memory();
         let entries = self
             .tables
             .find_flag("LogEventsBufferEntries")
@@ -90,11 +99,11 @@ impl JavaHeap {
                 let records = memory
                     .pointer(at + 16)
                     .and_then(|at| memory.bytes(at, entries.min(4096) as usize * HEAP_LOG_RECORD));
-                if let Some(logged) = records
+                if let Some(records) = records
                     .ok()
-                    .and_then(|records| logged_full_collections(&records))
+                    .filter(|it| logged_full_collections(it).is_some())
                 {
-                    return Ok(Some(logged != full));
+                    return Ok(Some(records));
                 }
             }
         }

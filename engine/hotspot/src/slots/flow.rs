@@ -128,6 +128,14 @@ fn effect(code: &[u8], at: usize, standard: Standard) -> Option<Effect> {
     }
 }
 
+/// The instructions that may follow the one at `at`, exceptions aside. `None` if it makes no sense.
+pub fn successors(code: &[u8], at: usize, standard: Standard) -> Option<Vec<usize>> {
+    let offsets = effect(code, at, standard)?.next.into_iter();
+    offsets
+        .map(|offset| usize::try_from(at as i64 + offset).ok())
+        .collect()
+}
+
 /// The locals just before the instruction at `bci`, given those on entry. `None` if the code can't be followed there.
 pub fn locals_at(
     code: &[u8],

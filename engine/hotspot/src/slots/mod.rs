@@ -1,7 +1,7 @@
 //! The values in a frame: locals, operands, monitors and JNI references.
 
 pub mod compiled;
-mod flow;
+pub mod flow;
 mod interpreted;
 mod jni;
 
@@ -96,7 +96,7 @@ impl HotSpot {
         })
     }
 
-    fn quickened(&self) -> Result<&Quickened> {
+    pub(crate) fn quickened(&self) -> Result<&Quickened> {
         cached(&self.slot_layout.quickened, || {
             Quickened::read(self.heap.memory(), &self.tables)
         })

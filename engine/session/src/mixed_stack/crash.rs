@@ -81,6 +81,7 @@ impl MixedStacks {
         };
         Ok(caller.or(top).map(|frame| Crash {
             signal,
+            message: None,
             os_tid,
             frame: self.with_sources(&frame).swap_remove(0),
             thread: None,

@@ -1,15 +1,65 @@
 //! Carriers as a resource.
 
-use jweft_classlib::ForkJoinPool;
-use jweft_model::{Result, State, VmState};
-use jweft_snapshot::{Key, Resource, ResourceKind, Supply, Wait};
+use jweft_classlib::{ForkJoinPool, Objects, Queue};
+use jweft_model::{Object, Result, State, VmState};
+use jweft_snapshot::{Edge, Key, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::FxHashSet;
 
 use super::GraphBuilder;
 
-const POLLER: &str = "sun.nio.ch.Poller";
+/// From JDK 25 on, the task that ends a virtual thread's timed wait.
+const TIMEOUT_TASK: &str = "java.util.concurrent.DelayScheduler$ScheduledForkJoinTask";
+
+/// The virtual threads whose time is up. From JDK 25 on the task that wakes one needs a carrier itself, so the thread
+/// still shows as waiting.
+pub(crate) fn overdue_sleepers(objects: Objects) -> Result<FxHashSet<Object>> {
+    let mut overdue = FxHashSet::default();
+    if objects.heap.boot_class(TIMEOUT_TASK)?.is_none() {
+        return Ok(overdue);
+    }
+    let scheduler = objects.static_object("java.lang.VirtualThread", "DEFAULT_SCHEDULER")?;
+    let Some(pool) = scheduler.map(ForkJoinPool::of).transpose()?.flatten() else {
+        return Ok(overdue);
+    };
+    // Timeouts are submitted from outside, to the queues that no worker owns.
+    for queue in pool.queues()? {
+        if queue.get("owner")?.is_some() {
+            continue;
+        }
+        for task in Queue(queue).contents()?.elements {
+            if &*task.class_name()? == TIMEOUT_TASK && task.field("status")?.int()? >= 0 {
+                let thread = task
+                    .get("runnable")?
+                    .map(|wake| wake.get("arg$1"))
+                    .transpose()?;
+                overdue.extend(thread.flatten().map(|it| it.object()));
+            }
+        }
+    }
+    Ok(overdue)
+}
 
 impl GraphBuilder<'_> {
+    pub fn link_overdue_sleepers(&mut self) -> Result<()> {
+        for thread in overdue_sleepers(self.objects)? {
+            let index = self
+                .threads
+                .get(thread)
+                .filter(|&it| self.graph.thread(it).state == Some(State::TimedWaiting));
+            if let Some(index) = index.filter(|&it| self.graph.thread(it).on_os.is_none())
+                && let Some(scheduler) = self.objects.scheduler_of(self.graph.thread(index))?
+            {
+                let (resource, _) = self.resource(scheduler.object(), ResourceKind::Carriers)?;
+                self.graph.waits[index] = Wait::On(Edge {
+                    resource,
+                    timed: false,
+                    shared: false,
+                });
+            }
+        }
+        Ok(())
+    }
+
     pub fn read_schedulers(&mut self, bare_parks: &[usize]) -> Result<()> {
         let mut exhausted = false;
         for index in 0..self.graph.resources.len() {
@@ -27,7 +77,7 @@ impl GraphBuilder<'_> {
                     "starvation can't be judged: the scheduler at {scheduler} is a {class}, not a ForkJoinPool"
                 ));
             }
-            (resource.pool, resource.supply) = (pool.flatten(), Supply::Free);
+            (resource.pool, resource.supply) = (pool.flatten().map(Box::new), Supply::Free);
             if resource.is_exhausted() && !self.has_unpinned_holder(index) {
                 self.graph.resources[index].supply = Supply::AnyHolder;
                 exhausted = true;
@@ -35,10 +85,6 @@ impl GraphBuilder<'_> {
         }
         if exhausted {
             self.link_bare_parks(bare_parks)?;
-            self.attempt(
-                "a thread that must signal may be missing",
-                Self::guess_signallers,
-            )?;
             self.find_unmounted_blockers()?;
         }
         Ok(())
@@ -92,7 +138,8 @@ impl GraphBuilder<'_> {
         Ok(())
     }
 
-    /// A thread that others wait for, and that is parked on nothing, waits for an `unpark` unless it waits for input.
+    /// A thread that others wait for, and that is parked on nothing, waits for an `unpark`. So does one that waits for
+    /// input while the pollers have no carrier.
     fn link_bare_parks(&mut self, bare_parks: &[usize]) -> Result<()> {
         let blockers =
             FxHashSet::from_iter(self.graph.resources.iter().flat_map(Resource::blockers));
@@ -110,11 +157,18 @@ impl GraphBuilder<'_> {
                     && (self.graph.awaited(index))
                         .is_some_and(|it| it.kind == ResourceKind::Carriers)
             });
+        for &index in blockers.iter().filter(|_| pollers_wait) {
+            let edge = self
+                .graph
+                .edge(index)
+                .filter(|_| self.graph.thread(index).is_virtual);
+            let socket = edge.map(|edge| &mut self.graph.resources[edge.resource]);
+            if let Some(socket) = socket.filter(|it| it.kind == ResourceKind::Socket) {
+                socket.supply = Supply::Signal;
+            }
+        }
         for &index in bare_parks {
-            if blockers.contains(&index)
-                && self.graph.waits[index] == Wait::Unknown
-                && (pollers_wait || !self.is_in(index, |method| &*method.class == POLLER))
-            {
+            if blockers.contains(&index) && self.graph.waits[index] == Wait::Unknown {
                 (self.graph.resources).push(Resource::new(
                     ResourceKind::Park,
                     Key::Unnamed,

@@ -8,7 +8,10 @@ use rustc_hash::FxHashMap;
 use super::GraphBuilder;
 
 const FLOCK: &str = "jdk.internal.misc.ThreadFlock";
-const EXECUTOR: &str = "java.util.concurrent.ThreadPerTaskExecutor";
+const EXECUTORS: [&str; 2] = [
+    "java.util.concurrent.ThreadPerTaskExecutor",
+    "java.util.concurrent.ExecutorService",
+];
 
 impl GraphBuilder<'_> {
     /// Links a thread in `Object.wait` to the thread that it joins, and tells whether it joins one. Programs wait on a
@@ -73,7 +76,9 @@ impl GraphBuilder<'_> {
         for thread in 0..self.graph.thread_count() {
             if let Some(edge) = self.graph.edge(thread).filter(|edge| edge.timed)
                 && self.graph.resources[edge.resource].kind == ResourceKind::Subtasks
-                && self.is_in(thread, |method| method.is(EXECUTOR, "close"))
+                && self.is_in(thread, |method| {
+                    EXECUTORS.iter().any(|it| method.is(it, "close"))
+                })
             {
                 self.graph.waits[thread] = Wait::On(Edge {
                     timed: false,
@@ -117,7 +122,7 @@ impl GraphBuilder<'_> {
         {
             let resource = &mut self.graph.resources[index];
             resource.class = self.objects.at(keeper).class_name()?;
-            (resource.kind, resource.key) = (kind, Key::Object(keeper));
+            (resource.kind, resource.key, resource.facts) = (kind, Key::Object(keeper), None);
             self.await_ends(index, Supply::AllHolders, threads);
         }
         Ok(())

@@ -56,6 +56,9 @@ impl GraphBuilder<'_> {
             .transpose()?;
         let resource = &mut self.graph.resources[index];
         resource.held_by_unknown = false;
+        if kind == ResourceKind::Latch {
+            resource.facts_mut().remaining = usize::try_from(synchronizer.state()?).ok();
+        }
         // Of an application's own synchronizer, only the way in which it is taken tells that it is a lock.
         if kind == ResourceKind::Park && (owner.is_some() || front.is_some_and(|it| !it.shares)) {
             resource.kind = ResourceKind::Lock;
@@ -127,7 +130,7 @@ impl GraphBuilder<'_> {
         let Wait::On(edge) = &mut self.graph.waits[thread] else {
             return Ok(());
         };
-        if self.graph.resources[edge.resource].kind == ResourceKind::Condition {
+        if self.graph.resources[edge.resource].kind != ResourceKind::Carriers {
             edge.resource = lock;
         }
         edge.shared = kind == ResourceKind::ReadWriteLock && node.is_shared()?;

@@ -4,7 +4,7 @@ use jweft_classlib::ObjectRef;
 use jweft_model::{Method, Result};
 use jweft_snapshot::{ResourceKind, Supply};
 
-use crate::recogniser::{Holders, Recogniser, Waiter};
+use crate::recogniser::{Found, Holders, Recogniser, Waiter};
 
 const CLASS: &str = "java.util.concurrent.FutureTask";
 /// Its state until it completes.
@@ -17,8 +17,10 @@ impl Recogniser for FutureTask {
         &*method.class == CLASS && &*method.name == "awaitDone"
     }
 
-    fn wait<'a>(&self, waiter: &Waiter<'a>) -> Result<Option<(ResourceKind, ObjectRef<'a>)>> {
-        Ok(waiter.blocker.map(|task| (ResourceKind::Future, task)))
+    fn wait<'a>(&self, waiter: &Waiter<'a>) -> Result<Option<Found<'a>>> {
+        Ok(waiter
+            .blocker
+            .map(|task| Found::Object(ResourceKind::Future, task, None)))
     }
 
     fn holders(&self, task: ObjectRef) -> Result<Holders> {

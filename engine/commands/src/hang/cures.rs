@@ -1,0 +1,187 @@
+//! What usually ends each kind of hang.
+
+use jweft_analysis::{Bottleneck, Finding, FindingKind};
+use jweft_model::PinReason;
+use jweft_snapshot::{Action, Key, Remark, Resource, ResourceKind, Supply, Wait, WaitGraph};
+
+pub const FULL_HEAP: &str =
+    "find what fills the heap, with `vthreads export --format hprof`, or raise -Xmx.";
+
+/// The one resource that all these threads wait for, or the executor that all their futures are behind.
+pub fn own_resource<'a>(graph: &'a WaitGraph, threads: &[usize]) -> Option<&'a Resource> {
+    let mut awaited = threads.iter().map(|&thread| {
+        let index = graph.edge(thread)?.resource;
+        Some(graph.resources[index].behind.unwrap_or(index))
+    });
+    let first = awaited.next()??;
+    awaited
+        .all(|it| it == Some(first))
+        .then(|| &graph.resources[first])
+}
+
+pub fn of_finding(graph: &WaitGraph, finding: &Finding) -> &'static str {
+    let pinned_by = |reason| {
+        finding.threads.iter().any(|&it| {
+            graph
+                .thread(it)
+                .pin()
+                .is_some_and(|pin| pin.reason == reason)
+        })
+    };
+    let awaited = || {
+        finding
+            .threads
+            .iter()
+            .filter_map(|&thread| graph.awaited(thread))
+    };
+    let waits_for = |kind| awaited().any(|it| it.kind == kind);
+    match finding.kind {
+        FindingKind::Stopped => "continue it with kill -CONT, or with fg in its shell.",
+        FindingKind::Crashed => {
+            "read the JVM's hs_err or javacore file, and `cstack --native` on the core."
+        }
+        FindingKind::Suspended => {
+            "resume in the Java debugger, or disconnect it. A JVM started with suspend=y waits until one attaches."
+        }
+        FindingKind::AbandonedLock => "unlock in a finally block, on every path that locks.",
+        FindingKind::LostWakeup => {
+            "look for a tryRelease that frees the lock but returns false, or for an error thrown inside unlock()."
+        }
+        FindingKind::Orphaned
+            if graph.resources[finding.resources[0]].facts().action == Some(Action::Put) =>
+        {
+            "look in the log for what ended the consumer. Have it catch Throwable, and have producers offer with a time limit."
+        }
+        FindingKind::Orphaned => "give it back in a finally block, on every path that takes it.",
+        FindingKind::Deadlock => of_deadlock(graph, &finding.threads),
+        FindingKind::Starvation
+            if waits_for(ResourceKind::ClassInit) || pinned_by(PinReason::ClassInitializer) =>
+        {
+            "don't block in a static initializer, or initialize the class on a platform thread at start-up."
+        }
+        FindingKind::Starvation
+            if pinned_by(PinReason::Monitor) && waits_for(ResourceKind::Notification) =>
+        {
+            "replace wait and notify with a Condition or a Semaphore, or run on JDK 24 or later. Raising jdk.virtualThreadScheduler.maxPoolSize only buys time."
+        }
+        FindingKind::Starvation if pinned_by(PinReason::Monitor) => {
+            "replace the synchronized that pins with a ReentrantLock, or run on JDK 24 or later, where monitors don't pin."
+        }
+        FindingKind::Starvation => {
+            "don't block under the frame that pins, or run that code on a platform thread."
+        }
+    }
+}
+
+fn of_deadlock(graph: &WaitGraph, threads: &[usize]) -> &'static str {
+    let awaited = || threads.iter().filter_map(|&thread| graph.awaited(thread));
+    let waits_for = |kind| awaited().any(|it| it.kind == kind);
+    let upgrades = |thread: &usize| {
+        graph
+            .awaited(*thread)
+            .is_some_and(|lock| lock.read_locked && lock.holders.contains(thread))
+    };
+    let own = own_resource(graph, threads).map(|it| (it.kind, it.facts().action));
+    match own {
+        _ if waits_for(ResourceKind::Exit) => {
+            "don't call System.exit from a shutdown hook, or while holding what a hook needs."
+        }
+        _ if awaited().all(|it| it.kind == ResourceKind::ClassInit) => {
+            "move the static field that makes the other class into a class of its own, or initialize both on one thread at start-up."
+        }
+        _ if waits_for(ResourceKind::ClassInit) => {
+            "don't wait for other threads in a static initializer: compute the value on its own thread, or later."
+        }
+        Some((ResourceKind::Queue, Some(Action::Put))) => {
+            "don't let a consumer block on its own queue: have it offer, or handle that element at once."
+        }
+        Some((ResourceKind::Semaphore | ResourceKind::Pool | ResourceKind::Queue, _)) => {
+            "don't ask for a second while holding one: pass the first down, or give it back before."
+        }
+        Some((ResourceKind::StampedLock, _)) => "release it first, or use tryConvertToWriteLock.",
+        Some((ResourceKind::Subtasks, _)) => {
+            "shut an executor down, and wait for its end, from outside it."
+        }
+        _ if awaited().any(|it| it.behind.is_some()) => {
+            "don't block a worker on work for its own pool: chain the futures, or use another pool for that work."
+        }
+        _ if threads.iter().any(upgrades) => "release the read lock before taking the write lock.",
+        _ if awaited().all(|it| {
+            it.class
+                .starts_with("java.util.concurrent.ConcurrentHashMap$")
+        }) =>
+        {
+            "don't use a map inside its own compute function: compute the value first, and then call putIfAbsent."
+        }
+        _ if awaited().any(|it| !it.kind.is_lock()) => {
+            "don't wait for another thread's work while holding what that work needs."
+        }
+        _ if threads.iter().any(|&it| graph.long_wait(it).is_some()) => {
+            "take these locks in the same order everywhere, or give tryLock a short time limit."
+        }
+        _ => "take these locks in the same order everywhere, or back off with tryLock.",
+    }
+}
+
+/// The cure lies at the head of the chain.
+pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str {
+    let head = &graph.resources[bottleneck.head];
+    let first = bottleneck.threads.first().copied();
+    let awaited = first.and_then(|it| graph.awaited(it));
+    let outside = awaited
+        .filter(|it| it.supply == Supply::Outside)
+        .unwrap_or(head);
+    match outside.kind {
+        ResourceKind::Socket => "look at that peer, and give the call a time limit.",
+        ResourceKind::File
+            if outside.facts().descriptors.len() == 1
+                && outside.facts().action == Some(Action::Read) =>
+        {
+            "look at whoever writes to it. A child process blocks once one of its two outputs is full, so read both."
+        }
+        ResourceKind::File => {
+            "look at the disk, or at whoever should read the other end of the pipe."
+        }
+        ResourceKind::Process if outside.facts().remark == Some(Remark::OutputUnread) => {
+            "read or redirect the child's output before waitFor: it blocks once the pipe is full."
+        }
+        ResourceKind::Process => "look at that process, and give waitFor a time limit.",
+        ResourceKind::Safepoint if head.holders.is_empty() => {
+            "if a later look shows the same, read the collector's log."
+        }
+        ResourceKind::Safepoint => {
+            "if a later look shows the same, break up that loop, or run with -XX:+UseCountedLoopSafepoints."
+        }
+        ResourceKind::CriticalRegion => {
+            "don't block between GetPrimitiveArrayCritical and its release, or use G1 on JDK 22 or later."
+        }
+        ResourceKind::Exit if head.key == Key::Unnamed => {
+            "shut its executor down, or make the thread a daemon."
+        }
+        ResourceKind::Exit => "give the hook's wait a time limit.",
+        ResourceKind::Carriers => {
+            "don't spin or compute for long on a virtual thread, which is never preempted: park, yield or use a platform thread."
+        }
+        ResourceKind::Pool if head.facts().unheld > Some(0) => {
+            "close what is borrowed on every path, with try-with-resources."
+        }
+        _ if awaited.is_some_and(|it| std::ptr::eq(it, head)) => {
+            "don't ask for a second while holding one: pass the first down, or give it back before."
+        }
+        _ if first.is_none() => {
+            "find the path that takes it and never gives it back, or raise its limit."
+        }
+        _ if first.is_some_and(|it| {
+            matches!(graph.waits[it], Wait::On(_) | Wait::Unknown | Wait::Idle(_))
+        }) =>
+        {
+            "find out why that wait doesn't end: `cstack --slots` shows the thread's variables."
+        }
+        _ if head.kind.is_lock() => {
+            "do that work outside the lock. If a later look shows the same thread there, it is stuck."
+        }
+        _ => {
+            "make that work faster, or allow more of it at once. If a later look shows the same threads there, they are stuck."
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! The text of `why`: findings, bottlenecks, what is worth a second look, and what was not understood.
+
+use std::cmp::Reverse;
+use std::io::Write;
+
+use jweft_analysis::{Diagnosis, FindingKind, Outcome};
+use jweft_model::text::{Bytes, Count, Plural};
+use jweft_model::{FullHeap, StackId, frames};
+use jweft_snapshot::{KnownWait, Wait};
+use rustc_hash::FxHashMap;
+
+use super::bottleneck_text::BottleneckText;
+use super::chain::ChainText;
+use super::finding_text::{self, FindingText};
+use super::phrases::{self, agree};
+use crate::failure::Result;
+use crate::limit::{Limit, end_part};
+use crate::output::Output;
+use crate::palette::Style;
+use crate::thread_place;
+
+/// How many findings and observations, and how many bottlenecks and groups of threads, are shown unless more are asked for.
+const FINDINGS: usize = 10;
+const OTHERS: usize = 3;
+
+/// All that `why` has to say.
+pub struct Verdict<'a> {
+    pub chain: ChainText<'a>,
+    /// What the filters leave of it.
+    pub diagnosis: &'a Diagnosis,
+    /// These two are of all threads, whatever the filters.
+    pub outcome: Outcome,
+    pub unexplained: usize,
+    pub is_partial: bool,
+}
+
+/// What a full heap means.
+pub fn heap_text(heap: FullHeap) -> String {
+    let collections = match heap.full_collections_a_second {
+        Some(rate) if rate >= 1.0 => format!(", and full collections run {rate:.0} times a second"),
+        Some(rate) => format!(
+            ", and a full collection runs every {:.0} seconds",
+            1.0 / rate
+        ),
+        None => String::new(),
+    };
+    format!(
+        "the heap is full: {} of {} are in use{collections}.",
+        Bytes(heap.used),
+        Bytes(heap.most)
+    )
+}
+
+impl Verdict<'_> {
+    pub fn write(&self, limit: &Limit, out: &mut Output) -> Result<()> {
+        let (chain, diagnosis, palette) = (self.chain, self.diagnosis, out.palette);
+        let (findings, others) = (limit.or(FINDINGS), limit.or(OTHERS));
+        let mut is_first = true;
+        let mut gap = |out: &mut Output| {
+            if std::mem::take(&mut is_first) {
+                Ok(())
+            } else {
+                writeln!(out)
+            }
+        };
+        if diagnosis.findings.is_empty()
+            && (diagnosis.bottlenecks.is_empty() && !diagnosis.heap_is_full
+                || self.outcome == Outcome::Hung)
+        {
+            gap(out)?;
+            self.write_heading(out)?;
+        }
+        // The crash has opened the answer.
+        for finding in diagnosis
+            .findings
+            .iter()
+            .take(findings)
+            .filter(|it| it.kind != FindingKind::Crashed)
+        {
+            gap(out)?;
+            FindingText { chain, finding }.write(out, palette)?;
+        }
+        end_part(diagnosis.findings.len(), findings, out)?;
+        if let Some(heap) = chain.graph.full_heap {
+            gap(out)?;
+            writeln!(
+                out,
+                "{} {}",
+                palette.paint(Style::Notice, "Held up:"),
+                heap_text(heap)
+            )?;
+            writeln!(
+                out,
+                "  {} {}",
+                palette.paint(Style::Heading, "Usual cure:"),
+                super::cures::FULL_HEAP
+            )?;
+        }
+        for bottleneck in diagnosis.bottlenecks.iter().take(others) {
+            gap(out)?;
+            BottleneckText { chain, bottleneck }.write(out, palette)?;
+        }
+        end_part(diagnosis.bottlenecks.len(), others, out)?;
+        for observation in diagnosis.observations.iter().take(findings) {
+            gap(out)?;
+            let title = palette.paint(Style::Notice, "Worth a second look:");
+            writeln!(
+                out,
+                "{title} {}",
+                finding_text::observed(chain.graph, observation)
+            )?;
+            chain.write(out, &observation.threads)?;
+        }
+        end_part(diagnosis.observations.len(), findings, out)?;
+        if !diagnosis.unexplained.is_empty() {
+            gap(out)?;
+            self.write_unexplained(others, out)?;
+        }
+        if self.outcome != Outcome::Hung {
+            self.write_rest(others, out)?;
+        }
+        Ok(())
+    }
+
+    /// The first line of a verdict that has no finding or bottleneck to open it.
+    fn write_heading(&self, out: &mut Output) -> Result<()> {
+        let (graph, diagnosis) = (self.chain.graph, self.diagnosis);
+        let threads = Plural(graph.alive(), "thread");
+        let (style, title, rest) = match self.outcome {
+            Outcome::Hung => return Ok(writeln!(out, "No hang involves the threads that match.")?),
+            Outcome::Clear if graph.shows_only_locks => (
+                Style::Good,
+                "No hang found:",
+                format!("no deadlock among {threads}."),
+            ),
+            Outcome::Clear => (
+                Style::Good,
+                "No hang found:",
+                format!("each of {threads} runs, sleeps or is idle."),
+            ),
+            _ if self.is_partial => (
+                Style::Notice,
+                "Not clear:",
+                format!("no hang was found in what could be read of {threads}."),
+            ),
+            _ if !diagnosis.observations.is_empty() => (
+                Style::Notice,
+                "Not clear:",
+                format!("no hang is proven among {threads}, but take a second look."),
+            ),
+            _ if !diagnosis.unexplained.is_empty() => (
+                Style::Notice,
+                "Not clear:",
+                format!(
+                    "no hang is proven among {threads}, but some wait for what may never come."
+                ),
+            ),
+            _ => (
+                Style::Notice,
+                "Not clear:",
+                "the threads that match are not held up, but others are.".into(),
+            ),
+        };
+        Ok(writeln!(out, "{} {rest}", out.palette.paint(style, title))?)
+    }
+
+    fn write_unexplained(&self, limit: usize, out: &mut Output) -> Result<()> {
+        let groups = &self.diagnosis.unexplained;
+        let count = groups.iter().map(Vec::len).sum();
+        let title = out.palette.paint(Style::Notice, "Not understood:");
+        writeln!(
+            out,
+            "{title} nothing shows who would wake {}.",
+            Plural(count, "waiting thread")
+        )?;
+        for group in groups.iter().take(limit) {
+            self.chain.write_alike(out, group)?;
+        }
+        end_part(groups.len(), limit, out)
+    }
+
+    /// What one look can't judge: the threads that run, and those that only their code shows to be idle.
+    fn write_rest(&self, limit: usize, out: &mut Output) -> Result<()> {
+        let ChainText { graph, stacks, .. } = self.chain;
+        writeln!(out)?;
+        let mut groups = FxHashMap::<(bool, StackId), (usize, usize)>::default();
+        for index in 0..graph.thread_count() {
+            let (thread, is_idle) = (graph.thread(index), graph.is_idle(index));
+            let runs = graph.waits[index] == Wait::None
+                && thread.on_os.is_some()
+                && thread.carries().is_none();
+            if let Some(stack) = thread.stack.filter(|_| is_idle || runs) {
+                groups.entry((is_idle, stack)).or_insert((0, index)).0 += 1;
+            }
+        }
+        groups.retain(|&(is_idle, stack), _| {
+            let is_own = frames::shown(stacks, stack, false)
+                .any(|it| !frames::is_jdk(&stacks.method_of(it).class));
+            is_own
+                && (!is_idle
+                    || KnownWait::of_waiting(stacks, stack).is_none()
+                        && frames::shown(stacks, stack, false)
+                            .all(|it| !stacks.method_of(it).class.starts_with("java.io.")))
+        });
+        for (is_idle, title) in [
+            (false, "Running"),
+            (true, "Idle, by the look of their loops"),
+        ] {
+            let mut alike =
+                Vec::from_iter(groups.iter().filter(|it| it.0.0 == is_idle).map(|it| *it.1));
+            alike.sort_by_key(|&(count, first)| (Reverse(count), first));
+            let places = alike.iter().map(|&(count, first)| {
+                format!(
+                    "{}{}",
+                    Count(count as u64),
+                    thread_place::at(stacks, graph.thread(first))
+                )
+            });
+            if !alike.is_empty() {
+                writeln!(out, "  {title}: {}", phrases::join(places, limit))?;
+            }
+        }
+        for figures in
+            phrases::schedulers(graph).filter_map(|carriers| phrases::scheduler(graph, carriers))
+        {
+            writeln!(out, "  Scheduler: {figures}")?;
+        }
+        if let keepers @ [_, ..] = &graph.keep_alive[..] {
+            let keep = agree(keepers.len(), "keeps", "keep");
+            writeln!(
+                out,
+                "  `main` has ended, and {} {keep} the JVM alive.",
+                phrases::list(graph, keepers)
+            )?;
+        }
+        Ok(writeln!(
+            out,
+            "  `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are."
+        )?)
+    }
+}

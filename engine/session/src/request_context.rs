@@ -1,0 +1,80 @@
+//! Which request each thread serves, from its thread-locals and scoped values.
+
+use jweft_classlib::Objects;
+use jweft_model::{Kind, Object, Result, Thread};
+use jweft_recognisers::named_texts;
+use jweft_snapshot::Context;
+use rustc_hash::FxHashMap;
+
+use crate::Session;
+
+/// The most texts that are kept of one thread.
+const MOST: usize = 100;
+
+/// Reads the context of one thread after another.
+pub(crate) struct ContextReader<'a> {
+    session: &'a Session,
+    /// The static field that holds each `ThreadLocal` and `ScopedValue`. It is read when a thread first has one.
+    names: Option<FxHashMap<Object, String>>,
+}
+
+fn static_names(objects: Objects) -> Result<FxHashMap<Object, String>> {
+    let mut names = FxHashMap::default();
+    for class in objects.heap.classes()? {
+        let info = objects.heap.class(class)?;
+        let statics = info
+            .fields
+            .iter()
+            .filter(|it| it.is_static && it.kind == Kind::Reference);
+        for field in statics.filter(|it| {
+            it.descriptor.contains("ThreadLocal") || it.descriptor.contains("ScopedValue")
+        }) {
+            let owner = info.name.rsplit('.').next().unwrap_or_default();
+            let local = objects.heap.static_value(class, field)?.object();
+            names.extend(local.map(|local| (local, format!("{owner}.{}", field.name))));
+        }
+    }
+    Ok(names)
+}
+
+impl<'a> ContextReader<'a> {
+    pub fn new(session: &'a Session) -> Self {
+        Self {
+            session,
+            names: None,
+        }
+    }
+
+    /// A thread's context, in the order of the names. What can't be read is a gap.
+    pub fn read(&mut self, thread: &Thread) -> Result<Context> {
+        let (objects, warnings, mut texts) =
+            (self.session.objects(), self.session.warnings(), Vec::new());
+        let missing = "part of a thread's context is missing";
+        for values in [
+            objects.scoped_values_of(thread),
+            objects.locals_of(thread),
+            objects.inherited_locals_of(thread),
+        ] {
+            for (local, value) in warnings.survive(missing, values)?.into_iter().flatten() {
+                if self.names.is_none() {
+                    let names = warnings.survive(
+                        "the names of thread-locals are missing",
+                        static_names(objects),
+                    )?;
+                    self.names = Some(names.unwrap_or_default());
+                }
+                let name = self.names.as_ref().and_then(|names| names.get(&local));
+                let name = name
+                    .cloned()
+                    .unwrap_or_else(|| format!("thread-local {local}"));
+                if texts.len() < MOST {
+                    warnings.survive(missing, named_texts(&name, value, &mut texts))?;
+                }
+            }
+        }
+        // Logback keeps its map twice.
+        texts.sort_by(|a, b| a.0.cmp(&b.0));
+        texts.dedup_by(|a, b| a.0 == b.0);
+        Ok(texts)
+    }
+}

@@ -1,0 +1,140 @@
+//! What is known of a resource beyond its kind and its holders.
+
+use std::rc::Rc;
+
+use crate::{Key, ResourceKind};
+
+/// What threads wait to do with a resource that can be used in several ways.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "each is the word used in records")]
+pub enum Action {
+    Read,
+    Write,
+    Connect,
+    Resolve,
+    Open,
+    Lock,
+    Put,
+    Take,
+}
+
+impl Action {
+    /// The word used in records.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Connect => "connect",
+            Self::Resolve => "resolve",
+            Self::Open => "open",
+            Self::Lock => "lock",
+            Self::Put => "put",
+            Self::Take => "take",
+        }
+    }
+}
+
+/// Something about a resource that may explain why its waiters wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Remark {
+    /// A child process writes to a pipe that no thread is reading.
+    OutputUnread,
+    /// An executor whose end is awaited has not been shut down.
+    NotShutDown,
+    /// A task has not started, and is in no queue that jweft knows.
+    NeverQueued,
+    /// No live thread runs code that would free it.
+    NoUser,
+}
+
+/// One thing that a pool has lent.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Loan {
+    /// The thread that refers to it.
+    pub thread: usize,
+    /// The statement that it runs, cut short and without passwords.
+    pub sql: Option<String>,
+}
+
+/// Each fact is `None` where it doesn't apply or could not be read. The texts are untrusted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Facts {
+    /// What the application, the library or the OS calls it.
+    pub name: Option<String>,
+    /// The field that holds it, as in `shop.Orders.queue`.
+    pub field: Option<String>,
+    /// The other end of a socket, or where a pool's connections lead.
+    pub peer: Option<String>,
+    /// A file's path.
+    pub path: Option<String>,
+    /// What its waiters want of it.
+    pub action: Option<Action>,
+    /// Its most workers, connections, elements or parties.
+    pub capacity: Option<usize>,
+    /// How many of those are taken.
+    pub in_use: Option<usize>,
+    /// The tasks or elements in its queue.
+    pub queued: Option<usize>,
+    /// What a latch has yet to count.
+    pub remaining: Option<usize>,
+    /// What a pool has lent to threads.
+    pub loans: Vec<Loan>,
+    /// What a pool has lent, and no thread refers to.
+    pub unheld: Option<usize>,
+    /// The file descriptors through which a file or a child process is read.
+    pub descriptors: Vec<i64>,
+    /// See [`Remark`].
+    pub remark: Option<Remark>,
+}
+
+/// The facts of a resource that has none.
+pub(crate) static NO_FACTS: std::sync::LazyLock<Facts> = std::sync::LazyLock::new(Facts::default);
+
+/// What one thread waits for, without who holds that or who else waits.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Awaited {
+    /// What it is.
+    pub kind: ResourceKind,
+    /// Which one it is.
+    pub key: Key,
+    /// Its object's class; for class initialisation, the class that is initialised.
+    pub class: Rc<str>,
+    /// What else is known.
+    pub facts: Option<Rc<Facts>>,
+}
+
+impl Awaited {
+    /// Its facts, which may all be absent.
+    pub fn facts(&self) -> &Facts {
+        self.facts.as_deref().unwrap_or(&NO_FACTS)
+    }
+}
+
+/// What each of a snapshot's threads waits for. Threads that wait for one thing share an entry.
+#[derive(Default)]
+pub struct AwaitedColumn {
+    all: Vec<Awaited>,
+    /// One more than an index into `all`; or zero.
+    of_thread: Vec<u32>,
+}
+
+impl AwaitedColumn {
+    /// The threads of one stack whose waits a group reads.
+    pub const SAMPLE: usize = 1000;
+
+    /// Records a thread's wait. `None` is the wait that was recorded last.
+    pub fn set(&mut self, thread: usize, awaited: Option<Awaited>) {
+        let awaited = awaited.filter(|it| self.all.last() != Some(it));
+        self.all.extend(awaited);
+        if self.of_thread.len() <= thread {
+            self.of_thread.resize(thread + 1, 0);
+        }
+        self.of_thread[thread] = self.all.len() as u32;
+    }
+
+    /// What a thread waits for, if that was read.
+    pub fn get(&self, thread: usize) -> Option<&Awaited> {
+        self.all
+            .get((*self.of_thread.get(thread)? as usize).checked_sub(1)?)
+    }
+}
