@@ -44,3 +44,10 @@ def replaced(core, address, form, old, new):
     [record] = SHELL.run(core, f"jobject --json {address}").records("object")
     old, new = (struct.pack(form, value) for value in (old, new))
     return planted(core, int(address, 16), record["size"], lambda it: it.replace(old, new))
+
+
+def field(core, address, name):
+    """A field's value: a number, or an object's address."""
+    [record] = SHELL.run(core, f"jobject --json {address}").ok().records("object")
+    value = named(record["fields"], name)["value"]
+    return value["address"] if isinstance(value, dict) else value

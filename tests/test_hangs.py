@@ -6,7 +6,7 @@ import functools
 import pytest
 
 from harness import GDB, LLDB, SHELL, Jvm, jdks, named, wait_until
-from planting import peek, planted, replaced
+from planting import field, peek, planted, replaced
 
 PINNERS = {"pinner-0", "pinner-1"}
 CLASS_USERS = {"initialiser", "class-user"}
@@ -436,13 +436,6 @@ def test_odd_names_stay_text():
         assert not [line for line in text.splitlines() if line.startswith(("lines", '"<b>'))]
     assert r'"two\nlines\u202e"' in texts[0]
     assert r'(Hangs$Renamed\u001bc\n"<b>xyz)' in texts[0]
-
-
-def field(core, address, name):
-    """A field's value: a number, or an object's address."""
-    [record] = SHELL.run(core, f"jobject --json {address}").ok().records("object")
-    value = named(record["fields"], name)["value"]
-    return value["address"] if isinstance(value, dict) else value
 
 
 @pytest.fixture(scope="module")

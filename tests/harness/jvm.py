@@ -16,7 +16,7 @@ import threading
 from pathlib import Path
 
 from . import cores, jdks
-from .tools import PATIENCE, ROOT, wait_until
+from .tools import PATIENCE, ROOT, TOOLS, missing, wait_until
 
 SOURCES = ROOT / "tests/java"
 CLASSES = ROOT / "target/test-classes"
@@ -33,7 +33,13 @@ HOTSPOT_FLAGS = [
 OPENJ9_FLAGS = ["-Xmx64m", "-XX:codecachetotal=16m", "-Xshareclasses:none"]
 
 
-def compile_java(program, jdk, preview=False):
+def jars(age):
+    """The class path of the "older" or the "newest" libraries of tests/libraries/pom.xml."""
+    found = sorted((TOOLS / "libraries" / age).glob("*.jar")) or missing(f"{age} Java libraries")
+    return os.pathsep.join(map(str, found))
+
+
+def compile_java(program, jdk, preview=False, libraries=None):
     """The class path of tests/java/PROGRAM.java, compiled unless an earlier run did that."""
     if preview:
         compiler = jdks.jdk(str(jdk.feature)) if jdk.openj9 else jdk
@@ -43,6 +49,7 @@ def compile_java(program, jdk, preview=False):
             jdks.jdk("21"),
             ["--release", "21" if jdk.feature >= 21 else "8"],
         )
+    options += ["-proc:none", "-cp", jars(libraries)] if libraries else []
     sources = sorted(_sources(program, set()))
     digest = hashlib.sha256(repr([options, *map(Path.read_text, sources)]).encode())
     classes = CLASSES / f"{program}-{digest.hexdigest()[:16]}"
@@ -91,12 +98,15 @@ class Jvm:
     """A running test program that has called `Fixture.ready()`.
 
     Leaving `with` ends it and deletes `directory`, its working directory, with any core in it.
-    `wrapper` is a command to put before `java`.
+    `wrapper` is a command to put before `java`, and `libraries` is "older" or "newest".
     """
 
-    def __init__(self, jdk, program, *flags, args=(), preview=False, env=None, wrapper=()):
+    def __init__(
+        self, jdk, program, *flags, args=(), preview=False, env=None, wrapper=(), libraries=None
+    ):
         self.jdk = jdks.jdk(jdk) if isinstance(jdk, str) else jdk
-        classes = compile_java(program, self.jdk, preview)
+        classes = compile_java(program, self.jdk, preview, libraries)
+        classes = f"{classes}{os.pathsep}{jars(libraries)}" if libraries else classes
         command = [*wrapper, self.jdk.tool("java"), "-cp", classes]
         command += OPENJ9_FLAGS if self.jdk.openj9 else HOTSPOT_FLAGS
         command += ["--enable-preview"] if preview else []
