@@ -36,7 +36,9 @@ def bottleneck(kind, *phrases):
 def cast(jvm):
     """The ids of the threads to blame and of those held up, as the JVM gives them."""
     threads = json.loads(jvm.ask("truth"))
-    return [sorted(it["id"] for it in threads if it["name"] == role) for role in ("cause", "victim")]
+    return [
+        sorted(it["id"] for it in threads if it["name"] == role) for role in ("cause", "victim")
+    ]
 
 
 def mistake(target, answer, causes, victims, ports):

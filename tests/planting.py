@@ -4,7 +4,7 @@ import contextlib
 import struct
 
 from core_file import load_segments
-from harness import SHELL
+from harness import SHELL, named
 
 
 def _offset(core, address):

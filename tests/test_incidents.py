@@ -14,9 +14,11 @@ PEER = r"input from 127\.0\.0\.1:{port}\b"
 ANSWERS = {
     "subtasksInOwnPool": proven("deadlock", "every worker of .* in its own queue", "another pool"),
     "loopAwaitsItsOwnReply": suspected("deadlock", "the only worker of .* in its own queue"),
-    "latchOfQueuedTasks": suspected("deadlock", "the only worker of .* in its own queue", "count 3"),
+    "latchOfQueuedTasks": suspected(
+        "deadlock", "the only worker of .* in its own queue", "count 3"
+    ),
     "taskAwaitsItsOwnExecutor": suspected("deadlock", "end of its own executor", "5,000 s"),
-    "workerClosesItsOwnPool": suspected("deadlock", "end of its own executor"),
+    "workerClosesItsOwnPool": proven("deadlock", "end of its own executor"),
     "initialiserAwaitsForkJoin": suspected("deadlock", r"initializer of class Incidents\$Prices"),
     "consumerFillsItsOwnQueue": suspected("deadlock", "only consumer of .*Journal.lines.* putting"),
     "consumerDied": suspected("orphaned", "nobody alive takes from .*Journal.lines"),
@@ -29,11 +31,16 @@ ANSWERS = {
     "twoDeadPeers": bottleneck("socket", "30 threads .*:{port-a}", "20 threads .*:{port-b}"),
     "ownerWritesToFullPipe": bottleneck("monitor", "class Incidents", "is writing to service.log"),
     "childOutputUnread": bottleneck("process", r"child process \d+, whose output nobody reads"),
-    "computesCross": proven("deadlock", 'key a of ConcurrentHashMap .* Incidents.CACHE', "compute"),
+    "computesCross": proven("deadlock", "key a of ConcurrentHashMap .* Incidents.CACHE", "compute"),
     "exitUnderLock": proven("deadlock", "the JVM is exiting", "System.exit"),
     "hookAwaitsLatch": bottleneck("exit", "the JVM is exiting.* shutdown hook #.* for latch"),
 }
-JDKS = ["21", "25", "openj9", *(pytest.param(it, marks=pytest.mark.full) for it in ("26", "27", "28"))]
+JDKS = [
+    "21",
+    "25",
+    "openj9",
+    *(pytest.param(it, marks=pytest.mark.full) for it in ("26", "27", "28")),
+]
 
 
 @pytest.mark.parametrize("jdk", JDKS)
@@ -49,7 +56,9 @@ def test_threads_that_spin_on_every_carrier_hold_up_the_queued_and_the_overdue(j
 
         def ready():
             until_reported(jvm, "carriers")()
-            wait_until(lambda: SHELL.run(jvm, "vthreads").stdout.count("for a carrier]") == 2, "due")
+            wait_until(
+                lambda: SHELL.run(jvm, "vthreads").stdout.count("for a carrier]") == 2, "due"
+            )
 
         assert_answer(jvm, bottleneck("carriers", "every carrier busy, and 2 threads"), ready)
 
@@ -85,7 +94,9 @@ def test_a_wait_that_is_not_understood_is_counted_and_named_by_its_field(jdk):
     [verdict] = records.ok().records("verdict")
     assert (verdict["outcome"], verdict["findings"], verdict["unexplained"]) == ("held-up", 0, 3)
     assert text.stdout.startswith("Not clear:")
-    assert re.search(r"3 threads.*\(java.util.ArrayDeque in Incidents\$Mailbox.letters", text.stdout)
+    assert re.search(
+        r"3 threads.*\(java.util.ArrayDeque in Incidents\$Mailbox.letters", text.stdout
+    )
 
 
 @pytest.mark.parametrize("jdk", JDKS)
@@ -100,14 +111,27 @@ def test_idle_pools_are_clear_and_the_tree_folds_them(jdk):
     assert [it["count"] for it in tree.records("branch") if it["kind"] == "pool"] == [187]
 
 
+@pytest.mark.parametrize("jdk", JDKS)
+def test_a_main_that_joins_itself_on_purpose_is_idle(jdk):
+    with Jvm(jdk, "Incidents", args=["mainStays"]) as jvm:
+        jvm.truth()
+        [verdict] = SHELL.run(jvm, "vthreads why --json").ok().records("verdict")
+    assert verdict["outcome"] == "clear"
+
+
 def test_lists_groups_and_locks_say_what_threads_wait_for():
     with Jvm("25", "Incidents", args=["twoDeadPeers"]) as jvm:
         jvm.truth()
         peers = [f"127.0.0.1:{jvm.ask(it)}" for it in ("port-a", "port-b")]
         causes, _ = cast(jvm)
-        commands = ["vthreads --json", f"vthreads --json --about {peers[0]}", "vthreads locks --json"]
+        commands = [
+            "vthreads --json",
+            f"vthreads --json --about {peers[0]}",
+            "vthreads locks --json",
+        ]
         listed, about, locks, group = SHELL.session(jvm, [*commands, "vthreads --group"])
-    waits = [it["waits_for"] for it in listed.ok().records("thread")]
+    names = ("cause", "other")
+    waits = [it["waits_for"] for it in listed.ok().records("thread") if it["name"] in names]
     assert [it["peer"] for it in waits] == [peers[0]] * 30 + [peers[1]] * 20
     assert {it["kind"] for it in waits} == {"socket"}
     assert [it["id"] for it in about.ok().records("thread")] == causes

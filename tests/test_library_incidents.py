@@ -100,7 +100,12 @@ def test_a_request_is_found_by_its_trace_and_shown_only_on_request(jdk, age):
     [("21", "older", 6, 40), ("25", "newest", 0, 40)]
     + [
         pytest.param(*case, 500, marks=pytest.mark.full)
-        for case in [("21", "older", 6), ("21", "newest", 0), ("25", "older", 0), ("25", "newest", 6)]
+        for case in [
+            ("21", "older", 6),
+            ("21", "newest", 0),
+            ("25", "older", 0),
+            ("25", "newest", 6),
+        ]
     ],
 )
 def test_a_healthy_service_whose_pools_are_all_full_gets_no_finding(jdk, age, workers, looks):

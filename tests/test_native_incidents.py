@@ -20,7 +20,9 @@ def start(jdk, scene, *flags):
 )
 def test_a_cycle_through_a_pthread_mutex_is_a_deadlock(scene, other, jdk):
     with start(jdk, scene) as jvm:
-        assert_answer(jvm, proven("deadlock", r"pthread mutex .*\(ledger_mutex\), held by #", other))
+        assert_answer(
+            jvm, proven("deadlock", r"pthread mutex .*\(ledger_mutex\), held by #", other)
+        )
 
 
 def assert_stall(jvm, answer):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from exhibits import JDKS, SCRIPT_NAME
-from harness import jweft, require
+from harness import SHELL, Jvm, jweft, require
 from harness.tools import PATIENCE
 
 # Runs after the page's own script, as a reader's hands and eyes.
@@ -91,3 +91,12 @@ def test_the_page_stays_small_however_many_stacks_there_are(tmp_path):
     assert heading == "12,000 virtual threads"
     assert "leaves out the 2,000 smallest groups" in matches
     assert elements < 2000
+
+
+def test_a_hung_pool_gets_no_green_verdict(tmp_path):
+    page = tmp_path / "page.html"
+    with Jvm("25", "Incidents", args=["workersAwaitPeer"]) as jvm:
+        jvm.truth()
+        SHELL.run(jvm, f"vthreads export --format html -o {page}").ok()
+    green, [card] = in_chromium(page, """return [texts("#verdict .good"), texts(".finding")];""")
+    assert (green, card[:31]) == ([], "Held up: 7 threads wait for exe")

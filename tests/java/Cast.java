@@ -34,14 +34,14 @@ final class Cast {
         return task -> Thread.ofPlatform().daemon().name(name).unstarted(task);
     }
 
-    /** Returns once the thread waits, or is in a native call that reads, writes or opens. */
+    /** Returns once the thread waits or naps, or is in a native call that reads, writes or opens. */
     static Thread blocked(Thread thread) {
         Fixture.await(() -> {
             StackTraceElement[] frames = thread.getStackTrace();
             boolean inCall = frames.length > 0 && frames[0].isNativeMethod()
-                    && frames[0].getMethodName().matches("poll|read0|write0|writeBytes|readBytes|open0")
+                    && frames[0].getMethodName().matches("poll|accept|read0|write0|writeBytes|readBytes|open0")
                     && !Fixture.isIn(thread, "loadClass");
-            return inCall || thread.getState() != Thread.State.RUNNABLE;
+            return inCall || Fixture.isIn(thread, "parkNanos") || thread.getState() != Thread.State.RUNNABLE;
         });
         return thread;
     }
@@ -64,6 +64,8 @@ final class Cast {
     /** Runs the public static method that the first argument names, and reports that it is done. */
     static void play(Class<?> scenes, String[] args) throws Exception {
         scenes.getMethod(args[0]).invoke(null);
-        Fixture.ready();
+        System.out.println("@@ ready");
+        // A thread that is parked on nothing would count as a wait that is not understood.
+        Thread.sleep(Long.MAX_VALUE);
     }
 }

@@ -307,6 +307,11 @@ public final class Incidents {
         Cast.several(1, "listener", server::accept);
     }
 
+    public static void mainStays() throws Exception {
+        Cast.platform("announcer", () -> System.out.println("@@ ready"));
+        Thread.currentThread().join();
+    }
+
     public static void longChain() {
         var previous = new ReentrantLock();
         var first = previous;

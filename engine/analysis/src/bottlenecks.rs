@@ -20,7 +20,7 @@ const UNSEEN: u32 = u32::MAX;
 #[derive(PartialEq, Eq, Hash)]
 enum Likeness {
     Resource(usize),
-    /// The locks of one thread.
+    /// The locks of one thread, and its end.
     Holder(usize),
     /// Waits for the work of other threads, which have one stack and wait for one thing outside the process.
     Work(ResourceKind, Option<StackId>, Option<usize>),
@@ -31,6 +31,10 @@ struct Chains<'a> {
     /// The last resource of each resource's chain.
     heads: Vec<u32>,
     path: Vec<usize>,
+    /// The executor of each busy worker, where tasks are queued for it.
+    backlogged: FxHashMap<usize, usize>,
+    /// The threads that alone hold a lock that others want.
+    lock_holders: FxHashSet<usize>,
 }
 
 /// Whether threads or tasks wait for the threads that hold it.
@@ -59,6 +63,12 @@ impl Chains<'_> {
     /// The resource itself, or the executor that it is behind. `None` if nothing holds its waiters up.
     fn gate(&self, index: usize) -> Option<usize> {
         let resource = &self.graph.resources[index];
+        // Those whose tasks have a worker wait for the same slow work as those whose tasks are queued.
+        if let (ResourceKind::Future, [runner]) = (resource.kind, &resource.holders[..])
+            && let Some(&executor) = self.backlogged.get(runner)
+        {
+            return Some(executor);
+        }
         match resource
             .behind
             .filter(|&it| resource.holders.is_empty() && is_held(&self.graph.resources[it]))
@@ -72,8 +82,7 @@ impl Chains<'_> {
     fn next(&self, index: usize) -> Option<usize> {
         let gate_of = |thread: usize| {
             let gate = self.gate(self.graph.edge(thread)?.resource)?;
-            Some(gate)
-                .filter(|&it| it != index && self.graph.resources[it].supply != Supply::Outside)
+            Some(gate).filter(|&it| it != index && !self.graph.resources[it].kind.is_outside())
         };
         let resource = &self.graph.resources[index];
         // What the threads on the carriers wait for is told with them, and leads back to the carriers.
@@ -106,6 +115,11 @@ impl Chains<'_> {
     fn likeness(&self, head: usize) -> Likeness {
         let resource = &self.graph.resources[head];
         match (resource.kind, &resource.holders[..]) {
+            (kind, &[only])
+                if kind != ResourceKind::Executor && self.lock_holders.contains(&only) =>
+            {
+                Likeness::Holder(only)
+            }
             (
                 ResourceKind::Future
                 | ResourceKind::Join
@@ -114,11 +128,9 @@ impl Chains<'_> {
                 &[first, ..],
             ) => {
                 let outside = self.graph.edge(first).map(|edge| edge.resource);
-                let outside =
-                    outside.filter(|&it| self.graph.resources[it].supply == Supply::Outside);
+                let outside = outside.filter(|&it| self.graph.resources[it].kind.is_outside());
                 Likeness::Work(resource.kind, self.graph.thread(first).stack, outside)
             }
-            (kind, &[only]) if kind.is_lock() => Likeness::Holder(only),
             _ => Likeness::Resource(head),
         }
     }
@@ -130,7 +142,24 @@ pub fn bottlenecks(graph: &WaitGraph, is_told: &[bool]) -> Vec<Bottleneck> {
         graph,
         heads: vec![UNSEEN; graph.resources.len()],
         path: Vec::new(),
+        backlogged: FxHashMap::default(),
+        lock_holders: FxHashSet::default(),
     };
+    for (index, resource) in graph.resources.iter().enumerate() {
+        match resource.holders[..] {
+            [only] if resource.kind.is_lock() => _ = chains.lock_holders.insert(only),
+            ref workers
+                if resource.kind == ResourceKind::Executor
+                    && is_held(resource)
+                    && resource.facts().queued > Some(0) =>
+            {
+                chains
+                    .backlogged
+                    .extend(workers.iter().map(|&worker| (worker, index)));
+            }
+            _ => {}
+        }
+    }
     let (mut found, mut positions) = (Vec::<(Bottleneck, usize)>::new(), FxHashMap::default());
     // The waiters of each gate, those of the futures behind an executor included.
     let mut crowds = vec![0_u32; graph.resources.len()];
@@ -201,9 +230,7 @@ fn finish(
         let id = |&thread: &usize| graph.thread(thread).id;
         bottleneck.threads.sort_by_key(|it| (id(it), *it));
         bottleneck.threads.dedup();
-        if graph.resources[bottleneck.resource].supply == Supply::Outside
-            && graph.resources[bottleneck.resource].kind != ResourceKind::Safepoint
-        {
+        if graph.resources[bottleneck.resource].kind.is_outside() {
             // Those who hold something while they wait for input are told with that.
             if !bottleneck.behind.iter().all(|it| roots.contains(it)) {
                 bottleneck.threads = std::mem::take(&mut bottleneck.behind);
@@ -231,7 +258,7 @@ fn finish(
             ResourceKind::Safepoint | ResourceKind::CriticalRegion
         );
         let held_up = it.behind.len()
-            + if resource.supply == Supply::Outside {
+            + if resource.kind.is_outside() {
                 it.threads.len()
             } else {
                 0

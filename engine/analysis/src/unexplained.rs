@@ -28,11 +28,12 @@ pub fn is_unexplained(resource: &Resource) -> bool {
         && resource.taker().is_none()
 }
 
-/// The threads with such a wait, of those that no finding has told of. Each group has one stack, and its oldest first.
+/// The threads with such a wait, of those that no finding has told of. Each group waits for one thing or has one stack,
+/// and has its oldest first.
 pub fn unexplained(graph: &WaitGraph, is_told: &[bool]) -> Vec<Vec<usize>> {
     let (mut groups, mut positions) = (
         Vec::<Vec<usize>>::new(),
-        FxHashMap::<Option<StackId>, usize>::default(),
+        FxHashMap::<Result<usize, Option<StackId>>, usize>::default(),
     );
     let mut last = None;
     for thread in (0..graph.thread_count()).filter(|&it| !is_told[it]) {
@@ -46,11 +47,15 @@ pub fn unexplained(graph: &WaitGraph, is_told: &[bool]) -> Vec<Vec<usize>> {
             Wait::None | Wait::Idle(_) => false,
         };
         if is_unexplained {
+            let shared = graph.edge(thread).map(|edge| edge.resource);
+            let likeness = shared
+                .filter(|&it| graph.resources[it].waiters.len() > 1)
+                .ok_or(stack);
             let position = match last {
-                Some((known, position)) if known == stack => position,
-                _ => *positions.entry(stack).or_insert(groups.len()),
+                Some((known, position)) if known == likeness => position,
+                _ => *positions.entry(likeness).or_insert(groups.len()),
             };
-            last = Some((stack, position));
+            last = Some((likeness, position));
             groups.resize_with(groups.len().max(position + 1), Vec::new);
             let group = &mut groups[position];
             group.push(thread);

@@ -9,9 +9,17 @@ use crate::ObjectRef;
 /// The most characters of a host's name, or of a socket's path.
 const LONGEST: usize = 255;
 
+/// One end of a socket.
+pub struct Endpoint {
+    /// `10.0.0.7:5432`, or a path.
+    pub address: String,
+    /// The name by which the host was looked up.
+    pub host: Option<String>,
+}
+
 impl ObjectRef<'_> {
-    /// An `InetAddress` with a port: `10.0.0.7:5432`, or `db/10.0.0.7:5432` if it was looked up by name.
-    pub fn host_and_port(self, port: i64) -> Result<String> {
+    /// An `InetAddress` with a port.
+    pub fn host_and_port(self, port: i64) -> Result<Endpoint> {
         let holder = self.field("holder")?.required()?;
         let address = match self.get("holder6")? {
             Some(holder) => {
@@ -23,23 +31,20 @@ impl ObjectRef<'_> {
             }
             None => Ipv4Addr::from(holder.field("address")?.int()? as u32).into(),
         };
-        let numeric = std::net::SocketAddr::new(address, port as u16);
-        Ok(
-            match holder
-                .get("originalHostName")?
-                .map(|name| name.start(LONGEST))
-                .transpose()?
-            {
-                Some(name) if !name.is_empty() && name.parse() != Ok(address) => {
-                    format!("{name}/{numeric}")
-                }
-                _ => numeric.to_string(),
-            },
-        )
+        let host = holder
+            .get("originalHostName")?
+            .map(|name| name.start(LONGEST))
+            .transpose()?;
+        Ok(Endpoint {
+            address: std::net::SocketAddr::new(address, port as u16).to_string(),
+            host: host.filter(|name| {
+                !name.is_empty() && name.parse() != Ok(address) && name != "localhost"
+            }),
+        })
     }
 
     /// An `InetSocketAddress`, or the path of a `UnixDomainSocketAddress`.
-    pub fn socket_address(self) -> Result<Option<String>> {
+    pub fn socket_address(self) -> Result<Option<Endpoint>> {
         if let Some(path) = self.get("path")? {
             let Some(bytes) = path.get("path")? else {
                 return Ok(None);
@@ -49,7 +54,10 @@ impl ObjectRef<'_> {
             if &*bytes.class_name()? == "[B" && !text.is_empty() {
                 heap.elements(bytes.object(), 0, &mut text)?;
             }
-            return Ok(Some(String::from_utf8_lossy(&text).into_owned()));
+            return Ok(Some(Endpoint {
+                address: String::from_utf8_lossy(&text).into_owned(),
+                host: None,
+            }));
         }
         let holder = self.field("holder")?.required()?;
         let port = holder.field("port")?.int()?;

@@ -26,6 +26,7 @@ use std::rc::Rc;
 use jweft_model::{Class, Error, Heap, Object, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use addresses::Endpoint;
 pub use completable_future::CompletableFuture;
 pub use containers::Container;
 pub use fork_join_pool::ForkJoinPool;

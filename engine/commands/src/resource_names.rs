@@ -30,7 +30,11 @@ pub fn place(kind: ResourceKind, facts: &Facts) -> String {
     } else {
         "a socket"
     };
-    Safe(known.map_or(unknown, String::as_str)).to_string()
+    let place = Safe(known.map_or(unknown, String::as_str));
+    match facts.name.as_ref().filter(|_| facts.peer.is_some()) {
+        Some(host) => format!("{place} ({})", Safe(host)),
+        None => place.to_string(),
+    }
 }
 
 fn outside(kind: ResourceKind, facts: &Facts) -> String {

@@ -67,8 +67,9 @@ fn is_parking(class: &str) -> bool {
             | "jdk.internal.misc.Unsafe"
             | "jdk.internal.misc.VirtualThreads"
             | "java.util.concurrent.locks.LockSupport"
-            | "java.util.concurrent.locks.AbstractQueuedSynchronizer"
-    ) || class.starts_with("java.lang.System$")
+            | "java.util.concurrent.ForkJoinPool"
+    ) || class.starts_with("java.util.concurrent.locks.AbstractQueued")
+        || class.starts_with("java.lang.System$")
 }
 
 /// The innermost frame of the application's own code or, if there is none, the innermost that says what a library or

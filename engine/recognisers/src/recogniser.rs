@@ -20,6 +20,11 @@ pub trait Recogniser: Sync {
         false
     }
 
+    /// Whether its waiters nap so briefly that they are as often seen running.
+    fn spins(&self) -> bool {
+        false
+    }
+
     /// Whether threads with one stack and one blocker wait for the same thing.
     fn blocker_tells(&self) -> bool {
         true

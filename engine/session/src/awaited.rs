@@ -24,7 +24,7 @@ pub(crate) enum Blocked {
     Parked(Object),
     /// Asleep, or parked on nothing. Only its stack tells why.
     Bare,
-    /// In a native method of the JDK's that may block.
+    /// Runnable, but in a native method of the JDK's that may block, or between two naps of a wait that spins.
     InNative,
 }
 
@@ -154,9 +154,14 @@ impl<'a> WaitReader<'a> {
             let blocks_in_native = top.is_some_and(|top| top.line == Frame::NATIVE_LINE)
                 && is_input_output
                 && recognisers.iter().any(|it| it.0.blocks_in_native());
+            let is_napping = |&(recogniser, depth): &(&dyn Recogniser, usize)| {
+                let callee = stacks.frames(stack).take(depth).last();
+                recogniser.spins()
+                    && callee.is_some_and(|it| stacks.method_of(it).name.starts_with("park"))
+            };
             Rc::new(StackPlan {
+                blocks_in_native: blocks_in_native || recognisers.iter().any(is_napping),
                 recognisers,
-                blocks_in_native,
             })
         };
         memo(&mut self.plans.borrow_mut(), stack.index(), make).clone()
@@ -226,7 +231,8 @@ impl<'a> WaitReader<'a> {
             return Ok(None);
         };
         for &(recogniser, depth) in &self.plan(stack).recognisers {
-            if blocked == Blocked::InNative && !recogniser.blocks_in_native() {
+            if blocked == Blocked::InNative && !recogniser.blocks_in_native() && !recogniser.spins()
+            {
                 continue;
             }
             let key = blocker

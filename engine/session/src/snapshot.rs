@@ -154,7 +154,11 @@ impl Session {
                 .warnings()
                 .survive("a thread's peer is missing", waits.read(thread))?
                 .flatten();
-            let peer = awaited.and_then(|it| it.facts().peer.clone());
+            let facts = awaited.iter().map(|it| it.facts());
+            let with_peer = facts.filter(|it| it.peer.is_some());
+            let peer = with_peer
+                .flat_map(|it| it.peer.iter().chain(&it.name))
+                .cloned();
             let texts = contexts
                 .read(thread)?
                 .into_iter()

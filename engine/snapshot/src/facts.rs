@@ -83,6 +83,8 @@ pub struct Facts {
     pub unheld: Option<usize>,
     /// The file descriptors through which a file or a child process is read.
     pub descriptors: Vec<i64>,
+    /// The one method that would free it, as in `shop.Pool.release`, if no thread is on its way there.
+    pub freed_in: Option<String>,
     /// See [`Remark`].
     pub remark: Option<Remark>,
 }

@@ -110,6 +110,11 @@ impl ResourceKind {
         }
     }
 
+    /// Whether it lies outside the process.
+    pub fn is_outside(self) -> bool {
+        matches!(self, Self::Socket | Self::File | Self::Process)
+    }
+
     /// Whether threads contend for it, as opposed to waiting for something to happen.
     pub fn is_lock(self) -> bool {
         use ResourceKind::{

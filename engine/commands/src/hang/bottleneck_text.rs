@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use jweft_analysis::Bottleneck;
 use jweft_model::text::{Count, Plural};
-use jweft_snapshot::{Key, ResourceKind, Supply};
+use jweft_snapshot::{Key, ResourceKind};
 
 use super::chain::ChainText;
 use super::cures;
@@ -23,7 +23,7 @@ impl BottleneckText<'_> {
         let graph = self.chain.graph;
         let mut threads = self.bottleneck.threads.clone();
         let doing = |&thread: &usize| match graph.awaited(thread) {
-            Some(it) if it.supply == Supply::Outside || it.waiters.len() > 1 => (
+            Some(it) if it.kind.is_outside() || it.waiters.len() > 1 => (
                 graph.edge(thread).map(|it| it.resource),
                 Some(it.kind.name()),
                 None,
@@ -49,7 +49,7 @@ impl BottleneckText<'_> {
         let wait = agree(bottleneck.behind.len(), "waits", "wait");
         let mut name = phrases::with_figures(graph, resource);
         let start = match resource.kind {
-            ResourceKind::Socket | ResourceKind::File | ResourceKind::Process => {
+            kind if kind.is_outside() => {
                 return format!(
                     "{} {}.",
                     Plural(threads.len(), "thread"),
@@ -116,6 +116,16 @@ impl BottleneckText<'_> {
                     _ => format!("{crowd} {wait} for {name}"),
                 }
             }
+        };
+        let exits = |thread: &usize| {
+            graph
+                .awaited(*thread)
+                .is_some_and(|it| it.kind == ResourceKind::Exit)
+        };
+        let start = match resource.kind != ResourceKind::Exit && bottleneck.behind.iter().any(exits)
+        {
+            true => format!("the JVM is exiting, and {start}"),
+            false => start,
         };
         let Some(alike) = self.most_alike() else {
             let unheld = resource

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use jweft_model::text::{Count, Label, Plural, Quoted, Safe};
 use jweft_model::{FrameId, PinReason, Stacks, State, frames};
-use jweft_snapshot::{Action, Context, ResourceKind, Supply, Wait, WaitGraph};
+use jweft_snapshot::{Action, Context, ResourceKind, Wait, WaitGraph};
 use rustc_hash::FxHashMap;
 
 use super::phrases::{self, agree};
@@ -53,11 +53,11 @@ impl<'a> ChainText<'a> {
                 .and_then(|it| it.behind);
             let likeness = (
                 edge.map(|edge| (behind.unwrap_or(edge.resource), edge.timed, edge.shared)),
-                thread.state,
+                thread.state.filter(|_| edge.is_none()),
                 place.map(line),
                 pinned_at.map(line),
                 thread.carrier().is_some(),
-                self.graph.long_wait(index).map(phrases::at_least),
+                self.graph.long_wait(index).map(phrases::time_limit),
             );
             let at = *known.entry(likeness).or_insert_with(|| {
                 links.push(Link {
@@ -241,10 +241,12 @@ impl<'a> ChainText<'a> {
             {
                 format!("{is} blocked in native code")
             }
+            None if graph.waits[first] == Wait::Unknown && !graph.shows_only_locks => {
+                format!("{is} parked, on no object")
+            }
             None => format!("{is} {}", thread_place::state(graph.thread(first))),
             Some((_, resource))
-                if resource.supply == Supply::Outside
-                    && resource.facts().action == Some(Action::Write) =>
+                if resource.kind.is_outside() && resource.facts().action == Some(Action::Write) =>
             {
                 resource_names::doing(&resource.awaited(), count)
             }
@@ -262,7 +264,7 @@ impl<'a> ChainText<'a> {
                 };
                 let limit = match graph.long_wait(first) {
                     Some(length) => {
-                        format!(", with a time limit of {},", phrases::at_least(length))
+                        format!(", with a time limit of {},", phrases::time_limit(length))
                     }
                     None if edge.timed => ", with a time limit,".into(),
                     None => String::new(),

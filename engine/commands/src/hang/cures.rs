@@ -2,7 +2,7 @@
 
 use jweft_analysis::{Bottleneck, Finding, FindingKind};
 use jweft_model::PinReason;
-use jweft_snapshot::{Action, Key, Remark, Resource, ResourceKind, Supply, Wait, WaitGraph};
+use jweft_snapshot::{Action, Key, Remark, Resource, ResourceKind, Wait, WaitGraph};
 
 pub const FULL_HEAP: &str =
     "find what fills the heap, with `vthreads export --format hprof`, or raise -Xmx.";
@@ -128,9 +128,7 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
     let head = &graph.resources[bottleneck.head];
     let first = bottleneck.threads.first().copied();
     let awaited = first.and_then(|it| graph.awaited(it));
-    let outside = awaited
-        .filter(|it| it.supply == Supply::Outside)
-        .unwrap_or(head);
+    let outside = awaited.filter(|it| it.kind.is_outside()).unwrap_or(head);
     match outside.kind {
         ResourceKind::Socket => "look at that peer, and give the call a time limit.",
         ResourceKind::File

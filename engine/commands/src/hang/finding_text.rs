@@ -253,7 +253,7 @@ impl FindingText<'_> {
         if let Some(own) = cures::own_resource(graph, &self.finding.threads)
             .filter(|it| it.kind == ResourceKind::Executor)
         {
-            writeln!(out, "  Executor: {}", phrases::with_figures(graph, own))?;
+            writeln!(out, "  The pool: {}", phrases::with_figures(graph, own))?;
         }
         let mut pools = Vec::from_iter(
             self.finding

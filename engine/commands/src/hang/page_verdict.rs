@@ -1,12 +1,13 @@
 //! The verdict and its wait-for graphs, as the HTML export shows them.
 
-use jweft_analysis::diagnose;
+use jweft_analysis::{Outcome, diagnose};
 use jweft_model::Stacks;
 use jweft_model::text::Plural;
 use jweft_snapshot::{ResourceKind, WaitGraph};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::bottleneck_text::BottleneckText;
 use super::chain::{ChainText, USUAL_LINKS};
 use super::finding_text::FindingText;
 use super::phrases;
@@ -16,6 +17,7 @@ use crate::palette::Palette;
 /// Findings in a page, and links of a chain in its drawing. More can't be taken in at a glance.
 const FINDINGS: usize = 100;
 const LINKS: usize = 24;
+const BOTTLENECKS: usize = 10;
 
 /// The verdict, as the HTML export shows it.
 #[derive(Default, Serialize)]
@@ -23,6 +25,10 @@ pub struct PageVerdict {
     pub findings: Vec<Finding>,
     /// Findings beyond those.
     pub left_out: usize,
+    /// Whether nothing is worth a look.
+    pub is_clear: bool,
+    /// What `why` prints for the largest bottlenecks.
+    pub bottlenecks: Vec<String>,
 }
 
 /// One finding with its part of the wait-for graph.
@@ -45,8 +51,9 @@ pub struct Node {
 }
 
 impl PageVerdict {
-    pub fn new(graph: &WaitGraph, stacks: &Stacks) -> Result<Self> {
-        let found = diagnose(graph).findings;
+    pub fn new(graph: &WaitGraph, stacks: &Stacks, is_partial: bool) -> Result<Self> {
+        let diagnosis = diagnose(graph);
+        let found = &diagnosis.findings;
         let chain = ChainText {
             graph,
             stacks,
@@ -57,7 +64,18 @@ impl PageVerdict {
             .iter()
             .take(FINDINGS)
             .map(|finding| draw(&FindingText { chain, finding }));
+        let bottlenecks = diagnosis
+            .bottlenecks
+            .iter()
+            .take(BOTTLENECKS)
+            .map(|bottleneck| {
+                let mut text = Vec::new();
+                BottleneckText { chain, bottleneck }.write(&mut text, Palette { colour: false })?;
+                Ok(String::from_utf8_lossy(&text).into_owned())
+            });
         Ok(Self {
+            is_clear: diagnosis.outcome(is_partial) == Outcome::Clear,
+            bottlenecks: bottlenecks.collect::<Result<_>>()?,
             findings: drawn.collect::<Result<_>>()?,
             left_out: found.len().saturating_sub(FINDINGS),
         })

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use jweft_model::text::{Count, Label, Plural};
+use jweft_model::text::{Count, Label, Plural, Safe};
 use jweft_snapshot::{Action, Key, Remark, Resource, ResourceKind, Supply, WaitGraph};
 
 use crate::resource_names;
@@ -58,13 +58,22 @@ pub fn agree<'a>(count: usize, one: &'a str, many: &'a str) -> &'a str {
     if count == 1 { one } else { many }
 }
 
-/// `at least 3 hours`, in the largest unit that fits.
-pub fn at_least(length: Duration) -> String {
-    let minutes = length.as_secs() / 60;
-    let units = [(365 * 24 * 60, "year"), (24 * 60, "day"), (60, "hour")];
-    let fitting = units.into_iter().find(|&(size, _)| minutes >= size);
-    let (size, unit) = fitting.unwrap_or((1, "minute"));
-    format!("at least {}", Plural((minutes / size) as usize, unit))
+/// `about 5,000 s`, to two digits, or `at least 3 days`.
+pub fn time_limit(length: Duration) -> String {
+    const DAY: u64 = 24 * 60 * 60;
+    match length.as_secs() {
+        seconds @ ..DAY => {
+            let step = 10_u64.pow(seconds.max(10).ilog10() - 1);
+            format!("about {} s", Count((seconds + step / 2) / step * step))
+        }
+        seconds if seconds < 365 * DAY => {
+            format!("at least {}", Plural((seconds / DAY) as usize, "day"))
+        }
+        seconds => format!(
+            "at least {}",
+            Plural((seconds / (365 * DAY)) as usize, "year")
+        ),
+    }
 }
 
 /// A resource by itself.
@@ -134,12 +143,18 @@ pub fn with_figures(graph: &WaitGraph, resource: &Resource) -> String {
             (Remark::NoUser, ResourceKind::Queue) if facts.action == Some(Action::Put) => {
                 Some("from which no live thread is taking")
             }
+            (Remark::NoUser, ResourceKind::Queue) => {
+                Some("which no live thread is on its way to fill")
+            }
             (Remark::NoUser, _) => Some("which no live thread is on its way to signal"),
         });
     let parts = figures
         .into_iter()
         .flatten()
-        .chain(remark.map(String::from));
+        .chain(remark.map(|remark| match &facts.freed_in {
+            Some(method) => format!("{remark} (in {})", Safe(method)),
+            None => remark.into(),
+        }));
     parts.fold(self::resource(graph, resource), |text, part| {
         format!("{text}, {part}")
     })

@@ -51,6 +51,7 @@ impl<'a> ResourceRecord<'a> {
             ("identity_hash", json!(hash)),
             ("name", json!(facts.name)),
             ("field", json!(facts.field)),
+            ("freed_in", json!(facts.freed_in)),
             ("peer", json!(facts.peer)),
             ("path", json!(facts.path)),
             ("action", json!(facts.action.map(|it| it.name()))),

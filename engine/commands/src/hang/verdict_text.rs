@@ -7,7 +7,7 @@ use jweft_analysis::{Diagnosis, FindingKind, Outcome};
 use jweft_model::text::{Bytes, Count, Plural};
 use jweft_model::{FullHeap, StackId, frames};
 use jweft_snapshot::{KnownWait, Wait};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bottleneck_text::BottleneckText;
 use super::chain::ChainText;
@@ -112,9 +112,16 @@ impl Verdict<'_> {
             chain.write(out, &observation.threads)?;
         }
         end_part(diagnosis.observations.len(), findings, out)?;
-        if !diagnosis.unexplained.is_empty() {
+        // The wait of a thread that is blamed above has been told there.
+        let shown = diagnosis.bottlenecks.iter().take(others);
+        let blamed = FxHashSet::from_iter(shown.flat_map(|it| &it.threads));
+        let untold = diagnosis
+            .unexplained
+            .iter()
+            .filter(|it| !it.iter().all(|it| blamed.contains(it)));
+        if let groups @ [_, ..] = &Vec::from_iter(untold)[..] {
             gap(out)?;
-            self.write_unexplained(others, out)?;
+            self.write_unexplained(groups, others, out)?;
         }
         if self.outcome != Outcome::Hung {
             self.write_rest(others, out)?;
@@ -164,9 +171,13 @@ impl Verdict<'_> {
         Ok(writeln!(out, "{} {rest}", out.palette.paint(style, title))?)
     }
 
-    fn write_unexplained(&self, limit: usize, out: &mut Output) -> Result<()> {
-        let groups = &self.diagnosis.unexplained;
-        let count = groups.iter().map(Vec::len).sum();
+    fn write_unexplained(
+        &self,
+        groups: &[&Vec<usize>],
+        limit: usize,
+        out: &mut Output,
+    ) -> Result<()> {
+        let count = groups.iter().map(|it| it.len()).sum();
         let title = out.palette.paint(Style::Notice, "Not understood:");
         writeln!(
             out,
@@ -225,7 +236,12 @@ impl Verdict<'_> {
         {
             writeln!(out, "  Scheduler: {figures}")?;
         }
-        if let keepers @ [_, ..] = &graph.keep_alive[..] {
+        let is_told = self
+            .diagnosis
+            .bottlenecks
+            .iter()
+            .any(|it| it.threads == graph.keep_alive);
+        if let (keepers @ [_, ..], false) = (&graph.keep_alive[..], is_told) {
             let keep = agree(keepers.len(), "keeps", "keep");
             writeln!(
                 out,

@@ -168,7 +168,7 @@ fn write_threads(
         Format::Html => html::write(
             &snapshot.source,
             &selection,
-            &page_parts(&snapshot)?,
+            &page_parts(&snapshot, cx.warnings.has_gaps())?,
             &cx.shown_warnings(),
             out,
         )?,
@@ -177,14 +177,14 @@ fn write_threads(
     Ok(selection.len())
 }
 
-fn page_parts(snapshot: &Snapshot) -> Result<PageParts<'_>> {
+fn page_parts(snapshot: &Snapshot, is_partial: bool) -> Result<PageParts<'_>> {
     let graph = snapshot.waits.as_ref();
     Ok(PageParts {
         no_verdict: graph
             .is_none()
             .then_some("This thread dump has no locks. Export from a core or a live process."),
         verdict: graph
-            .map(|graph| PageVerdict::new(graph, &snapshot.stacks))
+            .map(|graph| PageVerdict::new(graph, &snapshot.stacks, is_partial))
             .transpose()?,
         memory: snapshot.stack_memory.as_ref().map(MemoryRecords::new),
     })

@@ -14,16 +14,21 @@ function showHeader() {
 function showVerdict() {
   const place = byId("verdict");
   if (!data.verdict) return place.append(html("p", { class: "faint" }, data.no_verdict));
-  if (!data.verdict.findings.length) {
-    return place.append(html("p", { class: "good" }, "No deadlock, starvation, abandoned lock or lost wake-up was found."));
+  const card = (text, proven, drawing) => {
+    const [headline, ...rest] = text.split("\n");
+    return html("div", { class: proven ? "finding proven" : "finding" },
+      html("h3", { class: proven ? "bad" : "notice" }, headline), html("pre", {}, rest.join("\n")), drawing);
+  };
+  const { findings, bottlenecks, is_clear } = data.verdict;
+  if (is_clear) return place.append(html("p", { class: "good" }, "No hang was found."));
+  if (!findings.length && !bottlenecks.length) {
+    place.append(html("p", { class: "notice" }, "No hang is proven, but the verdict is not clear: see vthreads why."));
   }
-  for (const finding of data.verdict.findings) {
-    const [headline, ...story] = finding.text.split("\n");
-    place.append(html("div", { class: finding.proven ? "finding proven" : "finding" },
-      html("h3", { class: finding.proven ? "bad" : "notice" }, headline),
-      html("pre", {}, story.join("\n")),
-      finding.nodes.length ? html("div", { class: "scroll" }, waitForGraph(finding)) : null));
+  for (const finding of findings) {
+    const drawing = finding.nodes.length ? html("div", { class: "scroll" }, waitForGraph(finding)) : null;
+    place.append(card(finding.text, finding.proven, drawing));
   }
+  place.append(...bottlenecks.map((text) => card(text, false, null)));
   if (data.verdict.left_out) {
     place.append(html("p", { class: "notice" }, `${plural(data.verdict.left_out, "more finding")} not shown: see vthreads why --all.`));
   }

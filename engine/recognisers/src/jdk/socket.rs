@@ -46,16 +46,20 @@ fn action(method: &Method) -> Option<Action> {
     actions.iter().find(|it| name.contains(it.0)).map(|it| it.1)
 }
 
-/// The peer of a `Socket`, a `SocketImpl`, a stream of one, or a channel.
-pub fn peer(socket: ObjectRef) -> Result<Option<String>> {
+/// Adds the peer of a `Socket`, a `SocketImpl`, a stream of one, or a channel.
+pub fn add_peer(socket: ObjectRef, facts: &mut Facts) -> Result<()> {
     let socket = socket.get("impl")?.unwrap_or(socket);
     // A socket that could use a proxy wraps the real one.
     let socket = socket.get("delegate")?.unwrap_or(socket);
-    match (socket.get("remoteAddress")?, socket.get("address")?) {
-        (Some(address), _) => address.socket_address(),
-        (_, Some(host)) => host.host_and_port(socket.field("port")?.int()?).map(Some),
-        _ => Ok(None),
+    let peer = match (socket.get("remoteAddress")?, socket.get("address")?) {
+        (Some(address), _) => address.socket_address()?,
+        (_, Some(host)) => Some(host.host_and_port(socket.field("port")?.int()?)?),
+        _ => None,
+    };
+    if let Some(peer) = peer {
+        (facts.peer, facts.name) = (Some(peer.address), peer.host);
     }
+    Ok(())
 }
 
 impl Recogniser for Socket {
@@ -69,22 +73,16 @@ impl Recogniser for Socket {
 
     fn wait<'a>(&self, waiter: &Waiter<'a>) -> Result<Option<Found<'a>>> {
         let action = waiter.method().and_then(|method| action(&method));
-        let peer = if action == Some(Action::Resolve) {
-            waiter
-                .find(&["java.lang.String"])?
-                .map(|host| host.start(LONGEST_HOST))
-                .transpose()?
-        } else {
-            waiter.find(&SOCKETS)?.map(peer).transpose()?.flatten()
+        let mut facts = Facts {
+            action,
+            ..Facts::default()
         };
-        Ok(Some(Found::Outside(
-            ResourceKind::Socket,
-            Facts {
-                action,
-                peer,
-                ..Facts::default()
-            }
-            .into(),
-        )))
+        if action == Some(Action::Resolve) {
+            let host = waiter.find(&["java.lang.String"])?;
+            facts.name = host.map(|host| host.start(LONGEST_HOST)).transpose()?;
+        } else if let Some(socket) = waiter.find(&SOCKETS)? {
+            add_peer(socket, &mut facts)?;
+        }
+        Ok(Some(Found::Outside(ResourceKind::Socket, facts.into())))
     }
 }

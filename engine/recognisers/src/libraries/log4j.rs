@@ -19,9 +19,14 @@ impl Recogniser for Log4j {
             || method.is("com.lmax.disruptor.SingleProducerSequencer", "next")
     }
 
+    fn spins(&self) -> bool {
+        true
+    }
+
     fn wait<'a>(&self, waiter: &Waiter<'a>) -> Result<Option<Found<'a>>> {
         let queue = match waiter.method() {
             Some(method) if &*method.class != APPENDER => waiter.find(&[SEQUENCER])?,
+            _ if waiter.blocker.is_none() => None,
             _ => waiter.find(&[APPENDER])?.filter(|_| is_putting(waiter)),
         };
         Ok(queue.map(|it| Found::Object(ResourceKind::Queue, it, Some(Action::Put))))

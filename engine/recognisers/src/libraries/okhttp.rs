@@ -5,7 +5,7 @@ use jweft_model::{Method, Result};
 use jweft_snapshot::{Action, Facts, ResourceKind};
 
 use crate::executor::{Executor, ExecutorFamily, Room};
-use crate::jdk::socket::peer;
+use crate::jdk::socket::add_peer;
 use crate::recogniser::{Found, Recogniser, Waiter, count};
 
 const CALLS: [&str; 2] = ["okhttp3.RealCall", "okhttp3.internal.connection.RealCall"];
@@ -73,7 +73,7 @@ impl Recogniser for OkHttp {
         let socket = connection.map(|it| it.get("socket")).transpose()?.flatten();
         for object in waiter.objects.near(socket, (4, 64), |_| false)?.objects() {
             if facts.peer.is_none() && object.is_a("java.net.Socket")? {
-                facts.peer = peer(object)?;
+                add_peer(object, &mut facts)?;
             }
         }
         Ok(Some(Found::Outside(ResourceKind::Socket, facts.into())))

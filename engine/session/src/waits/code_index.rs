@@ -1,9 +1,9 @@
 //! What methods do with semaphores, queues, latches and monitors: by their own calls, and through a few of their callees.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use jweft_classlib::{ObjectRef, Objects};
+use jweft_classlib::{ObjectRef, Objects, cached};
 use jweft_model::{Class, Code, Mention, Object, Result, StackId, Vm, frames};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,6 +35,8 @@ pub struct Act {
     pub family: Family,
     pub verb: Verb,
     pub receiver: Receiver,
+    /// The method that makes the call, by its code's address.
+    pub origin: *const Code,
 }
 
 /// A method, with the acts of each of its calls.
@@ -42,6 +44,8 @@ pub struct Body {
     pub code: Rc<Code>,
     /// Each with its call's bytecode index.
     pub acts: Vec<(u32, Act)>,
+    /// The objects in static fields that it, or a callee, may reach an act's receiver through.
+    pub statics: Vec<Object>,
 }
 
 /// A frame that is not the JDK's.
@@ -55,16 +59,21 @@ pub struct Site {
 }
 
 type Methods = Rc<[Rc<Code>]>;
+type MethodKey = (Class, Rc<str>, Rc<str>);
 
 /// Decodes methods, each once.
 pub struct CodeIndex<'a> {
     vm: &'a dyn Vm,
     objects: Objects<'a>,
     methods: RefCell<FxHashMap<(Class, Option<Rc<str>>), Methods>>,
+    /// By class, name and descriptor.
+    codes: RefCell<FxHashMap<MethodKey, Rc<Code>>>,
     /// By the address of the code, and how far its calls were followed.
     bodies: RefCell<FxHashMap<(*const Code, usize), Rc<Body>>>,
     /// The libraries whose code is read beside the application's, by the start of their package.
     libraries: RefCell<FxHashSet<String>>,
+    /// The loaded classes whose code is the application's or a library's, by name.
+    classes: OnceCell<FxHashMap<Rc<str>, Class>>,
     decoded: Cell<usize>,
     is_whole: Cell<bool>,
 }
@@ -163,8 +172,10 @@ impl<'a> CodeIndex<'a> {
             vm,
             objects,
             methods: RefCell::default(),
+            codes: RefCell::default(),
             bodies: RefCell::default(),
             libraries: RefCell::default(),
+            classes: OnceCell::new(),
             decoded: Cell::new(0),
             is_whole: Cell::new(true),
         }
@@ -200,7 +211,7 @@ impl<'a> CodeIndex<'a> {
             || !frames::is_jdk(class) && self.libraries.borrow().contains(library_of(class))
     }
 
-    /// The methods that a class declares: all, or those of one name.
+    /// The methods that a class declares: all, or those of one name. A method has one `Code` either way.
     fn declared(&self, class: Class, name: Option<&Rc<str>>) -> Result<Methods> {
         let key = (class, name.cloned());
         if let Some(known) = self.methods.borrow().get(&key) {
@@ -223,7 +234,14 @@ impl<'a> CodeIndex<'a> {
                 }
                 Methods::default()
             }
-            Ok(methods) => methods.into_iter().map(Rc::new).collect(),
+            Ok(methods) => {
+                let mut known = self.codes.borrow_mut();
+                let shared = |code: Code| {
+                    let key = (class, code.name.clone(), code.descriptor.clone());
+                    known.entry(key).or_insert_with(|| Rc::new(code)).clone()
+                };
+                methods.into_iter().map(shared).collect()
+            }
         };
         self.decoded.set(self.decoded.get() + methods.len());
         self.methods.borrow_mut().insert(key, methods.clone());
@@ -262,7 +280,7 @@ impl<'a> CodeIndex<'a> {
         if let Some(known) = self.bodies.borrow().get(&(Rc::as_ptr(code), depth)) {
             return Ok(known.clone());
         }
-        let mut acts = Vec::new();
+        let (mut acts, mut statics) = (Vec::new(), Vec::new());
         for (position, call) in code.mentions.iter().enumerate().filter(|it| it.1.is_call()) {
             if let Some((family, verb)) = verbs::of_call(call) {
                 let receiver = self.receiver(call, family, &code.mentions[..position])?;
@@ -272,12 +290,13 @@ impl<'a> CodeIndex<'a> {
                         family,
                         verb,
                         receiver,
+                        origin: Rc::as_ptr(code),
                     },
                 ));
             }
-            if let Some(holder) = call
-                .holder
-                .filter(|_| depth > 0 && self.is_read(&call.class))
+            if depth > 0
+                && self.is_read(&call.class)
+                && let Some(holder) = self.holder(call)?
                 && let Some(callee) = self.find(holder, &call.name, &call.descriptor)?
             {
                 let (callee, mut seen) = (self.body(&callee, depth - 1)?, FxHashSet::default());
@@ -286,11 +305,28 @@ impl<'a> CodeIndex<'a> {
                     .filter(|&act| seen.insert(act))
                     .take(MOST_ACTS);
                 acts.extend(distinct.map(|act| (call.bci, act.clone())));
+                statics.extend(&callee.statics);
             }
         }
+        if acts
+            .iter()
+            .any(|(_, act)| matches!(act.receiver, Receiver::Field(_)))
+        {
+            for field in code
+                .mentions
+                .iter()
+                .filter(|it| !it.is_call() && self.is_read(&it.class))
+            {
+                statics.extend(self.static_value(field)?.map(ObjectRef::object));
+            }
+        }
+        statics.sort_unstable();
+        statics.dedup();
+        statics.truncate(MOST_ACTS);
         let body = Rc::new(Body {
             code: code.clone(),
             acts,
+            statics,
         });
         self.bodies
             .borrow_mut()
@@ -320,11 +356,27 @@ impl<'a> CodeIndex<'a> {
         })
     }
 
+    /// The class that code names. The VM resolves the name only when the code first runs, which a queued task's has not.
+    pub fn holder(&self, mention: &Mention) -> Result<Option<Class>> {
+        if mention.holder.is_some() || frames::is_jdk(&mention.class) {
+            return Ok(mention.holder);
+        }
+        let heap = self.objects.heap;
+        let by_name = cached(&self.classes, || {
+            let named = heap
+                .classes()?
+                .into_iter()
+                .map(|class| Ok((heap.class(class)?.name.clone(), class)));
+            named.collect()
+        })?;
+        Ok(by_name.get(&mention.class).copied())
+    }
+
     /// The object in a field that code reads, if that is static.
     pub fn static_value(&self, field: &Mention) -> Result<Option<ObjectRef<'a>>> {
         let heap = self.objects.heap;
-        for (class, info) in field
-            .holder
+        for (class, info) in self
+            .holder(field)?
             .map(|it| heap.ancestry(it))
             .transpose()?
             .into_iter()

@@ -23,6 +23,8 @@ enum Manner {
     /// For a signal, with a time limit.
     Naps,
     Sleeps,
+    /// For a latch, or for a thread's end.
+    Stays,
 }
 
 /// What a stack's code shows.
@@ -56,7 +58,10 @@ fn is_work(call: &Mention) -> bool {
     ];
     (call.descriptor.ends_with(")V") || matches!(&*call.name, "call" | "submit"))
         && !is_idle_talk.iter().any(|it| call.name.starts_with(it))
-        && !matches!(verbs::of_call(call), Some((_, Verb::Take)))
+        && !matches!(
+            verbs::of_call(call),
+            Some((_, Verb::Take) | (Family::Condition | Family::Monitor, _))
+        )
 }
 
 impl Site {
@@ -76,6 +81,30 @@ impl Site {
             .mentions
             .iter()
             .filter(|it| within.range.contains(&it.bci) && Some(it.bci) != self.bci)
+    }
+
+    /// Whether it is in `currentThread().join()` or `new CountDownLatch(1).await()`, by which a server's `main` stays.
+    fn waits_on_purpose(&self) -> bool {
+        let mentions = &self.body.code.mentions;
+        mentions.windows(2).any(|pair| {
+            // An invocation takes three bytes, so the one's result is the other's receiver.
+            Some(pair[1].bci) == self.bci
+                && pair[1].bci - pair[0].bci == 3
+                && matches!(&*pair[0].name, "currentThread" | "<init>")
+        })
+    }
+
+    /// Whether this round of a loop has already taken its work from a queue.
+    fn has_taken_in(&self, within: &Loop) -> bool {
+        let takes_work = |call: &Mention| {
+            matches!(&*call.name, "take" | "takeFirst") && verbs::of_call(call).is_some()
+        };
+        let mut before = self
+            .body
+            .code
+            .calls()
+            .filter(|it| within.range.contains(&it.bci) && Some(it.bci) < self.bci);
+        before.any(takes_work)
     }
 
     /// Whether it takes something here that it gives back later, as the user of a pool does.
@@ -105,8 +134,14 @@ impl GraphBuilder<'_> {
         code.admit(stack);
         let (stacks, sites) = (self.vm.stacks(), code.sites(stack, FRAMES)?);
         let mut judgement = Judgement::default();
+        let outermost = frames::shown(stacks, stack, false).last();
+        let is_main = outermost.is_some_and(|frame| &*stacks.method_of(frame).name == "main");
+        if manner == Manner::Stays {
+            judgement.is_worker = is_main && sites.first().is_some_and(Site::waits_on_purpose);
+            return Ok(judgement);
+        }
         for (position, site) in sites.iter().enumerate() {
-            if site.borrows(position == 0) {
+            if site.borrows(position == 0) || site.loops().any(|it| site.has_taken_in(it)) {
                 return Ok(Judgement::default());
             }
             let unlocks = |call: &Mention| &*call.name == "unlock" && site.will_reach(call.bci);
@@ -138,9 +173,7 @@ impl GraphBuilder<'_> {
             }
         }
         // `main` waits for results, and not for work.
-        let outermost = frames::shown(stacks, stack, false).last();
-        judgement.is_worker &=
-            outermost.is_none_or(|frame| &*stacks.method_of(frame).name != "main");
+        judgement.is_worker &= !is_main;
         // The JDK's own threads have no code but the JDK's.
         judgement.is_worker |= stacks
             .frames(stack)
@@ -163,6 +196,9 @@ impl GraphBuilder<'_> {
             Wait::On(edge) => match &self.graph.resources[edge.resource] {
                 it if it.kind == ResourceKind::Queue => {
                     (it.facts().action == Some(Action::Take)).then_some(Manner::Takes)
+                }
+                it if matches!(it.kind, ResourceKind::Latch | ResourceKind::Join) => {
+                    (!self.graph.thread(thread).is_virtual).then_some(Manner::Stays)
                 }
                 it => matches!(
                     it.kind,

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use jweft_classlib::{CompletableFuture, ObjectRef};
-use jweft_model::{Class, Object, Result, StackId, VmState, frames};
+use jweft_model::{Class, Code, Object, Result, StackId, VmState, frames};
 use jweft_snapshot::{Remark, ResourceKind, Supply};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -49,11 +49,21 @@ enum Role {
     Takes,
 }
 
+/// How one frame stands to one object.
+struct Use {
+    depth: usize,
+    body: Rc<Body>,
+    act: Act,
+    role: Role,
+}
+
 struct Search<'c, 'a> {
     code: &'c CodeIndex<'a>,
     /// By the object, and the verb that frees it.
     sought: FxHashMap<(Object, Verb), Sought>,
     needs: FxHashSet<(Family, Verb)>,
+    /// For a monitor or a condition, the method in which it is waited on.
+    waits_in: FxHashMap<usize, *const Code>,
     searches: usize,
     /// The families of which some user may have been missed.
     unsure: FxHashSet<Family>,
@@ -69,7 +79,18 @@ fn role(site: &Site, act: &Act) -> Option<Role> {
         return (frees || lends && site.bci.is_none()).then_some(Role::Frees);
     };
     if takes.any(|at| at == here) {
-        return Some(Role::Takes);
+        // An attempt that came before has failed, or else the frame would not be here.
+        let is_attempt = |at: u32| {
+            body.code
+                .calls()
+                .any(|it| it.bci == at && it.name.starts_with("try"))
+        };
+        let taken = body
+            .places(act, Verb::Take)
+            .filter(|&at| at < here && !is_attempt(at))
+            .count();
+        let holds = taken > body.returns(act).filter(|&at| at < here).count();
+        return Some(if holds { Role::Holds } else { Role::Takes });
     }
     let mut returns = body.returns(act);
     (first < here && (returns.clone().next().is_none() || returns.any(|at| at >= here)))
@@ -78,7 +99,7 @@ fn role(site: &Site, act: &Act) -> Option<Role> {
 
 impl<'a> Search<'_, 'a> {
     /// The frames of a stack that stand in some way to an object that may be sought.
-    fn roles(&self, stack: StackId) -> Result<Vec<(usize, Act, Role)>> {
+    fn roles(&self, stack: StackId) -> Result<Vec<Use>> {
         let mut found = Vec::new();
         for site in self.code.sites(stack, usize::MAX)? {
             let mut seen = FxHashSet::default();
@@ -94,7 +115,12 @@ impl<'a> Search<'_, 'a> {
                     ..act.clone()
                 };
                 if self.may_be_sought(&act) && seen.insert(act.clone()) {
-                    found.extend(role(&site, &act).map(|role| (site.depth, act, role)));
+                    found.extend(role(&site, &act).map(|role| Use {
+                        depth: site.depth,
+                        body: site.body.clone(),
+                        act,
+                        role,
+                    }));
                 }
             }
         }
@@ -223,6 +249,7 @@ impl<'a> GraphBuilder<'a> {
             code,
             sought: FxHashMap::default(),
             needs: FxHashSet::default(),
+            waits_in: FxHashMap::default(),
             searches: 0,
             unsure: FxHashSet::default(),
         };
@@ -233,6 +260,12 @@ impl<'a> GraphBuilder<'a> {
         {
             if admitted.insert(it.stack) {
                 code.admit(it.stack);
+            }
+            if matches!(it.family, Family::Monitor | Family::Condition) {
+                let site = code.sites(it.stack, 1)?.pop();
+                search
+                    .waits_in
+                    .extend(site.map(|site| (it.resource, Rc::as_ptr(&site.body.code))));
             }
             search.needs.insert((it.family, it.verb));
             search.sought.insert((object, it.verb), it);
@@ -253,7 +286,9 @@ impl<'a> GraphBuilder<'a> {
 
     fn search_threads(&mut self, search: &mut Search<'_, 'a>) -> Result<()> {
         let mut by_stack = FxHashMap::<StackId, Rc<[_]>>::default();
-        let mut last = None::<(StackId, Rc<[(usize, Act, Role)]>)>;
+        // Those who would signal in the waiter's own method are on its side, unless nobody else would.
+        let mut fellows = Vec::new();
+        let mut last = None::<(StackId, Rc<[Use]>)>;
         for thread in 0..self.graph.thread_count() {
             let Some(stack) = self.graph.thread(thread).stack else {
                 continue;
@@ -277,7 +312,13 @@ impl<'a> GraphBuilder<'a> {
                     .is_some_and(|it| it.0 == family)
             };
             let mut freed = Vec::new();
-            for (depth, act, role) in last.iter().flat_map(|it| it.1.iter()) {
+            for Use {
+                depth,
+                body,
+                act,
+                role,
+            } in last.iter().flat_map(|it| it.1.iter())
+            {
                 if *role == Role::Takes && awaits(act.family) {
                     continue;
                 }
@@ -289,11 +330,11 @@ impl<'a> GraphBuilder<'a> {
                     } else {
                         FROM_FRAME
                     };
-                    let found = self.objects.near(
-                        self.objects_in(thread, *depth..depth + 1)?,
-                        reach,
-                        |_| false,
-                    )?;
+                    let mut starts = self.objects_in(thread, *depth..depth + 1)?;
+                    if act.receiver != Receiver::Unknown {
+                        starts.extend(body.statics.iter().map(|&it| self.objects.at(it)));
+                    }
+                    let found = self.objects.near(starts, reach, |_| false)?;
                     near.extend(found.objects());
                 }
                 // A waiter can free what it waits for only as a holder, or as the consumer of a queue.
@@ -302,12 +343,21 @@ impl<'a> GraphBuilder<'a> {
                     search
                         .freed(act, &near)?
                         .into_iter()
-                        .filter(|&it| is_own_cause || Some(it) != awaited),
+                        .filter(|&it| is_own_cause || Some(it) != awaited)
+                        .map(|it| (it, act.origin)),
                 );
             }
-            freed
-                .into_iter()
-                .for_each(|resource| self.add_likely_holder(resource, thread));
+            for (resource, origin) in freed {
+                if search.waits_in.get(&resource) == Some(&origin) {
+                    fellows.push((resource, thread));
+                } else {
+                    self.add_likely_holder(resource, thread);
+                }
+            }
+        }
+        fellows.retain(|it| self.graph.resources[it.0].holders.is_empty());
+        for (resource, thread) in fellows {
+            self.add_likely_holder(resource, thread);
         }
         Ok(())
     }
@@ -316,7 +366,7 @@ impl<'a> GraphBuilder<'a> {
     fn freed_by_task(
         &self,
         search: &mut Search<'_, 'a>,
-        by_class: &mut FxHashMap<Class, Rc<[Act]>>,
+        by_class: &mut FxHashMap<Class, (Vec<Act>, Vec<Object>)>,
         task: ObjectRef<'a>,
     ) -> Result<Vec<usize>> {
         let near = Vec::from_iter(
@@ -345,15 +395,18 @@ impl<'a> GraphBuilder<'a> {
                         || is_task(&body.code.name) && !body.code.name.starts_with("lambda$")
                 };
                 let acts = bodies.iter().filter(run).flat_map(|body| body.net_acts());
-                by_class.insert(
-                    class,
-                    acts.filter(|act| search.may_be_sought(act))
-                        .cloned()
-                        .collect(),
-                );
+                let acts = acts.filter(|act| search.may_be_sought(act)).cloned();
+                let statics = bodies.iter().filter(run).flat_map(|body| &body.statics);
+                by_class.insert(class, (acts.collect(), statics.copied().collect()));
             }
-            for act in by_class[&class].iter() {
+            let (acts, statics) = &by_class[&class];
+            for act in acts {
                 freed.extend(search.freed(act, &near)?);
+                if matches!(act.receiver, Receiver::Field(_)) {
+                    let statics = statics.iter().map(|&it| self.objects.at(it));
+                    let around = self.objects.near(statics, (1, FROM_TASK.1), |_| false)?;
+                    freed.extend(search.freed(act, &Vec::from_iter(around.objects()))?);
+                }
             }
         }
         Ok(freed)
@@ -424,7 +477,7 @@ impl<'a> GraphBuilder<'a> {
 
     /// Decides what the users that were found, or their absence, may be taken to show.
     fn conclude(&mut self, search: &Search, is_cut: bool) -> Result<()> {
-        let mut by_stack = FxHashMap::default();
+        let (mut by_stack, mut freeing_methods) = (FxHashMap::default(), FxHashMap::default());
         for (&(object, _), sought) in &search.sought {
             let is_sure =
                 !is_cut && !search.unsure.contains(&sought.family) && !self.warnings.has_gaps();
@@ -458,9 +511,49 @@ impl<'a> GraphBuilder<'a> {
             };
             if !has_users && is_sure && resource.kind != ResourceKind::Park {
                 resource.facts_mut().remark.get_or_insert(Remark::NoUser);
+                let method = match freeing_methods.get(&sought.stack) {
+                    Some(known) => known,
+                    None => freeing_methods
+                        .entry(sought.stack)
+                        .or_insert(self.freeing_method(search.code, sought)?),
+                };
+                self.graph.resources[sought.resource].facts_mut().freed_in = method.clone();
             }
         }
         Ok(())
+    }
+
+    /// The method beside a waiter's own that frees what it waits for, if there is just one.
+    fn freeing_method(&self, code: &CodeIndex, sought: &Sought) -> Result<Option<String>> {
+        let Some(site) = code.sites(sought.stack, 1)?.pop() else {
+            return Ok(None);
+        };
+        let mut here = site
+            .body
+            .acts
+            .iter()
+            .filter(|it| Some(it.0) == site.bci && it.1.family == sought.family);
+        let Some((_, awaited)) = here.next() else {
+            return Ok(None);
+        };
+        let is_vague = awaited.receiver == Receiver::Unknown && sought.family != Family::Monitor;
+        let frees = |body: &&Rc<Body>| {
+            let mut own = body
+                .acts
+                .iter()
+                .filter(|it| it.1.origin == Rc::as_ptr(&body.code));
+            !Rc::ptr_eq(&body.code, &site.body.code)
+                && own.any(|(_, it)| {
+                    (it.family, it.verb, &it.receiver)
+                        == (sought.family, sought.verb, &awaited.receiver)
+                })
+        };
+        let bodies = code.bodies_of(site.class)?;
+        let class = self.objects.heap.class(site.class)?;
+        Ok(match Vec::from_iter(bodies.iter().filter(frees))[..] {
+            [only] if !is_vague => Some(format!("{}.{}", class.name, only.code.name)),
+            _ => None,
+        })
     }
 
     /// Whether only a thread with a frame of the kind that was sought can free a resource, and no callback.
