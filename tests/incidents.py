@@ -62,7 +62,7 @@ def mistake(target, answer, causes, victims, ports):
 
 
 def assert_answer(jvm, answer, ready=None, roles=None):
-    """The verdict is right on the live JVM and on its core. `ready` waits until the hang is whole."""
+    """The verdict is right live and from a core. `ready` waits until the hang is whole."""
     (ready or jvm.truth)()
     names = {it for phrase in answer.phrases for it in re.findall(r"\{(port[-\w]*)\}", phrase)}
     ports = {name: jvm.ask(name) for name in names}

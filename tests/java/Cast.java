@@ -63,6 +63,7 @@ final class Cast {
 
     /** Runs the public static method that the first argument names, and reports that it is done. */
     static void play(Class<?> scenes, String[] args) throws Exception {
+        Fixture.track(Thread.currentThread());
         scenes.getMethod(args[0]).invoke(null);
         System.out.println("@@ ready");
         // A thread that is parked on nothing would count as a wait that is not understood.

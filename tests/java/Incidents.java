@@ -171,6 +171,39 @@ public final class Incidents {
         Cast.several(3, "victim", lock::lock);
     }
 
+    /** Runs its tasks in order on a thread that it borrows, as RPC libraries do. */
+    private static final class Serial implements Runnable {
+        final java.util.Queue<Runnable> tasks = new java.util.concurrent.ConcurrentLinkedQueue<>();
+
+        @Override
+        public void run() {
+            for (Runnable task; (task = tasks.poll()) != null; ) {
+                task.run();
+            }
+        }
+    }
+
+    @SuppressWarnings("serial")
+    private static final class Reply extends CountDownLatch {
+        Reply() {
+            super(1);
+        }
+
+        void deliver() {
+            countDown();
+        }
+    }
+
+    public static void callbackBehindHomeMadeWorker() {
+        var serial = new Serial();
+        serial.tasks.add(Fixture.unchecked(() -> {
+            var reply = new Reply();
+            serial.tasks.add(reply::deliver);
+            reply.await();
+        }));
+        Cast.platform("cause", serial::run);
+    }
+
     public static void readerWantsToWrite() {
         var routes = new StampedLock();
         Cast.blocked(Cast.platform("cause", () -> {

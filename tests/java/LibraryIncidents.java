@@ -32,6 +32,8 @@ import org.slf4j.LoggerFactory;
 /** Hangs in real libraries. The argument names one of the public methods. */
 public final class LibraryIncidents {
     public static void main(String[] args) throws Exception {
+        // An older library pins a carrier for each thread that it blocks.
+        System.setProperty("jdk.virtualThreadScheduler.parallelism", "8");
         Shop.silenceLogs();
         Cast.play(LibraryIncidents.class, args);
     }
@@ -226,11 +228,13 @@ public final class LibraryIncidents {
             it.setName(writes ? "cause" : it.getName());
             return writes;
         }));
-        Cast.several(4, "victim", () -> {
-            while (true) {
-                log.accept("line");
-            }
-        });
+        for (int i = 0; i < 4; i++) {
+            Cast.blocked(Cast.platform("victim", () -> {
+                while (true) {
+                    log.accept("line");
+                }
+            }));
+        }
     }
 
     public static void logbackAsync() throws Exception {

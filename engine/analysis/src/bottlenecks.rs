@@ -225,6 +225,14 @@ fn finish(
     chains: &Chains,
     mut found: Vec<(Bottleneck, usize)>,
 ) -> Vec<Bottleneck> {
+    // A cycle has no last resource, so the one that the most wait for stands for it.
+    for (bottleneck, _) in found
+        .iter_mut()
+        .filter(|it| chains.next(it.0.head).is_some())
+    {
+        bottleneck.head = bottleneck.resource;
+        bottleneck.threads = holders(&graph.resources[bottleneck.head]).collect();
+    }
     let roots = FxHashSet::from_iter(found.iter().flat_map(|(it, _)| it.threads.iter().copied()));
     for (bottleneck, _) in &mut found {
         let id = |&thread: &usize| graph.thread(thread).id;

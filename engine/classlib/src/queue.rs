@@ -61,8 +61,13 @@ impl<'a> Queue<'a> {
 
     /// Its elements. Damage ends the reading, and is no error.
     pub fn contents(self) -> Result<Contents<'a>> {
+        self.first(MOST)
+    }
+
+    /// [`Queue::contents`], up to `most` elements.
+    pub fn first(self, most: usize) -> Result<Contents<'a>> {
         let mut contents = Contents::default();
-        match self.read(&mut contents) {
+        match self.read(most, &mut contents) {
             Err(error) if error.is_cancelled() => return Err(error),
             read => contents.damage = read.err(),
         }
@@ -75,12 +80,12 @@ impl<'a> Queue<'a> {
         Ok(inner.unwrap_or(self.0))
     }
 
-    fn read(self, contents: &mut Contents<'a>) -> Result<()> {
+    fn read(self, most: usize, contents: &mut Contents<'a>) -> Result<()> {
         let queue = self.inner()?;
         for name in ARRAYS {
             if let Some(array) = queue.get(name)?.filter(|it| it.length().is_ok()) {
                 for element in array.elements()? {
-                    contents.is_cut = contents.elements.len() == MOST;
+                    contents.is_cut = contents.elements.len() == most;
                     if contents.is_cut {
                         break;
                     }
@@ -95,7 +100,7 @@ impl<'a> Queue<'a> {
         );
         let first = next;
         while let Some(node) = next {
-            contents.is_cut = contents.elements.len() == MOST;
+            contents.is_cut = contents.elements.len() == most;
             if contents.is_cut {
                 break;
             }

@@ -64,6 +64,10 @@ impl<'a> ContextReader<'a> {
                     self.names = Some(names.unwrap_or_default());
                 }
                 let name = self.names.as_ref().and_then(|names| names.get(&local));
+                // Libraries keep counters and flags in thread-locals of their objects.
+                if name.is_none() && value.is_a("java.lang.Integer")? {
+                    continue;
+                }
                 let name = name
                     .cloned()
                     .unwrap_or_else(|| format!("thread-local {local}"));

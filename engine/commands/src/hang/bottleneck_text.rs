@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use jweft_analysis::Bottleneck;
 use jweft_model::text::{Count, Plural};
-use jweft_snapshot::{Key, ResourceKind};
+use jweft_snapshot::{Action, Key, ResourceKind};
 
 use super::chain::ChainText;
 use super::cures;
@@ -23,7 +23,7 @@ impl BottleneckText<'_> {
         let graph = self.chain.graph;
         let mut threads = self.bottleneck.threads.clone();
         let doing = |&thread: &usize| match graph.awaited(thread) {
-            Some(it) if it.kind.is_outside() || it.waiters.len() > 1 => (
+            Some(it) if it.waiters.len() > 1 => (
                 graph.edge(thread).map(|it| it.resource),
                 Some(it.kind.name()),
                 None,
@@ -139,7 +139,8 @@ impl BottleneckText<'_> {
         };
         let noun = match resource.kind {
             ResourceKind::Executor => "worker",
-            ResourceKind::Queue => "consumer",
+            ResourceKind::Queue if resource.facts().action == Some(Action::Put) => "consumer",
+            ResourceKind::Queue => "producer",
             kind if kind.is_lock() || kind == ResourceKind::Pool => "holder",
             _ => "",
         };

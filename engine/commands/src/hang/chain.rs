@@ -230,12 +230,15 @@ impl<'a> ChainText<'a> {
             None if graph.has_ended(first) => format!("{} ended", agree(count, "has", "have")),
             None if graph.is_suspended(first) => format!("{is} suspended"),
             None if graph.is_idle(first) => format!("{is} idle"),
-            None if graph.waits[first] == Wait::Outside => match graph.thread(first).stack {
-                Some(stack) if graph.pollers.contains(&stack) => {
-                    format!("{} in a loop, polling", agree(count, "sleeps", "sleep"))
-                }
-                _ => agree(count, "sleeps", "sleep").into(),
-            },
+            None if graph.waits[first] != Wait::None
+                && graph
+                    .thread(first)
+                    .stack
+                    .is_some_and(|it| graph.pollers.contains(&it)) =>
+            {
+                format!("{} in a loop, polling", agree(count, "sleeps", "sleep"))
+            }
+            None if graph.waits[first] == Wait::Outside => agree(count, "sleeps", "sleep").into(),
             None if graph.waits[first] == Wait::Unknown
                 && graph.thread(first).state == Some(State::Runnable) =>
             {

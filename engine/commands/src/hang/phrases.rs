@@ -138,21 +138,19 @@ pub fn with_figures(graph: &WaitGraph, resource: &Resource) -> String {
             (Remark::NeverQueued, _) => Some("whose task has not started and is in no known queue"),
             (Remark::NoUser, _) if resource.supply == Supply::Nobody => None,
             (Remark::NoUser, ResourceKind::Semaphore | ResourceKind::StampedLock) => {
-                Some("which no live thread holds")
+                Some("of which no holder was found")
             }
             (Remark::NoUser, ResourceKind::Queue) if facts.action == Some(Action::Put) => {
-                Some("from which no live thread is taking")
+                Some("of which no consumer was found")
             }
-            (Remark::NoUser, ResourceKind::Queue) => {
-                Some("which no live thread is on its way to fill")
-            }
-            (Remark::NoUser, _) => Some("which no live thread is on its way to signal"),
+            (Remark::NoUser, ResourceKind::Queue) => Some("of which no producer was found"),
+            (Remark::NoUser, _) => Some("which no thread was found to signal"),
         });
     let parts = figures
         .into_iter()
         .flatten()
         .chain(remark.map(|remark| match &facts.freed_in {
-            Some(method) => format!("{remark} (in {})", Safe(method)),
+            Some(method) => format!("{remark} (look at {})", Safe(method)),
             None => remark.into(),
         }));
     parts.fold(self::resource(graph, resource), |text, part| {

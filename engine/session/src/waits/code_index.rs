@@ -218,7 +218,12 @@ impl<'a> CodeIndex<'a> {
             return Ok(known.clone());
         }
         let read = match self.decoded.get() < MOST_METHODS {
-            true => self.vm.code(class, name.map(|name| &**name)),
+            true => (self.vm.code(class, name.map(|name| &**name))).and_then(|methods| {
+                methods
+                    .into_iter()
+                    .map(|it| self.with_inherited_calls(it))
+                    .collect::<Result<Vec<_>>>()
+            }),
             false => Err(jweft_model::Error::unsupported(format!(
                 "jweft reads no more than {MOST_METHODS} methods"
             ))),
@@ -246,6 +251,31 @@ impl<'a> CodeIndex<'a> {
         self.decoded.set(self.decoded.get() + methods.len());
         self.methods.borrow_mut().insert(key, methods.clone());
         Ok(methods)
+    }
+
+    /// Has a call on a subclass of a latch, a queue or the like name the JDK's class, by which its meaning is known.
+    fn with_inherited_calls(&self, mut code: Code) -> Result<Code> {
+        for call in &mut code.mentions {
+            if call.is_call()
+                && !frames::is_jdk(&call.class)
+                && verbs::may_be_verb(&call.name)
+                && let Some(holder) = self.holder(call)?
+            {
+                let ancestry = self.objects.heap.ancestry(holder)?;
+                let base = ancestry.iter().find(|it| frames::is_jdk(&it.1.name));
+                let inherited = base.map(|it| Mention {
+                    class: it.1.name.clone(),
+                    holder: Some(holder),
+                    ..call.clone()
+                });
+                if let Some(inherited) = inherited
+                    .filter(|it| &*it.class != "java.lang.Object" && verbs::of_call(it).is_some())
+                {
+                    *call = inherited;
+                }
+            }
+        }
+        Ok(code)
     }
 
     /// The method of a class, or of the nearest superclass that has it.
@@ -336,7 +366,17 @@ impl<'a> CodeIndex<'a> {
 
     /// The receiver is the nearest field on the call's line that has the call's class.
     fn receiver(&self, call: &Mention, family: Family, before: &[Mention]) -> Result<Receiver> {
-        let descriptor = format!("L{};", call.class.replace('.', "/"));
+        let named = call
+            .holder
+            .map(|it| self.objects.heap.class(it))
+            .transpose()?;
+        let descriptor = format!(
+            "L{};",
+            named
+                .as_ref()
+                .map_or(&call.class, |it| &it.name)
+                .replace('.', "/")
+        );
         let mut on_line = before.iter().rev().take_while(|it| it.line == call.line);
         let field = match family {
             // Any object has `wait`, so only a field that is read just before the call counts.

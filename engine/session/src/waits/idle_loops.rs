@@ -242,11 +242,11 @@ impl GraphBuilder<'_> {
             let is_at_work = holds.get(&index).is_some_and(|&monitor: &bool| {
                 monitor || judgement.will_unlock || manner != Manner::Takes
             });
-            if manner == Manner::Sleeps {
-                if judgement.polls {
-                    self.graph.pollers.insert(stack);
-                }
-            } else if judgement.is_worker && !is_at_work {
+            let naps = manner == Manner::Naps && self.graph.waits[index] == Wait::Unknown;
+            if judgement.polls && (manner == Manner::Sleeps || naps) {
+                self.graph.pollers.insert(stack);
+            }
+            if manner != Manner::Sleeps && judgement.is_worker && !is_at_work {
                 self.graph.waits[index] =
                     Wait::Idle(self.graph.edge(index).map(|edge| edge.resource as u32));
             }

@@ -56,7 +56,7 @@ impl<'a> GraphBuilder<'a> {
     }
 
     /// The resources that a task is known to free as it ends.
-    fn completed_by(&self, task: ObjectRef<'a>) -> Result<Vec<usize>> {
+    pub fn completed_by(&self, task: ObjectRef<'a>) -> Result<Vec<usize>> {
         let (mut futures, mut stages, class) = (Vec::new(), Vec::new(), task.class_name()?);
         let mut found = Vec::new();
         if class.starts_with("java.util.concurrent.ExecutorCompletionService$") {

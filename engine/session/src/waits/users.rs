@@ -7,8 +7,8 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use jweft_classlib::{CompletableFuture, ObjectRef};
-use jweft_model::{Class, Code, Object, Result, StackId, VmState, frames};
+use jweft_classlib::{CompletableFuture, ObjectRef, Queue};
+use jweft_model::{Class, Code, Loop, Mention, Object, Result, StackId, VmState, frames};
 use jweft_snapshot::{Remark, ResourceKind, Supply};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,6 +27,9 @@ const MOST_STACKS: usize = 5000;
 const FROM_FRAME: (usize, usize) = (3, 400);
 const FROM_TASK: (usize, usize) = (5, 100);
 
+/// The elements that are read of a queue which is no known executor's.
+const BACKLOG: usize = 200;
+
 /// A resource whose users are sought.
 struct Sought {
     resource: usize,
@@ -41,12 +44,16 @@ struct Sought {
 /// What a frame is to an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
-    /// It has taken, and has yet to give back.
+    /// It has taken and has yet to give back, or nothing is given until it goes on.
     Holds,
     /// It will do what frees the waiters.
     Frees,
+    /// It has taken, and leaves the giving back to other code.
+    HasTaken,
     /// It is in the middle of taking.
     Takes,
+    /// The object is a queue, whose elements it handles one after another.
+    Drains,
 }
 
 /// How one frame stands to one object.
@@ -65,6 +72,10 @@ struct Search<'c, 'a> {
     /// For a monitor or a condition, the method in which it is waited on.
     waits_in: FxHashMap<usize, *const Code>,
     searches: usize,
+    /// What the tasks of each class do, and the static fields that they do it through.
+    tasks: FxHashMap<Class, (Vec<Act>, Vec<Object>)>,
+    /// The first elements of each queue that a thread drains, and the resources that they would free as tasks.
+    backlogs: FxHashMap<Object, (Vec<ObjectRef<'a>>, Vec<usize>)>,
     /// The families of which some user may have been missed.
     unsure: FxHashSet<Family>,
 }
@@ -75,6 +86,24 @@ fn role(site: &Site, act: &Act) -> Option<Role> {
     let frees = body.places(act, act.verb).any(|at| site.will_reach(at));
     let mut takes = body.places(act, Verb::Take);
     let lends = act.verb == Verb::Give && (act.family.is_held() || body.is_balanced(act));
+    if let (Some(here), Verb::Give, false) = (site.bci, act.verb, lends) {
+        // A pool or a lock that is built on a monitor is given back in a `finally` block, which the compiler writes twice.
+        let is_signal = matches!(act.family, Family::Monitor | Family::Condition);
+        let later = body.places(act, Verb::Give).filter(|&at| at > here).count();
+        // A loop that completes futures runs their callbacks, which may wait for a later round.
+        let completes = |call: &Mention| {
+            call.bci == here && verbs::of_call(call) == Some((Family::Future, Verb::Give))
+        };
+        let is_looping = body.code.loops.iter().any(|it| it.range.contains(&here));
+        if is_signal
+            && later > 1
+            && takes.clone().any(|at| at < here)
+            && takes.clone().all(|at| at != here)
+            || act.family == Family::Future && is_looping && body.code.calls().any(completes)
+        {
+            return Some(Role::Holds);
+        }
+    }
     let (Some(here), true, Some(first)) = (site.bci, lends, takes.clone().next()) else {
         return (frees || lends && site.bci.is_none()).then_some(Role::Frees);
     };
@@ -92,9 +121,11 @@ fn role(site: &Site, act: &Act) -> Option<Role> {
         let holds = taken > body.returns(act).filter(|&at| at < here).count();
         return Some(if holds { Role::Holds } else { Role::Takes });
     }
-    let mut returns = body.returns(act);
-    (first < here && (returns.clone().next().is_none() || returns.any(|at| at >= here)))
-        .then_some(Role::Holds)
+    match body.returns(act).max() {
+        None => Some(Role::HasTaken),
+        Some(last) => (last >= here).then_some(Role::Holds),
+    }
+    .filter(|_| first < here)
 }
 
 impl<'a> Search<'_, 'a> {
@@ -103,7 +134,20 @@ impl<'a> Search<'_, 'a> {
         let mut found = Vec::new();
         for site in self.code.sites(stack, usize::MAX)? {
             let mut seen = FxHashSet::default();
-            for (_, act) in &site.body.acts {
+            for (at, act) in &site.body.acts {
+                let is_round = |it: &Loop| {
+                    it.range.contains(at) && site.bci.is_some_and(|here| it.range.contains(&here))
+                };
+                if (act.family, act.verb) == (Family::Queue, Verb::Take)
+                    && site.body.code.loops.iter().any(is_round)
+                {
+                    found.push(Use {
+                        depth: site.depth,
+                        body: site.body.clone(),
+                        act: act.clone(),
+                        role: Role::Drains,
+                    });
+                }
                 // A frame that only takes a permit holds it too.
                 let verb = if act.family.is_held() {
                     Verb::Give
@@ -136,8 +180,8 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    /// The sought resources that an act frees, given the objects near its code.
-    fn freed(&self, act: &Act, near: &[ObjectRef<'a>]) -> Result<Vec<usize>> {
+    /// The objects that an act may be done to, given those near its code.
+    fn receivers(&self, act: &Act, near: &[ObjectRef<'a>]) -> Result<Vec<Object>> {
         let mut objects = Vec::new();
         match &act.receiver {
             Receiver::Static(object) => objects.push(*object),
@@ -158,6 +202,12 @@ impl<'a> Search<'_, 'a> {
             }
             Receiver::Unknown => objects.extend(near.iter().map(|it| it.object())),
         }
+        Ok(objects)
+    }
+
+    /// The sought resources among those.
+    fn freed(&self, act: &Act, near: &[ObjectRef<'a>]) -> Result<Vec<usize>> {
+        let mut objects = self.receivers(act, near)?;
         if act.family == Family::Future {
             let futures = objects
                 .iter()
@@ -183,6 +233,20 @@ impl<'a> Search<'_, 'a> {
         }
         self.searches <= MOST_SEARCHES
     }
+}
+
+/// Whether a class is a lambda's or an anonymous one, each of whose methods is there to be called back.
+fn is_callback(class: &str) -> bool {
+    let own = class.rsplit_once('$').map(|it| it.1);
+    own.is_some_and(|it| it.starts_with("Lambda") || it.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// Whether the instances of a class are apt to carry the task or the listeners that they run.
+fn is_wrapper(class: &str) -> bool {
+    let words = [
+        "Task", "Future", "Promise", "Runnable", "Callable", "Listener", "Job", "Command",
+    ];
+    is_callback(class) || words.iter().any(|it| class.contains(it))
 }
 
 /// Whether a method is one that a thread or an executor is given to run.
@@ -251,6 +315,8 @@ impl<'a> GraphBuilder<'a> {
             needs: FxHashSet::default(),
             waits_in: FxHashMap::default(),
             searches: 0,
+            tasks: FxHashMap::default(),
+            backlogs: FxHashMap::default(),
             unsure: FxHashSet::default(),
         };
         let mut admitted = FxHashSet::default();
@@ -311,41 +377,46 @@ impl<'a> GraphBuilder<'a> {
                     .and_then(|it| verbs::needed_by(&self.graph.resources[it]))
                     .is_some_and(|it| it.0 == family)
             };
-            let mut freed = Vec::new();
-            for Use {
-                depth,
-                body,
-                act,
-                role,
-            } in last.iter().flat_map(|it| it.1.iter())
-            {
-                if *role == Role::Takes && awaits(act.family) {
+            let (mut freed, mut backlog) = (Vec::new(), Vec::new());
+            let uses = last.as_ref().map_or(&[][..], |it| &it.1);
+            for drain in uses.iter().filter(|it| it.role == Role::Drains) {
+                // There may be a million consumers that sleep in empty queues of their own.
+                if !self.graph.is_idle(thread) || search.searches < MOST_SEARCHES / 2 {
+                    let near = self.near_frame(search, thread, drain, &[])?;
+                    for queue in search.receivers(&drain.act, &near)? {
+                        let (elements, resources) = self.backlog(search, queue)?;
+                        backlog.extend(elements);
+                        let runs =
+                            |call: &Mention| matches!(&*call.name, "run" | "call" | "accept");
+                        if drain.body.code.calls().any(runs) {
+                            freed.extend(resources.iter().map(|&it| (it, std::ptr::null())));
+                        }
+                    }
+                }
+            }
+            for frame in uses {
+                let Use { act, role, .. } = frame;
+                let is_no_use = match role {
+                    Role::Drains => true,
+                    Role::Takes => awaits(act.family),
+                    Role::HasTaken => self.graph.is_idle(thread),
+                    Role::Holds | Role::Frees => false,
+                };
+                if is_no_use {
                     continue;
                 }
-                let mut near = Vec::new();
-                if !matches!(act.receiver, Receiver::Static(_)) && search.may_search(act.family) {
-                    // An argument is one step from the code that uses it, and a field of a field a few.
-                    let reach = if act.receiver == Receiver::Unknown {
-                        (2, FROM_FRAME.1)
-                    } else {
-                        FROM_FRAME
-                    };
-                    let mut starts = self.objects_in(thread, *depth..depth + 1)?;
-                    if act.receiver != Receiver::Unknown {
-                        starts.extend(body.statics.iter().map(|&it| self.objects.at(it)));
-                    }
-                    let found = self.objects.near(starts, reach, |_| false)?;
-                    near.extend(found.objects());
-                }
+                let near = self.near_frame(search, thread, frame, &backlog)?;
                 // A waiter can free what it waits for only as a holder, or as the consumer of a queue.
-                let is_own_cause = *role == Role::Holds || act.verb == Verb::Take;
-                freed.extend(
-                    search
-                        .freed(act, &near)?
-                        .into_iter()
-                        .filter(|&it| is_own_cause || Some(it) != awaited)
-                        .map(|it| (it, act.origin)),
-                );
+                let is_own_cause =
+                    matches!(role, Role::Holds | Role::HasTaken) || act.verb == Verb::Take;
+                let resources = search.freed(act, &near)?.into_iter();
+                let resources = resources.filter(|&it| is_own_cause || Some(it) != awaited);
+                let origin = if is_own_cause {
+                    std::ptr::null()
+                } else {
+                    act.origin
+                };
+                freed.extend(resources.map(|it| (it, origin)));
             }
             for (resource, origin) in freed {
                 if search.waits_in.get(&resource) == Some(&origin) {
@@ -362,29 +433,80 @@ impl<'a> GraphBuilder<'a> {
         Ok(())
     }
 
+    /// The objects through which a frame may come to the receiver of its act.
+    fn near_frame(
+        &self,
+        search: &mut Search<'_, 'a>,
+        thread: usize,
+        frame: &Use,
+        backlog: &[ObjectRef<'a>],
+    ) -> Result<Vec<ObjectRef<'a>>> {
+        let Use {
+            depth, body, act, ..
+        } = frame;
+        if matches!(act.receiver, Receiver::Static(_)) || !search.may_search(act.family) {
+            return Ok(Vec::new());
+        }
+        let mut starts = self.objects_in(thread, *depth..depth + 1)?;
+        starts.extend(backlog);
+        // An argument is one step from the code that uses it, and a field of a field a few.
+        let (mut distance, most) = FROM_FRAME;
+        match act.receiver {
+            Receiver::Unknown => distance = 2,
+            _ => starts.extend(body.statics.iter().map(|&it| self.objects.at(it))),
+        }
+        let near = self
+            .objects
+            .near(starts, (distance, most + 8 * backlog.len()), |_| false)?;
+        Ok(near.objects().collect())
+    }
+
+    /// The first elements of a queue, and the sought resources that they would free as tasks.
+    fn backlog(
+        &self,
+        search: &mut Search<'_, 'a>,
+        queue: Object,
+    ) -> Result<(Vec<ObjectRef<'a>>, Vec<usize>)> {
+        if !search.backlogs.contains_key(&queue) {
+            let (mut elements, mut freed) = (Vec::new(), Vec::new());
+            if self
+                .objects
+                .at(queue)
+                .is_a("java.util.AbstractCollection")?
+            {
+                elements = Queue(self.objects.at(queue)).first(BACKLOG)?.elements;
+            }
+            for &element in &elements {
+                freed.extend(self.completed_by(element)?);
+                freed.extend(self.freed_by_task(search, element)?);
+            }
+            search.searches += elements.len() / 10;
+            search.backlogs.insert(queue, (elements, freed));
+        }
+        Ok(search.backlogs[&queue].clone())
+    }
+
     /// The sought resources that a task would free.
     fn freed_by_task(
         &self,
         search: &mut Search<'_, 'a>,
-        by_class: &mut FxHashMap<Class, (Vec<Act>, Vec<Object>)>,
         task: ObjectRef<'a>,
     ) -> Result<Vec<usize>> {
-        let near = Vec::from_iter(
-            self.objects
-                .near([task], FROM_TASK, |it| {
-                    self.known_resource(it, ResourceKind::Executor).is_some()
-                })?
-                .objects(),
-        );
-        let mut freed = Vec::new();
-        for object in &near {
+        let is_executor = |it| self.known_resource(it, ResourceKind::Executor).is_some();
+        let around = self.objects.near([task], FROM_TASK, is_executor)?;
+        let (near, mut freed) = (Vec::from_iter(around.objects()), Vec::new());
+        // Whether each object is the task, or is wrapped by it. Code beyond is that of objects which all tasks share.
+        let mut leads_on = Vec::<bool>::new();
+        for neighbour in &around.found {
+            let (object, name) = (neighbour.object, neighbour.object.class_name()?);
+            let is_part = neighbour.from.as_ref().is_none_or(|from| leads_on[from.0]);
+            leads_on.push(is_part && (neighbour.from.is_none() || is_wrapper(&name)));
+            if !is_part {
+                continue;
+            }
             let class = object.class()?;
-            if !by_class.contains_key(&class) {
-                // Each method of a lambda or an anonymous class is there to be called back.
-                let name = object.class_name()?;
-                let is_callback = name.rsplit_once('$').is_some_and(|it| {
-                    it.1.starts_with("Lambda") || it.1.starts_with(|c: char| c.is_ascii_digit())
-                });
+            if !search.tasks.contains_key(&class) {
+                let is_callback = is_callback(&name);
                 let bodies = if name.starts_with('[') {
                     Vec::new()
                 } else {
@@ -397,9 +519,10 @@ impl<'a> GraphBuilder<'a> {
                 let acts = bodies.iter().filter(run).flat_map(|body| body.net_acts());
                 let acts = acts.filter(|act| search.may_be_sought(act)).cloned();
                 let statics = bodies.iter().filter(run).flat_map(|body| &body.statics);
-                by_class.insert(class, (acts.collect(), statics.copied().collect()));
+                let known = (acts.collect(), statics.copied().collect());
+                search.tasks.insert(class, known);
             }
-            let (acts, statics) = &by_class[&class];
+            let (acts, statics) = &search.tasks[&class];
             for act in acts {
                 freed.extend(search.freed(act, &near)?);
                 if matches!(act.receiver, Receiver::Field(_)) {
@@ -417,7 +540,6 @@ impl<'a> GraphBuilder<'a> {
         search: &mut Search<'_, 'a>,
         queued: &QueuedTasks<'a>,
     ) -> Result<()> {
-        let mut by_class = FxHashMap::default();
         let is_starting = |&it: &usize| {
             let (thread, stacks) = (self.graph.thread(it), self.vm.stacks());
             // Until its first frame of its own, a thread is its task.
@@ -437,13 +559,13 @@ impl<'a> GraphBuilder<'a> {
         }
         for thread in starting.into_iter().take(MOST_SEARCHES) {
             if let Some(task) = self.objects.task_of(self.graph.thread(thread))? {
-                for resource in self.freed_by_task(search, &mut by_class, task)? {
+                for resource in self.freed_by_task(search, task)? {
                     self.add_likely_holder(resource, thread);
                 }
             }
         }
         for &(task, executor) in queued.tasks.iter().take(2 * MOST_SEARCHES) {
-            for resource in self.freed_by_task(search, &mut by_class, task)? {
+            for resource in self.freed_by_task(search, task)? {
                 self.put_behind(resource, executor, Supply::LikelyHolder);
             }
         }

@@ -52,48 +52,69 @@ pub fn needed_by(resource: &Resource) -> Option<(Family, Verb)> {
     Some((family, Verb::Give))
 }
 
+/// For each family: how the names of its classes end, and how those of the calls that take and that give begin.
+const CALLS: [(Family, &str, &str, &str); 7] = [
+    (
+        Family::Semaphore,
+        ".Semaphore",
+        "acquire tryAcquire",
+        "release",
+    ),
+    (
+        Family::StampedLock,
+        ".StampedLock",
+        "readLock writeLock tryRead tryWrite",
+        "unlock tryUnlock",
+    ),
+    (Family::Latch, ".CountDownLatch", "await", "countDown"),
+    (
+        Family::Barrier,
+        ".CyclicBarrier .Phaser",
+        "awaitAdvance",
+        "await arrive forceTermination reset",
+    ),
+    (Family::Condition, ".Condition", "await", "signal"),
+    (
+        Family::Queue,
+        "Queue Deque .LinkedList",
+        "take poll drainTo remove clear",
+        "put offer add transfer",
+    ),
+    (
+        Family::Future,
+        "Future Promise FutureTask",
+        "",
+        "complete obtrude set trySuccess tryFailure run",
+    ),
+];
+
+fn begins_with_any(name: &str, starts: &str) -> bool {
+    starts.split_whitespace().any(|it| name.starts_with(it))
+}
+
+/// Whether a method of this name takes or gives in some family.
+pub fn may_be_verb(name: &str) -> bool {
+    CALLS
+        .iter()
+        .any(|it| begins_with_any(name, it.2) || begins_with_any(name, it.3))
+}
+
 /// What a call does, by the names in it.
 pub fn of_call(call: &Mention) -> Option<(Family, Verb)> {
-    let class = call.class.rsplit('.').next().unwrap_or_default();
-    let (family, takes, gives): (_, &[&str], &[&str]) = match class {
-        _ if matches!(&*call.name, "wait" | "notify" | "notifyAll") => {
-            (Family::Monitor, &["wait"], &["notify"])
-        }
-        "Semaphore" => (Family::Semaphore, &["acquire", "tryAcquire"], &["release"]),
-        "StampedLock" => (
-            Family::StampedLock,
-            &["readLock", "writeLock", "tryRead", "tryWrite"],
-            &["unlock", "tryUnlock"],
-        ),
-        "CountDownLatch" => (Family::Latch, &["await"], &["countDown"]),
-        "CyclicBarrier" | "Phaser" => (Family::Barrier, &["awaitAdvance"], &["await", "arrive"]),
-        "Condition" => (Family::Condition, &["await"], &["signal"]),
-        _ if class.ends_with("Queue") || class.ends_with("Deque") => (
-            Family::Queue,
-            &["take", "poll", "drainTo", "remove", "clear"],
-            &["put", "offer", "add", "transfer"],
-        ),
-        _ if class.contains("Future") || class.contains("Promise") => (
-            Family::Future,
-            &[],
-            &[
-                "complete",
-                "obtrude",
-                "set",
-                "trySuccess",
-                "tryFailure",
-                "run",
-            ],
-        ),
-        _ => return None,
+    let (family, _, takes, gives) = match &*call.name {
+        "wait" => return Some((Family::Monitor, Verb::Take)),
+        "notify" | "notifyAll" => return Some((Family::Monitor, Verb::Give)),
+        // These are static, and make a new future.
+        "completedFuture" | "completedStage" | "runAsync" => return None,
+        _ => *CALLS
+            .iter()
+            .find(|it| it.1.split(' ').any(|end| call.class.ends_with(end)))?,
     };
-    // The static `completedFuture` and `runAsync` make a new one.
-    let is = |names: &[&str]| names.iter().any(|it| call.name.starts_with(it));
-    match () {
-        () if is(takes) => Some((family, Verb::Take)),
-        () if is(gives) && !is(&["completed", "runA"]) => Some((family, Verb::Give)),
-        () => None,
-    }
+    let verbs = [(takes, Verb::Take), (gives, Verb::Give)];
+    let verb = verbs
+        .into_iter()
+        .find(|it| begins_with_any(&call.name, it.0))?;
+    Some((family, verb.1))
 }
 
 /// Whether a call may give something back, although it goes through an interface whose code is unknown.
