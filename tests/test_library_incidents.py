@@ -33,7 +33,7 @@ ANSWERS = {
     "logbackWrites": bottleneck("lock", WRITES),
     "logbackAsync": bottleneck("queue", 'room in queue "async".* 16 of 16', WRITES),
     "log4jAsync": bottleneck("queue", 'room in queue "async".* 16 of 16', WRITES),
-    "log4jDisruptor": bottleneck("monitor", "room in queue.* 128 of 128", WRITES),
+    "log4jDisruptor": bottleneck("queue", "room in queue.* 128 of 128", WRITES),
 }
 PAIRS = [
     ("21", "older"),

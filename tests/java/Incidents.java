@@ -204,6 +204,52 @@ public final class Incidents {
         Cast.platform("cause", serial::run);
     }
 
+    public static void callbackAwaitsLaterReply() {
+        var first = new CompletableFuture<String>();
+        var second = new CompletableFuture<String>();
+        first.thenRun(second::join);
+        var pending = new ArrayDeque<>(List.of(first, second));
+        Cast.platform("cause", () -> {
+            while (!pending.isEmpty()) {
+                pending.remove().complete("reply");
+            }
+        });
+    }
+
+    /** A pool of one connection, built on a monitor. */
+    private static final class OneConnection {
+        private boolean isLent;
+
+        synchronized void lease() throws InterruptedException {
+            while (isLent) {
+                wait();
+            }
+            isLent = true;
+        }
+
+        synchronized void giveBack() {
+            isLent = false;
+            notifyAll();
+        }
+
+        void use(Fixture.Task task) throws Exception {
+            lease();
+            try {
+                task.run();
+            } finally {
+                giveBack();
+            }
+        }
+    }
+
+    public static void homeMadePoolTwice() {
+        var pool = new OneConnection();
+        Cast.blocked(Cast.platform("cause", () -> pool.use(() -> pool.use(() -> {}))));
+        for (int i = 0; i < 2; i++) {
+            Cast.platform("victim", () -> pool.use(() -> {}));
+        }
+    }
+
     public static void readerWantsToWrite() {
         var routes = new StampedLock();
         Cast.blocked(Cast.platform("cause", () -> {

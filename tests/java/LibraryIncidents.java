@@ -221,20 +221,18 @@ public final class LibraryIncidents {
         Cast.several(4, "victim", () -> log.error("line"));
     }
 
-    private static void flood(java.util.function.Consumer<String> log) {
+    private static void flood(int producers, java.util.function.Consumer<String> log) {
         log.accept(LONG_LINE);
         Fixture.await(() -> Thread.getAllStackTraces().keySet().stream().anyMatch(it -> {
             boolean writes = Fixture.isIn(it, "writeBytes") || Fixture.isIn(it, "writeBytes0");
             it.setName(writes ? "cause" : it.getName());
             return writes;
         }));
-        for (int i = 0; i < 4; i++) {
-            Cast.blocked(Cast.platform("victim", () -> {
-                while (true) {
-                    log.accept("line");
-                }
-            }));
-        }
+        Cast.several(producers, "victim", () -> {
+            while (true) {
+                log.accept("line");
+            }
+        });
     }
 
     public static void logbackAsync() throws Exception {
@@ -246,7 +244,7 @@ public final class LibraryIncidents {
         async.addAppender(pipeAppender(context));
         async.start();
         context.getLogger("shop").addAppender(async);
-        flood(context.getLogger("shop")::error);
+        flood(4, context.getLogger("shop")::error);
     }
 
     private static void log4j(String appender, boolean disruptor) throws Exception {
@@ -254,7 +252,7 @@ public final class LibraryIncidents {
         builder.add(builder.newAppender("file", "File").addAttribute("fileName", Cast.unreadPipe()));
         builder.add(builder.newAppender("async", "Async").addAttribute("bufferSize", 16).addComponent(builder.newAppenderRef("file")));
         builder.add((disruptor ? builder.newAsyncRootLogger("error") : builder.newRootLogger("error")).add(builder.newAppenderRef(appender)));
-        flood(Configurator.initialize(builder.build()).getLogger("shop")::error);
+        flood(disruptor ? 1 : 4, Configurator.initialize(builder.build()).getLogger("shop")::error);
     }
 
     public static void log4jAsync() throws Exception {

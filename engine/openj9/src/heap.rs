@@ -54,7 +54,9 @@ pub struct J9Heap {
 impl J9Heap {
     pub fn new(image: Rc<Image>, collecting: bool) -> Result<Self> {
         let (vm, layout) = (image.vm, &image.layout);
-        let compressed = image.u32(vm + layout.vm.runtime_flags2)? & layout.objects.compressed != 0;
+        // Only a build that has both kinds of reference records which it uses.
+        let compressed = layout.objects.has_full_references == Some(0)
+            || image.u32(vm + layout.vm.runtime_flags2)? & layout.objects.compressed != 0;
         let reference_size = if compressed { 4 } else { 8 };
         let (shift, alignment) = (
             image.word(vm + layout.vm.reference_shift)?,

@@ -163,6 +163,7 @@ layout! {
         }
         objects: ObjectConstants {
             compressed: "J9_EXTENDED_RUNTIME2_COMPRESS_OBJECT_REFERENCES",
+            has_full_references: "OMR_GC_FULL_POINTERS" optional,
             moved: "OBJECT_HEADER_HAS_BEEN_MOVED_IN_CLASS", hole: "J9_GC_OBJ_HEAP_HOLE",
             hole_mask: "J9_GC_OBJ_HEAP_HOLE_MASK", short_hole: "J9_GC_SINGLE_SLOT_HOLE",
             smallest: "J9_GC_MINIMUM_OBJECT_SIZE", forwarded: "OMR_FORWARDED_TAG",

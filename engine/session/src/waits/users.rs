@@ -80,29 +80,46 @@ struct Search<'c, 'a> {
     unsure: FxHashSet<Family>,
 }
 
+/// Whether a frame must go on before a signal comes, so that its own thread may wait for that further up the stack.
+fn gives_only_later(body: &Body, act: &Act, here: u32) -> bool {
+    let calls = |verb| {
+        body.code
+            .calls()
+            .filter(move |it| verbs::of_call(it) == Some((act.family, verb)))
+            .map(|it| it.bci)
+    };
+    match act.family {
+        // A loop that completes futures runs their callbacks, which may wait for a later round.
+        Family::Future => {
+            body.code.loops.iter().any(|it| it.range.contains(&here))
+                && calls(Verb::Give).any(|at| at == here)
+        }
+        // A pool or a lock that is built on a monitor has been waited for, and is yet to be given back: in this very
+        // method, or through a call in a `finally` block, which the compiler writes twice.
+        Family::Monitor | Family::Condition => {
+            let (takes, gives) = (body.places(act, Verb::Take), body.places(act, Verb::Give));
+            calls(Verb::Take).max().is_some_and(|at| at < here)
+                && calls(Verb::Give).any(|at| at > here)
+                || takes.max().is_some_and(|at| at < here)
+                    && gives.filter(|&at| at > here).count() > 1
+        }
+        _ => false,
+    }
+}
+
 /// How a frame stands to the object of one of its acts, whose verb is the one that frees.
 fn role(site: &Site, act: &Act) -> Option<Role> {
     let body = &site.body;
     let frees = body.places(act, act.verb).any(|at| site.will_reach(at));
     let mut takes = body.places(act, Verb::Take);
     let lends = act.verb == Verb::Give && (act.family.is_held() || body.is_balanced(act));
-    if let (Some(here), Verb::Give, false) = (site.bci, act.verb, lends) {
-        // A pool or a lock that is built on a monitor is given back in a `finally` block, which the compiler writes twice.
-        let is_signal = matches!(act.family, Family::Monitor | Family::Condition);
-        let later = body.places(act, Verb::Give).filter(|&at| at > here).count();
-        // A loop that completes futures runs their callbacks, which may wait for a later round.
-        let completes = |call: &Mention| {
-            call.bci == here && verbs::of_call(call) == Some((Family::Future, Verb::Give))
-        };
-        let is_looping = body.code.loops.iter().any(|it| it.range.contains(&here));
-        if is_signal
-            && later > 1
-            && takes.clone().any(|at| at < here)
-            && takes.clone().all(|at| at != here)
-            || act.family == Family::Future && is_looping && body.code.calls().any(completes)
-        {
-            return Some(Role::Holds);
-        }
+    if !lends
+        && act.verb == Verb::Give
+        && site
+            .bci
+            .is_some_and(|here| gives_only_later(body, act, here))
+    {
+        return Some(Role::Holds);
     }
     let (Some(here), true, Some(first)) = (site.bci, lends, takes.clone().next()) else {
         return (frees || lends && site.bci.is_none()).then_some(Role::Frees);
