@@ -43,7 +43,8 @@ def test_the_list_counts_all_and_shows_fifty_mounted_first(exhibits, jdk):
     rows = re.findall(LISTED, text)
     assert len(rows) == 50
     assert {int(id) for *_, id in rows[: len(pinned(jdk))]} == set(map(exhibit.id, pinned(jdk)))
-    assert re.search(r'"worker-0" +Exhibits.serve\(.*\) calls LinkedBlockingQueue.take\n', text)
+    assert re.search(r'"worker-0" +Exhibits.serve\(.*\) calls LinkedBlockingQueue.take ', text)
+    assert re.search(r'"worker-0" .*\[waits for an element of queue 0x.*\]\n', text)
     address, state, id = rows[-1]
     assert re.match(f"virtual thread #{id} .* {state}", exhibit.run(f"cstack {address}").stdout)
 
@@ -111,7 +112,8 @@ def test_stacks_and_groups_print_the_frames_of_the_jvm(exhibits, jdk):
     expected = [f"    at {cls}.{method}({file}:{line})" for cls, method, file, line in frames]
     assert exhibit.run("vthreads --stacks --name worker-7").stdout.splitlines()[4:] == expected
     text = exhibit.run("vthreads --group").stdout
-    title, *lines = text.split("\n\n")[1].split("\n")
+    title, waits, *lines = text.split("\n\n")[1].split("\n")
+    assert waits.startswith("  60 wait for an element of queue 0x")
     assert title.startswith("60 threads WAITING") and lines == expected
     assert "1 thread WAITING, 1 pinned (native call)" in text
     assert "1,499 more frames" in text

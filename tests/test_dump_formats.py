@@ -81,7 +81,7 @@ def take(jvm, form):
     if form == "javacore":
         start = len(jvm.output)
         jvm.process.send_signal(signal.SIGQUIT)
-        wait_until(lambda: "JVMDUMP013I" in "".join(jvm.output[start:]), "it has a javacore")
+        wait_until(lambda: "Processed dump" in "".join(jvm.output[start:]), "it is written")
         file = next(jvm.directory.glob("javacore*"))
     elif words[0] == "print":
         return jvm.jcmd("Thread.print", *words[1:]).encode()

@@ -328,7 +328,7 @@ def test_locks_lists_the_most_contended_first_with_owner_and_waiters(hung, jdk):
     [monitor] = [lock for lock in others if lock["kind"] == "monitor"]
     assert monitor["owners"] == ids(truth, "monitor-owner")
     assert monitor["waiters"] == ids(truth, "monitor-waiter")
-    [latch] = result.records("wait")
+    [latch] = [it for it in result.records("wait") if it["kind"] == "latch"]
     assert (latch["kind"], sorted(latch["waiters"])) == ("latch", ids(truth, "bystander"))
 
     text = SHELL.run(jvm, "vthreads locks --name ^owner").ok().stdout

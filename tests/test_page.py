@@ -62,7 +62,8 @@ def test_the_page_shows_the_verdict_the_stacks_and_the_memory(exhibits, jdk, tmp
     count = sum(t["virtual"] and bool(t["frames"]) for t in exhibit.core.truth())
     assert seen["heading"] == f"{count} virtual threads"
     assert f"{count} threads" in seen["root"]
-    [finding] = seen["findings"]
+    finding, *bottlenecks = seen["findings"]
+    assert all(it.startswith("Held up:") for it in bottlenecks)
     assert "Deadlock" in finding
     assert all(any(name in node for node in seen["graph"]) for name in ("left", "right"))
     assert seen["largest"].startswith("60WAITING") and "Exhibits.serve" in seen["largest"]

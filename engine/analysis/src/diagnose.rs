@@ -338,8 +338,11 @@ impl Analysis<'_> {
 
     fn starvation(&self, index: usize, proven: bool) -> Option<Finding> {
         let carriers = &self.graph.resources[index];
+        // At the ceiling, the waits for a notify are to blame, and not the queued threads that would end them.
+        let at_ceiling = self.graph.is_at_ceiling(carriers);
+        let fills_pool = |node| matches!(node, Node::Resource(it) if at_ceiling && self.graph.resources[it].kind == ResourceKind::Notification);
         let threads = self.chain(carriers.holders.iter().copied().map(Node::Thread), |node| {
-            !proven || self.progress[node] == Progress::Stuck
+            (!proven || self.progress[node] == Progress::Stuck) && !fills_pool(node)
         });
         // Pinned threads wait for signals from platform threads in many healthy programs. Such a wait is
         // suspect only if it has used up every spare carrier, or holds up a class.
@@ -347,8 +350,8 @@ impl Analysis<'_> {
             let pin = self.graph.thread(thread).pin();
             pin.is_some_and(|pin| pin.reason == PinReason::ClassInitializer)
         };
-        let signals_are_suspect = !proven
-            && (self.graph.is_at_ceiling(carriers) || carriers.holders.iter().any(initializes));
+        let signals_are_suspect =
+            !proven && (at_ceiling || carriers.holders.iter().any(initializes));
         let needs_a_carrier = |&thread: &usize| match self.cause(Node::Thread(thread)) {
             Node::Resource(end) => {
                 end == index

@@ -26,6 +26,7 @@ const ALL: &[&dyn Recogniser] = &[
     &jdk::file::File,
     &jdk::fork_join::ForkJoin,
     &jdk::future_task::FutureTask,
+    &jdk::piped_stream::PipedStream,
     &jdk::process::Process,
     &jdk::socket::Socket,
     &jdk::stamped_lock::StampedLock,

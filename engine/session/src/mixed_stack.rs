@@ -5,7 +5,7 @@ mod os_stack;
 
 use std::rc::Rc;
 
-use jweft_model::{Result, Thread, Vm, Walk};
+use jweft_model::{Activation, FrameKind, Result, Thread, Vm, Walk};
 use jweft_snapshot::NativeFrame;
 use jweft_target::{Address, Process, Signal};
 use jweft_unwind::{Found, Frame, Name, Step, Unwinder};
@@ -93,7 +93,9 @@ impl MixedStacks {
             }
         }
         let placed = own.last().map_or(0, |(_, java)| java.end);
-        if placed < total {
+        // OpenJ9 gives a thread that has left Java one frame, for the native code that attached it.
+        let is_java = |it: &Activation| vm.stacks().frame(it.frame).kind != FrameKind::Stub;
+        if walk.activations.iter().skip(placed).any(is_java) {
             mixed.entries.extend((placed..total).map(Entry::Java));
             mixed.end.get_or_insert_with(|| {
                 "the native stack ends above some Java frames, so their place in it is unknown"

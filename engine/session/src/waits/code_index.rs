@@ -15,6 +15,8 @@ const MOST_METHODS: usize = 20_000;
 const DEPTH: usize = 3;
 /// The distinct acts that are kept of one method.
 const MOST_ACTS: usize = 32;
+/// The most mentions between the lookup of an object and its use.
+const LOOKUP_DISTANCE: usize = 12;
 /// The frames of one stack that are looked at.
 const MOST_FRAMES: usize = 200;
 
@@ -35,6 +37,8 @@ pub struct Act {
     pub family: Family,
     pub verb: Verb,
     pub receiver: Receiver,
+    /// The map or the queue from which the receiver, or what holds it, has just been taken.
+    pub source: Option<Receiver>,
     /// The method that makes the call, by its code's address.
     pub origin: *const Code,
 }
@@ -319,6 +323,10 @@ impl<'a> CodeIndex<'a> {
                     Act {
                         family,
                         verb,
+                        source: match (&receiver, verb) {
+                            (Receiver::Static(_), _) | (_, Verb::Take) => None,
+                            _ => self.source(call, &code.mentions[..position])?,
+                        },
                         receiver,
                         origin: Rc::as_ptr(code),
                     },
@@ -340,7 +348,7 @@ impl<'a> CodeIndex<'a> {
         }
         if acts
             .iter()
-            .any(|(_, act)| matches!(act.receiver, Receiver::Field(_)))
+            .any(|(_, act)| matches!(act.receiver, Receiver::Field(_)) || act.source.is_some())
         {
             for field in code
                 .mentions
@@ -387,9 +395,31 @@ impl<'a> CodeIndex<'a> {
                 .take_while(|it| !it.is_call() || it.class != call.class || it.name != call.name)
                 .find(|it| *it.descriptor == *descriptor),
         };
-        let Some(field) = field else {
-            return Ok(Receiver::Unknown);
+        field.map_or(Ok(Receiver::Unknown), |field| self.in_field(field))
+    }
+
+    /// A client's reader finds each pending request in a collection, and completes it.
+    fn source(&self, call: &Mention, before: &[Mention]) -> Result<Option<Receiver>> {
+        let recent = &before[before.len().saturating_sub(LOOKUP_DISTANCE)..];
+        let Some(lookup) = recent
+            .iter()
+            .rposition(verbs::is_lookup)
+            .filter(|_| !verbs::is_failure(call))
+        else {
+            return Ok(None);
         };
+        let (descriptor, line) = (
+            format!("L{};", recent[lookup].class.replace('.', "/")),
+            recent[lookup].line,
+        );
+        let earlier = before[..before.len() - recent.len() + lookup].iter().rev();
+        let field = earlier
+            .take_while(|it| it.line == line)
+            .find(|it| *it.descriptor == *descriptor);
+        field.map(|field| self.in_field(field)).transpose()
+    }
+
+    fn in_field(&self, field: &Mention) -> Result<Receiver> {
         Ok(match self.static_value(field)? {
             Some(object) => Receiver::Static(core_of(object)?),
             None => Receiver::Field(field.name.clone()),

@@ -28,7 +28,7 @@ impl GraphBuilder<'_> {
             self.graph.is_alive(it) && self.graph.thread(it).is_daemon == Some(false)
         });
         let has_frames = |&it: &usize| {
-            frames::shown_of(self.vm.stacks(), self.graph.thread(it).stack, true)
+            frames::shown_of(self.vm.stacks(), self.graph.thread(it).stack, false)
                 .next()
                 .is_some()
         };

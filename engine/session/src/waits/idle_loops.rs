@@ -153,17 +153,27 @@ impl GraphBuilder<'_> {
                 .code
                 .calls()
                 .find(|call| Some(call.bci) == site.bci);
-            let gets = position == 0
-                || manner != Manner::Awaits
-                || call.is_some_and(|it| !it.descriptor.ends_with(")V"));
+            let gives = call.is_some_and(|it| {
+                ["write", "put", "send", "flush"]
+                    .iter()
+                    .any(|verb| it.name.starts_with(verb))
+            });
+            let gets = !gives
+                && (position == 0
+                    || manner != Manner::Awaits
+                    || call.is_some_and(|it| !it.descriptor.ends_with(")V")));
             for around in site.loops() {
                 let works = site.others_in(around).any(|it| it.is_call() && is_work(it));
+                let awaits_result = site.others_in(around).any(|it| &*it.name == "isDone");
                 let is_outermost = site
                     .loops()
                     .next()
                     .is_some_and(|it| it.range == around.range);
-                judgement.is_worker |=
-                    is_outermost && !around.counts && gets && (works || manner == Manner::Takes);
+                judgement.is_worker |= is_outermost
+                    && !around.counts
+                    && !awaits_result
+                    && gets
+                    && (works || manner == Manner::Takes);
                 judgement.polls |= position < 2
                     && !works
                     && site

@@ -125,3 +125,18 @@ pub fn may_give_back(call: &Mention) -> bool {
     .iter()
     .any(|it| call.name.starts_with(it))
 }
+
+/// Whether a call takes an element from one of the JDK's maps or queues.
+pub fn is_lookup(call: &Mention) -> bool {
+    let is_collection = ["Map", "Queue", "Deque", "List"]
+        .iter()
+        .any(|it| call.class.ends_with(it));
+    is_collection
+        && call.class.starts_with("java.util.")
+        && begins_with_any(&call.name, "get remove poll peek")
+}
+
+/// Whether a call fails a future, as its own waiter may do after a timeout.
+pub fn is_failure(call: &Mention) -> bool {
+    call.name.contains("Exception") || call.name.contains("Failure")
+}
