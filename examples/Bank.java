@@ -1,7 +1,12 @@
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
 import java.time.Duration;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.locks.ReentrantLock;
 
@@ -9,11 +14,14 @@ import java.util.concurrent.locks.ReentrantLock;
  * A small service that has gone wrong, to try jweft on: {@code java examples/Bank.java}.
  *
  * <p>Clerks are parked for want of work, sessions sleep, a class initialiser pins its carrier, and
- * two transfers have deadlocked with customers queued behind them. It ends after an hour.
+ * two transfers have deadlocked with customers queued behind them. The workers of a pool wait for
+ * an archive server that never answers, with statements queued for them. It ends after an hour.
  */
 public class Bank {
     static final BlockingQueue<Runnable> REQUESTS = new LinkedBlockingQueue<>();
     static final CountDownLatch BOTH_DEBITED = new CountDownLatch(2);
+    static final ExecutorService ARCHIVE = Executors.newFixedThreadPool(4);
+    static ServerSocket archiveServer;
 
     static class Account {
         final ReentrantLock lock = new ReentrantLock();
@@ -66,6 +74,16 @@ public class Bank {
         }
     }
 
+    static int printStatement() throws Exception {
+        return ARCHIVE.submit(Bank::fetchStatement).get();
+    }
+
+    static int fetchStatement() throws Exception {
+        try (Socket socket = new Socket(archiveServer.getInetAddress(), archiveServer.getLocalPort())) {
+            return socket.getInputStream().read();
+        }
+    }
+
     static Object keepSession() {
         idle();
         return "expired";
@@ -89,7 +107,7 @@ public class Bank {
         });
     }
 
-    public static void main(String[] args) throws InterruptedException {
+    public static void main(String[] args) throws Exception {
         // One carrier will be pinned, so a small machine needs more than its share.
         System.setProperty("jdk.virtualThreadScheduler.parallelism", "3");
         Account alice = new Account();
@@ -100,6 +118,10 @@ public class Bank {
         }
         for (int i = 0; i < 200; i++) {
             start("clerk-" + i, Bank::serve);
+        }
+        archiveServer = new ServerSocket(0, 50, InetAddress.getLoopbackAddress());
+        for (int i = 0; i < 60; i++) {
+            start("statement-" + i, Bank::printStatement);
         }
         start("alice-pays-bob", () -> alice.transfer(bob, 500));
         start("bob-pays-alice", () -> bob.transfer(alice, 700));
@@ -114,5 +136,6 @@ public class Bank {
         Thread.sleep(200);
         System.out.println("The bank is stuck, in process " + ProcessHandle.current().pid());
         idle();
+        System.exit(0);
     }
 }

@@ -250,9 +250,8 @@ def test_a_scheduler_that_may_add_no_carrier_is_at_its_ceiling_too():
 def test_the_verdict_does_not_count_ended_threads(hung):
     jvm = hung("25", "assorted")
     listing = SHELL.run(jvm, "vthreads --json --platform").ok().records("thread")
-    assert why(jvm).records("verdict") == [
-        {"type": "verdict", "findings": 14, "threads": len(listing)}
-    ]
+    [verdict] = why(jvm).records("verdict")
+    assert [verdict[it] for it in ("findings", "threads", "outcome")] == [14, len(listing), "hung"]
 
 
 def test_filters_and_limits_choose_among_the_findings(hung):
@@ -278,7 +277,7 @@ def test_what_will_end_by_itself_is_only_observed(hung, jdk, scenario, kind, pre
     jvm = hung(jdk, scenario)
     [observation] = why(jvm).records("observation")
     assert (observation["kind"], sorted(observation["threads"])) == (kind, ids(jvm.truth(), prefix))
-    assert SHELL.run(jvm, "vthreads why").ok().stdout.startswith("No hang found, but")
+    assert SHELL.run(jvm, "vthreads why").ok().stdout.startswith("Not clear: no hang is proven")
 
 
 def test_a_listing_tells_queued_threads_from_running_ones(hung):
@@ -361,9 +360,9 @@ def test_an_owner_at_work_is_no_hang_and_is_shown_with_its_place(hung):
     jvm = hung("25", "monitorContention")
     owner = f'#{named(jvm.truth(), "owner")["id"]} "owner"'
     text = SHELL.run(jvm, "vthreads why").ok().stdout
-    assert text.startswith("No hang found:")
-    assert "Most contended: 2,000 waiters for monitor" in text
-    assert f"{owner} is TIMED_WAITING at Hangs.lambda$monitorContention" in text
+    assert text.startswith("Held up: 2,000 threads wait for monitor")
+    assert f"{owner} sleeps\n      at Hangs.lambda$monitorContention" in text
+    assert why(jvm).records("finding") == []
 
 
 @pytest.mark.parametrize("jdk", ALL)

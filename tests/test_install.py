@@ -132,10 +132,11 @@ def test_the_single_binary_needs_no_python(shapes):
     assert "no debugger plugin" in run(binary, "gdb")
 
 
-def test_the_demo_ends_with_the_deadlock():
+def test_the_demo_ends_with_the_deadlock_and_the_pool():
     require("gdb")
     jdk("25")
     shown = run(ROOT / "scripts/demo", jweft_command(), env={"JWEFT_TOOLS": str(TOOLS)})
     assert "pinned: class initializer" in shown and "RESERVED" in shown, shown
     assert re.search("Deadlock.*alice-pays-bob", shown.rpartition("(gdb) vthreads why")[2])
+    assert re.search("Held up: 60 threads wait for executor .* input from 127.0.0.1:", shown)
     assert not os.path.exists(f"/proc/{re.search(r'in process ([0-9]+)', shown)[1]}/maps")

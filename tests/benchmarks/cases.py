@@ -96,6 +96,16 @@ def hundred_thousand(report: Report) -> None:
     report.within("The same: `vthreads why`", why, f"`{GROUP}`", group)
 
 
+def waits(report: Report) -> None:
+    for kind, what in [("waiters", "one lock"), ("futures", "a future each")]:
+        with crowd(kind, MILLION) as jvm:
+            core = core_of(jvm)
+            group, why = report.sample(shell(core, GROUP), shell(core, "vthreads why"))
+            [sizes] = report.sample(bytes_a_thread(core, "vthreads why", MILLION))
+        report.within(f"1,000,000 threads that wait for {what}: `why`", why, f"`{GROUP}`", group)
+        report.row("Its memory", f"{statistics.median(sizes):.0f} bytes a thread", "", "", sizes)
+
+
 def platform(report: Report) -> None:
     with crowd("platform", 2000, jdk="temurin25") as jvm:
         core, tool = core_of(jvm), jvm.jdk.tool
@@ -138,14 +148,14 @@ def growth(report: Report) -> None:
             core = core_of(jvm)
             [times] = report.sample(shell(core, GROUP))
             export = "vthreads export --format json --output /dev/null"
-            group, exported = report.sample(
-                bytes_a_thread(core, GROUP, count), bytes_a_thread(core, export, count)
-            )
+            lines = (GROUP, export, "vthreads why")
+            peaks = report.sample(*(bytes_a_thread(core, line, count) for line in lines))
         measured.append((count, times))
         work = f"{count:,} threads, from a core: `{GROUP}`"
         report.row(work, f"{statistics.median(times) / count * 1e9:.0f} ns a thread", "", "", times)
-        for work, peaks in [("Its memory", group), ("That of `export --format json`", exported)]:
-            report.row(work, f"{statistics.median(peaks):.0f} bytes a thread", "", "", peaks)
+        works = ["Its memory", "That of `export --format json`", "That of `why`"]
+        for work, sizes in zip(works, peaks, strict=True):
+            report.row(work, f"{statistics.median(sizes):.0f} bytes a thread", "", "", sizes)
     for (few, before), (many, after) in itertools.pairwise(measured):
         scaled = [it * many / few for it in before]
         report.within(f"{many:,} threads", after, f"{many // few} times {few:,}", scaled)
@@ -210,5 +220,5 @@ def depth(report: Report, few: int = 20_000, many: int = 200_000) -> None:
 
 CASES: dict[str, Callable[[Report], None]] = {
     case.__name__.replace("_", "-"): case
-    for case in (million, hundred_thousand, platform, openj9, large_heap, growth, dump, depth)
+    for case in (million, hundred_thousand, waits, platform, openj9, large_heap, growth, dump, depth)
 }

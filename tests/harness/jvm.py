@@ -105,6 +105,8 @@ class Jvm:
         self, jdk, program, *flags, args=(), preview=False, env=None, wrapper=(), libraries=None
     ):
         self.jdk = jdks.jdk(jdk) if isinstance(jdk, str) else jdk
+        if "-Xnocompressedrefs" in flags and not (self.jdk.home / "lib/default").exists():
+            missing("full references in this OpenJ9", "test a build with both kinds", optional=True)
         classes = compile_java(program, self.jdk, preview, libraries)
         classes = f"{classes}{os.pathsep}{jars(libraries)}" if libraries else classes
         command = [*wrapper, self.jdk.tool("java"), "-cp", classes]

@@ -1,5 +1,6 @@
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
@@ -7,18 +8,18 @@ import java.util.concurrent.locks.ReentrantLock;
 /**
  * Many named threads at rest, over 64 call paths, for the benchmarks.
  *
- * <p>Arguments: "virtual", "platform" or "waiters" (virtual threads in the queue of one lock); how
- * many; and the mebibytes of other objects to keep.
+ * <p>Arguments: "virtual", "platform", "waiters" (virtual threads in the queue of one lock) or
+ * "futures" (each waits for a future of its own); how many; and the mebibytes of other objects to keep.
  */
 public final class Crowd {
     static final int PATH_BITS = 6;
     static final ReentrantLock LOCK = new ReentrantLock();
     static final AtomicInteger ARRIVED = new AtomicInteger();
     static final List<long[][]> BALLAST = new ArrayList<>();
-    static boolean waitsForLock;
+    static String kind;
 
     public static void main(String[] args) {
-        waitsForLock = args[0].equals("waiters");
+        kind = args[0];
         int count = Integer.parseInt(args[1]);
         Thread.Builder builder = args[0].equals("platform") ? Thread.ofPlatform() : Thread.ofVirtual();
         builder.name("request-", 0);
@@ -61,8 +62,10 @@ public final class Crowd {
 
     static void rest() {
         ARRIVED.incrementAndGet();
-        if (waitsForLock) {
+        if (kind.equals("waiters")) {
             LOCK.lock();
+        } else if (kind.equals("futures")) {
+            new CompletableFuture<>().join();
         }
         while (true) {
             LockSupport.park();

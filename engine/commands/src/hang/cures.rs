@@ -157,6 +157,9 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
             "shut its executor down, or make the thread a daemon."
         }
         ResourceKind::Exit => "give the hook's wait a time limit.",
+        ResourceKind::Carriers if first.is_some_and(|it| graph.waits[it] != Wait::None) => {
+            "don't block under the frame that pins, or run that code on a platform thread."
+        }
         ResourceKind::Carriers => {
             "don't spin or compute for long on a virtual thread, which is never preempted: park, yield or use a platform thread."
         }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io::Write;
 
-use jweft_analysis::{Diagnosis, FindingKind, Outcome};
+use jweft_analysis::{Bottleneck, Diagnosis, FindingKind, Observation, ObservationKind, Outcome};
 use jweft_model::text::{Bytes, Count, Plural};
 use jweft_model::{FullHeap, StackId, frames};
 use jweft_snapshot::{KnownWait, Wait};
@@ -51,10 +51,21 @@ pub fn heap_text(heap: FullHeap) -> String {
     )
 }
 
+/// Whether an observation tells of the same waits as a bottleneck, and says more.
+fn is_about(observation: &Observation, bottleneck: &Bottleneck) -> bool {
+    match observation.kind {
+        ObservationKind::PossiblyAbandoned(it) | ObservationKind::CarriersBlocked(it) => it == bottleneck.head,
+        _ => matches!(bottleneck.threads[..], [only] if observation.threads.contains(&only)),
+    }
+}
+
 impl Verdict<'_> {
     pub fn write(&self, limit: &Limit, out: &mut Output) -> Result<()> {
         let (chain, diagnosis, palette) = (self.chain, self.diagnosis, out.palette);
         let (findings, others) = (limit.or(FINDINGS), limit.or(OTHERS));
+        let observed = || diagnosis.observations.iter().take(findings);
+        let is_new = |bottleneck: &&Bottleneck| !observed().any(|it| is_about(it, bottleneck));
+        let bottlenecks = Vec::from_iter(diagnosis.bottlenecks.iter().filter(is_new));
         let mut is_first = true;
         let mut gap = |out: &mut Output| {
             if std::mem::take(&mut is_first) {
@@ -64,7 +75,8 @@ impl Verdict<'_> {
             }
         };
         if diagnosis.findings.is_empty()
-            && (diagnosis.bottlenecks.is_empty() && !diagnosis.heap_is_full
+            && (bottlenecks.is_empty() && !diagnosis.heap_is_full
+                || !diagnosis.observations.is_empty()
                 || self.outcome == Outcome::Hung)
         {
             gap(out)?;
@@ -81,6 +93,22 @@ impl Verdict<'_> {
             FindingText { chain, finding }.write(out, palette)?;
         }
         end_part(diagnosis.findings.len(), findings, out)?;
+        for observation in observed() {
+            gap(out)?;
+            let title = palette.paint(Style::Notice, "Worth a second look:");
+            writeln!(
+                out,
+                "{title} {}",
+                finding_text::observed(chain.graph, observation)
+            )?;
+            chain.write(out, &observation.threads)?;
+            if let Some(bottleneck) = diagnosis.bottlenecks.iter().find(|it| is_about(observation, it)) {
+                let own = FxHashSet::from_iter(&observation.threads);
+                let behind = bottleneck.behind.iter().filter(|it| !own.contains(it));
+                chain.write_crowd(out, &Vec::from_iter(behind.copied()))?;
+            }
+        }
+        end_part(diagnosis.observations.len(), findings, out)?;
         if let Some(heap) = chain.graph.full_heap {
             gap(out)?;
             writeln!(
@@ -96,24 +124,13 @@ impl Verdict<'_> {
                 super::cures::FULL_HEAP
             )?;
         }
-        for bottleneck in diagnosis.bottlenecks.iter().take(others) {
+        for bottleneck in bottlenecks.iter().take(others) {
             gap(out)?;
             BottleneckText { chain, bottleneck }.write(out, palette)?;
         }
-        end_part(diagnosis.bottlenecks.len(), others, out)?;
-        for observation in diagnosis.observations.iter().take(findings) {
-            gap(out)?;
-            let title = palette.paint(Style::Notice, "Worth a second look:");
-            writeln!(
-                out,
-                "{title} {}",
-                finding_text::observed(chain.graph, observation)
-            )?;
-            chain.write(out, &observation.threads)?;
-        }
-        end_part(diagnosis.observations.len(), findings, out)?;
+        end_part(bottlenecks.len(), others, out)?;
         // The wait of a thread that is blamed above has been told there.
-        let shown = diagnosis.bottlenecks.iter().take(others);
+        let shown = bottlenecks.iter().take(others);
         let blamed = FxHashSet::from_iter(shown.flat_map(|it| &it.threads));
         let untold = diagnosis
             .unexplained

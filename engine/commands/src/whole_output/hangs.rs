@@ -168,16 +168,19 @@ fn a_cycle_that_was_not_seen_at_one_instant_is_not_proven() {
 #[test]
 fn a_cycle_with_a_short_time_limit_is_an_observation() {
     expect![[r#"
-        No hang found, but take a second look below: no deadlock, starvation, abandoned lock or lost wake-up among 4 threads.
-          Most contended: 3 waiters for monitor 0x76000100 (shop.Till), held by #31
-              #31 "payer" waits, with a time limit, for lock 0x76000000 (ReentrantLock), held by #32, at shop.Till.pay(Till.java:18)
-          `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are.
+        Held up: 3 threads wait for monitor 0x76000100 (shop.Till); its holder #31 "payer" waits, with a time limit, for lock 0x76000000 (ReentrantLock), held by #32.
+          #31 "payer" waits, with a time limit, for lock 0x76000000 (ReentrantLock), held by #32
+              at shop.Till.pay(Till.java:18)
+          Stuck behind it: 3 threads, such as #32 "auditor" at shop.Ledger.audit(Ledger.java:52)
+          Usual cure: find out why that wait doesn't end: `cstack --slots` shows the thread's variables.
 
         Worth a second look: #31 "payer" and #32 "auditor" wait in a cycle, which a time limit will soon break.
           #31 "payer" waits, with a time limit, for lock 0x76000000 (ReentrantLock), held by #32
               at shop.Till.pay(Till.java:18)
           #32 "auditor" waits for monitor 0x76000100 (shop.Till), held by #31
               at shop.Ledger.audit(Ledger.java:52)
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
     "#]].assert_eq(&run("vthreads why --fail-on hung", &cycle(TimedWaiting)));
 }
 
@@ -188,7 +191,7 @@ fn a_cycle_with_a_long_time_limit_is_a_finding() {
     });
     expect![[r#"
         Deadlock (suspected): #31 "payer" and #32 "auditor" wait for one another.
-          #31 "payer" waits, with a time limit of at least 3 hours, for lock 0x76000000 (ReentrantLock), held by #32
+          #31 "payer" waits, with a time limit of about 11,000 s, for lock 0x76000000 (ReentrantLock), held by #32
               at shop.Till.pay(Till.java:18)
           #32 "auditor" waits for monitor 0x76000100 (shop.Till), held by #31
               at shop.Ledger.audit(Ledger.java:52)
@@ -204,16 +207,19 @@ fn a_cycle_through_the_applications_own_synchronizer_is_an_observation() {
     let gate = &mut scene.resources[0];
     (gate.class, gate.supply) = ("shop.Gate$Sync".into(), Supply::NominalHolder);
     expect![[r#"
-        No hang found, but take a second look below: no deadlock, starvation, abandoned lock or lost wake-up among 4 threads.
-          Most contended: 3 waiters for monitor 0x76000100 (shop.Till), held by #31
-              #31 "payer" waits for lock 0x76000000 (shop.Gate$Sync), held by #32, at shop.Till.pay(Till.java:18)
-          `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are.
+        Held up: 3 threads wait for monitor 0x76000100 (shop.Till); its holder #31 "payer" waits for lock 0x76000000 (shop.Gate$Sync), held by #32.
+          #31 "payer" waits for lock 0x76000000 (shop.Gate$Sync), held by #32
+              at shop.Till.pay(Till.java:18)
+          Stuck behind it: 3 threads, such as #32 "auditor" at shop.Ledger.audit(Ledger.java:52)
+          Usual cure: find out why that wait doesn't end: `cstack --slots` shows the thread's variables.
 
         Worth a second look: the wait of #31 "payer" and #32 "auditor" forms a cycle through a class of the application's own, which another thread may release. If a later snapshot shows the same, it may be a deadlock.
           #31 "payer" waits for lock 0x76000000 (shop.Gate$Sync), held by #32
               at shop.Till.pay(Till.java:18)
           #32 "auditor" waits for monitor 0x76000100 (shop.Till), held by #31
               at shop.Ledger.audit(Ledger.java:52)
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
     "#]].assert_eq(&run("vthreads why", &scene));
 }
 
@@ -223,6 +229,10 @@ fn filters_that_hide_a_finding_say_so() {
     scene.thread("bystander", Waiting, "shop.Feed.read:8");
     expect![[r#"
         No hang involves the threads that match.
+
+        Not understood: nothing shows who would wake 1 waiting thread.
+          #35 "bystander" is parked, on no object
+              at shop.Feed.read(Feed.java:8)
         stderr: note: the filters leave out 1 finding
     "#]]
     .assert_eq(&run("vthreads why --name bystander", &scene));
@@ -264,15 +274,22 @@ fn carriers_that_are_all_blocked_for_a_while_are_an_observation() {
     scene.scheduler(&[pinned], 0, &[queued]);
     scene.jvm.pin(pinned, PinReason::NativeCall, 1);
     expect![[r#"
-        No hang found, but take a second look below: no deadlock, starvation, abandoned lock or lost wake-up among 3 threads.
-          Scheduler: 1 carrier (1 pinned, 0 idle), 1 thread queued; parallelism 1, ceiling 256
-          `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are.
-
-        Worth a second look: every carrier is blocked, with 1 thread queued. If a later snapshot shows the same, it is starvation.
-          #31 "decoder" is TIMED_WAITING
+        Held up: #31 "decoder" keeps every carrier busy, and 1 thread waits for one.
+          #31 "decoder" sleeps
               at shop.Codec.decode(Native Method)
               pinned by a native call in shop.Codec.decode(Native Method)
               on "ForkJoinPool-1-worker-21"
+          Stuck behind it: 1 thread, #32 "mailer" at shop.Mailer.send(Mailer.java:15)
+          Usual cure: don't spin or compute for long on a virtual thread, which is never preempted: park, yield or use a platform thread.
+
+        Worth a second look: every carrier is blocked, with 1 thread queued. If a later snapshot shows the same, it is starvation.
+          #31 "decoder" sleeps
+              at shop.Codec.decode(Native Method)
+              pinned by a native call in shop.Codec.decode(Native Method)
+              on "ForkJoinPool-1-worker-21"
+
+          Scheduler: 1 carrier (1 pinned, 0 idle), 1 thread queued; parallelism 1, ceiling 256
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
     "#]].assert_eq(&run("vthreads why", &scene));
 }
 
@@ -315,14 +332,16 @@ fn the_applications_own_synchronizer_whose_owner_has_ended_is_an_observation() {
     let gate = &mut scene.resources[0];
     (gate.class, gate.supply) = ("shop.Gate$Sync".into(), Supply::NominalHolder);
     expect![[r#"
-        No hang found, but take a second look below: no deadlock, starvation, abandoned lock or lost wake-up among 1 thread.
-          Most contended: 1 waiter for lock 0x76000000 (shop.Gate$Sync), held by #31
-              #31 "importer" has ended
-          `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are.
+        Held up: 1 thread waits for lock 0x76000000 (shop.Gate$Sync); its holder #31 "importer" has ended.
+          #31 "importer" has ended
+          Stuck behind it: 1 thread, #32 "reader" at shop.Ledger.read(Ledger.java:20)
+          Usual cure: do that work outside the lock. If a later look shows the same thread there, it is stuck.
 
         Worth a second look: #32 "reader" waits for lock 0x76000000 (shop.Gate$Sync), whose holder may have left it for good. If a later snapshot shows the same, it may be abandoned.
           #32 "reader" waits for lock 0x76000000 (shop.Gate$Sync), held by #31
               at shop.Ledger.read(Ledger.java:20)
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
     "#]].assert_eq(&run("vthreads why", &scene));
 }
 
@@ -349,13 +368,13 @@ fn a_free_lock_whose_queue_sleeps_has_lost_a_wakeup() {
 #[test]
 fn a_wakeup_that_may_be_on_its_way_is_an_observation() {
     expect![[r#"
-        No hang found, but take a second look below: no deadlock, starvation, abandoned lock or lost wake-up among 2 threads.
-          Most contended: 2 waiters for lock 0x76000000 (ReentrantLock), which is free
-          `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are.
+        Not clear: no hang is proven among 2 threads, but take a second look.
 
         Worth a second look: #31 "a" sleeps although its lock is free. If a later snapshot shows the same, it is a lost wake-up.
           #31 "a" waits for lock 0x76000000 (ReentrantLock), which is free
               at shop.Ledger.read(Ledger.java:20)
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
     "#]].assert_eq(&run("vthreads why", &free_lock(Supply::Free)));
 }
 
@@ -379,17 +398,30 @@ fn a_suspended_thread_is_a_finding() {
               on "ForkJoinPool-1-worker-21"
           Stuck behind it: 3 threads, such as #32 "a" at shop.Ledger.read(Ledger.java:20)
           Usual cure: resume in the Java debugger, or disconnect it. A JVM started with suspend=y waits until one attaches.
+
+        Not understood: nothing shows who would wake 2 waiting threads.
+          2 threads, such as #35 "d", wait for latch 0x76000100 (CountDownLatch)
+              at shop.Main.awaitStart(Main.java:33)
     "#]].assert_eq(&run("vthreads why", snapshot));
 }
 
 #[test]
 fn the_all_clear_gives_the_scheduler_and_the_busiest_lock() {
     expect![[r#"
-        No hang found: no deadlock, starvation, abandoned lock or lost wake-up among 7 threads.
+        Held up: 3 threads wait for lock 0x76000000 (ReentrantLock); its holder #31 "writer" is RUNNABLE.
+          #31 "writer" is RUNNABLE
+              at shop.Ledger.write(Ledger.java:64)
+              on "ForkJoinPool-1-worker-21"
+          Stuck behind it: 3 threads, such as #32 "a" at shop.Ledger.read(Ledger.java:20)
+          Usual cure: do that work outside the lock. If a later look shows the same thread there, it is stuck.
+
+        Not understood: nothing shows who would wake 2 waiting threads.
+          2 threads, such as #35 "d", wait for latch 0x76000100 (CountDownLatch)
+              at shop.Main.awaitStart(Main.java:33)
+
+          Running: 1 at shop.Ledger.write(Ledger.java:64)
           Scheduler: 2 carriers (0 pinned, 1 idle), 0 threads queued; parallelism 2, ceiling 256
-          Most contended: 3 waiters for lock 0x76000000 (ReentrantLock), held by #31
-              #31 "writer" is RUNNABLE at shop.Ledger.write(Ledger.java:64)
-          `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are.
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
     "#]]
     .assert_eq(&run("vthreads why --fail-on hung", &busy()));
 }
@@ -399,11 +431,20 @@ fn there_is_no_plain_all_clear_if_something_was_not_read() {
     let snapshot = Snapshot::from(&busy());
     (snapshot.warnings).gap("a thread's wait is missing: its object is not in the core");
     expect![[r#"
-        No hang found in what could be read: no deadlock, starvation, abandoned lock or lost wake-up among 7 threads.
+        Held up: 3 threads wait for lock 0x76000000 (ReentrantLock); its holder #31 "writer" is RUNNABLE.
+          #31 "writer" is RUNNABLE
+              at shop.Ledger.write(Ledger.java:64)
+              on "ForkJoinPool-1-worker-21"
+          Stuck behind it: 3 threads, such as #32 "a" at shop.Ledger.read(Ledger.java:20)
+          Usual cure: do that work outside the lock. If a later look shows the same thread there, it is stuck.
+
+        Not understood: nothing shows who would wake 2 waiting threads.
+          2 threads, such as #35 "d", wait for latch 0x76000100 (CountDownLatch)
+              at shop.Main.awaitStart(Main.java:33)
+
+          Running: 1 at shop.Ledger.write(Ledger.java:64)
           Scheduler: 2 carriers (0 pinned, 1 idle), 0 threads queued; parallelism 2, ceiling 256
-          Most contended: 3 waiters for lock 0x76000000 (ReentrantLock), held by #31
-              #31 "writer" is RUNNABLE at shop.Ledger.write(Ledger.java:64)
-          `vthreads locks` shows who waits for what, and `vthreads --group` where the threads are.
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
         stderr: warning: a thread's wait is missing: its object is not in the core
         exit status 3
     "#]].assert_eq(&run("vthreads why", snapshot));
