@@ -27,7 +27,9 @@ ANSWERS = {
     "lockLeftByHomeMadeWorker": suspected("abandoned-lock", "went back to its pool"),
     "callbackBehindHomeMadeWorker": suspected("deadlock", "waits for itself"),
     "callbackAwaitsLaterReply": suspected("deadlock", "waits for itself"),
-    "homeMadePoolTwice": suspected("deadlock", "waits for itself", "at Incidents.OneConnection.lease"),
+    "homeMadePoolTwice": suspected(
+        "deadlock", "waits for itself", "at Incidents.OneConnection.lease"
+    ),
     "readerWantsToWrite": suspected("deadlock", "StampedLock.* not reentrant"),
     "workersAwaitPeer": bottleneck("executor", "7 threads wait", "3 of 3 workers busy", PEER),
     "ownerAwaitsPeer": bottleneck("lock", "4 threads wait", PEER, r"at Incidents\.ask\("),

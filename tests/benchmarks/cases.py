@@ -220,5 +220,15 @@ def depth(report: Report, few: int = 20_000, many: int = 200_000) -> None:
 
 CASES: dict[str, Callable[[Report], None]] = {
     case.__name__.replace("_", "-"): case
-    for case in (million, hundred_thousand, waits, platform, openj9, large_heap, growth, dump, depth)
+    for case in (
+        million,
+        hundred_thousand,
+        waits,
+        platform,
+        openj9,
+        large_heap,
+        growth,
+        dump,
+        depth,
+    )
 }

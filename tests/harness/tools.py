@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # scripts/setup fills this folder with jdk8/ to jdk25/, gdb/ and venv/.
 TOOLS = Path(os.environ.get("JWEFT_TOOLS", ROOT / ".tools"))
 # Seconds. Only a broken test waits this long, so it is generous enough for a loaded machine.
-PATIENCE = int(os.environ.get("P", 180))
+PATIENCE = 180
 
 
 def missing(what, cure="run scripts/setup", optional=False):

@@ -54,7 +54,9 @@ pub fn heap_text(heap: FullHeap) -> String {
 /// Whether an observation tells of the same waits as a bottleneck, and says more.
 fn is_about(observation: &Observation, bottleneck: &Bottleneck) -> bool {
     match observation.kind {
-        ObservationKind::PossiblyAbandoned(it) | ObservationKind::CarriersBlocked(it) => it == bottleneck.head,
+        ObservationKind::PossiblyAbandoned(it) | ObservationKind::CarriersBlocked(it) => {
+            it == bottleneck.head
+        }
         _ => matches!(bottleneck.threads[..], [only] if observation.threads.contains(&only)),
     }
 }
@@ -102,7 +104,11 @@ impl Verdict<'_> {
                 finding_text::observed(chain.graph, observation)
             )?;
             chain.write(out, &observation.threads)?;
-            if let Some(bottleneck) = diagnosis.bottlenecks.iter().find(|it| is_about(observation, it)) {
+            if let Some(bottleneck) = diagnosis
+                .bottlenecks
+                .iter()
+                .find(|it| is_about(observation, it))
+            {
                 let own = FxHashSet::from_iter(&observation.threads);
                 let behind = bottleneck.behind.iter().filter(|it| !own.contains(it));
                 chain.write_crowd(out, &Vec::from_iter(behind.copied()))?;

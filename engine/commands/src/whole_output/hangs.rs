@@ -5,7 +5,9 @@ use std::time::Duration;
 use expect_test::expect;
 use jweft_model::State::{Blocked, Runnable, Terminated, TimedWaiting, Waiting};
 use jweft_model::{PinReason, PoolCounts, State};
-use jweft_snapshot::{Edge, Key, Resource, ResourceKind, Snapshot, Supply, Wait, WaitGraph};
+use jweft_snapshot::{
+    Action, Edge, Facts, Key, Loan, Resource, ResourceKind, Snapshot, Supply, Wait, WaitGraph,
+};
 
 use super::synthetic::{PARK, RUN, SLEEP, SyntheticJvm, object};
 use super::terminal::run;
@@ -488,4 +490,39 @@ fn locks_says_when_there_are_none() {
         No matching thread waits for a lock.
     "#]]
     .assert_eq(&run("vthreads locks --name nobody", &busy()));
+}
+
+/// Three requests wait for a pool, whose two borrowers wait for the database.
+fn exhausted_pool() -> Scene {
+    let mut scene = Scene::default();
+    let borrowers =
+        ["report", "invoice"].map(|it| scene.thread(it, Waiting, "shop.Orders.query:30"));
+    let requests = ["a", "b", "c"].map(|it| scene.thread(it, TimedWaiting, "shop.Orders.open:12"));
+    let pool = scene.resource(ResourceKind::Pool, "shop.Pool", &borrowers, &requests);
+    pool.supply = Supply::AnyHolder;
+    *pool.facts_mut() = Facts {
+        name: Some("orders\u{1b}-db".into()),
+        capacity: Some(3),
+        in_use: Some(3),
+        unheld: Some(1),
+        loans: vec![Loan {
+            thread: borrowers[0],
+            sql: Some("select *\nfrom orders".into()),
+        }],
+        ..Facts::default()
+    };
+    let socket = scene.resource(ResourceKind::Socket, "", &[], &borrowers);
+    (socket.key, socket.supply) = (Key::Unnamed, Supply::Outside);
+    *socket.facts_mut() = Facts {
+        peer: Some("10.0.0.7:5432".into()),
+        action: Some(Action::Read),
+        ..Facts::default()
+    };
+    scene
+}
+
+#[test]
+fn a_full_pool_is_a_bottleneck_with_its_borrowers_and_their_peer() {
+    expect![[""]].assert_eq(&run("vthreads why", &exhausted_pool()));
+    expect![[""]].assert_eq(&run("vthreads locks", &exhausted_pool()));
 }

@@ -8,7 +8,9 @@ use jweft_model::{
     Stacks, State, Thread,
 };
 use jweft_session::{Brief, Content, SlotValue};
-use jweft_snapshot::{Crash, NativeFrame, Snapshot, Source, SourceKind, Time};
+use jweft_snapshot::{
+    Crash, Key, NativeFrame, Resource, ResourceKind, Snapshot, Source, SourceKind, Time,
+};
 use jweft_target::{Address, Signal};
 use jweft_unwind::Found;
 
@@ -138,7 +140,15 @@ impl SyntheticJvm {
                 SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_225_600),
             )),
         };
-        Snapshot::new(source, self.stacks.clone(), Rc::new(self.threads.clone()))
+        let mut snapshot =
+            Snapshot::new(source, self.stacks.clone(), Rc::new(self.threads.clone()));
+        for (index, thread) in self.threads.iter().enumerate() {
+            if thread.state == Some(State::Runnable) && thread.on_os.is_none() {
+                let carriers = Resource::new(ResourceKind::Carriers, Key::Unnamed, "".into());
+                snapshot.awaited.set(index, Some(carriers.awaited()));
+            }
+        }
+        snapshot
     }
 }
 
