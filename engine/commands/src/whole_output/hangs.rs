@@ -170,17 +170,14 @@ fn a_cycle_that_was_not_seen_at_one_instant_is_not_proven() {
 #[test]
 fn a_cycle_with_a_short_time_limit_is_an_observation() {
     expect![[r#"
-        Held up: 3 threads wait for monitor 0x76000100 (shop.Till); its holder #31 "payer" waits, with a time limit, for lock 0x76000000 (ReentrantLock), held by #32.
-          #31 "payer" waits, with a time limit, for lock 0x76000000 (ReentrantLock), held by #32
-              at shop.Till.pay(Till.java:18)
-          Stuck behind it: 3 threads, such as #32 "auditor" at shop.Ledger.audit(Ledger.java:52)
-          Usual cure: find out why that wait doesn't end: `cstack --slots` shows the thread's variables.
+        Not clear: no hang is proven among 4 threads, but take a second look.
 
         Worth a second look: #31 "payer" and #32 "auditor" wait in a cycle, which a time limit will soon break.
           #31 "payer" waits, with a time limit, for lock 0x76000000 (ReentrantLock), held by #32
               at shop.Till.pay(Till.java:18)
           #32 "auditor" waits for monitor 0x76000100 (shop.Till), held by #31
               at shop.Ledger.audit(Ledger.java:52)
+          Stuck behind it: 2 threads, such as #33 "clerk-1" at shop.Till.count(Till.java:30)
 
           `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
     "#]].assert_eq(&run("vthreads why --fail-on hung", &cycle(TimedWaiting)));
@@ -209,17 +206,14 @@ fn a_cycle_through_the_applications_own_synchronizer_is_an_observation() {
     let gate = &mut scene.resources[0];
     (gate.class, gate.supply) = ("shop.Gate$Sync".into(), Supply::NominalHolder);
     expect![[r#"
-        Held up: 3 threads wait for monitor 0x76000100 (shop.Till); its holder #31 "payer" waits for lock 0x76000000 (shop.Gate$Sync), held by #32.
-          #31 "payer" waits for lock 0x76000000 (shop.Gate$Sync), held by #32
-              at shop.Till.pay(Till.java:18)
-          Stuck behind it: 3 threads, such as #32 "auditor" at shop.Ledger.audit(Ledger.java:52)
-          Usual cure: find out why that wait doesn't end: `cstack --slots` shows the thread's variables.
+        Not clear: no hang is proven among 4 threads, but take a second look.
 
         Worth a second look: the wait of #31 "payer" and #32 "auditor" forms a cycle through a class of the application's own, which another thread may release. If a later snapshot shows the same, it may be a deadlock.
           #31 "payer" waits for lock 0x76000000 (shop.Gate$Sync), held by #32
               at shop.Till.pay(Till.java:18)
           #32 "auditor" waits for monitor 0x76000100 (shop.Till), held by #31
               at shop.Ledger.audit(Ledger.java:52)
+          Stuck behind it: 2 threads, such as #33 "clerk-1" at shop.Till.count(Till.java:30)
 
           `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
     "#]].assert_eq(&run("vthreads why", &scene));
@@ -276,19 +270,14 @@ fn carriers_that_are_all_blocked_for_a_while_are_an_observation() {
     scene.scheduler(&[pinned], 0, &[queued]);
     scene.jvm.pin(pinned, PinReason::NativeCall, 1);
     expect![[r#"
-        Held up: #31 "decoder" keeps every carrier busy, and 1 thread waits for one.
-          #31 "decoder" sleeps
-              at shop.Codec.decode(Native Method)
-              pinned by a native call in shop.Codec.decode(Native Method)
-              on "ForkJoinPool-1-worker-21"
-          Stuck behind it: 1 thread, #32 "mailer" at shop.Mailer.send(Mailer.java:15)
-          Usual cure: don't spin or compute for long on a virtual thread, which is never preempted: park, yield or use a platform thread.
+        Not clear: no hang is proven among 3 threads, but take a second look.
 
         Worth a second look: every carrier is blocked, with 1 thread queued. If a later snapshot shows the same, it is starvation.
           #31 "decoder" sleeps
               at shop.Codec.decode(Native Method)
               pinned by a native call in shop.Codec.decode(Native Method)
               on "ForkJoinPool-1-worker-21"
+          Stuck behind it: 1 thread, #32 "mailer" at shop.Mailer.send(Mailer.java:15)
 
           Scheduler: 1 carrier (1 pinned, 0 idle), 1 thread queued; parallelism 1, ceiling 256
           `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
@@ -334,10 +323,7 @@ fn the_applications_own_synchronizer_whose_owner_has_ended_is_an_observation() {
     let gate = &mut scene.resources[0];
     (gate.class, gate.supply) = ("shop.Gate$Sync".into(), Supply::NominalHolder);
     expect![[r#"
-        Held up: 1 thread waits for lock 0x76000000 (shop.Gate$Sync); its holder #31 "importer" has ended.
-          #31 "importer" has ended
-          Stuck behind it: 1 thread, #32 "reader" at shop.Ledger.read(Ledger.java:20)
-          Usual cure: do that work outside the lock. If a later look shows the same thread there, it is stuck.
+        Not clear: no hang is proven among 1 thread, but take a second look.
 
         Worth a second look: #32 "reader" waits for lock 0x76000000 (shop.Gate$Sync), whose holder may have left it for good. If a later snapshot shows the same, it may be abandoned.
           #32 "reader" waits for lock 0x76000000 (shop.Gate$Sync), held by #31
@@ -523,6 +509,29 @@ fn exhausted_pool() -> Scene {
 
 #[test]
 fn a_full_pool_is_a_bottleneck_with_its_borrowers_and_their_peer() {
-    expect![[""]].assert_eq(&run("vthreads why", &exhausted_pool()));
-    expect![[""]].assert_eq(&run("vthreads locks", &exhausted_pool()));
+    expect![[r#"
+        Held up: 3 threads wait for pool "orders\u001b-db" (Pool), 3 of 3 in use; its holders wait for input from 10.0.0.7:5432.
+          #31 "report" and #32 "invoice" wait for input from 10.0.0.7:5432
+              at shop.Orders.query(Orders.java:30)
+          #31 runs "select *\nfrom orders"
+          1 is in use that no thread holds: leaked, or kept for a callback.
+          Stuck behind it: 3 threads, such as #33 "a" at shop.Orders.open(Orders.java:12)
+          Usual cure: look at that peer, and give the call a time limit.
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
+    "#]].assert_eq(&run("vthreads why", &exhausted_pool()));
+    expect![[r#"
+        No thread waits for a lock.
+        Other waits: 2, with 5 waiters
+          3 waiters for pool "orders\u001b-db" (Pool), 3 of 3 in use, held by #31 and #32
+              #31 "report" waits for input from 10.0.0.7:5432, at shop.Orders.query(Orders.java:30)
+              #32 "invoice" waits for input from 10.0.0.7:5432, at shop.Orders.query(Orders.java:30)
+          #31 runs "select *\nfrom orders"
+          1 is in use that no thread holds: leaked, or kept for a callback.
+              #33 "a" waits at shop.Orders.open(Orders.java:12)
+              also waiting: #34 and #35
+          2 waiters for input from 10.0.0.7:5432
+              #31 "report" waits at shop.Orders.query(Orders.java:30)
+              also waiting: #32
+    "#]].assert_eq(&run("vthreads locks", &exhausted_pool()));
 }

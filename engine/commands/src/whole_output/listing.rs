@@ -20,7 +20,7 @@ fn the_list_has_a_line_for_each_virtual_thread() {
         cstack 0x71002000  WAITING        #32 "request-32"  shop.Pool.take(Pool.java:40) calls LockSupport.park
         cstack 0x71002100  WAITING        #33 "request-33"  shop.Pool.take(Pool.java:40) calls LockSupport.park
         cstack 0x71002200  TIMED_WAITING  #34               shop.Cache.expire(Cache.java:77) calls Thread.sleep
-        cstack 0x71002500  RUNNABLE       #37 "mailer"      shop.Mailer.send(Mailer.java:15) calls Thread.yield
+        cstack 0x71002500  RUNNABLE       #37 "mailer"      shop.Mailer.send(Mailer.java:15) calls Thread.yield  [waits for a carrier]
     "#]].assert_eq(&run("vthreads", &server()));
 }
 
