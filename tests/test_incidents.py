@@ -30,6 +30,8 @@ ANSWERS = {
     "homeMadePoolTwice": suspected(
         "deadlock", "waits for itself", "at Incidents.OneConnection.lease"
     ),
+    "homeMadePoolLeaked": bottleneck("executor", "no thread was found to signal .*giveBack"),
+    "ownerAwaitsPermitOfNobody": bottleneck("lock", "semaphore .* no holder was found"),
     "readerWantsToWrite": suspected("deadlock", "StampedLock.* not reentrant"),
     "workersAwaitPeer": bottleneck("executor", "7 threads wait", "3 of 3 workers busy", PEER),
     "ownerAwaitsPeer": bottleneck("lock", "4 threads wait", PEER, r"at Incidents\.ask\("),

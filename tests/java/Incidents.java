@@ -250,6 +250,27 @@ public final class Incidents {
         }
     }
 
+    public static void homeMadePoolLeaked() throws Exception {
+        var pool = new OneConnection();
+        pool.lease();
+        ExecutorService calls = Executors.newFixedThreadPool(2, Cast.workers("cause"));
+        Callable<Void> call = () -> {
+            pool.use(() -> {});
+            return null;
+        };
+        Cast.several(5, "victim", () -> calls.submit(call).get());
+    }
+
+    public static void ownerAwaitsPermitOfNobody() {
+        var lock = new ReentrantLock();
+        var acknowledged = new Semaphore(0);
+        Cast.blocked(Cast.platform("cause", () -> {
+            lock.lock();
+            acknowledged.acquire();
+        }));
+        Cast.several(3, "victim", lock::lock);
+    }
+
     public static void readerWantsToWrite() {
         var routes = new StampedLock();
         Cast.blocked(Cast.platform("cause", () -> {

@@ -233,6 +233,22 @@ fn finish(
         bottleneck.head = bottleneck.resource;
         bottleneck.threads = holders(&graph.resources[bottleneck.head]).collect();
     }
+    // Where nobody is known to hold the last resource, the chain ends at the holders that wait for it.
+    let is_headless = |it: &Bottleneck| it.threads.is_empty() && it.head != it.resource;
+    if found.iter().any(|it| is_headless(&it.0)) {
+        let held = graph
+            .resources
+            .iter()
+            .filter(|it| it.kind != ResourceKind::Carriers);
+        let held = held.filter(|it| !it.waiters.is_empty() || it.facts().queued > Some(0));
+        let holds = FxHashSet::from_iter(held.flat_map(holders));
+        for (bottleneck, _) in found.iter_mut().filter(|it| is_headless(&it.0)) {
+            let waiters = graph.resources[bottleneck.head].waiters.iter();
+            bottleneck
+                .threads
+                .extend(waiters.filter(|it| holds.contains(it)));
+        }
+    }
     let roots = FxHashSet::from_iter(found.iter().flat_map(|(it, _)| it.threads.iter().copied()));
     for (bottleneck, _) in &mut found {
         let id = |&thread: &usize| graph.thread(thread).id;

@@ -184,9 +184,9 @@ impl BottleneckText<'_> {
         } else {
             chain.write(out, &bottleneck.threads)?;
         }
-        chain.write_loans(out, bottleneck.head)?;
+        chain.write_loans(out, bottleneck.head, 2)?;
         if bottleneck.head != bottleneck.resource {
-            chain.write_loans(out, bottleneck.resource)?;
+            chain.write_loans(out, bottleneck.resource, 2)?;
         }
         chain.write_crowd(out, &bottleneck.behind)?;
         writeln!(

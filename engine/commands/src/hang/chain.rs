@@ -165,7 +165,7 @@ impl<'a> ChainText<'a> {
     }
 
     /// Writes what a pool has lent: each holder's statement, and what no thread holds.
-    pub fn write_loans(self, out: &mut impl Write, pool: usize) -> io::Result<()> {
+    pub fn write_loans(self, out: &mut impl Write, pool: usize, indent: usize) -> io::Result<()> {
         let facts = self.graph.resources[pool].facts();
         let statements = facts
             .loans
@@ -174,7 +174,8 @@ impl<'a> ChainText<'a> {
         for (thread, sql) in statements.take(self.most_links) {
             writeln!(
                 out,
-                "  {} runs {}",
+                "{:indent$}{} runs {}",
+                "",
                 phrases::ids(self.graph, &[thread]),
                 Quoted(sql)
             )?;
@@ -182,7 +183,8 @@ impl<'a> ChainText<'a> {
         match facts.unheld {
             Some(count @ 1..) => writeln!(
                 out,
-                "  {} in use that no thread holds: leaked, or kept for a callback.",
+                "{:indent$}{} in use that no thread holds: leaked, or kept for a callback.",
+                "",
                 agree(count, "1 is", &format!("{} are", Count(count as u64)))
             ),
             _ => Ok(()),

@@ -266,7 +266,7 @@ impl FindingText<'_> {
         pools.dedup();
         pools
             .into_iter()
-            .try_for_each(|pool| self.chain.write_loans(out, pool))?;
+            .try_for_each(|pool| self.chain.write_loans(out, pool, 2))?;
         if let Some(figures) = self
             .carriers()
             .and_then(|carriers| phrases::scheduler(graph, carriers))

@@ -174,7 +174,7 @@ fn write_entry(out: &mut Output, chain: ChainText, entry: &Entry) -> Result<()> 
     for &holder in resource.holders.iter().take(HOLDERS) {
         writeln!(out, "      {}", chain.whereabouts(holder))?;
     }
-    chain.write_loans(out, entry.resource)?;
+    chain.write_loans(out, entry.resource, 6)?;
     if let Some((&first, others)) = entry.waiters.split_first() {
         let first = graph.thread(first);
         writeln!(

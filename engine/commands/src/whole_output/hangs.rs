@@ -533,5 +533,6 @@ fn a_full_pool_is_a_bottleneck_with_its_borrowers_and_their_peer() {
           2 waiters for input from 10.0.0.7:5432
               #31 "report" waits at shop.Orders.query(Orders.java:30)
               also waiting: #32
-    "#]].assert_eq(&run("vthreads locks", &exhausted_pool()));
+    "#]]
+    .assert_eq(&run("vthreads locks", &exhausted_pool()));
 }

@@ -8,8 +8,9 @@ use jweft_snapshot::{ResourceKind, Supply};
 
 use super::{MOST_SEARCHES, Search, is_task};
 use crate::waits::GraphBuilder;
-use crate::waits::code_index::{Body, Receiver};
+use crate::waits::code_index::{Act, Body, Receiver};
 use crate::waits::queued_tasks::QueuedTasks;
+use crate::waits::verbs::Verb;
 
 /// How far, and through how many objects, a search goes from a task.
 const FROM_TASK: (usize, usize) = (5, 100);
@@ -26,6 +27,17 @@ fn is_wrapper(class: &str) -> bool {
         "Task", "Future", "Promise", "Runnable", "Callable", "Listener", "Job", "Command",
     ];
     is_callback(class) || words.iter().any(|it| class.contains(it))
+}
+
+impl Search<'_, '_> {
+    /// Whether code would wait where the waiters do before it signals them, as the next borrower from a pool would.
+    fn waits_first(&self, body: &Body, signal: &Act) -> bool {
+        let mut on_it = body.acts.iter().map(|it| &it.1);
+        let first = on_it.find(|it| (it.family, &it.receiver) == (signal.family, &signal.receiver));
+        first.is_some_and(|first| {
+            first.verb == Verb::Take && self.waits_in.values().any(|&it| it == first.origin)
+        })
+    }
 }
 
 impl<'a> GraphBuilder<'a> {
@@ -59,7 +71,10 @@ impl<'a> GraphBuilder<'a> {
                     is_callback && &*body.code.name != "<init>"
                         || is_task(&body.code.name) && !body.code.name.starts_with("lambda$")
                 };
-                let acts = bodies.iter().filter(run).flat_map(|body| body.net_acts());
+                let acts = bodies
+                    .iter()
+                    .filter(run)
+                    .flat_map(|body| body.net_acts().filter(|act| !search.waits_first(body, act)));
                 let acts = acts.filter(|act| search.may_be_sought(act)).cloned();
                 let statics = bodies.iter().filter(run).flat_map(|body| &body.statics);
                 let known = (acts.collect(), statics.copied().collect());
