@@ -526,8 +526,8 @@ fn a_full_pool_is_a_bottleneck_with_its_borrowers_and_their_peer() {
           3 waiters for pool "orders\u001b-db" (Pool), 3 of 3 in use, held by #31 and #32
               #31 "report" waits for input from 10.0.0.7:5432, at shop.Orders.query(Orders.java:30)
               #32 "invoice" waits for input from 10.0.0.7:5432, at shop.Orders.query(Orders.java:30)
-          #31 runs "select *\nfrom orders"
-          1 is in use that no thread holds: leaked, or kept for a callback.
+              #31 runs "select *\nfrom orders"
+              1 is in use that no thread holds: leaked, or kept for a callback.
               #33 "a" waits at shop.Orders.open(Orders.java:12)
               also waiting: #34 and #35
           2 waiters for input from 10.0.0.7:5432

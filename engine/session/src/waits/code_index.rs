@@ -63,13 +63,15 @@ pub struct Site {
 }
 
 type Methods = Rc<[Rc<Code>]>;
+/// A class, and the name of some of its methods or `None` for all.
+type MethodsKey = (Class, Option<Rc<str>>);
 type MethodKey = (Class, Rc<str>, Rc<str>);
 
 /// Decodes methods, each once.
 pub struct CodeIndex<'a> {
     vm: &'a dyn Vm,
     objects: Objects<'a>,
-    methods: RefCell<FxHashMap<(Class, Option<Rc<str>>), Methods>>,
+    methods: RefCell<FxHashMap<MethodsKey, Methods>>,
     /// By class, name and descriptor.
     codes: RefCell<FxHashMap<MethodKey, Rc<Code>>>,
     /// By the address of the code, and how far its calls were followed.

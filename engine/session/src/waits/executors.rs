@@ -37,8 +37,7 @@ impl<'a> GraphBuilder<'a> {
             let (Some(stack), Some(object)) = (thread.stack, thread.object) else {
                 continue;
             };
-            for &(number, depth) in &*memo(&mut by_stack, stack.index(), || self.families_of(stack))
-            {
+            for &(number, depth) in memo(&mut by_stack, stack.index(), || self.families_of(stack)) {
                 if walks > WALKS || !listed.insert((number, object)) {
                     continue;
                 }

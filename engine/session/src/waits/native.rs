@@ -1,5 +1,7 @@
 //! Waits beneath Java: for a pthread mutex, for a safepoint, for a collection that JNI holds off, or in some system call.
 
+use std::collections::hash_map::Entry;
+
 use jweft_model::{Frame, Result, Stall, State, Thread, VmState, frames};
 use jweft_snapshot::{Edge, Key, Resource, ResourceKind, Supply, Wait};
 use jweft_target::MutexWait;
@@ -101,7 +103,7 @@ impl GraphBuilder<'_> {
                 }
                 continue;
             };
-            if !mutexes.contains_key(&wait.mutex) {
+            if let Entry::Vacant(unknown) = mutexes.entry(wait.mutex) {
                 let mut mutex = Resource::new(
                     ResourceKind::NativeMutex,
                     Key::Native(wait.mutex),
@@ -133,7 +135,7 @@ impl GraphBuilder<'_> {
                     }
                     None => mutex.held_by_unknown = true,
                 }
-                mutexes.insert(wait.mutex, self.add_resource(mutex));
+                unknown.insert(self.add_resource(mutex));
             }
             self.graph.waits[thread] = Wait::On(Edge {
                 resource: mutexes[&wait.mutex],

@@ -125,25 +125,22 @@ fn is_task(name: &str) -> bool {
 impl<'a> GraphBuilder<'a> {
     /// The resources that wait for a signal, those first that a holder of something else waits for.
     fn sought(&self) -> Vec<(Object, Sought)> {
-        let (holds, mut found) = (
-            self.holders(),
-            FxHashMap::<usize, (bool, Sought)>::default(),
-        );
-        for thread in 0..self.graph.thread_count() {
+        let mut found = FxHashMap::<usize, (bool, Sought)>::default();
+        for (thread, holds) in self.holders().into_iter().enumerate() {
             let Some((edge, stack)) = self.graph.edge(thread).zip(self.graph.thread(thread).stack)
             else {
                 continue;
             };
             if let Some(known) = found.get_mut(&edge.resource) {
-                (known.0, known.1.waiters) = (known.0 || holds[thread], known.1.waiters + 1);
-            } else if (found.len() < MOST_RESOURCES || holds[thread])
+                (known.0, known.1.waiters) = (known.0 || holds, known.1.waiters + 1);
+            } else if (found.len() < MOST_RESOURCES || holds)
                 && self.takes_guesses(edge.resource)
                 && let Some((family, verb)) = verbs::needed_by(&self.graph.resources[edge.resource])
             {
                 found.insert(
                     edge.resource,
                     (
-                        holds[thread],
+                        holds,
                         Sought {
                             resource: edge.resource,
                             family,
