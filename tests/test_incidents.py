@@ -35,6 +35,7 @@ ANSWERS = {
     "readerWantsToWrite": suspected("deadlock", "StampedLock.* not reentrant"),
     "workersAwaitPeer": bottleneck("executor", "7 threads wait", "3 of 3 workers busy", PEER),
     "ownerAwaitsPeer": bottleneck("lock", "4 threads wait", PEER, r"at Incidents\.ask\("),
+    "ownerAwaitsClient": bottleneck("lock", "2 threads wait", "input from any client"),
     "twoDeadPeers": bottleneck("socket", "30 threads .*:{port-a}", "20 threads .*:{port-b}"),
     "ownerWritesToFullPipe": bottleneck("monitor", "class Incidents", "is writing to service.log"),
     "childOutputUnread": bottleneck("process", r"child process \d+, whose output nobody reads"),
@@ -78,6 +79,12 @@ def test_the_thread_that_keeps_the_jvm_alive_is_named(jdk):
         assert keeper["daemon"] is False
         answer = bottleneck("exit", "`main` has ended, and .* keeps the JVM alive", "shut its")
         assert_answer(jvm, answer, until_reported(jvm, "exit"), ([keeper["id"]], []))
+
+
+@pytest.mark.parametrize(("jdk", "kind"), [("21", "lock"), ("25", "monitor")])
+def test_a_reader_in_an_endless_loop_has_not_abandoned_its_streams_lock(jdk, kind):
+    with Jvm(jdk, "Incidents", args=["closeAwaitsPendingRead"]) as jvm:
+        assert_answer(jvm, bottleneck(kind, "1 thread waits"))
 
 
 def test_a_long_chain_is_blamed_on_its_head():

@@ -404,7 +404,26 @@ public final class Incidents {
         Cast.several(2, "idle", () -> journal.drain(() -> {}));
         Cast.several(2, "sleeper", () -> Thread.sleep(1_000_000));
         var server = new java.net.ServerSocket(0, 1, InetAddress.getLoopbackAddress());
-        Cast.several(1, "listener", server::accept);
+        Cast.several(3, "listener", server::accept);
+    }
+
+    public static void ownerAwaitsClient() throws Exception {
+        var server = new java.net.ServerSocket(0, 1, InetAddress.getLoopbackAddress());
+        var lock = new ReentrantLock();
+        Cast.blocked(Cast.platform("cause", () -> {
+            lock.lock();
+            server.accept();
+            lock.unlock();
+        }));
+        Cast.several(2, "victim", lock::lock);
+    }
+
+    public static void closeAwaitsPendingRead() throws Exception {
+        var console = new java.io.InputStreamReader(new java.io.PipedInputStream(new java.io.PipedOutputStream()));
+        Cast.blocked(Cast.platform("cause", () -> {
+            while (console.read() >= 0) {}
+        }));
+        Cast.blocked(Cast.platform("victim", console::close));
     }
 
     public static void mainStays() throws Exception {

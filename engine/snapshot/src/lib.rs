@@ -7,6 +7,7 @@ mod containers;
 mod crash;
 mod dump_form;
 mod facts;
+mod frame_waits;
 mod known_stacks;
 mod locks;
 mod resource;

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use jweft_model::{FullHeap, StackId, Stacks, State, Thread, memo};
+use jweft_model::{FullHeap, StackId, State, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Key, KnownWait, Resource, ResourceKind, Supply};
+use crate::{Resource, ResourceKind, Supply};
 
 /// A wait on a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,57 +104,6 @@ impl WaitGraph {
         self.unlisted.push(thread);
         self.waits.push(Wait::None);
         self.waits.len() - 1
-    }
-
-    /// Tells the idle waits, the sleeps and the input that nothing else has named, by their frames.
-    pub fn judge_by_frames(&mut self, stacks: &Stacks) {
-        let (mut of_waiting, mut of_running, mut unnamed) =
-            (Vec::new(), Vec::new(), FxHashMap::default());
-        for thread in 0..self.waits.len() {
-            let wait = self.waits[thread];
-            let resource = wait.edge().map(|edge| edge.resource);
-            let Some(stack) = self.thread(thread).stack else {
-                continue;
-            };
-            let known = match wait {
-                Wait::None => memo(&mut of_running, stack.index(), || {
-                    KnownWait::of_running(stacks, stack)
-                }),
-                Wait::On(_) | Wait::Unknown => memo(&mut of_waiting, stack.index(), || {
-                    KnownWait::of_waiting(stacks, stack)
-                }),
-                Wait::Idle(_) | Wait::Outside => continue,
-            };
-            // A worker that has been woken may wait for its queue's lock, or for a carrier.
-            let is_signal = |it: usize| {
-                let kind = self.resources[it].kind;
-                kind == ResourceKind::Semaphore || !kind.is_lock() && kind != ResourceKind::Carriers
-            };
-            self.waits[thread] = match (*known, resource) {
-                (Some(known), _) if known.is_idle() && resource.is_none_or(is_signal) => {
-                    self.has_listener |= known == KnownWait::Clients;
-                    Wait::Idle(resource.map(|it| it as u32))
-                }
-                (Some(KnownWait::Time), None) => Wait::Outside,
-                (Some(KnownWait::InputOutput(kind)), None) => {
-                    let resource = *unnamed.entry(kind).or_insert_with(|| {
-                        let resource = Resource::new(kind, Key::Unnamed, "".into());
-                        self.resources.push(Resource {
-                            supply: Supply::Outside,
-                            ..resource
-                        });
-                        self.resources.len() - 1
-                    });
-                    let timed = self.thread(thread).state == Some(State::TimedWaiting);
-                    Wait::On(Edge {
-                        resource,
-                        timed,
-                        shared: false,
-                    })
-                }
-                _ => wait,
-            };
-        }
     }
 
     /// Completes a graph whose waits are all entered, by filling in each resource's waiters.

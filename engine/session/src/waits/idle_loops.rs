@@ -182,6 +182,9 @@ impl GraphBuilder<'_> {
                 judgement.polls &= !works;
             }
         }
+        // The JDK's streams lock themselves while they read.
+        let mut methods = stacks.frames(stack).map(|frame| stacks.method_of(frame));
+        judgement.will_unlock |= methods.any(|it| it.class.starts_with("java.io."));
         // `main` waits for results, and not for work.
         judgement.is_worker &= !is_main;
         // The JDK's own threads have no code but the JDK's.
