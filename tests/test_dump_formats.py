@@ -228,6 +228,39 @@ def test_a_hang_that_a_format_cannot_show_gives_no_all_clear(jdk, hang, form, wa
     assert result.status == 3 and warning in result.stderr
 
 
+@pytest.mark.parametrize("export", ["json", "text"])
+def test_an_export_of_a_dump_opens_and_lacks_what_that_dump_lacked(looks, export, tmp_path):
+    source, copy = looks("25")["hung"].files["jstack"], tmp_path / "copy"
+    read(source, "export", "--format", export, "--output", copy).ok()
+    assert len(threads(copy)[1]) == len(threads(source)[1])
+    assert "leaves out the unmounted ones" in read(copy, "why").stderr
+    cut = tmp_path / "cut"
+    cut.write_bytes(source.read_bytes().split(b"JNI global")[0])
+    assert read(cut, "export", "--format", export, "--output", copy).status == 3
+    again = read(copy, "--platform")
+    assert again.status == 3 and "cut short" in again.stderr
+
+
+@pytest.mark.parametrize(
+    ("jdk", "words"), [("8", "jstack -F"), ("temurin25", "jhsdb jstack --pid")]
+)
+def test_a_forced_dump_gives_each_threads_methods_and_lines(jdk, words, tmp_path):
+    tool, *options = words.split()
+    with Jvm(jdk, "Dumped") as jvm:
+        jvm.ask("hang")
+        truth = jvm.truth()
+        dump = subprocess.check_output([jvm.jdk.tool(tool), *options, str(jvm.pid)])
+    (tmp_path / "dump").write_bytes(dump)
+
+    def places(thread):
+        return [(it["class"], it["method"], it["line"]) for it in thread["frames"]]
+
+    result, found = threads(tmp_path / "dump")
+    assert result.status == 0, result.stderr
+    for name in (*MONITORS, *LOCKS):
+        assert places(named(truth, name)) in map(places, found)
+
+
 def test_threads_that_a_dump_counts_and_does_not_list_are_reported(tmp_path):
     with Jvm("25", "Dumped", "-Djdk.trackAllThreads=false") as jvm:
         jvm.ask("virtual")

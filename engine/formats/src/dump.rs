@@ -9,6 +9,7 @@ mod javacore;
 mod json;
 mod lock_graph;
 mod margin;
+mod parsed_thread;
 #[cfg(test)]
 mod tests;
 mod text;

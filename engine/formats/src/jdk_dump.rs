@@ -4,10 +4,15 @@ use std::io::{Result, Write};
 
 use jweft_analysis::Selection;
 use jweft_model::text::Safe;
-use jweft_model::{StackId, State, Thread, frames, memo};
-use jweft_snapshot::{Container, DumpForm, Identity, RareLocks, Snapshot, ThreadLocks};
+use jweft_model::{Severity, StackId, State, Thread, frames, memo};
+use jweft_snapshot::{Container, DumpForm, Fact, Identity, RareLocks, Snapshot, ThreadLocks};
 
 use crate::{AsText, StackTexts, write_json};
+
+/// Begins a line of the text form that says what the dump lacks.
+pub(crate) const OMITS: &str = "- this dump omits: ";
+/// What an export of `jstack`'s dump lacks.
+pub(crate) const UNMOUNTED: &str = "unmounted virtual threads";
 
 /// What both forms of the dump need.
 struct Dump<'a> {
@@ -48,6 +53,17 @@ impl<'a> Dump<'a> {
                 .push(index as u32);
         }
         all
+    }
+
+    /// What the source lacked. No JDK writes this, and without it a part would pass for the whole when it is read again.
+    fn omissions(&self) -> Vec<String> {
+        let warnings = self.snapshot.warnings.list().into_iter();
+        let gaps = warnings
+            .filter(|it| it.severity == Severity::Gap)
+            .map(|it| it.message);
+        let has_unmounted = self.snapshot.source.tells(Fact::VirtualThreads);
+        gaps.chain((!has_unmounted).then(|| UNMOUNTED.into()))
+            .collect()
     }
 
     fn thread(&self, index: u32) -> (&'a Thread, Option<&'a ThreadLocks>) {
@@ -128,6 +144,9 @@ pub fn json(snapshot: &Snapshot, selection: &Selection, out: &mut impl Write) ->
     )?;
     property(out, ",\n    \"time\": ", &dump.time)?;
     property(out, ",\n    \"runtimeVersion\": ", dump.version)?;
+    if let omissions @ [_, ..] = &dump.omissions()[..] {
+        property(out, ",\n    \"omits\": ", omissions)?;
+    }
     write!(out, ",\n    \"threadContainers\": [")?;
     let (containers, mut texts) = (dump.containers(), StackTexts::<[u8]>::default());
     for (at, (container, threads)) in containers.iter().enumerate() {
@@ -316,7 +335,7 @@ pub fn text(snapshot: &Snapshot, selection: &Selection, out: &mut impl Write) ->
         }
         writeln!(out)?;
     }
-    Ok(())
+    (dump.omissions().iter()).try_for_each(|it| writeln!(out, "{OMITS}{}", Safe(it)))
 }
 
 fn text_waits(locks: &ThreadLocks, out: &mut impl Write) -> Result<()> {

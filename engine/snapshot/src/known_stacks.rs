@@ -18,7 +18,7 @@ pub enum KnownWait {
 }
 
 /// The methods in which workers wait for their next task.
-const WAITS_FOR_WORK: [(&str, &str); 28] = [
+const WAITS_FOR_WORK: [(&str, &str); 29] = [
     ("java.util.concurrent.ThreadPoolExecutor", "getTask"),
     ("java.util.concurrent.ForkJoinPool", "awaitWork"),
     ("java.util.concurrent.DelayScheduler", "loop"),
@@ -27,6 +27,7 @@ const WAITS_FOR_WORK: [(&str, &str); 28] = [
     ("jdk.internal.ref.CleanerImpl", "run"),
     ("java.lang.ref.Reference", "waitForReferencePendingList"),
     ("java.lang.ref.Reference", "tryHandlePending"),
+    ("java.lang.ref.Reference$ReferenceHandler", "run"),
     ("java.lang.ref.ReferenceQueue", "remove"),
     ("java.lang.VirtualThread", "takeVirtualThreadListToUnblock"),
     ("java.lang.ProcessHandleImpl", "waitForProcessExit0"),

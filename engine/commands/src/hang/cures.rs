@@ -169,6 +169,9 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
         _ if awaited.is_some_and(|it| std::ptr::eq(it, head)) => {
             "don't ask for a second while holding one: pass the first down, or give it back before."
         }
+        _ if first.is_none() && graph.shows_only_locks => {
+            "find its owner, which this dump doesn't name: --pid and --core do."
+        }
         _ if first.is_none() => {
             "find the path that takes it and never gives it back, or raise its limit."
         }

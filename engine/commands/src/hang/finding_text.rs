@@ -294,7 +294,12 @@ pub fn observed(graph: &WaitGraph, observation: &Observation) -> String {
     let threads = phrases::list(graph, &observation.threads);
     match observation.kind {
         ObservationKind::TimedCycle => {
-            format!("{threads} wait in a cycle, which a time limit will soon break.")
+            let limit = match graph.shows_only_locks {
+                true => "of unknown length will",
+                false => "will soon",
+            };
+            let wait = agree(observation.threads.len(), "waits", "wait");
+            format!("{threads} {wait} in a cycle, which a time limit {limit} break.")
         }
         ObservationKind::OpenCycle => format!(
             "the wait of {threads} forms a cycle through a class of the application's own, which another thread may release. If a later snapshot shows the same, it may be a deadlock."

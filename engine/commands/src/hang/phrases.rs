@@ -21,12 +21,13 @@ pub fn list(graph: &WaitGraph, threads: &[usize]) -> String {
     )
 }
 
-/// `#31, #32 and 7 more`. A server's thread names are long, so a line names its subject only.
+/// `#31, #32 and 7 more`. A server's thread names are long, so a line names its subject only, unless a thread has no id.
 pub fn ids(graph: &WaitGraph, threads: &[usize]) -> String {
     join(
-        threads
-            .iter()
-            .map(|&thread| Label(graph.thread(thread).id, "")),
+        threads.iter().map(|&thread| match graph.thread(thread) {
+            it if it.id.is_none() => Label::of(it),
+            it => Label(it.id, ""),
+        }),
         2 * NAMED,
     )
 }

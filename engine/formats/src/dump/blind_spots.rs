@@ -1,5 +1,6 @@
 //! The hangs that a dump could hide. Each is a gap, so that finding no hang is then no all-clear.
 
+use jweft_analysis::{diagnose, timed_waiters_in_cycles};
 use jweft_model::text::Plural;
 use jweft_model::{Method, State, Thread, frames, memo};
 use jweft_snapshot::{Fact, ResourceKind, Snapshot, Supply, Wait, WaitGraph};
@@ -50,6 +51,19 @@ pub fn report(graph: &WaitGraph, snapshot: &Snapshot, names_class_waits: bool) {
     snapshot.warnings.note(
         "a thread dump shows cycles of locks alone: not starvation, joins, futures, abandoned locks or lost wake-ups",
     );
+}
+
+/// A cycle that is no finding may be a hang all the same. `is_reported` tells whether the JVM has reported a deadlock.
+pub fn report_cycles(graph: &WaitGraph, snapshot: &Snapshot, is_reported: bool) {
+    if !timed_waiters_in_cycles(graph).is_empty() {
+        snapshot.warnings.gap(
+            "threads wait in a cycle with a time limit, and a dump doesn't say how long that is; --core and --pid do",
+        );
+    } else if is_reported && diagnose(graph).findings.is_empty() {
+        snapshot.warnings.gap(
+            "the dump reports a deadlock that its threads' locks don't prove; read its own report",
+        );
+    }
 }
 
 fn signs(snapshot: &Snapshot) -> Vec<Signs> {

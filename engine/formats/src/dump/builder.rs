@@ -8,83 +8,20 @@ use jweft_model::{
     End, Frame, FrameId, MethodId, Name, OnOs, Peer, Stacks, State, Thread, Warnings,
 };
 use jweft_snapshot::{
-    Awaited, AwaitedColumn, Columns, Container, Containers, Fact, Identity, Key, RareLocks,
-    ResourceKind, Snapshot, Source, SourceKind, ThreadLocks, Time,
+    Awaited, AwaitedColumn, Columns, Container, Containers, Fact, Key, RareLocks, ResourceKind,
+    Snapshot, Source, SourceKind, ThreadLocks, Time,
 };
 use rustc_hash::FxHashMap;
 
 use super::element::Element;
 use super::lock_graph::{self, LockGraph};
+use super::parsed_thread::{Lock, ParsedThread, ThreadRef};
+use crate::jdk_dump::UNMOUNTED;
 
 /// The default of `-XX:MaxJavaStackTraceDepth`, at which dumps cut a stack without a mark.
 const TRACE_DEPTH: usize = 1024;
 /// The most threads that are read.
 const MOST_THREADS: usize = 20_000_000;
-
-/// An object that a dump names as a lock.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Lock {
-    pub class: Arc<String>,
-    pub key: Key,
-}
-
-impl Lock {
-    fn identity(&self) -> Identity {
-        Identity {
-            class: self.class.clone(),
-            hash: match self.key {
-                Key::Hash(hash) => hash,
-                _ => self.key.object().map_or(0, Identity::hash_for),
-            },
-        }
-    }
-}
-
-/// How a dump refers to another thread.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum ThreadRef {
-    Id(i64),
-    /// The address of its `java.lang.Thread`.
-    Address(u64),
-    Name(Name),
-}
-
-/// What a dump says of one thread.
-#[derive(Default)]
-pub struct ParsedThread {
-    pub id: Option<i64>,
-    pub name: Name,
-    /// `None` where the format doesn't say, so that the frames must.
-    pub is_virtual: Option<bool>,
-    pub state: Option<State>,
-    /// The format doesn't tell `WAITING` from `TIMED_WAITING`, so the frames must.
-    pub may_be_timed: bool,
-    pub is_daemon: Option<bool>,
-    pub os_tid: Option<u32>,
-    pub address: Option<u64>,
-    pub carrier: Option<i64>,
-    pub carries: Option<i64>,
-    pub container: u32,
-    /// Innermost first.
-    pub frames: Vec<FrameId>,
-    /// Why frames are missing.
-    pub error: Option<Rc<str>>,
-    /// The format prints every frame, however many there are.
-    pub is_uncut: bool,
-    pub park_blocker: Option<Lock>,
-    /// What it waits to enter or waits on. Its state and its top frame tell which.
-    pub awaited: Option<Lock>,
-    /// It is in `Object.wait` on one of its monitors, and the dump doesn't say which.
-    pub awaits_unnamed: bool,
-    /// The class whose initialiser it waits for.
-    pub awaited_class: Option<String>,
-    /// Who holds what it waits for.
-    pub owner: Option<ThreadRef>,
-    /// Each monitor with the index of its frame. `None` is a lock that the compiler eliminated.
-    pub monitors: Vec<(usize, Option<Lock>)>,
-    /// The `java.util.concurrent` locks that it holds.
-    pub synchronizers: Vec<Lock>,
-}
 
 /// One dump, as far as it has been read.
 pub struct Builder {
@@ -107,6 +44,8 @@ pub struct Builder {
     container_of: Option<Vec<u32>>,
     locks: Option<Vec<ThreadLocks>>,
     awaited: Option<AwaitedColumn>,
+    omits_unmounted: bool,
+    has_frames: bool,
     guessed_kinds: bool,
     guessed_states: bool,
     left_out: usize,
@@ -132,6 +71,8 @@ impl Builder {
             container_of: columns.containers.then(Vec::new),
             locks: columns.locks.then(Vec::new),
             awaited: columns.awaited.then(AwaitedColumn::default),
+            omits_unmounted: false,
+            has_frames: false,
             guessed_kinds: false,
             guessed_states: false,
             left_out: 0,
@@ -143,6 +84,22 @@ impl Builder {
         self.graph
             .iter_mut()
             .for_each(|it| it.names_class_waits = true);
+    }
+
+    /// Records that the JVM says that it has found a deadlock.
+    pub fn reports_deadlock(&mut self) {
+        self.graph
+            .iter_mut()
+            .for_each(|it| it.reports_deadlock = true);
+    }
+
+    /// Takes one of the things that an export says that it lacks.
+    pub fn omits(&mut self, what: &str) {
+        self.omits_unmounted |= what == UNMOUNTED;
+        if what != UNMOUNTED {
+            self.warnings
+                .gap(format!("when this dump was exported, {what}"));
+        }
     }
 
     pub fn thread_count(&self) -> usize {
@@ -226,6 +183,7 @@ impl Builder {
                 "the dump stops at 1,024 frames, the JVM's usual limit".into()
             });
         }
+        self.has_frames |= !parsed.frames.is_empty();
         self.settle_wait(&mut parsed);
         if parsed.state.is_some() {
             self.tells(Fact::States);
@@ -357,6 +315,9 @@ impl Builder {
         if self.threads.is_empty() && self.is_cut {
             return Err("is cut short before its first thread".into());
         }
+        if self.omits_unmounted {
+            self.facts.retain(|&it| it != Fact::VirtualThreads);
+        }
         self.report();
         link_carriers(&mut self.threads);
         let threads = Rc::new(self.threads);
@@ -417,6 +378,12 @@ impl Builder {
                  and --pid read the JVM itself",
                 Plural(self.threads.len(), "thread")
             ));
+        }
+        // Every JVM has threads with frames, and more than a few threads.
+        if !self.has_frames && self.threads.iter().filter(|it| !it.is_virtual).count() > 2 {
+            self.warnings.gap(
+                "no thread has a frame, so the dump's stacks are in a form that jweft doesn't know",
+            );
         }
         if self.left_out > 0 {
             self.warnings.gap(format!(

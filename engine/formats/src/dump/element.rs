@@ -40,9 +40,23 @@ impl Element {
         Self::parse(text).map(Self::hiding)
     }
 
+    /// Reads the Serviceability Agent's `a.B.run(int) @bci=7, line=38 (Interpreted frame)`.
+    pub fn parse_agent(text: &str) -> Option<Self> {
+        let (call, place) = text.split_once(" @bci=")?;
+        let (class, name) = call.split_once('(')?.0.rsplit_once('.')?;
+        let place = match place.split_once("line=") {
+            Some((_, line)) => &format!("Unknown Source:{}", line.split([' ', ',']).next()?),
+            None if place.starts_with("0 ") => "Native Method",
+            None => "Unknown Source",
+        };
+        let mut element = Self::new(String::new(), class, name, place);
+        element.hidden = class.contains("$$Lambda");
+        Some(element.hiding())
+    }
+
     fn hiding(mut self) -> Self {
         let (class, name) = (&*self.method.class, &*self.method.name);
-        self.hidden = !split_hidden_suffix(class).1.is_empty()
+        self.hidden |= !split_hidden_suffix(class).1.is_empty()
             || class.starts_with("java.lang.invoke.") && class.ends_with("$Holder")
             || HIDDEN.contains(&(class, name));
         self

@@ -5,8 +5,9 @@ use jweft_snapshot::{Columns, Fact, Key};
 use jweft_target::Address;
 use rustc_hash::FxHashSet;
 
-use super::builder::{Builder, Lock, ParsedThread, ThreadRef};
+use super::builder::Builder;
 use super::element::{Element, dotted};
+use super::parsed_thread::{Lock, ParsedThread, ThreadRef};
 use super::thread_header::NAME_LINES;
 
 /// A javacore, as far as it has been read.
@@ -23,8 +24,10 @@ pub struct Javacore {
 }
 
 impl Javacore {
-    pub fn starts(line: &str) -> bool {
-        line.starts_with("0SECTION") && line.contains("TITLE")
+    /// If a line is a javacore's first, what comes before its tag.
+    pub fn starts(line: &str) -> Option<&str> {
+        let (prefix, rest) = line.split_once("0SECTION ")?;
+        rest.trim_start().starts_with("TITLE").then_some(prefix)
     }
 
     pub fn new(columns: Columns) -> Self {
@@ -55,7 +58,7 @@ impl Javacore {
             "0SECTION" => {
                 self.close_thread();
                 self.has_all_threads |= self.is_in_threads;
-                self.is_in_threads = rest.starts_with("THREADS");
+                self.is_in_threads = rest.starts_with("THREADS") || rest.starts_with("XM ");
                 self.has_ended = rest.starts_with("Javadump End");
             }
             "1TIDATETIME" => self.builder.time = rest.strip_prefix("Date: ").map(String::from),
@@ -67,6 +70,7 @@ impl Javacore {
             "1CIPROCESSID" => {
                 self.builder.pid = word_after(rest, "ID: ").and_then(|it| it.parse().ok())
             }
+            "1LKDEADLOCK" => self.builder.reports_deadlock(),
             "1XMVTHDINFO" => self.builder.tells(Fact::VirtualThreads),
             "3XMTHREADINFO" | "3XMVTHDINFO" => {
                 self.close_thread();

@@ -2,16 +2,20 @@
 //!
 //! It is read as a stream, so a dump that is cut short keeps the threads before the cut.
 
+use std::io::Read;
+
 use jweft_model::State;
 use jweft_model::text::Plural;
 use jweft_snapshot::{Container, ContainerKind, Fact};
 use rustc_hash::FxHashMap;
 use struson::reader::{JsonReader, JsonStreamReader, ReaderError, ReaderSettings, ValueType};
 
-use super::builder::{Builder, Lock, ParsedThread, ThreadRef};
+use super::builder::Builder;
 use super::choice::Choice;
 use super::element::Element;
 use super::input::Input;
+use super::margin::Unprefixed;
+use super::parsed_thread::{Lock, ParsedThread, ThreadRef};
 use super::{CURE, DumpRequest};
 
 /// Why the reading ended early.
@@ -28,7 +32,7 @@ impl From<ReaderError> for Damage {
 
 type Result<T> = std::result::Result<T, Damage>;
 
-type Reader<'a, 'b> = JsonStreamReader<&'a mut Input<'b>>;
+type Reader<'a, 'b> = JsonStreamReader<&'a mut (dyn Read + 'b)>;
 
 struct Parser<'r, 'a, 'b> {
     json: &'r mut Reader<'a, 'b>,
@@ -39,45 +43,66 @@ struct Parser<'r, 'a, 'b> {
     unlisted: usize,
 }
 
+const KEY: &str = "\"threadDump\"";
+
 /// Whether a file that starts like this is such a dump, and not a log with lines of JSON.
 pub fn starts(head: &[u8]) -> bool {
-    const KEY: &[u8] = b"\"threadDump\"";
-    head.starts_with(b"{") && head.windows(KEY.len()).any(|word| word == KEY)
+    head.starts_with(b"{") && head.windows(KEY.len()).any(|word| word == KEY.as_bytes())
 }
 
-/// Reads the dump that was asked for, of those that follow one another in the file.
-pub fn read(input: &mut Input, request: &DumpRequest) -> std::result::Result<Builder, String> {
+/// If such a dump has its first member on this line of a log: the logger's prefix, and the line from that member on.
+pub fn starts_in(line: &str) -> Option<(&str, &str)> {
+    let (prefix, rest) = line.split_at(line.find(KEY)?);
+    let value = rest[KEY.len()..].trim_start().strip_prefix(':')?;
+    (value.trim_start().starts_with('{')).then(|| (prefix.trim_end_matches('{'), rest))
+}
+
+fn reader<'a, 'b>(text: &'a mut (dyn Read + 'b)) -> Reader<'a, 'b> {
     let settings = ReaderSettings {
         track_path: false,
         allow_multiple_top_level: true,
         ..ReaderSettings::default()
     };
-    let mut json = JsonStreamReader::new_custom(&mut *input, settings);
+    JsonStreamReader::new_custom(text, settings)
+}
+
+/// Reads the dump that was asked for, of those that follow one another in the file.
+pub fn read(input: &mut Input, request: &DumpRequest) -> std::result::Result<Builder, String> {
+    let mut json = reader(input);
     let mut choice = Choice::new(request.number);
-    let (mut builder, ended) = loop {
-        let (builder, ended) = read_one(&mut json, request);
+    let (builder, damage) = loop {
+        let (builder, damage) = read_one(&mut json, request);
         let has_more = |json: &mut Reader| {
             json.has_next().is_ok_and(|it| it)
                 && json.peek().is_ok_and(|it| it == ValueType::Object)
         };
-        if ended.is_err() || !has_more(&mut json) {
-            break (builder, ended);
+        if damage.is_some() || !has_more(&mut json) {
+            break (builder, damage);
         }
         choice.offer(builder);
     };
-    let position = json.current_position(false);
-    let damage = match ended {
-        Ok(()) => None,
-        // A cut can fall inside any token, so the end of the input tells it, and not the kind of error.
-        Err(_) if input.has_ended => {
-            builder.is_cut = true;
-            None
-        }
-        Err(Damage::Json(error)) => Some(error.to_string()),
-        Err(Damage::Value(why)) => Some(format!("{why} at {position}")),
-    };
+    choice.offer(with_damage(builder, damage, input.has_ended)?);
+    choice.finish(String::new())
+}
+
+/// Reads one dump, and leaves the lines after it.
+pub fn read_in_log(
+    mut lines: Unprefixed,
+    request: &DumpRequest,
+) -> std::result::Result<Builder, String> {
+    let (builder, damage) = read_one(&mut reader(&mut lines), request);
+    with_damage(builder, damage, lines.has_ended)
+}
+
+fn with_damage(
+    mut builder: Builder,
+    damage: Option<String>,
+    has_ended: bool,
+) -> std::result::Result<Builder, String> {
     match (damage, builder.thread_count()) {
         (None, _) => {}
+        // A cut can fall inside any token, so the end of the input tells it, and not the kind of error.
+        _ if has_ended => builder.is_cut = true,
         (Some(damage), 0) => {
             return Err(format!(
                 "is not in the form of the JDK's JSON thread dump ({damage}); {CURE}"
@@ -88,11 +113,11 @@ pub fn read(input: &mut Input, request: &DumpRequest) -> std::result::Result<Bui
             Plural(count, "thread")
         )),
     }
-    choice.offer(builder);
-    choice.finish(String::new())
+    Ok(builder)
 }
 
-fn read_one(json: &mut Reader, request: &DumpRequest) -> (Builder, Result<()>) {
+/// One dump, and what ended it early.
+fn read_one(json: &mut Reader, request: &DumpRequest) -> (Builder, Option<String>) {
     let mut parser = Parser {
         json,
         builder: Builder::new(request.columns, &[Fact::VirtualThreads, Fact::Containers]),
@@ -112,7 +137,11 @@ fn read_one(json: &mut Reader, request: &DumpRequest) -> (Builder, Result<()>) {
             Plural(parser.unlisted, "thread")
         ));
     }
-    (builder, ended)
+    let damage = ended.err().map(|damage| match damage {
+        Damage::Json(error) => error.to_string(),
+        Damage::Value(why) => format!("{why} at {}", json.current_position(false)),
+    });
+    (builder, damage)
 }
 
 impl Parser<'_, '_, '_> {
@@ -166,6 +195,8 @@ impl Parser<'_, '_, '_> {
                 "time" => parser.builder.time = Some(parser.json.next_string()?),
                 "runtimeVersion" => parser.builder.version = Some(parser.json.next_string()?),
                 "threadContainers" => parser.items(Self::container)?,
+                "omits" => parser
+                    .items(|it| Ok(it.json.next_str().map(|what| it.builder.omits(what))?))?,
                 _ => parser.skip()?,
             }
             Ok(())

@@ -7,7 +7,7 @@ use jweft_snapshot::{Edge, Fact, Key, Resource, ResourceKind, Snapshot, Supply, 
 use rustc_hash::FxHashMap;
 
 use super::blind_spots;
-use super::builder::{Lock, ParsedThread, ThreadRef};
+use super::parsed_thread::{Lock, ParsedThread, ThreadRef};
 
 /// OpenJ9's threads wait on one of these while another thread initialises a class.
 const CLASS_INIT_LOCK: &str = "java.lang.J9VMInternals$ClassInitializationLock";
@@ -17,6 +17,8 @@ const CLASS_INIT_LOCK: &str = "java.lang.J9VMInternals$ClassInitializationLock";
 pub struct LockGraph {
     /// Whether the format shows that a thread waits for a class's initialiser.
     pub names_class_waits: bool,
+    /// Whether the JVM says in the dump that it has found a deadlock.
+    pub reports_deadlock: bool,
     waits: Vec<Wait>,
     resources: Vec<Resource>,
     by_lock: FxHashMap<(Lock, ResourceKind), usize>,
@@ -129,6 +131,7 @@ impl LockGraph {
         graph.judge_by_frames(&snapshot.stacks);
         graph.finish();
         blind_spots::report(&graph, snapshot, self.names_class_waits);
+        blind_spots::report_cycles(&graph, snapshot, self.reports_deadlock);
         graph
     }
 

@@ -108,6 +108,93 @@ fn a_cycle_through_a_monitor_and_a_lock_is_found_in_each_form() {
 }
 
 #[test]
+fn each_format_is_found_in_a_log_that_has_a_prefix_on_each_line() {
+    for text in [JSTACK, JMX, PLAIN, JSON, JAVACORE] {
+        let lines = text.lines().map(|it| {
+            format!(
+                "Jan  1 10:00:00 web java[12]: {}\n",
+                it.replace('\t', "#011")
+            )
+        });
+        let log = read(format!("started\n{}", String::from_iter(lines))).unwrap();
+        let plain = read(text).unwrap();
+        let frames = |it: &Snapshot| {
+            Vec::from_iter(it.threads.iter().map(|thread| {
+                (
+                    thread.name.to_string(),
+                    frames::shown_of(&it.stacks, thread.stack, true).count(),
+                )
+            }))
+        };
+        assert_eq!(frames(&log), frames(&plain), "{text}");
+        assert_eq!(
+            (cycles(&log), &log.source.version),
+            (cycles(&plain), &plain.source.version)
+        );
+    }
+}
+
+#[test]
+fn the_last_dump_is_read_though_its_format_is_another() {
+    let snapshot = read(format!(
+        "{JSTACK}{}INFO done\n",
+        JSON.replace("first", "later")
+    ))
+    .unwrap();
+    assert_eq!(cycles(&snapshot), [["later", "second"]]);
+    assert!(
+        snapshot
+            .warnings
+            .list()
+            .iter()
+            .any(|it| it.message.contains("2 thread dumps"))
+    );
+}
+
+#[test]
+fn a_logged_exception_lends_no_frame_to_a_thread() {
+    let trace = "java.io.IOException: boom\n\tat other.Log.write(Log.java:1)\n\tat shop";
+    let snapshot = read(JSTACK.replacen("\tat shop", trace, 1)).unwrap();
+    let (stacks, thread) = (&snapshot.stacks, &snapshot.threads[1]);
+    assert!(
+        thread
+            .error_in(stacks)
+            .unwrap()
+            .contains("logged exception")
+    );
+    assert!(
+        frames::shown_of(stacks, thread.stack, true)
+            .all(|it| &*stacks.method_of(it).class != "other.Log")
+    );
+}
+
+#[test]
+fn a_cycle_with_time_limits_is_a_gap_since_a_dump_has_no_deadlines() {
+    let snapshot =
+        read(JSTACK.replace("State: WAITING (parking)", "State: TIMED_WAITING (parking)")).unwrap();
+    assert!(cycles(&snapshot).is_empty() && warns(&snapshot, "how long"));
+}
+
+#[test]
+fn the_forms_before_jdk_8_have_no_ids_and_that_of_jdk_5_has_no_states_or_end_mark() {
+    let without = |pattern: &str, text: &str| {
+        regex::Regex::new(pattern)
+            .unwrap()
+            .replace_all(text, "")
+            .into_owned()
+    };
+    let sixth = without(r"#\d+ \[\d+\] |java.base@25/", JSTACK);
+    let fifth = without(r" +java.lang.Thread.State: .*\n|JNI global.*\n", &sixth);
+    for text in [sixth, fifth] {
+        let snapshot = read(&text).unwrap();
+        assert_eq!(cycles(&snapshot), [["first", "second"]], "{text}");
+        assert!(
+            !warns(&snapshot, "cut short") && snapshot.threads.iter().all(|it| it.id.is_none())
+        );
+    }
+}
+
+#[test]
 fn a_thread_whose_header_is_broken_is_a_gap_and_lends_its_frames_to_no_other() {
     for header in ["\"first\" #21 [15] prINFO served", "io=5"] {
         let start = JSTACK.find("\"first\"").unwrap();

@@ -10,7 +10,8 @@ use super::builder::Builder;
 use super::choice::Choice;
 use super::input::Input;
 use super::javacore::Javacore;
-use super::margin::Margin;
+use super::json;
+use super::margin::{Margin, Unprefixed};
 use super::thread_header::{Dialect, Header, NAME_LINES};
 use super::thread_list::ThreadList;
 use super::{CURE, DumpRequest};
@@ -35,7 +36,12 @@ pub fn read(input: &mut Input, request: &DumpRequest) -> Result<Builder, String>
         let line = String::from_utf8_lossy(bytes.trim_ascii_end());
         let line = line.trim_start_matches(['\0', '\u{feff}']);
         finder.line_number += 1;
-        if bytes.ends_with(b"\n") {
+        if let Some((prefix, rest)) = json::starts_in(line) {
+            finder.end_dump();
+            finder.empty_title = None;
+            let lines = Unprefixed::new(format!("{{{rest}"), input, Margin::of(prefix));
+            finder.choice.offer(json::read_in_log(lines, request)?);
+        } else if bytes.ends_with(b"\n") {
             finder.line(line);
         } else {
             finder.unfinished_line(line);
@@ -88,14 +94,14 @@ struct Finder {
 
 impl Finder {
     fn line(&mut self, whole: &str) {
-        if Javacore::starts(whole) {
+        if let Some(prefix) = Javacore::starts(whole) {
             self.begin(Dump::Javacore(Box::new(Javacore::new(self.columns))));
-            self.empty_title = None;
+            (self.margin, self.empty_title) = (Margin::of(prefix), None);
         }
         if let Some(Dump::Javacore(javacore)) = &mut self.current
             && !javacore.has_ended()
         {
-            return javacore.line(whole);
+            return javacore.line(self.margin.strip(whole));
         }
         let line = self.without_margin(whole);
         if ThreadList::starts_stack(line)
@@ -116,7 +122,7 @@ impl Finder {
             (self.margin, self.partial_header) = (Margin::of(prefix), None);
             self.empty_title = Some(self.line_number);
         } else if !whole.is_empty() {
-            if self.recent.len() == 3 {
+            if self.recent.len() == 4 {
                 self.recent.pop_front();
             }
             self.recent.push_back(whole.chars().take(200).collect());
@@ -177,7 +183,9 @@ impl Finder {
             self.start_partial(line, false);
         }
         // A dump that has no title shows its logger's prefix first at a header.
-        !may_start && (whole.find('"')).is_some_and(|at| self.header_at_end(whole, &whole[at..]))
+        let quote = whole.find('"').filter(|_| !may_start);
+        let number = quote.and_then(|quote| whole[..quote].rfind('#'));
+        (number.into_iter().chain(quote)).any(|at| self.header_at_end(whole, &whole[at..]))
     }
 
     /// Opens a thread if `end`, which is the end of the line `whole`, is a header.
@@ -207,12 +215,13 @@ impl Finder {
         self.empty_title = None;
         if !self.list().is_some_and(|list| list.goes_on_with(&header)) {
             let mut list = ThreadList::new(self.columns);
-            if let [pid, time, version] = &*self.recent.make_contiguous()
+            let recent = self.recent.iter().map(|it| self.margin.strip(it));
+            if let [.., pid, time, version] = Vec::from_iter(recent.filter(|it| !it.is_empty()))[..]
                 && let (Dialect::DumpToFile, Ok(pid)) = (header.dialect, pid.parse())
             {
                 list.builder.pid = Some(pid).filter(|&pid| pid > 0);
                 (list.builder.time, list.builder.version) =
-                    (Some(time.clone()), Some(version.clone()));
+                    (Some(time.into()), Some(version.into()));
             }
             self.begin(Dump::Threads(Box::new(list)));
         }

@@ -6,7 +6,7 @@ use jweft_model::State;
 use jweft_snapshot::Fact;
 use regex::{Captures, Regex};
 
-use super::builder::{ParsedThread, ThreadRef};
+use super::parsed_thread::{ParsedThread, ThreadRef};
 
 /// The lines that a thread's name may take.
 pub const NAME_LINES: usize = 16;
@@ -22,6 +22,8 @@ pub enum Dialect {
     VisualVm,
     /// `jcmd Thread.dump_to_file`, and jweft's own text export.
     DumpToFile,
+    /// `jstack -F` up to JDK 8, and JDK 5's `jstack`, which have no names, Java states or locks.
+    Forced,
 }
 
 impl Dialect {
@@ -33,6 +35,7 @@ impl Dialect {
             Self::ThreadInfo => &[Fact::Locks],
             Self::VisualVm => &[Fact::Locks, Fact::OneInstant],
             Self::DumpToFile => &[Fact::VirtualThreads],
+            Self::Forced => &[Fact::OneInstant],
         }
     }
 }
@@ -47,15 +50,19 @@ pub struct Header<'a> {
     pub awaited: Option<&'a str>,
 }
 
-static PATTERNS: LazyLock<[(Dialect, Regex); 4]> = LazyLock::new(|| {
+static PATTERNS: LazyLock<[(Dialect, Regex); 5]> = LazyLock::new(|| {
     [
         (
             Dialect::DumpToFile,
-            r#"^#(?<id>-?[0-9]+) "(?<name>.*)"(?<virtual> virtual)?(?: (?<state>[A-Z_]+)(?: [^ "]+)?)?$"#,
+            r#"^#(?<id>-?[0-9]+) "(?<name>.*)"(?<virtual> virtual)?(?: (?<state>[A-Z_]+)(?: [^"]+)?)?$"#,
         ),
         (
             Dialect::Jstack,
             r#"^"(?<name>.*)" (?:#(?<id>[0-9]+) )?(?:\[(?<os>[0-9]+)\] )?[^"]*\btid=(?:0x)?[0-9a-fA-F]+(?: +nid=(?<nid>0x[0-9a-fA-F]+|[0-9]+)(?: lwp_id=[0-9]+)?(?<status>[^"\[]*)| +)(?<stack>\[[0-9a-fA-F][^"]*)?$"#,
+        ),
+        (
+            Dialect::Forced,
+            r"^Thread (?:t@)?(?<os>[0-9]+)(?<name>): \(state = [A-Z_]+\)$",
         ),
         (
             Dialect::VisualVm,
@@ -75,7 +82,9 @@ static PATTERNS: LazyLock<[(Dialect, Regex); 4]> = LazyLock::new(|| {
 impl<'a> Header<'a> {
     /// Whether a line starts as a header does. A name with a newline in it takes more lines to end.
     pub fn may_start(line: &str) -> bool {
-        line.starts_with('"') || line.starts_with('#') && line.contains(" \"")
+        line.starts_with('"')
+            || line.starts_with('#') && line.contains(" \"")
+            || line.starts_with("Thread ") && line.contains(": (state = ")
     }
 
     pub fn parse(text: &'a str) -> Option<Self> {
@@ -93,9 +102,13 @@ impl<'a> Header<'a> {
             owner: part("owner")
                 .and_then(|id| id.parse().ok())
                 .map(ThreadRef::Id),
-            is_uncut: matches!(dialect, Dialect::ThreadInfo | Dialect::VisualVm),
+            os_tid: part("os").and_then(|it| it.parse().ok()),
+            is_uncut: !matches!(dialect, Dialect::Jstack | Dialect::DumpToFile),
             ..ParsedThread::default()
         };
+        if dialect == Dialect::Forced {
+            thread.name = format!("OS thread {}", part("os")?).as_str().into();
+        }
         if dialect == Dialect::Jstack {
             read_jstack(&parts, &mut thread);
             thread.is_daemon = Some(text[parts.name("name")?.end()..].contains(" daemon "));

@@ -6,9 +6,11 @@ use jweft_snapshot::{Columns, Fact, Key};
 use jweft_target::Address;
 use rustc_hash::FxHashSet;
 
-use super::builder::{Builder, Lock, ParsedThread, ThreadRef};
+use super::builder::Builder;
 use super::element::Element;
+use super::parsed_thread::{Lock, ParsedThread, ThreadRef};
 use super::thread_header::{Dialect, Header};
+use crate::jdk_dump::OMITS;
 
 /// Where in a dump the next line is.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +26,8 @@ enum Place {
 }
 
 const STATE: &str = "java.lang.Thread.State: ";
-const END_OF_THREADS: [&str; 2] = ["JNI global ref", "Found one Java-level deadlock"];
+const DEADLOCK_REPORT: &str = "Found one Java-level deadlock";
+const END_OF_THREADS: [&str; 2] = ["JNI global ref", DEADLOCK_REPORT];
 const SYNCHRONIZERS: [&str; 3] = [
     "Locked ownable synchronizers:",
     "Locked synchronizers:",
@@ -35,6 +38,14 @@ const NAMES_CLASS_WAITS: u32 = 17;
 
 fn starts_with_any(line: &str, words: &[&str]) -> bool {
     words.iter().any(|word| line.starts_with(word))
+}
+
+/// Whether a word is the name of an exception's class.
+fn is_exception(word: &str) -> bool {
+    word.contains('.')
+        && ["Exception", "Error", "Throwable"]
+            .iter()
+            .any(|it| word.ends_with(it))
 }
 
 /// A dump that lists frames and locks under each thread's header.
@@ -49,6 +60,10 @@ pub struct ThreadList {
     may_be_native: bool,
     /// Threads have lines for their states, as from JDK 6 on.
     has_state_lines: bool,
+    /// The frames are the Serviceability Agent's, whose dump has no end mark.
+    is_from_agent: bool,
+    /// Other output has named an exception since the open thread's header, so the next frames may be its trace.
+    follows_exception: bool,
     /// The threads whose header could not be read.
     skipped: usize,
     /// The platform threads so far. One that comes again starts another dump.
@@ -65,6 +80,8 @@ impl ThreadList {
             ends_in_half_a_line: false,
             may_be_native: false,
             has_state_lines: false,
+            is_from_agent: false,
+            follows_exception: false,
             skipped: 0,
             place: Place::BetweenThreads,
             thread: None,
@@ -111,6 +128,7 @@ impl ThreadList {
         self.ids
             .extend(thread.id.filter(|_| thread.is_virtual != Some(true)));
         (self.thread, self.place) = (Some(thread), Place::Frames);
+        self.follows_exception = false;
     }
 
     /// Drops the open thread, whose header turned out to be the start of a longer one.
@@ -142,6 +160,13 @@ impl ThreadList {
     pub fn body_line(&mut self, line: &str) -> bool {
         if starts_with_any(line, &END_OF_THREADS) && self.dialect.is_some() {
             self.place = Place::Trailer;
+        }
+        if line.starts_with(DEADLOCK_REPORT) {
+            self.builder.reports_deadlock();
+        }
+        if let Some(what) = line.strip_prefix(OMITS) {
+            self.builder.omits(what);
+            return true;
         }
         // A state comes straight after a header. Any other has lost its header among other output.
         let is_after_header =
@@ -181,7 +206,11 @@ impl ThreadList {
 
     fn frame_line(&mut self, line: &str) -> Option<()> {
         if let Some(rest) = line.strip_prefix('-') {
-            return self.lock_line(rest.trim_start());
+            if !rest.contains(" @bci=") {
+                return self.lock_line(rest.trim_start());
+            }
+            (self.is_from_agent, self.may_be_native) = (true, false);
+            return self.add_frame(rest.trim_start(), Element::parse_agent);
         }
         let thread = self.thread.as_mut()?;
         let id_at_end = || line.rsplit_once('#')?.1.parse::<i64>().ok();
@@ -190,16 +219,13 @@ impl ThreadList {
             let parse = match self.dialect? {
                 Dialect::Jstack => Element::parse_jstack,
                 Dialect::ThreadInfo | Dialect::VisualVm => Element::parse_jmx,
-                Dialect::DumpToFile => Element::parse,
+                Dialect::DumpToFile | Dialect::Forced => Element::parse,
             };
-            match self.builder.frame(frame, parse) {
-                Some(frame) if thread.error.is_none() => thread.frames.push(frame),
-                _ => drop(
-                    thread
-                        .error
-                        .get_or_insert_with(|| format!("{line:.80?} is no Java frame").into()),
-                ),
+            if self.follows_exception {
+                (thread.error)
+                    .get_or_insert_with(|| "a logged exception is mixed with its frames".into());
             }
+            self.add_frame(frame, parse)?;
         } else if let Some(state) = line.strip_prefix(STATE) {
             (thread.state, thread.may_be_timed) = (State::named(state.split(' ').next()?), false);
             (self.has_state_lines, self.may_be_native) = (true, false);
@@ -237,7 +263,20 @@ impl ThreadList {
                 .frames
                 .push(self.builder.frame(line, Element::parse)?);
         } else {
+            self.follows_exception |= line.split([' ', ':']).any(is_exception);
             return None;
+        }
+        Some(())
+    }
+
+    fn add_frame(&mut self, text: &str, parse: fn(&str) -> Option<Element>) -> Option<()> {
+        let thread = self.thread.as_mut()?;
+        match self.builder.frame(text, parse) {
+            Some(frame) if thread.error.is_none() => thread.frames.push(frame),
+            _ => drop(
+                (thread.error)
+                    .get_or_insert_with(|| format!("{text:.80?} is no Java frame").into()),
+            ),
         }
         Some(())
     }
@@ -321,7 +360,7 @@ impl ThreadList {
             thread.error = Some("the dump ends here".into());
         }
         // Only jstack's format has an end that can be missed. In JDK 5 it is HotSpot's own threads.
-        let is_jstack = self.dialect == Some(Dialect::Jstack);
+        let is_jstack = self.dialect == Some(Dialect::Jstack) && !self.is_from_agent;
         let has_end = self.place == Place::Trailer || self.may_be_native && !self.has_state_lines;
         self.builder.is_cut = !has_end && (is_jstack || is_in_frames || self.ends_in_half_a_line);
         self.close_thread();
