@@ -21,6 +21,8 @@ ANSWERS = {
     "workerClosesItsOwnPool": proven("deadlock", "end of its own executor"),
     "initialiserAwaitsForkJoin": suspected("deadlock", r"initializer of class Incidents\$Prices"),
     "consumerFillsItsOwnQueue": suspected("deadlock", "only consumer of .*Journal.lines.* putting"),
+    "consumerOffersAgainAndAgain": suspected("deadlock", "only consumer of .* putting"),
+    "writerIsItsPipesOnlyReader": suspected("deadlock", "only consumer of .*PipedInputStream"),
     "consumerDied": suspected("orphaned", "nobody alive takes from .*Journal.lines"),
     "permitsLeaked": suspected("orphaned", "nobody alive holds a permit of .*Gate.permits"),
     "holdersWantSecondPermit": suspected("deadlock", "every holder of a permit .* for another"),
@@ -111,6 +113,14 @@ def test_a_wait_that_is_not_understood_is_counted_and_named_by_its_field(jdk):
     assert re.search(
         r"3 threads.*\(java.util.ArrayDeque in Incidents\$Mailbox.letters", text.stdout
     )
+
+
+@pytest.mark.parametrize("scene", ["permitLostInLine", "windowNeverOpens"])
+def test_those_who_wait_for_a_lost_signal_are_neither_idle_nor_to_blame(scene):
+    with Jvm("25", "Incidents", args=[scene]) as jvm:
+        jvm.truth()
+        [verdict] = SHELL.run(jvm, "vthreads why --json").ok().records("verdict")
+    assert (verdict["findings"], verdict["unexplained"]) == (0, 3)
 
 
 @pytest.mark.parametrize("jdk", JDKS)

@@ -271,6 +271,65 @@ public final class Incidents {
         Cast.several(3, "victim", lock::lock);
     }
 
+    public static void consumerOffersAgainAndAgain() {
+        var lines = new ArrayBlockingQueue<String>(1);
+        lines.add("first");
+        Cast.blocked(Cast.platform("cause", () -> {
+            while (true) {
+                String line = lines.take();
+                lines.add(line);
+                while (!lines.offer("written: " + line)) {
+                    java.util.concurrent.locks.LockSupport.parkNanos(100_000_000_000L);
+                }
+            }
+        }));
+        Cast.several(2, "victim", () -> lines.put("more"));
+    }
+
+    public static void writerIsItsPipesOnlyReader() {
+        Cast.blocked(Cast.platform("cause", () -> {
+            var in = new java.io.PipedInputStream(16);
+            new java.io.PipedOutputStream(in).write(new byte[64]);
+            in.readAllBytes();
+        }));
+    }
+
+    /** Each permit goes to the next in line. */
+    private static final class Turnstile {
+        private final ArrayDeque<CompletableFuture<Void>> line = new ArrayDeque<>();
+
+        void pass() {
+            var turn = new CompletableFuture<Void>();
+            line.add(turn);
+            turn.join();
+            line.remove().complete(null);
+        }
+    }
+
+    public static void permitLostInLine() {
+        var turnstile = new Turnstile();
+        for (int i = 0; i < 3; i++) {
+            Cast.blocked(Cast.platform("victim", turnstile::pass));
+        }
+    }
+
+    private static void upload(Object window, long left) throws InterruptedException {
+        synchronized (window) {
+            while (left > 0) {
+                window.wait();
+                System.gc();
+                left -= 1024;
+            }
+        }
+    }
+
+    public static void windowNeverOpens() {
+        var window = new Object();
+        for (int i = 0; i < 3; i++) {
+            Cast.blocked(Cast.platform("victim", () -> upload(window, 4096)));
+        }
+    }
+
     public static void readerWantsToWrite() {
         var routes = new StampedLock();
         Cast.blocked(Cast.platform("cause", () -> {

@@ -9,7 +9,7 @@ use jweft_target::Address;
 
 use crate::constants::WORD;
 use crate::method::MethodInfo;
-use crate::opcode::{GETFIELD, GETSTATIC, IINC, INVOKEINTERFACE, INVOKEVIRTUAL};
+use crate::opcode::{GETFIELD, GETSTATIC, INVOKEINTERFACE, INVOKEVIRTUAL};
 use crate::slots::flow::successors;
 use crate::vm::HotSpot;
 
@@ -60,7 +60,7 @@ impl HotSpot {
             Ok(Instruction {
                 next,
                 mention,
-                increments: opcode == IINC,
+                opcode,
             })
         };
         let handlers = methods

@@ -36,8 +36,10 @@ impl Mention {
 pub struct Loop {
     /// From its first bytecode to its last jump back.
     pub range: RangeInclusive<u32>,
-    /// Whether it steps a local counter or an iterator, and so is meant to end.
+    /// Whether it steps or tests a local counter, or steps an iterator, and so is meant to end.
     pub counts: bool,
+    /// The jumps that leave it.
+    pub exits: Vec<u32>,
 }
 
 /// What a VM makes of one instruction.
@@ -47,8 +49,8 @@ pub struct Instruction {
     pub next: Vec<usize>,
     /// What it calls or reads.
     pub mention: Option<Mention>,
-    /// Whether it is an `iinc`.
-    pub increments: bool,
+    /// Its opcode, as in a class file.
+    pub opcode: u8,
 }
 
 /// One method's code.
@@ -73,6 +75,7 @@ impl Code {
         mut decode: impl FnMut(usize) -> Result<Instruction>,
     ) -> Result<Self> {
         let (mut mentions, mut jumps_back, mut steps) = (Vec::new(), Vec::new(), Vec::new());
+        let mut tests = Vec::new();
         let (mut pending, mut seen) = (Vec::from_iter(handlers.chain([0])), vec![false; length]);
         while let Some(at) = pending.pop() {
             if (seen.get_mut(at)).is_none_or(|seen| std::mem::replace(seen, true)) {
@@ -81,10 +84,13 @@ impl Code {
             let Instruction {
                 next,
                 mention,
-                increments,
+                opcode,
             } = decode(at)?;
-            if increments || mention.as_ref().is_some_and(|it| &*it.name == "hasNext") {
+            if opcode == IINC || mention.as_ref().is_some_and(|it| &*it.name == "hasNext") {
                 steps.push(at as u32);
+            }
+            if let [_, _] = next[..] {
+                tests.extend(next.iter().map(|&to| (at as u32, to as u32, opcode)));
             }
             mentions.extend(mention);
             jumps_back.extend(
@@ -100,22 +106,32 @@ impl Code {
         let ranges = jumps_back
             .chunk_by(|a, b| a.0 == b.0)
             .map(|it| it[0].0..=it[it.len() - 1].1);
-        let ranges = Vec::from_iter(ranges);
-        let mut counts = vec![false; ranges.len()];
-        // A step belongs to the innermost loop around it.
+        let mut loops = Vec::from_iter(ranges.map(|range| Loop {
+            range,
+            counts: false,
+            exits: Vec::new(),
+        }));
+        // A step or a test belongs to the innermost loop around it.
         for step in steps.iter().take(MOST_STEPS) {
-            if let Some(innermost) = ranges.iter().rposition(|range| range.contains(step)) {
-                counts[innermost] = true;
+            if let Some(around) = loops.iter_mut().rfind(|it| it.range.contains(step)) {
+                around.counts = true;
             }
         }
-        let loops = ranges.into_iter().zip(counts);
+        for &(at, to, opcode) in tests.iter().take(MOST_STEPS) {
+            let around = loops.iter_mut().rfind(|it| it.range.contains(&at));
+            if let Some(around) = around.filter(|it| !it.range.contains(&to)) {
+                around.exits.push(at);
+                // A loop such as `while (left > 0)` begins with a test of locals alone.
+                let first = mentions.partition_point(|it| it.bci < *around.range.start());
+                around.counts |= ORDER_TESTS.iter().any(|it| it.contains(&opcode))
+                    && mentions.get(first).is_none_or(|it| it.bci > at);
+            }
+        }
         Ok(Self {
             name: method.name.clone(),
             descriptor: method.descriptor.clone(),
             mentions,
-            loops: loops
-                .map(|(range, counts)| Loop { range, counts })
-                .collect(),
+            loops,
         })
     }
 
@@ -125,8 +141,11 @@ impl Code {
     }
 }
 
-/// Counters that are matched with their loops in one method.
+/// Counters, and tests, that are matched with their loops in one method.
 const MOST_STEPS: usize = 1024;
+const IINC: u8 = 132;
+/// The jumps on less and on greater: against zero, and between two numbers.
+const ORDER_TESTS: [RangeInclusive<u8>; 2] = [155..=158, 161..=164];
 
 #[cfg(test)]
 mod tests {
@@ -141,7 +160,7 @@ mod tests {
             Ok(Instruction {
                 next: next[at].clone(),
                 mention: None,
-                increments: at == 2,
+                opcode: if at == 2 { IINC } else { 0 },
             })
         };
         let code = Code::follow(&Method::stub("run"), 5, [].into_iter(), decode).unwrap();

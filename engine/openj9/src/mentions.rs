@@ -7,8 +7,7 @@ use crate::bytecode;
 use crate::linkage::SLOT;
 use crate::methods::J9Method;
 use crate::opcode::{
-    GETFIELD, GETSTATIC, IINC, INVOKEINTERFACE, INVOKESPECIAL_SPLIT, INVOKESTATIC_SPLIT,
-    INVOKEVIRTUAL,
+    GETFIELD, GETSTATIC, INVOKEINTERFACE, INVOKESPECIAL_SPLIT, INVOKESTATIC_SPLIT, INVOKEVIRTUAL,
 };
 use crate::vm::OpenJ9;
 
@@ -48,7 +47,7 @@ impl OpenJ9 {
             Ok(Instruction {
                 next: code.successors(pc)?,
                 mention: mention.transpose()?,
-                increments: opcode == IINC,
+                opcode: opcode as u8,
             })
         };
         // A native method has its signature where the bytecodes would be.

@@ -20,6 +20,11 @@ pub trait Recogniser: Sync {
         false
     }
 
+    /// Whether its threads wait again each time that their time limit passes, so that it ends no wait.
+    fn renews_its_time_limit(&self) -> bool {
+        false
+    }
+
     /// Whether its waiters nap so briefly that they are as often seen running.
     fn spins(&self) -> bool {
         false

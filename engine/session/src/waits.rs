@@ -11,6 +11,7 @@ mod joins;
 mod monitor_owners;
 mod names;
 mod native;
+mod offers;
 mod queued_tasks;
 mod read_locks;
 mod suspension;
@@ -32,7 +33,7 @@ use jweft_recognisers::{Holders, Recogniser};
 use jweft_snapshot::{
     Action, Awaited, Edge, Facts, Key, Resource, ResourceKind, Supply, Wait, WaitGraph,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::carriers::overdue_sleepers;
 use self::code_index::CodeIndex;
@@ -53,6 +54,8 @@ struct GraphBuilder<'a> {
     threads: ThreadIndex<'a>,
     /// By their object and kind, and whether it is room in a queue that is wanted.
     resources: FxHashMap<(Object, ResourceKind, bool), u32>,
+    /// The resources whose waiters wait again when their time limit has passed.
+    timeless: FxHashSet<usize>,
     /// The sockets and files.
     outside: FxHashMap<(ResourceKind, Rc<Facts>), usize>,
     /// The owners that the VM names by id, with their resources.
@@ -88,6 +91,7 @@ pub(crate) fn read(
         graph: WaitGraph::new(threads.clone()),
         threads: ThreadIndex::new(threads),
         resources: FxHashMap::default(),
+        timeless: FxHashSet::default(),
         outside: FxHashMap::default(),
         vm_owners: Vec::new(),
         synchronizers: BTreeMap::new(),
@@ -130,6 +134,9 @@ pub(crate) fn read(
     let code = CodeIndex::new(vm, objects);
     builder.attempt("an idle thread may count as waiting", |it| {
         it.find_idle_loops(&code)
+    })?;
+    builder.attempt("a wait for room in a queue is missing", |it| {
+        it.link_repeated_offers(&code)
     })?;
     builder.resolve_pending()?;
     builder.find_users(&code)?;
@@ -255,7 +262,8 @@ impl<'a> GraphBuilder<'a> {
     fn link(&mut self, thread: usize, resource: usize) {
         // No time limit ends a wait to enter a monitor or for a class, whatever state the thread is left in.
         let kind = self.graph.resources[resource].kind;
-        let is_timeless = matches!(kind, ResourceKind::Monitor | ResourceKind::ClassInit);
+        let is_timeless = matches!(kind, ResourceKind::Monitor | ResourceKind::ClassInit)
+            || self.timeless.contains(&resource);
         self.graph.waits[thread] = Wait::On(Edge {
             resource,
             timed: !is_timeless && self.graph.thread(thread).state == Some(State::TimedWaiting),
@@ -373,6 +381,9 @@ impl<'a> GraphBuilder<'a> {
             _ => {}
         }
         let (resource, is_new) = self.resource_for(subject)?;
+        if matches!(subject.keeper, Keeper::Recogniser(it) if it.renews_its_time_limit()) {
+            self.timeless.insert(resource);
+        }
         self.link(thread, resource);
         match subject.keeper {
             _ if !is_new => {}

@@ -21,6 +21,10 @@ impl Recogniser for PipedStream {
         )
     }
 
+    fn renews_its_time_limit(&self) -> bool {
+        true
+    }
+
     fn wait<'a>(&self, waiter: &Waiter<'a>) -> Result<Option<Found<'a>>> {
         let reads = waiter.method().is_some_and(|it| &*it.name == "read");
         let action = if reads { Action::Take } else { Action::Put };

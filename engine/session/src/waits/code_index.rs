@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use jweft_classlib::{ObjectRef, Objects, cached};
-use jweft_model::{Class, Code, Mention, Object, Result, StackId, Vm, frames};
+use jweft_model::{Class, Code, Loop, Mention, Object, Result, StackId, Vm, frames};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::verbs::{self, Family, Verb};
@@ -160,6 +160,12 @@ impl Body {
 }
 
 impl Site {
+    /// The loops around the frame's place, outermost first.
+    pub fn loops(&self) -> impl Iterator<Item = &Loop> {
+        let loops = self.body.code.loops.iter();
+        loops.filter(|it| self.bci.is_some_and(|at| it.range.contains(&at)))
+    }
+
     /// Whether the frame has yet to come to this bytecode, or will come round to it again.
     pub fn will_reach(&self, target: u32) -> bool {
         let loops = &self.body.code.loops;

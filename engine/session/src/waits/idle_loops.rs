@@ -65,15 +65,6 @@ fn is_work(call: &Mention) -> bool {
 }
 
 impl Site {
-    /// The loops around the frame's place, outermost first.
-    fn loops(&self) -> impl Iterator<Item = &Loop> {
-        self.body
-            .code
-            .loops
-            .iter()
-            .filter(|it| self.bci.is_some_and(|at| it.range.contains(&at)))
-    }
-
     /// What a loop mentions beside the frame's own call.
     fn others_in<'s>(&'s self, within: &'s Loop) -> impl Iterator<Item = &'s Mention> {
         self.body

@@ -43,6 +43,8 @@ struct Search<'c, 'a> {
     needs: FxHashSet<(Family, Verb)>,
     /// For a monitor or a condition, the method in which it is waited on.
     waits_in: FxHashMap<usize, *const Code>,
+    /// The stack of one waiter for each resource.
+    stacks: FxHashMap<usize, StackId>,
     searches: usize,
     /// What the tasks of each class do, and the static fields that they do it through.
     tasks: FxHashMap<Class, (Vec<Act>, Vec<Object>)>,
@@ -179,6 +181,7 @@ impl<'a> GraphBuilder<'a> {
             sought: FxHashMap::default(),
             needs: FxHashSet::default(),
             waits_in: FxHashMap::default(),
+            stacks: FxHashMap::default(),
             searches: 0,
             tasks: FxHashMap::default(),
             backlogs: FxHashMap::default(),
@@ -198,6 +201,7 @@ impl<'a> GraphBuilder<'a> {
                     .waits_in
                     .extend(site.map(|site| (it.resource, Rc::as_ptr(&site.body.code))));
             }
+            search.stacks.insert(it.resource, it.stack);
             search.needs.insert((it.family, it.verb));
             search.sought.insert((object, it.verb), it);
         }

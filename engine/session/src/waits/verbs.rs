@@ -53,7 +53,7 @@ pub fn needed_by(resource: &Resource) -> Option<(Family, Verb)> {
 }
 
 /// For each family: how the names of its classes end, and how those of the calls that take and that give begin.
-const CALLS: [(Family, &str, &str, &str); 7] = [
+const CALLS: [(Family, &str, &str, &str); 8] = [
     (
         Family::Semaphore,
         ".Semaphore",
@@ -79,6 +79,12 @@ const CALLS: [(Family, &str, &str, &str); 7] = [
         "Queue Deque .LinkedList",
         "take poll drainTo remove clear",
         "put offer add transfer",
+    ),
+    (
+        Family::Queue,
+        ".PipedInputStream .PipedReader",
+        "read transferTo",
+        "",
     ),
     (
         Family::Future,
@@ -133,7 +139,7 @@ pub fn is_lookup(call: &Mention) -> bool {
         .any(|it| call.class.ends_with(it));
     is_collection
         && call.class.starts_with("java.util.")
-        && begins_with_any(&call.name, "get remove poll peek")
+        && begins_with_any(&call.name, "get remove poll peek take")
 }
 
 /// Whether a call fails a future, as its own waiter may do after a timeout.

@@ -20,6 +20,7 @@ const FROM_FRAME: (usize, usize) = (3, 400);
 const FROM_SOURCE: (usize, usize) = (5, 1000);
 /// The elements that are read of a queue which is no known executor's.
 const BACKLOG: usize = 200;
+const COLLECTION: &str = "java.util.AbstractCollection";
 
 impl<'a> GraphBuilder<'a> {
     pub(super) fn search_threads(&mut self, search: &mut Search<'_, 'a>) -> Result<()> {
@@ -81,7 +82,7 @@ impl<'a> GraphBuilder<'a> {
                     continue;
                 }
                 let near = self.near_frame(search, thread, frame, &backlog)?;
-                let pending = self.near_source(search, frame, &near)?;
+                let (pending, is_in_turn) = self.near_source(search, frame, &near)?;
                 // A waiter can free what it waits for only as a holder, or as the consumer of a queue.
                 let is_own_cause =
                     matches!(role, Role::Holds | Role::HasTaken) || act.verb == Verb::Take;
@@ -89,12 +90,10 @@ impl<'a> GraphBuilder<'a> {
                 let mut resources = search.freed(act, &near)?;
                 // What a frame has at hand beside the request that it looked up may be its own wait.
                 resources.retain(|it| is_own_cause && act.source.is_none() || is_other(it));
-                resources.extend(
-                    search
-                        .freed(act, &pending)?
-                        .into_iter()
-                        .filter(|it| is_own_cause || is_other(it)),
-                );
+                // A waiter that will pass a permit on to the next in line has yet to get one.
+                let is_in_line = |it: &usize| is_in_turn && search.stacks.get(it) == Some(&stack);
+                resources.extend(search.freed(act, &pending)?);
+                resources.retain(|it| (is_own_cause || is_other(it)) && !is_in_line(it));
                 let resources = resources.into_iter();
                 let origin = if is_own_cause {
                     std::ptr::null()
@@ -146,25 +145,23 @@ impl<'a> GraphBuilder<'a> {
         Ok(near.objects().collect())
     }
 
-    /// The objects in the collection from which a frame takes the receiver of its act.
+    /// The objects in the collection from which a frame takes the receiver of its act, and whether that is a queue.
     fn near_source(
         &self,
         search: &Search<'_, 'a>,
         frame: &Use,
         near: &[ObjectRef<'a>],
-    ) -> Result<Vec<ObjectRef<'a>>> {
+    ) -> Result<(Vec<ObjectRef<'a>>, bool)> {
         let Some(source) = frame.act.source.as_ref().filter(|_| !near.is_empty()) else {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), false));
         };
         let statics = frame.body.statics.iter().map(|&it| self.objects.at(it));
         let sources =
             search.receivers(source, &Vec::from_iter(near.iter().copied().chain(statics)))?;
-        let sources = sources.into_iter().map(|it| self.objects.at(it));
-        Ok(self
-            .objects
-            .near(sources, FROM_SOURCE, |_| false)?
-            .objects()
-            .collect())
+        let sources = Vec::from_iter(sources.into_iter().map(|it| self.objects.at(it)));
+        let is_queue = sources.first().map(|it| it.is_a(COLLECTION)).transpose()?;
+        let near = self.objects.near(sources, FROM_SOURCE, |_| false)?;
+        Ok((near.objects().collect(), is_queue == Some(true)))
     }
 
     /// The first elements of a queue, and the sought resources that they would free as tasks.
@@ -175,11 +172,7 @@ impl<'a> GraphBuilder<'a> {
     ) -> Result<(Vec<ObjectRef<'a>>, Vec<usize>)> {
         if !search.backlogs.contains_key(&queue) {
             let (mut elements, mut freed) = (Vec::new(), Vec::new());
-            if self
-                .objects
-                .at(queue)
-                .is_a("java.util.AbstractCollection")?
-            {
+            if self.objects.at(queue).is_a(COLLECTION)? {
                 elements = Queue(self.objects.at(queue)).first(BACKLOG)?.elements;
             }
             for &element in &elements {
