@@ -24,6 +24,13 @@ const AARCH64_NAMES: [&str; 33] = [
 ];
 
 impl Arch {
+    /// The processor that jweft itself runs on, and so that of any live process.
+    pub(crate) const HOST: Self = if cfg!(target_arch = "aarch64") {
+        Self::Aarch64
+    } else {
+        Self::X86_64
+    };
+
     /// The general registers as gdb names them, indexed by DWARF number.
     pub fn register_names(self) -> &'static [&'static str] {
         match self {

@@ -23,12 +23,6 @@ use crate::{
     Address, Arch, Fault, Mapping, OpenError, Origin, OsThread, Registers, Target, procfs,
 };
 
-const HOST: Arch = if cfg!(target_arch = "aarch64") {
-    Arch::Aarch64
-} else {
-    Arch::X86_64
-};
-
 pub(crate) struct Live {
     pid: u32,
     tracer: Arc<Tracer>,
@@ -87,7 +81,7 @@ impl Live {
 }
 
 fn decode(values: &RegisterValues) -> Registers {
-    let mut registers = Registers::new(HOST);
+    let mut registers = Registers::new(Arch::HOST);
     for &(number, value) in values {
         registers.set(number, value);
     }
@@ -96,7 +90,7 @@ fn decode(values: &RegisterValues) -> Registers {
 
 impl Target for Live {
     fn arch(&self) -> Arch {
-        HOST
+        Arch::HOST
     }
 
     fn origin(&self) -> Origin {

@@ -1,5 +1,6 @@
 //! Why a process can't be stopped, and what the user can do about it.
 
+use std::ffi::CStr;
 use std::fs;
 
 use nix::errno::Errno;
@@ -7,8 +8,10 @@ use nix::sys::ptrace;
 use nix::unistd::{Pid, getgid, getuid};
 use serde::{Deserialize, Serialize};
 
-use super::tracer;
 use crate::{OpenError, procfs};
+
+/// The tracer's name in `ps`, by which another jweft knows to wait for it.
+pub(super) const TRACER_NAME: &CStr = c"jweft-tracer";
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Refusal {
@@ -55,7 +58,7 @@ impl Refusal {
             Self::OwnProcess => "that is jweft's own process. Give the JVM's process id".into(),
             Self::KernelThread => "that is a kernel thread. Give the JVM's process id".into(),
             Self::Traced { by } => match procfs::thread_name(by, by) {
-                Some(name) if name != tracer::NAME.to_string_lossy() => format!(
+                Some(name) if name != TRACER_NAME.to_string_lossy() => format!(
                     "process {} is already tracing it. Detach that, or run the command inside that debugger",
                     procfs::status(by, by).map_or(by, |status| status.tgid as u32)
                 ),

@@ -13,10 +13,9 @@ use nix::unistd::Pid;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::HOST;
 use super::refusal::Refusal;
 use super::wake_trap::WakeTrap;
-use crate::{Registers, procfs};
+use crate::{Arch, Registers, procfs};
 
 /// How long a thread may take to get a processor and stop.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -245,14 +244,16 @@ impl Tracee {
                     program_counter,
                     ..
                 } => Some(vec![
-                    (HOST.sp(), stack_pointer),
-                    (HOST.pc(), program_counter),
+                    (Arch::HOST.sp(), stack_pointer),
+                    (Arch::HOST.pc(), program_counter),
                 ]),
                 _ => None,
             })
             .or_else(|| match &self.state {
                 // It has just woken, and will stop where it slept.
-                State::Asleep(trap) => Some(vec![(HOST.sp(), trap.sp), (HOST.pc(), trap.pc)]),
+                State::Asleep(trap) => {
+                    Some(vec![(Arch::HOST.sp(), trap.sp), (Arch::HOST.pc(), trap.pc)])
+                }
                 _ => None,
             })
     }
@@ -267,7 +268,7 @@ impl Tracee {
         // SAFETY: the kernel writes at most `iov_len` bytes to `bytes`.
         let result =
             unsafe { libc::ptrace(libc::PTRACE_GETREGSET, self.tid, set, &raw mut vector) };
-        let registers = || Registers::from_user_regs(HOST, &bytes[..vector.iov_len]);
+        let registers = || Registers::from_user_regs(Arch::HOST, &bytes[..vector.iov_len]);
         (result == 0).then(|| registers().iter().collect())
     }
 }

@@ -3,7 +3,6 @@
 //! The tracer is a small process in a session of its own, so whatever stalls the reader (job control, a terminal, a
 //! caller) does not reach it. The two talk over a socket, and the target is stopped only while that is open.
 
-use std::ffi::CStr;
 use std::io::{self, BufRead, BufReader};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
@@ -21,13 +20,11 @@ use nix::sys::socket::MsgFlags;
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, setsid};
 
-use super::refusal::Refusal;
+use super::refusal::{Refusal, TRACER_NAME};
 use super::tracees::{RegisterValues, Stopped};
 use super::tracer_loop::{self, Reply, Request, let_go, send};
 use crate::procfs;
 
-/// The tracer's name in `ps`, by which another jweft knows to wait for it.
-pub(super) const NAME: &CStr = c"jweft-tracer";
 /// The least time between two signs of life to the tracer.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -222,7 +219,7 @@ fn own_process(socket: UnixStream, pid: u32, max_idle: Duration) -> io::Result<R
     }
     let _ = panic::catch_unwind(|| {
         // Neither can fail in a new child.
-        let _ = (setsid(), prctl::set_name(NAME));
+        let _ = (setsid(), prctl::set_name(TRACER_NAME));
         close_files_except(socket.as_raw_fd());
         tracer_loop::run(&socket, pid, max_idle, Some(parent));
     });
@@ -244,7 +241,7 @@ fn close_files_except(kept: RawFd) {
 
 fn own_thread(socket: UnixStream, pid: u32, max_idle: Duration) -> io::Result<Runner> {
     let tracer = thread::Builder::new()
-        .name(NAME.to_string_lossy().into())
+        .name(TRACER_NAME.to_string_lossy().into())
         .spawn(move || tracer_loop::run(&socket, pid, max_idle, None))?;
     Ok(Runner::Thread {
         tracer,
