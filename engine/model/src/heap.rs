@@ -1,56 +1,11 @@
 //! Objects and classes.
 
-use std::fmt;
-use std::num::NonZeroU64;
 use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_target::{Address, Memory};
 
-use crate::{Context, Error, Kind, Result, Value, Warnings, limits};
-
-macro_rules! handle {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(NonZeroU64);
-
-        impl $name {
-            /// The one at `address`, unchecked; `None` for a null address.
-            #[inline]
-            pub fn at(address: Address) -> Option<Self> {
-                NonZeroU64::new(address.0).map(Self)
-            }
-
-            /// Where it is.
-            #[inline]
-            pub fn address(self) -> Address {
-                Address(self.0.get())
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Display::fmt(&self.address(), f)
-            }
-        }
-
-        impl fmt::Debug for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Display::fmt(self, f)
-            }
-        }
-    };
-}
-
-handle!(
-    /// A heap object at its current address: decompressed, uncoloured and forwarded, so equal objects compare equal.
-    Object
-);
-handle!(
-    /// The VM's own structure for a class.
-    Class
-);
+use crate::{Class, Context, Error, Kind, Object, Result, Value, Warnings, limits};
 
 /// A field that a class declares.
 #[derive(Clone, Debug)]

@@ -2,43 +2,11 @@
 
 use std::cell::RefCell;
 use std::hash::Hash;
-use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Frame, FrameKind, Method};
-
-macro_rules! id {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(NonZeroU32);
-
-        impl $name {
-            fn new(index: u32) -> Self {
-                Self(NonZeroU32::MIN.saturating_add(index))
-            }
-            /// Ids count up from zero, so they can index a vector.
-            pub fn index(self) -> usize {
-                self.0.get() as usize - 1
-            }
-        }
-    };
-}
-
-id!(
-    /// An interned [`Method`].
-    MethodId
-);
-id!(
-    /// An interned [`Frame`].
-    FrameId
-);
-id!(
-    /// An interned stack: its frames, and why the walk ended.
-    StackId
-);
+use crate::{Error, Frame, FrameId, FrameKind, Method, MethodId, StackId};
 
 /// Why a walk ended.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
