@@ -1,9 +1,5 @@
 //! What is known of a resource beyond its kind and its holders.
 
-use std::rc::Rc;
-
-use crate::{Key, ResourceKind};
-
 /// What threads wait to do with a resource that can be used in several ways.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each is the word used in records")]
@@ -91,52 +87,3 @@ pub struct Facts {
 
 /// The facts of a resource that has none.
 pub(crate) static NO_FACTS: std::sync::LazyLock<Facts> = std::sync::LazyLock::new(Facts::default);
-
-/// What one thread waits for, without who holds that or who else waits.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Awaited {
-    /// What it is.
-    pub kind: ResourceKind,
-    /// Which one it is.
-    pub key: Key,
-    /// Its object's class; for class initialisation, the class that is initialised.
-    pub class: Rc<str>,
-    /// What else is known.
-    pub facts: Option<Rc<Facts>>,
-}
-
-impl Awaited {
-    /// Its facts, which may all be absent.
-    pub fn facts(&self) -> &Facts {
-        self.facts.as_deref().unwrap_or(&NO_FACTS)
-    }
-}
-
-/// What each of a snapshot's threads waits for. Threads that wait for one thing share an entry.
-#[derive(Default)]
-pub struct AwaitedColumn {
-    all: Vec<Awaited>,
-    /// One more than an index into `all`; or zero.
-    of_thread: Vec<u32>,
-}
-
-impl AwaitedColumn {
-    /// The threads of one stack whose waits a group reads.
-    pub const SAMPLE: usize = 1000;
-
-    /// Records a thread's wait. `None` is the wait that was recorded last.
-    pub fn set(&mut self, thread: usize, awaited: Option<Awaited>) {
-        let awaited = awaited.filter(|it| self.all.last() != Some(it));
-        self.all.extend(awaited);
-        if self.of_thread.len() <= thread {
-            self.of_thread.resize(thread + 1, 0);
-        }
-        self.of_thread[thread] = self.all.len() as u32;
-    }
-
-    /// What a thread waits for, if that was read.
-    pub fn get(&self, thread: usize) -> Option<&Awaited> {
-        self.all
-            .get((*self.of_thread.get(thread)? as usize).checked_sub(1)?)
-    }
-}

@@ -3,6 +3,7 @@
 //! `jweft-session` and the dump parsers build a [`Snapshot`]; analyses, exports and text only read it. The crate depends
 //! on `jweft-model`, `jweft-target` and `jweft-unwind`.
 
+mod awaited;
 mod containers;
 mod crash;
 mod dump_form;
@@ -16,10 +17,11 @@ mod source;
 mod stack_memory;
 mod wait_graph;
 
+pub use awaited::{Awaited, AwaitedColumn};
 pub use containers::{Container, ContainerKind, Containers};
 pub use crash::{Crash, NativeFrame};
 pub use dump_form::DumpForm;
-pub use facts::{Action, Awaited, AwaitedColumn, Facts, Loan, Remark};
+pub use facts::{Action, Facts, Loan, Remark};
 pub use known_stacks::KnownWait;
 pub use locks::{Identity, RareLocks, ThreadLocks};
 pub use resource::{Key, Resource, ResourceKind, Supply};

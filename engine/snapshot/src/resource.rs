@@ -5,8 +5,8 @@ use std::rc::Rc;
 use jweft_model::{Object, PoolCounts};
 use jweft_target::Address;
 
+use crate::Facts;
 use crate::facts::NO_FACTS;
-use crate::{Awaited, Facts};
 
 /// What a thread can wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -245,16 +245,6 @@ impl Resource {
         Rc::make_mut(self.facts.get_or_insert_default())
     }
 
-    /// What it is, without its threads.
-    pub fn awaited(&self) -> Awaited {
-        Awaited {
-            kind: self.kind,
-            key: self.key,
-            class: self.class.clone(),
-            facts: self.facts.clone(),
-        }
-    }
-
     /// The thread that has been woken to take it.
     pub fn taker(&self) -> Option<usize> {
         self.front.filter(|_| self.front_woken)
@@ -281,14 +271,5 @@ impl Resource {
             .copied()
             .filter(move |_| held)
             .chain(self.taker())
-    }
-}
-
-impl From<Awaited> for Resource {
-    fn from(awaited: Awaited) -> Self {
-        Self {
-            facts: awaited.facts,
-            ..Self::new(awaited.kind, awaited.key, awaited.class)
-        }
     }
 }
