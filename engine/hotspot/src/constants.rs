@@ -17,6 +17,9 @@ pub const SLOT_BYTES: u64 = 4;
 /// In a code heap's segment map, a segment that no block uses. A block found through the map must cover the pc.
 pub const FREE_SEGMENT: u8 = 0xff;
 
+/// The class whose methods begin and end every virtual thread's stack.
+pub const CONTINUATION: &str = "jdk.internal.vm.Continuation";
+
 /// `ConstMethodFlags::_misc_is_hidden`. Checked on `Continuation.enter` and `Continuation.run`.
 pub const METHOD_IS_HIDDEN: u64 = 1 << 12;
 

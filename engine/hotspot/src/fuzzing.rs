@@ -9,6 +9,7 @@ use jweft_target::{Address, Arch, Process};
 use crate::code::OopMaps;
 use crate::code::nmethod::NmethodLayout;
 use crate::constants::WORD;
+use crate::slot_layout::CompiledLayout;
 use crate::slots::compiled;
 use crate::stream::{Encoding, Stream};
 use crate::tables::Tables;
@@ -151,7 +152,7 @@ fn process(bytes: &[u8]) -> Rc<Process> {
 /// The layouts through which streams are read.
 struct Layouts {
     nmethod: NmethodLayout,
-    values: compiled::Layout,
+    values: CompiledLayout,
     oop_maps: OopMaps,
     encoding: Encoding,
 }
@@ -160,7 +161,7 @@ impl Layouts {
     fn new(tables: &Tables, encoding: Encoding) -> Result<Self> {
         Ok(Self {
             nmethod: NmethodLayout::new(process(&[0]).memory(), tables)?,
-            values: compiled::Layout::new(tables)?,
+            values: CompiledLayout::new(tables)?,
             oop_maps: OopMaps::new(tables, encoding)?,
             encoding,
         })

@@ -12,6 +12,7 @@ mod class;
 mod code;
 mod constants;
 mod cpu;
+mod cursor;
 mod frames;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
@@ -21,7 +22,10 @@ mod method;
 mod monitor;
 mod nmt;
 mod opcode;
+mod os_frames;
+mod os_stacks;
 mod pins;
+mod slot_layout;
 mod slots;
 mod stack;
 mod stall;

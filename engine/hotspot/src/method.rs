@@ -10,15 +10,14 @@ use jweft_model::{
 use jweft_target::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::constants::{ACC_NATIVE, ACC_STATIC, ACC_SYNCHRONIZED, METHOD_IS_HIDDEN, WORD};
+use crate::constants::{
+    ACC_NATIVE, ACC_STATIC, ACC_SYNCHRONIZED, CONTINUATION, METHOD_IS_HIDDEN, WORD,
+};
 use crate::heap::JavaHeap;
 use crate::opcode::BREAKPOINT;
 use crate::opcode::MONITORENTER;
 use crate::stream::{Encoding, Stream};
 use crate::tables::{Deferred, Field, Tables};
-
-/// The class whose methods begin and end every virtual thread's stack.
-pub const CONTINUATION: &str = "jdk.internal.vm.Continuation";
 
 /// What a method means to a stack walk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

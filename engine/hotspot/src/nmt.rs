@@ -3,6 +3,7 @@
 //! No table describes its records. They are found by their shape, from a pointer in libjvm's data, and accepted only if
 //! they hold a stack that the VM knows.
 
+mod constants;
 mod list;
 mod tree;
 
@@ -11,22 +12,17 @@ use std::collections::BTreeMap;
 use jweft_model::{Heap, OsStack, Result};
 use jweft_target::Address;
 
+use self::constants::{NOT_FOUND, NOT_TRACKED};
 use self::list::{HEAD, List};
 use self::tree::Tree;
 use crate::constants::WORD;
 use crate::tables::text;
 use crate::vm::HotSpot;
 
-/// Regions on record, and bytes of libjvm's zero-filled data. Both are far above any real figure.
-const MAX_REGIONS: usize = 1 << 22;
+/// Bytes of libjvm's zero-filled data. It is far above any real figure.
 const MAX_DATA: u64 = 64 << 20;
 /// Ends the header that the tracking puts before each allocation of the VM's.
 const ALLOCATION_CANARY: u16 = 0xe99e;
-
-const NOT_FOUND: &str = "this JVM keeps its records in a form that jweft can't read";
-const NOT_TRACKED: &str = "it has no record of them";
-const NOT_MEASURED: &str =
-    "it measures stacks only when it reports. Run `jcmd PID VM.native_memory` first";
 
 enum Records {
     List(List),

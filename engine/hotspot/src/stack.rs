@@ -11,7 +11,7 @@ use crate::code::SiteKind;
 use crate::constants::WORD;
 use crate::frames::{Frame, Segment, push};
 use crate::method::Role;
-use crate::threads::{JavaThread, Threads};
+use crate::threads::JavaThread;
 use crate::vm::HotSpot;
 
 impl HotSpot {
@@ -235,7 +235,7 @@ impl HotSpot {
             .continuation
             .filter(|_| thread.is_bare_continuation())
         {
-            return Ok(entering(threads, continuation));
+            return Ok(threads.entering(continuation));
         }
         let by_object = |object: Object| threads.running(object);
         Ok(thread
@@ -243,15 +243,6 @@ impl HotSpot {
             .and_then(|address| threads.at(address))
             .or_else(|| thread.object.and_then(by_object)))
     }
-}
-
-/// The `JavaThread` that has a continuation on its stack.
-pub fn entering(threads: &Threads, continuation: Object) -> Option<&JavaThread> {
-    let mut hosts = threads
-        .has_entered(continuation)
-        .then_some(&threads.all)?
-        .iter();
-    hosts.find(|host| host.view.entry_of(continuation).is_some())
 }
 
 /// Each frame's place on the OS stack. A frozen one has that of the entry beneath, onto which it will be thawed.

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use jweft_model::{Error, Result, Step};
-use jweft_target::{Address, Registers};
+use jweft_target::Registers;
 
 use crate::constants::WORD;
-use crate::frames::Cursor;
+use crate::cursor::Cursor;
+use crate::os_frames::{OsFrame, OsFrames};
 use crate::threads::JavaThread;
 use crate::vm::HotSpot;
 
@@ -14,21 +15,6 @@ use crate::vm::HotSpot;
 const MAX_STUB_FRAME: u64 = 16 << 10;
 /// Both ABIs align the stack pointer so at a call.
 const STACK_ALIGNMENT: u64 = 16;
-
-/// One OS frame of generated code, as a native unwinder needs it.
-struct OsFrame {
-    pc: Address,
-    sp: Address,
-    name: Rc<str>,
-    caller: Cursor,
-}
-
-/// The frames of one OS thread, innermost first, and why they end.
-pub struct OsFrames {
-    os_tid: u32,
-    frames: Vec<OsFrame>,
-    end: Result<()>,
-}
 
 impl HotSpot {
     /// Every frame of generated code on one OS thread, innermost first.

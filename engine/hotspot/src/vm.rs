@@ -4,22 +4,22 @@ use std::cell::{OnceCell, RefCell};
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 
-use jweft_classlib::Library;
+use jweft_classlib::{Library, cached};
 use jweft_model::{
-    Class, Description, Detail, Error, Found, FullHeap, Heap, Monitor, Object, OnOs, OsStack, Peer,
-    Reach, Result, StackId, Stacks, Stall, State, Step, Thread, Vm, VmState, Wait, Walk,
+    Class, Context, Description, Detail, Error, Found, FullHeap, Heap, Monitor, Object, OnOs,
+    OsStack, Peer, Reach, Result, StackId, Stacks, Stall, State, Step, Thread, Vm, VmState, Wait,
+    Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
 use crate::code::Code;
-use crate::constants::{NEWEST_TESTED, virtual_state};
+use crate::constants::{CONTINUATION, NEWEST_TESTED, virtual_state};
 use crate::frames::{Shapes, Walker};
 use crate::heap::JavaHeap;
-use crate::method::{CONTINUATION, Methods};
+use crate::method::Methods;
 use crate::monitor::{LockCache, Locks};
-use crate::slots::SlotLayout;
-use crate::stack::entering;
-use crate::step::OsFrames;
+use crate::os_frames::OsFrames;
+use crate::slot_layout::SlotLayout;
 use crate::tables::{Tables, text};
 use crate::threads::suspension::SuspendFlag;
 use crate::threads::{JavaThread, Threads};
@@ -198,7 +198,7 @@ impl HotSpot {
             continuation: Some(continuation),
             ..Thread::default()
         };
-        task.state = Some(if let Some(host) = entering(threads, continuation) {
+        task.state = Some(if let Some(host) = threads.entering(continuation) {
             task.on_os = Some(Box::new(OnOs {
                 os_tid: host.view.os_tid,
                 carrier: self.peer(host.carries.or(host.object()))?,
@@ -399,7 +399,16 @@ impl Vm for Handle {
     }
 
     fn is_suspended(&self, thread: &Thread) -> Result<bool> {
-        self.suspended(thread, self.description.release.unwrap_or_default())
+        // The flag concerns the thread on top of the stack.
+        let Some(host) = self.host(thread)?.filter(|_| thread.carries().is_none()) else {
+            return Ok(false);
+        };
+        let memory = self.walker.memory();
+        let release = self.description.release.unwrap_or_default();
+        let find = || SuspendFlag::find(memory, &self.tables, host.address, release);
+        cached(&self.suspend_flag, find)
+            .and_then(|flag| flag.is_set(memory, host.address))
+            .reading("the JavaThread", host.address)
     }
 
     fn monitor(&self, object: Object) -> Result<Monitor> {

@@ -4,10 +4,10 @@ use jweft_model::{Error, Field, Kind, Result};
 use jweft_target::{Address, Memory};
 
 use super::Classes;
-use super::values::Storage;
-use crate::heap::constants::{
+use super::constants::{
     ACC_FIELD_HAS_GENERIC_SIGNATURE, ACC_FIELD_INTERNAL, ACC_STATIC, ARRAY_DATA,
 };
+use super::values::Storage;
 use crate::stream::{Encoding, Stream};
 use crate::tables::{self, Tables};
 

@@ -1,5 +1,6 @@
 //! Symbols and classes: `Symbol`, `Klass` and the lists that hold them.
 
+mod constants;
 mod fields;
 mod values;
 
@@ -12,11 +13,9 @@ use jweft_model::{
 use jweft_target::{Address, Memory, Process};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::heap::constants::MISC_IS_ANONYMOUS;
-use crate::heap::constants::layout_helper::{
-    self, HEADER_SHIFT, T_BOOLEAN, T_FLAT_ELEMENT, TYPE_SHIFT,
-};
 use crate::tables::{Deferred, Field, Tables};
+use constants::MISC_IS_ANONYMOUS;
+use constants::layout_helper::{self, HEADER_SHIFT, T_BOOLEAN, T_FLAT_ELEMENT, TYPE_SHIFT};
 use fields::FieldLayout;
 use values::ValueLayout;
 

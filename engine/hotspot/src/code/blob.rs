@@ -9,6 +9,7 @@ use jweft_target::{Address, Memory};
 use rustc_hash::FxHashMap;
 
 use super::nmethod::{Nmethod, NmethodLayout};
+use super::place::Place;
 use crate::constants::{FREE_SEGMENT, WORD};
 use crate::tables::{Field, Tables, text};
 
@@ -48,29 +49,6 @@ struct CodeHeap {
     committed: Range<Address>,
     segment_map: Address,
     segment_shift: u32,
-}
-
-/// An address that a blob stores either whole or as an offset from itself.
-#[derive(Clone, Copy)]
-pub enum Place {
-    Pointer(Field),
-    Offset(Field),
-}
-
-impl Place {
-    pub fn find(tables: &Tables, pointer: &str, offsets: &[&str]) -> Result<Self> {
-        tables.find_field(pointer).map_or_else(
-            || tables.any_field(offsets).map(Self::Offset),
-            |field| Ok(Self::Pointer(field)),
-        )
-    }
-
-    pub fn read(self, memory: &Memory, blob: Address) -> Result<Address> {
-        match self {
-            Self::Pointer(field) => field.pointer(memory, blob),
-            Self::Offset(field) => Ok(blob.offset(field.signed(memory, blob)?)),
-        }
-    }
 }
 
 /// `CodeBlob::_kind`, which newer tables have. It is surer than a name: adapters that come from an ahead-of-time

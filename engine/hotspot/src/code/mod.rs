@@ -3,6 +3,7 @@
 mod blob;
 pub mod nmethod;
 mod oop_map;
+mod place;
 mod quickened;
 
 use std::cell::Cell;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use jweft_model::{Error, Result};
 use jweft_target::{Address, Memory};
 
-use super::blob::Place;
+use super::place::Place;
 use crate::constants::{WORD, extended_frame};
 use crate::stream::{Encoding, Stream};
 use crate::tables::{Field, Tables};

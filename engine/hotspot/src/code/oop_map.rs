@@ -3,7 +3,7 @@
 use jweft_model::Result;
 use jweft_target::{Address, Memory};
 
-use super::Blob;
+use super::blob::Blob;
 use crate::constants::SLOT_BYTES;
 use crate::stream::{Encoding, Stream};
 use crate::tables::{Field, Tables};

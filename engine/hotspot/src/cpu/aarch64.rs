@@ -12,22 +12,18 @@ use jweft_target::{Address, Arch, Memory, Registers};
 use super::{Cpu, Instructions, InterpreterSlots, MAX_ARGUMENT_BYTES};
 use crate::code::{Blob, BlobKind};
 use crate::constants::LINKAGE;
-use crate::frames::Cursor;
+use crate::cursor::Cursor;
 use crate::tables::Tables;
 use ahead::Event;
-use machine::Machine;
+use machine::{LOAD_FROM_THREAD, Machine, OFFSET_BITS};
 
 /// The register through which the interpreter goes from one bytecode to the next.
 const DISPATCH: u32 = 9;
 /// The caller's stack pointer, on the way into an interpreted method.
 const SENDER_SP: u32 = 19;
 const BCP: u16 = 22;
-/// `ldr x8, [x28, #offset]`, where x28 is the thread.
-const LOAD_FROM_THREAD: u32 = 0xf940_0388;
 /// `str x8, [x28, #offset]`
 const STORE_IN_THREAD: u32 = 0xf900_0388;
-/// The offset in those two, in words.
-const OFFSET_BITS: u32 = 0xfff << 10;
 /// `mov x8, sp`
 const COPY_SP: u32 = 0x9100_03e8;
 

@@ -7,7 +7,7 @@ use jweft_model::Result;
 use jweft_target::{Address, Arch, Memory, Registers};
 
 use crate::code::Blob;
-use crate::frames::Cursor;
+use crate::cursor::Cursor;
 use crate::tables::Tables;
 
 /// The most words that code pushes beneath its frame to save registers around a call.

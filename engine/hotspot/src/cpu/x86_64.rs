@@ -6,7 +6,7 @@ use jweft_target::{Address, Arch, Memory, Registers};
 use super::{Cpu, Instructions, InterpreterSlots, MAX_ARGUMENT_BYTES, MAX_PUSHED_WORDS};
 use crate::code::{Blob, BlobKind};
 use crate::constants::{LINKAGE, WORD};
-use crate::frames::Cursor;
+use crate::cursor::Cursor;
 use crate::tables::Tables;
 
 const RAX: u16 = 0;

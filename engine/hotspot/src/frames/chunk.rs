@@ -5,10 +5,10 @@ use std::ops::Range;
 use jweft_model::{Class, Context, Error, Heap, Object, Result, limits};
 use jweft_target::Address;
 
-use super::{Cursor, Frame, Walker};
+use super::{Frame, Walker};
 use crate::code::SiteKind;
-use crate::constants::{CHUNK_HAS_BITMAP, LINKAGE, WORD};
-use crate::method::CONTINUATION;
+use crate::constants::{CHUNK_HAS_BITMAP, CONTINUATION, LINKAGE, WORD};
+use crate::cursor::Cursor;
 
 /// Where a chunk's frames end.
 enum Bottom {

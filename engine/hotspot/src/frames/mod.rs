@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use jweft_model::{Context, Error, Object, Result};
-use jweft_target::{Address, Arch, Memory, Process};
+use jweft_target::{Address, Memory, Process};
 use jweft_unwind::Unwinder;
 
 pub use os_stack::{Entry, OsThreadView, Segment, push};
@@ -18,41 +18,9 @@ pub use shapes::Shapes;
 use crate::code::{Code, Site, SiteKind};
 use crate::constants::{FRAME_ALIGNMENT, LINKAGE, WORD, extended_frame};
 use crate::cpu::Cpu;
+use crate::cursor::Cursor;
 use crate::heap::JavaHeap;
 use crate::tables::Tables;
-
-/// The registers that locate a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cursor {
-    pub pc: Address,
-    /// Just above its callee's return address and saved frame pointer.
-    pub sp: Address,
-    /// The stack pointer as the frame's own code had it, before an interpreted callee made room beneath it.
-    pub unextended_sp: Address,
-    pub fp: Address,
-}
-
-impl Cursor {
-    pub fn new(pc: Address, sp: Address, fp: Address) -> Self {
-        Self {
-            pc,
-            sp,
-            unextended_sp: sp,
-            fp,
-        }
-    }
-
-    /// The frame whose callee's linkage lies just beneath `sp`.
-    #[inline]
-    pub fn linked(arch: Arch, memory: &Memory, sp: Address) -> Result<Self> {
-        let linkage = u128::from_le_bytes(memory.array(sp - LINKAGE)?);
-        Ok(Self::new(
-            arch.strip_return_address(Address((linkage >> 64) as u64)),
-            sp,
-            Address(linkage as u64),
-        ))
-    }
-}
 
 /// One physical frame. It may stand for several inlined methods, or for none.
 #[derive(Clone, Copy)]

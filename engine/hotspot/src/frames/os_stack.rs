@@ -5,9 +5,10 @@ use std::ops::Range;
 use jweft_model::{Context, Error, Object, Result, limits};
 use jweft_target::Address;
 
-use super::{Cursor, Frame, Walker, slot};
+use super::{Frame, Walker, slot};
 use crate::code::{BlobKind, SiteKind};
 use crate::constants::{WORD, continuation_entry};
+use crate::cursor::Cursor;
 use crate::method::Role;
 use crate::tables::{Field, Tables};
 

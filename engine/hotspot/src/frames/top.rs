@@ -8,10 +8,11 @@ use jweft_model::{Error, Result};
 use jweft_target::{Address, Registers};
 use jweft_unwind::{Step, Stop};
 
-use super::{Cursor, Frame, OsThreadView, Walker, slot};
+use super::{Frame, OsThreadView, Walker, slot};
 use crate::code::{Blob, SiteKind};
 use crate::constants::{LINKAGE, WORD};
 use crate::cpu::MAX_ARGUMENT_BYTES;
+use crate::cursor::Cursor;
 
 /// Native frames above Java code that called a leaf function or took a signal. The VM's crash handler has about 20.
 const MAX_NATIVE_FRAMES: usize = 512;

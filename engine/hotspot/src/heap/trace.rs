@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::collector::Collector;
 use super::constants::{LOCK_BITS, MARKED};
 use super::{JavaHeap, Motion};
-use crate::method::CONTINUATION;
+use crate::constants::CONTINUATION;
 
 /// Visits the references in one unmounted continuation's frames or, given none, in every OS thread's.
 pub type StackReferences = Box<dyn Fn(Option<Object>, &mut dyn FnMut(Object)) -> Result<()>>;

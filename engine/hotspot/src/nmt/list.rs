@@ -5,7 +5,7 @@ use std::ops::Range;
 use jweft_target::{Address, Memory, PAGE};
 use rustc_hash::FxHashMap;
 
-use super::{MAX_REGIONS, NOT_FOUND, NOT_MEASURED, NOT_TRACKED};
+use super::constants::{MAX_REGIONS, NOT_FOUND, NOT_MEASURED, NOT_TRACKED};
 use crate::constants::WORD;
 
 /// A region starts with its base and its size. A reserved one goes on with its list of committed parts.

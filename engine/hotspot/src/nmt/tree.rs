@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use jweft_target::{Address, Memory};
 
-use super::{MAX_REGIONS, NOT_MEASURED, NOT_TRACKED};
+use super::constants::{MAX_REGIONS, NOT_MEASURED, NOT_TRACKED};
 use crate::constants::WORD;
 
 /// The tree starts with its number of nodes.

@@ -6,63 +6,14 @@ use jweft_model::{Error, Heap, Kind, Location, Result, Slot, SlotKind, Value, li
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
-use super::{Declared, Reader, unavailable};
+use super::{Reader, unavailable};
 use crate::code::{Home, Nmethod, OopMapEntry, ScopeValues, SiteKind};
-use crate::constants::{LINKAGE, SLOT_BYTES, value_tag};
+use crate::constants::{LINKAGE, value_tag};
+use crate::slot_layout::{CompiledLayout, Declared};
 use crate::stream::Stream;
-use crate::tables::Tables;
 
 /// Values in one list: a method's locals or operands, or an object's fields.
 const MAX_VALUES: u32 = 1 << 16;
-
-/// How a `Location` is packed.
-pub struct Layout {
-    type_mask: u32,
-    in_register: u32,
-    offset_shift: u32,
-    invalid: u32,
-    oop: u32,
-    narrow_oop: u32,
-    long: u32,
-    double: u32,
-    /// Came with the merging of allocations, in JDK 22 and in some vendors' older builds: each replaced object says
-    /// whether a frame refers to it directly.
-    objects_have_root_flag: bool,
-    /// Came with value classes: each replaced object has a value that says whether it is null, or how an array is kept.
-    objects_have_properties: bool,
-}
-
-impl Layout {
-    pub fn new(tables: &Tables) -> Result<Self> {
-        let constant = |name: &str| {
-            tables
-                .constant(&format!("Location::{name}"))
-                .map(|value| value as u32)
-        };
-        Ok(Self {
-            type_mask: constant("TYPE_MASK")?,
-            in_register: constant("WHERE_MASK")?,
-            offset_shift: constant("WHERE_SHIFT")? % 16 + 1,
-            invalid: constant("invalid")?,
-            oop: constant("oop")?,
-            narrow_oop: constant("narrowoop")?,
-            long: constant("lng")?,
-            double: constant("dbl")?,
-            objects_have_root_flag: tables.find_flag("ReduceAllocationMerges").is_some()
-                || tables.is_at_least(22)?,
-            objects_have_properties: tables.has_value_classes()?,
-        })
-    }
-
-    fn home(&self, location: u32) -> Home {
-        let number = location >> self.offset_shift;
-        if location & self.in_register == 0 {
-            Home::Stack(u64::from(number) * SLOT_BYTES)
-        } else {
-            Home::Register(number)
-        }
-    }
-}
 
 /// A `ScopeValue`.
 #[derive(Clone)]
@@ -85,12 +36,12 @@ pub enum Described {
 
 /// Reads values, and remembers the objects among them, to which later ones may refer.
 pub struct Parser<'a> {
-    layout: &'a Layout,
+    layout: &'a CompiledLayout,
     objects: FxHashMap<u32, Described>,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(layout: &'a Layout) -> Self {
+    pub fn new(layout: &'a CompiledLayout) -> Self {
         Self {
             layout,
             objects: FxHashMap::default(),
@@ -169,7 +120,7 @@ const BETWEEN_SAFEPOINTS: &str =
     "the compiled code was stopped between safepoints, where nothing records its values";
 
 impl Reader<'_> {
-    fn layout(&self) -> Result<&Layout> {
+    fn layout(&self) -> Result<&CompiledLayout> {
         self.vm.slot_layout.compiled.get()
     }
 

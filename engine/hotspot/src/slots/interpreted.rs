@@ -3,11 +3,11 @@
 use jweft_model::{Error, Heap, Location, Result, Slot, SlotKind, Value};
 use jweft_target::Address;
 
-use super::{Declared, Reader};
+use super::Reader;
 
-use crate::constants::WORD;
+use crate::constants::{CONTINUATION, WORD};
 use crate::frames::slot;
-use crate::method::CONTINUATION;
+use crate::slot_layout::Declared;
 
 /// A class file allows no deeper operand stack, and no method holds as many monitors.
 const MAX_SLOTS: u64 = 1 << 16;

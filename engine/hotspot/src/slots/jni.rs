@@ -9,33 +9,10 @@ use crate::constants::{
     CALL_WRAPPER_HANDLES, CALL_WRAPPER_THREAD, POP_FRAME_LINK_AFTER_NEXT, WORD,
 };
 use crate::heap::Place;
-use crate::tables::{Field, Tables};
 use crate::threads::JavaThread;
 
 /// Blocks of handles that one native method may have: two million references.
 const MAX_BLOCKS: usize = 1 << 16;
-
-pub struct Layout {
-    active: Field,
-    handles: Field,
-    top: Field,
-    next: Field,
-    capacity: u64,
-}
-
-impl Layout {
-    pub fn new(tables: &Tables) -> Result<Self> {
-        Ok(Self {
-            active: tables.field("JavaThread::_active_handles")?,
-            handles: tables.field("JNIHandleBlock::_handles")?,
-            top: tables.field("JNIHandleBlock::_top")?,
-            next: tables.field("JNIHandleBlock::_next")?,
-            capacity: tables
-                .constant("JNIHandleBlock::block_size_in_oops")?
-                .clamp(1, 1024) as u64,
-        })
-    }
-}
 
 impl Reader<'_> {
     pub(super) fn jni_locals(&self) -> Result<Vec<Slot>> {

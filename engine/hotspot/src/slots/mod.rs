@@ -6,7 +6,6 @@ mod interpreted;
 mod jni;
 
 use std::borrow::Cow;
-use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use jweft_classlib::cached;
@@ -14,39 +13,14 @@ use jweft_model::{
     Cause, Detail, Error, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value,
 };
 use jweft_target::Address;
-use rustc_hash::FxHashMap;
 
 use crate::code::{Quickened, Scope, SiteKind};
 use crate::frames::{Frame, push};
 use crate::heap::Place;
-use crate::tables::{Deferred, Field, Tables};
+use crate::slot_layout::Declared;
+use crate::tables::Deferred;
 use crate::threads::JavaThread;
 use crate::vm::HotSpot;
-
-pub struct SlotLayout {
-    /// The size of a `BasicObjectLock`, and the field with its object.
-    monitor: Deferred<(u64, Field)>,
-    compiled: Deferred<compiled::Layout>,
-    jni: Deferred<jni::Layout>,
-    quickened: OnceCell<Quickened>,
-    /// By the address of a bytecode.
-    declarations: RefCell<FxHashMap<Address, Rc<[Declared]>>>,
-}
-
-impl SlotLayout {
-    pub fn new(tables: &Tables) -> Self {
-        Self {
-            monitor: Deferred::new(|| {
-                let size = tables.size("BasicObjectLock")?.max(1);
-                Ok((size, tables.field("BasicObjectLock::_obj")?))
-            }),
-            compiled: Deferred::new(|| compiled::Layout::new(tables)),
-            jni: Deferred::new(|| jni::Layout::new(tables)),
-            quickened: OnceCell::new(),
-            declarations: RefCell::default(),
-        }
-    }
-}
 
 /// Reads the slots of one method's activation.
 struct Reader<'a> {
@@ -56,14 +30,6 @@ struct Reader<'a> {
     callees: &'a [Frame<'a>],
     frame: &'a Frame<'a>,
     scope: &'a Scope,
-}
-
-/// A local variable's declaration, as far as it is known.
-#[derive(Clone, Default)]
-struct Declared {
-    name: Option<Rc<str>>,
-    type_name: Option<Rc<str>>,
-    kind: Option<Kind>,
 }
 
 fn unavailable(kind: SlotKind, index: u32, reason: impl Into<Cow<'static, str>>) -> Slot {

@@ -2,10 +2,11 @@
 
 use jweft_model::{Error, Heap, Result};
 
+use crate::constants::CONTINUATION;
 use crate::constants::continuation_entry::{KNOWN_SIZES, PARENT, UNLISTED_BYTES};
 use crate::constants::{FRAME_ALIGNMENT, LINKAGE, WORD};
 use crate::frames::Walker;
-use crate::method::{CONTINUATION, Role};
+use crate::method::Role;
 use crate::tables::{Field, Tables};
 
 /// The longest that `Continuation.enterSpecial` can be.

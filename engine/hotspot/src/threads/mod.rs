@@ -1,7 +1,6 @@
 //! The VM's `JavaThread`s, and which virtual thread each of them carries.
 
 mod entry;
-pub mod os_stacks;
 mod state;
 pub mod suspension;
 
@@ -161,6 +160,12 @@ impl Threads {
     /// Whether a continuation is on some OS thread's stack.
     pub fn has_entered(&self, continuation: Object) -> bool {
         self.entered.contains(&continuation)
+    }
+
+    /// The `JavaThread` that has a continuation on its stack.
+    pub fn entering(&self, continuation: Object) -> Option<&JavaThread> {
+        let mut hosts = self.has_entered(continuation).then_some(&self.all)?.iter();
+        hosts.find(|host| host.view.entry_of(continuation).is_some())
     }
 
     /// The `JavaThread` at `address`.

@@ -2,13 +2,11 @@
 //!
 //! From JDK 17 on no table lists the flag. It is found beside a member of `JavaThread` that is known by its content.
 
-use jweft_classlib::cached;
-use jweft_model::{Context, Error, Result, Thread};
-use jweft_target::Address;
+use jweft_model::{Error, Result};
+use jweft_target::{Address, Memory};
 
 use crate::constants::WORD;
-use crate::tables::Field;
-use crate::vm::HotSpot;
+use crate::tables::{Field, Tables};
 
 /// Before JDK 17, the bits of `_suspend_flags` for a suspension that was asked for, and for one that has begun.
 const EXTERNAL_SUSPEND: u64 = 0x2000_0000 | 0x4000_0000;
@@ -31,32 +29,22 @@ pub struct SuspendFlag {
     mask: u64,
 }
 
-impl HotSpot {
-    /// See [`Vm::is_suspended`](jweft_model::Vm::is_suspended).
-    pub(crate) fn suspended(&self, thread: &Thread, release: u32) -> Result<bool> {
-        // The flag concerns the thread on top of the stack.
-        let Some(host) = self.host(thread)?.filter(|_| thread.carries().is_none()) else {
-            return Ok(false);
-        };
-        let read = || {
-            let find = || self.find_suspend_flag(host.address, release);
-            let flag = cached(&self.suspend_flag, find)?;
-            let bits = flag.field.unsigned(self.walker.memory(), host.address)?;
-            Ok::<_, Error>(bits & flag.mask != 0)
-        };
-        read().reading("the JavaThread", host.address)
+impl SuspendFlag {
+    /// Whether the `JavaThread` at `thread` is suspended.
+    pub fn is_set(&self, memory: &Memory, thread: Address) -> Result<bool> {
+        Ok(self.field.unsigned(memory, thread)? & self.mask != 0)
     }
 
-    fn find_suspend_flag(&self, thread: Address, release: u32) -> Result<SuspendFlag> {
+    /// Finds the flag by looking at one `JavaThread`.
+    pub fn find(memory: &Memory, tables: &Tables, thread: Address, release: u32) -> Result<Self> {
         if release < HANDSHAKE_SUSPENDS {
-            let offset = self.tables.field("JavaThread::_suspend_flags")?.offset;
-            return Ok(SuspendFlag {
+            let offset = tables.field("JavaThread::_suspend_flags")?.offset;
+            return Ok(Self {
                 field: Field::unlisted(offset, 4),
                 mask: EXTERNAL_SUSPEND,
             });
         }
-        let memory = self.walker.memory();
-        let bytes = memory.bytes(thread, self.tables.size("JavaThread")? as usize)?;
+        let bytes = memory.bytes(thread, tables.size("JavaThread")? as usize)?;
         let words = bytes.as_chunks().0.iter();
         let words = Vec::from_iter(words.map(|word| Address(u64::from_le_bytes(*word))));
         let is_name = |word: &Address| {
@@ -85,7 +73,7 @@ impl HotSpot {
             }
             None => return Err(unknown()),
         };
-        Ok(SuspendFlag {
+        Ok(Self {
             field: Field::unlisted(offset, 1),
             mask: 1,
         })

@@ -6,9 +6,8 @@ use std::rc::Rc;
 
 use jweft_target::{Address, Arch, Memory, Registers};
 
-use super::{LOAD_FROM_THREAD, OFFSET_BITS};
 use crate::constants::{LINKAGE, WORD};
-use crate::frames::Cursor;
+use crate::cursor::Cursor;
 
 const FP: u32 = 29;
 const LR: u32 = 30;
@@ -16,6 +15,10 @@ const LR: u32 = 30;
 const SP: u32 = 31;
 /// A C function may change the registers up to this one.
 const LAST_SCRATCH: u32 = 18;
+/// `ldr x8, [x28, #offset]`, where x28 is the thread.
+pub const LOAD_FROM_THREAD: u32 = 0xf940_0388;
+/// The offset in that load and in a store like it, in words.
+pub const OFFSET_BITS: u32 = 0xfff << 10;
 
 /// Where an instruction goes on.
 #[derive(Clone, Copy)]
