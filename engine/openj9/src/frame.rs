@@ -9,6 +9,13 @@ use crate::image::Image;
 use crate::jit::Site;
 use crate::linkage::{GUARD_BYTES, STACK_TAGS};
 
+/// Where a thread's frames are.
+#[derive(Clone, Copy)]
+pub enum Holder {
+    Thread(Address),
+    Continuation(Address),
+}
+
 /// The interpreter's registers.
 #[derive(Clone, Copy)]
 pub struct Interpreter {

@@ -29,6 +29,7 @@ mod pins;
 mod reachable;
 mod regions;
 mod running;
+mod scopes;
 mod slots;
 mod stack_memory;
 mod suspension;
@@ -36,6 +37,7 @@ mod suspension;
 mod synthetic;
 mod threads;
 mod vm;
+mod vm_threads;
 mod walker;
 
 use std::rc::Rc;

@@ -4,9 +4,9 @@ use jweft_model::{Context, Error, Heap, Object, Owner, Result, State, Thread, Wa
 use jweft_target::Address;
 
 use crate::fields::NO_LOCK_WORD;
-use crate::frame::Start;
+use crate::frame::{Holder, Start};
 use crate::linkage::SLOT;
-use crate::threads::{Holder, runs_no_other};
+use crate::threads::runs_no_other;
 use crate::vm::OpenJ9;
 
 /// The object that threads wait on while another initialises a class.
@@ -132,7 +132,12 @@ impl OpenJ9 {
         if thread.is_null() {
             return Ok(Owner::Nobody);
         }
-        if !self.roster()?.all.iter().any(|&(known, _)| known == thread) {
+        if !self
+            .vm_threads()?
+            .all
+            .iter()
+            .any(|&(known, _)| known == thread)
+        {
             return Ok(Owner::Unknown);
         }
         self.identify(self.heap.root(thread + self.image.layout.thread.object)?)
@@ -194,7 +199,7 @@ impl OpenJ9 {
         if let Some(owner) = self.unmounted_owner(monitor)? {
             return Ok(owner);
         }
-        for &(thread, _) in &self.roster()?.all {
+        for &(thread, _) in &self.vm_threads()?.all {
             if image.word(thread + image.layout.thread.os_thread)? == owner {
                 return self.running_on(thread);
             }

@@ -9,9 +9,8 @@ use std::ops::Range;
 use jweft_model::{Context, Error, Result, Step, limits};
 use jweft_target::{Address, Registers};
 
-use crate::frame::Entry;
+use crate::frame::{Entry, Holder};
 use crate::linkage::{SLOT, entry_frame};
-use crate::threads::Holder;
 use crate::vm::OpenJ9;
 
 impl OpenJ9 {
@@ -166,7 +165,7 @@ impl OpenJ9 {
 
     fn thread_on_os(&self, os_tid: u32) -> Result<Option<Address>> {
         if self.by_os_tid.get().is_none() {
-            let threads = self.roster()?.all.iter();
+            let threads = self.vm_threads()?.all.iter();
             let known = threads
                 .filter_map(|&(thread, _)| Some((self.os_tid(thread).ok()?, thread)))
                 .collect();

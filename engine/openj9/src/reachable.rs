@@ -10,9 +10,8 @@ use jweft_model::{Class, Detail, Heap, Kind, Object, Result};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
-use crate::frame::Start;
+use crate::frame::{Holder, Start};
 use crate::linkage::SLOT;
-use crate::threads::Holder;
 use crate::vm::OpenJ9;
 
 /// Bytes of the heap that one word of [`Unreached`] covers.
@@ -148,7 +147,7 @@ impl Marker<'_> {
 
     fn threads(&mut self) -> Result<()> {
         let (vm, heap) = (self.vm, &self.vm.heap);
-        for &(thread, object) in &vm.roster()?.all {
+        for &(thread, object) in &vm.vm_threads()?.all {
             self.reach(object);
             self.reach(heap.root(thread + vm.image.layout.thread.object)?);
             let recorded = vm.recorded_start(thread)?;

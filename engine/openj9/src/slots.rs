@@ -1,6 +1,5 @@
 //! A stack in detail: each frame with the values that it holds.
 
-use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -17,23 +16,11 @@ use crate::image::Image;
 use crate::layout::parts::slots;
 use crate::linkage::{REGISTERS, SLOT};
 use crate::methods::J9Method;
+use crate::scopes::Scope;
 use crate::vm::{OpenJ9, end};
 
 const DEAD: &str = "no longer in use";
 pub const RUNNING: &str = "the thread was running, so the frame's values can't be told apart";
-
-/// What is known of the slots at one bytecode.
-struct Scope {
-    types: Option<Types>,
-    variables: Vec<Variable>,
-}
-
-/// A method, and a bytecode in it.
-type Place = (Address, Option<u32>);
-
-/// The scopes met so far.
-#[derive(Default)]
-pub struct Scopes(RefCell<FxHashMap<Place, Rc<Scope>>>);
 
 /// The state of one detailed walk.
 pub struct Reader<'a> {

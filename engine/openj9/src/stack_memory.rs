@@ -3,9 +3,8 @@
 use jweft_model::{JavaStack, Object, OsStack, Result, StackPool, ThreadRole, modified_utf8};
 use jweft_target::Address;
 
-use crate::frame::Top;
+use crate::frame::{Holder, Top};
 use crate::linkage::SLOT;
-use crate::threads::Holder;
 use crate::vm::OpenJ9;
 
 const LONGEST_NAME: usize = 4096;
@@ -59,7 +58,7 @@ impl OpenJ9 {
             image.optional(image.vm, layout.vm.cache)?,
             layout.vm.cache_size,
         )];
-        for &(thread, _) in &self.roster()?.all {
+        for &(thread, _) in &self.vm_threads()?.all {
             caches.push((
                 image.optional(thread, layout.thread.cache)?,
                 layout.vm.thread_cache_size,

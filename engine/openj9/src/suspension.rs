@@ -12,7 +12,7 @@ impl OpenJ9 {
         let Some(platform) = platform.filter(|_| thread.carries().is_none()) else {
             return Ok(false);
         };
-        let Some(&structure) = self.roster()?.by_object.get(&platform) else {
+        let Some(&structure) = self.vm_threads()?.by_object.get(&platform) else {
             return Ok(false);
         };
         let layout = &self.image.layout;

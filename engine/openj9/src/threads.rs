@@ -7,10 +7,9 @@ use jweft_model::{
     Context, Error, Found, Heap, Object, OnOs, Peer, Reach, Result, State, Thread, Value, VmState,
 };
 use jweft_target::Address;
-use rustc_hash::FxHashMap;
 
 use crate::continuations::Continuation;
-use crate::frame::{Interpreter, Start, Top};
+use crate::frame::{Holder, Interpreter, Start, Top};
 use crate::vm::OpenJ9;
 
 /// What a `J9VMThread` is doing, by its flags.
@@ -52,35 +51,7 @@ impl Activity {
     }
 }
 
-/// The VM's threads.
-pub struct Roster {
-    /// Each `J9VMThread`, with its platform thread.
-    pub all: Vec<(Address, Option<Object>)>,
-    pub by_object: FxHashMap<Object, Address>,
-}
-
 impl OpenJ9 {
-    pub fn roster(&self) -> Result<&Roster> {
-        if let Some(roster) = self.roster.get() {
-            return Ok(roster);
-        }
-        let fields = &self.image.layout.thread;
-        let mut all = Vec::new();
-        for thread in self.image.threads()? {
-            let carrier = fields
-                .carrier
-                .map(|member| self.heap.root(thread + member))
-                .transpose()?
-                .flatten();
-            all.push((thread, carrier.or(self.heap.root(thread + fields.object)?)));
-        }
-        let by_object = all
-            .iter()
-            .filter_map(|&(thread, object)| Some((object?, thread)))
-            .collect();
-        Ok(self.roster.get_or_init(|| Roster { all, by_object }))
-    }
-
     /// Whether a `J9VMThread` in `Object.wait` has been woken, and now needs its monitor back.
     pub fn is_woken(&self, thread: Address) -> Result<bool> {
         let bits = &self.image.layout.threads;
@@ -119,7 +90,7 @@ impl OpenJ9 {
     /// `getState()` of a platform thread, which asks the VM only when the thread's own field says nothing.
     fn platform_state(&self, object: Object) -> Result<State> {
         let (heap, library) = (&self.heap, &self.library);
-        let Some(&thread) = self.roster()?.by_object.get(&object) else {
+        let Some(&thread) = self.vm_threads()?.by_object.get(&object) else {
             let started = library
                 .at(heap, object)
                 .try_field("started")?
@@ -181,7 +152,7 @@ impl OpenJ9 {
     }
 
     fn link_platform(&self, thread: &mut Thread, object: Object) -> Result<()> {
-        let Some(&structure) = self.roster()?.by_object.get(&object) else {
+        let Some(&structure) = self.vm_threads()?.by_object.get(&object) else {
             return Ok(());
         };
         thread.structure = Some(structure);
@@ -223,7 +194,7 @@ impl OpenJ9 {
             thread.structure = self.continuations.read(&self.heap, continuation)?.structure;
         }
         if let Some(carrier) = self.library.carrier(&self.heap, object)? {
-            let structure = self.roster()?.by_object.get(&carrier);
+            let structure = self.vm_threads()?.by_object.get(&carrier);
             thread.on_os = Some(Box::new(OnOs {
                 os_tid: structure
                     .map(|&structure| self.os_tid(structure))
@@ -317,7 +288,7 @@ impl OpenJ9 {
     /// See [`Vm::thread_at`](jweft_model::Vm::thread_at).
     pub fn find_thread(&self, address: Address) -> Result<Thread> {
         if let Some(&(_, object)) = self
-            .roster()?
+            .vm_threads()?
             .all
             .iter()
             .find(|&&(thread, _)| thread == address)
@@ -494,11 +465,4 @@ impl OpenJ9 {
 /// Whether `thread` is known to be a platform thread that carries no virtual one.
 pub fn runs_no_other(thread: &Thread) -> bool {
     thread.continuation.is_none() && thread.carries().is_none() && thread.error.is_none()
-}
-
-/// Where a thread's frames are.
-#[derive(Clone, Copy)]
-pub enum Holder {
-    Thread(Address),
-    Continuation(Address),
 }

@@ -12,12 +12,12 @@ use jweft_target::{Address, Registers};
 use rustc_hash::FxHashMap;
 
 use crate::continuations::Continuations;
-use crate::frame::{Start, Top};
+use crate::frame::{Holder, Start, Top};
 use crate::heap::J9Heap;
 use crate::image::Image;
 use crate::linkage::SLOT;
-use crate::slots::Scopes;
-use crate::threads::{Holder, Roster};
+use crate::scopes::Scopes;
+use crate::vm_threads::VmThreads;
 use crate::walker::Walker;
 
 /// Earlier releases have a `String` and method handles of OpenJ9's own, with frames of other shapes.
@@ -34,7 +34,7 @@ pub struct OpenJ9 {
     pub library: Library,
     pub continuations: Continuations,
     pub scopes: Scopes,
-    pub roster: OnceCell<Roster>,
+    pub vm_threads: OnceCell<VmThreads>,
     pub by_os_tid: OnceCell<FxHashMap<u32, Address>>,
     /// The `J9ObjectMonitor` of each object that has one.
     pub monitor_table: OnceCell<FxHashMap<Object, Address>>,
@@ -196,13 +196,22 @@ impl OpenJ9 {
             library: Library::default(),
             continuations: Continuations::default(),
             scopes: Scopes::default(),
-            roster: OnceCell::new(),
+            vm_threads: OnceCell::new(),
             by_os_tid: OnceCell::new(),
             monitor_table: OnceCell::new(),
             scratch: RefCell::default(),
             collecting,
             image,
         })
+    }
+
+    /// The `J9VMThread`s, read on first use.
+    pub fn vm_threads(&self) -> Result<&VmThreads> {
+        if let Some(threads) = self.vm_threads.get() {
+            return Ok(threads);
+        }
+        let threads = VmThreads::read(&self.image, &self.heap)?;
+        Ok(self.vm_threads.get_or_init(|| threads))
     }
 
     fn trace_into(&self, thread: &mut Thread, frames: &mut Vec<FrameId>) -> Result<()> {
@@ -275,7 +284,7 @@ impl OpenJ9 {
             )));
         }
         let mut starts = Vec::new();
-        for &(thread, object) in &self.roster()?.all {
+        for &(thread, object) in &self.vm_threads()?.all {
             starts.push(self.recorded_start(thread)?);
             if let Holder::Continuation(structure) = self.platform_holder(thread, object)? {
                 starts.push(self.image.continuation_start(structure)?);
@@ -334,7 +343,7 @@ impl Vm for OpenJ9 {
     }
 
     fn platform_threads(&self) -> Result<Vec<Thread>> {
-        self.roster()?
+        self.vm_threads()?
             .all
             .iter()
             .filter_map(|&(_, object)| object)
@@ -419,7 +428,7 @@ impl Vm for OpenJ9 {
 
     fn os_stacks(&self) -> Result<Vec<OsStack>> {
         let stacks =
-            self.roster()?.all.iter().map(|&(thread, object)| {
+            self.vm_threads()?.all.iter().map(|&(thread, object)| {
                 self.os_stack(thread, object).reading("the thread", thread)
             });
         stacks
@@ -487,7 +496,7 @@ impl Vm for OpenJ9 {
         }
         let named = thread.carrier().and_then(|carrier| carrier.object);
         let expected =
-            named.and_then(|carrier| self.roster().ok()?.by_object.get(&carrier).copied());
+            named.and_then(|carrier| self.vm_threads().ok()?.by_object.get(&carrier).copied());
         match (read.carrier, named) {
             (_, Some(carrier)) if expected.is_none() => {
                 found.push(format!("its carrier {carrier} is no thread of the VM"))

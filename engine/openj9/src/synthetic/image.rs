@@ -7,7 +7,6 @@ use jweft_model::{Result, Vm};
 use jweft_target::synthetic::Synthetic;
 use jweft_target::{Address, Arch, Registers, Target};
 
-use super::stack::Stack;
 use crate::blob::Blob;
 use crate::frame::Interpreter;
 use crate::layout::Layout;
@@ -35,6 +34,15 @@ pub mod offset {
     pub const STRUCTURE: u64 = 8;
     pub const STATE: u64 = 16;
     pub const THREAD: u64 = 24;
+}
+
+/// A stack, with the registers of its innermost frame.
+#[derive(Clone, Copy)]
+pub struct Stack {
+    /// The `J9JavaStack`.
+    pub header: Address,
+    pub top: Interpreter,
+    pub j2i_frame: Address,
 }
 
 #[derive(Default)]

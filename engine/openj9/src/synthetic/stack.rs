@@ -3,21 +3,12 @@
 use jweft_target::Address;
 
 use super::classes::{COMPILED_SLOTS, Method};
-use super::image::Builder;
+use super::image::{Builder, Stack};
 use crate::frame::Interpreter;
 use crate::linkage::SLOT;
 
 /// Bytes in every stack.
 pub const STACK_SIZE: u64 = 2048;
-
-/// A stack, with the registers of its innermost frame.
-#[derive(Clone, Copy)]
-pub struct Stack {
-    /// The `J9JavaStack`.
-    pub header: Address,
-    pub top: Interpreter,
-    pub j2i_frame: Address,
-}
 
 impl Builder {
     /// A stack with the two frames that the VM begins one with.

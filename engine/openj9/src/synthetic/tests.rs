@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::blob::blob;
-use super::image::{ARENA, Builder, NEW, PARKED, PINNED, Platform, Virtual, offset};
-use super::stack::{STACK_SIZE, Stack};
+use super::image::{ARENA, Builder, NEW, PARKED, PINNED, Platform, Stack, Virtual, offset};
+use super::stack::STACK_SIZE;
 use crate::check_blob;
 use crate::linkage::RAS_BLOB;
 
