@@ -1,18 +1,110 @@
-//! Reads every thread of a JVM.
+//! Lists every thread of a JVM, once for each stop.
 
 use std::ops::Range;
+use std::rc::Rc;
 
-use jweft_model::{End, Reach, Result, StackId, Thread};
+use jweft_model::{End, Error, Reach, Result, StackId, Thread, Warnings};
 use rustc_hash::FxHashMap;
 
-use crate::Session;
 use crate::parallel::{self, Batch};
+use crate::session::{Listing, Session};
 
 /// Says which threads a command needs the stacks of.
 pub type NeedsStack<'a> = &'a (dyn Fn(&Thread) -> bool + Sync);
 
+impl Session {
+    /// The platform threads, then the virtual ones, with a stack for at least each that `needs_stack`.
+    /// The threads are found once for the stop, and each is traced at most once.
+    pub fn threads(&self, reach: Reach, needs_stack: NeedsStack) -> Result<Rc<Vec<Thread>>> {
+        let mut cached = self.listing.borrow_mut();
+        cached.take_if(|listing| listing.reach == Reach::Alive && reach == Reach::Heap);
+        let (listing, fresh) = self.warnings().capture(|| match &mut *cached {
+            Some(listing) => {
+                let threads = listing.threads.iter().enumerate();
+                let wanted = threads.filter(|(_, it)| it.stack.is_none() && needs_stack(it));
+                let wanted = Vec::from_iter(wanted.map(|(index, _)| index));
+                self.trace_in(listing, &wanted).map(|()| listing)
+            }
+            empty => read(self, reach, needs_stack).map(|threads| {
+                empty.insert(Listing {
+                    reach,
+                    threads: Rc::new(threads),
+                    warnings: Warnings::default(),
+                })
+            }),
+        });
+        let listing = listing?;
+        listing.warnings.absorb(&fresh);
+        self.warnings().absorb(&listing.warnings);
+        Ok(listing.threads.clone())
+    }
+
+    /// Gives the threads at these indexes of [`Session::threads`] their stacks, and returns all again.
+    pub(crate) fn trace_listed(&self, indexes: &[usize]) -> Result<Rc<Vec<Thread>>> {
+        let mut listing = self.listing.borrow_mut();
+        let Some(listing) = listing.as_mut() else {
+            return Ok(Rc::default());
+        };
+        self.trace_in(listing, indexes)?;
+        Ok(listing.threads.clone())
+    }
+
+    /// Whether the threads that were found at this stop may not be all.
+    pub(crate) fn listing_has_gaps(&self) -> bool {
+        (self.listing.borrow().as_ref()).is_none_or(|it| it.warnings.has_gaps())
+    }
+
+    /// The thread with this Java id, without its stack. The virtual threads are listed only if no platform thread has it.
+    pub fn thread_with_id(&self, id: i64) -> Result<Thread> {
+        let platform = self.warnings().survive(
+            "the platform threads are missing",
+            self.vm().platform_threads(),
+        )?;
+        for thread in platform.into_iter().flatten() {
+            match thread.carries() {
+                Some(mounted) if mounted.id == Some(id) => {
+                    return self.peer(mounted);
+                }
+                _ if thread.id == Some(id) => return Ok(thread),
+                _ => {}
+            }
+        }
+        for reach in [Reach::Alive, Reach::Heap] {
+            if let Some(thread) = self
+                .threads(reach, &|_| false)?
+                .iter()
+                .find(|thread| thread.id == Some(id))
+            {
+                return Ok(thread.clone());
+            }
+        }
+        let proviso = if self.listing_has_gaps() {
+            " that could be read"
+        } else {
+            ""
+        };
+        Err(Error::not_found(format!(
+            "no thread{proviso} has the Java id {id}; `vthreads --all --platform` lists the ids"
+        )))
+    }
+
+    fn trace_in(&self, listing: &mut Listing, indexes: &[usize]) -> Result<()> {
+        for (done, &index) in indexes.iter().enumerate() {
+            if done % 256 == 0 {
+                let memory = self.process().memory();
+                memory.progress("walking stacks", done as u64, indexes.len() as u64);
+                memory.check_cancelled()?;
+            }
+            if listing.threads[index].stack.is_none() {
+                self.trace(&mut Rc::make_mut(&mut listing.threads)[index])?;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The platform threads, then the virtual ones.
-pub fn read(session: &Session, reach: Reach, needs_stack: NeedsStack) -> Result<Vec<Thread>> {
+fn read(session: &Session, reach: Reach, needs_stack: NeedsStack) -> Result<Vec<Thread>> {
     let mut threads = Vec::new();
     let platform = session.vm().platform_threads().and_then(|found| {
         found

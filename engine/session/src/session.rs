@@ -8,7 +8,6 @@ use jweft_model::{Error, Object, OsStack, Peer, Reach, Result, Thread, Vm, Warni
 use jweft_target::Process;
 
 use crate::cut_core::{self, LostVm};
-use crate::listing::{self, NeedsStack};
 use crate::mixed_stack::MixedStacks;
 
 /// What holds for a process's whole life. Whoever opens one stop after another keeps it, so that it is read once.
@@ -27,15 +26,16 @@ pub struct Session {
     /// What opening the VM found. It holds for every command.
     standing: Warnings,
     loss: Option<String>,
-    listing: RefCell<Option<Listing>>,
+    pub(crate) listing: RefCell<Option<Listing>>,
     /// The counters of the helpers that have read for it.
     helped: RefCell<Vec<(&'static str, u64)>>,
 }
 
-struct Listing {
-    reach: Reach,
-    threads: Rc<Vec<Thread>>,
-    warnings: Warnings,
+/// The threads that were found at this stop, and the warnings that finding them gave.
+pub(crate) struct Listing {
+    pub reach: Reach,
+    pub threads: Rc<Vec<Thread>>,
+    pub warnings: Warnings,
 }
 
 impl Session {
@@ -152,47 +152,6 @@ impl Session {
         self.helped.borrow_mut().extend(of_helper);
     }
 
-    /// The platform threads, then the virtual ones, with a stack for at least each that `needs_stack`.
-    /// The threads are found once for the stop, and each is traced at most once.
-    pub fn threads(&self, reach: Reach, needs_stack: NeedsStack) -> Result<Rc<Vec<Thread>>> {
-        let mut cached = self.listing.borrow_mut();
-        cached.take_if(|listing| listing.reach == Reach::Alive && reach == Reach::Heap);
-        let (listing, fresh) = self.warnings().capture(|| match &mut *cached {
-            Some(listing) => {
-                let threads = listing.threads.iter().enumerate();
-                let wanted = threads.filter(|(_, it)| it.stack.is_none() && needs_stack(it));
-                let wanted = Vec::from_iter(wanted.map(|(index, _)| index));
-                self.trace_in(listing, &wanted).map(|()| listing)
-            }
-            empty => listing::read(self, reach, needs_stack).map(|threads| {
-                empty.insert(Listing {
-                    reach,
-                    threads: Rc::new(threads),
-                    warnings: Warnings::default(),
-                })
-            }),
-        });
-        let listing = listing?;
-        listing.warnings.absorb(&fresh);
-        self.warnings().absorb(&listing.warnings);
-        Ok(listing.threads.clone())
-    }
-
-    /// Gives the threads at these indexes of [`Session::threads`] their stacks, and returns all again.
-    pub(crate) fn trace_listed(&self, indexes: &[usize]) -> Result<Rc<Vec<Thread>>> {
-        let mut listing = self.listing.borrow_mut();
-        let Some(listing) = listing.as_mut() else {
-            return Ok(Rc::default());
-        };
-        self.trace_in(listing, indexes)?;
-        Ok(listing.threads.clone())
-    }
-
-    /// Whether the threads that were found at this stop may not be all.
-    pub(crate) fn listing_has_gaps(&self) -> bool {
-        (self.listing.borrow().as_ref()).is_none_or(|it| it.warnings.has_gaps())
-    }
-
     /// Gives a thread its stack, unless it has one.
     pub fn trace(&self, thread: &mut Thread) -> Result<()> {
         if thread.stack.is_none() {
@@ -204,40 +163,6 @@ impl Session {
                 .inspect_err(|_| thread.stack = None)?;
         }
         Ok(())
-    }
-
-    /// The thread with this Java id, without its stack. The virtual threads are listed only if no platform thread has it.
-    pub fn thread_with_id(&self, id: i64) -> Result<Thread> {
-        let platform = self.warnings().survive(
-            "the platform threads are missing",
-            self.vm.platform_threads(),
-        )?;
-        for thread in platform.into_iter().flatten() {
-            match thread.carries() {
-                Some(mounted) if mounted.id == Some(id) => {
-                    return self.peer(mounted);
-                }
-                _ if thread.id == Some(id) => return Ok(thread),
-                _ => {}
-            }
-        }
-        for reach in [Reach::Alive, Reach::Heap] {
-            if let Some(thread) = self
-                .threads(reach, &|_| false)?
-                .iter()
-                .find(|thread| thread.id == Some(id))
-            {
-                return Ok(thread.clone());
-            }
-        }
-        let proviso = if self.listing_has_gaps() {
-            " that could be read"
-        } else {
-            ""
-        };
-        Err(Error::not_found(format!(
-            "no thread{proviso} has the Java id {id}; `vthreads --all --platform` lists the ids"
-        )))
     }
 
     /// The other half of a mounted pair, without its stack.
@@ -271,19 +196,5 @@ impl Session {
             Some(mounted) => self.peer(mounted).map(Some),
             None => Ok(found.cloned()),
         }
-    }
-
-    fn trace_in(&self, listing: &mut Listing, indexes: &[usize]) -> Result<()> {
-        for (done, &index) in indexes.iter().enumerate() {
-            if done % 256 == 0 {
-                let memory = self.process.memory();
-                memory.progress("walking stacks", done as u64, indexes.len() as u64);
-                memory.check_cancelled()?;
-            }
-            if listing.threads[index].stack.is_none() {
-                self.trace(&mut Rc::make_mut(&mut listing.threads)[index])?;
-            }
-        }
-        Ok(())
     }
 }
