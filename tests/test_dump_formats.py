@@ -242,7 +242,8 @@ def test_an_export_of_a_dump_opens_and_lacks_what_that_dump_lacked(looks, export
 
 
 @pytest.mark.parametrize(
-    ("jdk", "words"), [("8", "jstack -F"), ("temurin25", "jhsdb jstack --pid")]
+    ("jdk", "words"),
+    [("8", "jstack -F"), pytest.param("temurin25", "jhsdb jstack --pid", marks=pytest.mark.full)],
 )
 def test_a_forced_dump_gives_each_threads_methods_and_lines(jdk, words, tmp_path):
     tool, *options = words.split()
