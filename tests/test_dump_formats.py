@@ -254,7 +254,9 @@ def test_a_forced_dump_gives_each_threads_methods_and_lines(jdk, words, tmp_path
     (tmp_path / "dump").write_bytes(dump)
 
     def places(thread):
-        return [(it["class"], it["method"], it["line"]) for it in thread["frames"]]
+        # JDK 8's own account has the frames of lambdas' classes, under other names.
+        frames = [it for it in thread["frames"] if "$$Lambda" not in it["class"]]
+        return [(it["class"], it["method"], it["line"]) for it in frames]
 
     result, found = threads(tmp_path / "dump")
     assert result.status == 0, result.stderr
@@ -339,7 +341,8 @@ def test_a_dump_that_is_cut_anywhere_gives_what_it_has_and_says_so(
     original, path = looks(jdk)["hung"].files[form], tmp_path / "cut"
     whole = original.read_bytes()
     complete = {thread["id"]: thread for thread in threads(original)[1]}
-    start, end = whole.index(b"holder"), whole.rindex(b'-1"', 0, last_thread(whole))
+    # JDK 8 lists the newest thread first.
+    start, end = sorted([whole.index(b"holder"), whole.rindex(b'-1"', 0, last_thread(whole))])
     for length in random.Random(1).sample(range(start, end), count):
         cut = whole[:length]
         # These formats have no end mark, so a dump that is cut between two threads looks whole.

@@ -29,6 +29,8 @@ ANSWERS = {
     "lockLeftByHomeMadeWorker": suspected("abandoned-lock", "went back to its pool"),
     "callbackBehindHomeMadeWorker": suspected("deadlock", "waits for itself"),
     "callbackAwaitsLaterReply": suspected("deadlock", "waits for itself"),
+    "callbackAwaitsItsOwnLatch": suspected("deadlock", "waits for itself"),
+    "ownerAwaitsStaleEntry": bottleneck("lock", "future .* no thread was found to signal"),
     "homeMadePoolTwice": suspected(
         "deadlock", "waits for itself", "at Incidents.OneConnection.lease"
     ),
@@ -115,12 +117,14 @@ def test_a_wait_that_is_not_understood_is_counted_and_named_by_its_field(jdk):
     )
 
 
-@pytest.mark.parametrize("scene", ["permitLostInLine", "windowNeverOpens"])
+@pytest.mark.parametrize("scene", ["permitLostInLine", "windowNeverOpens", "retriesLeakTheirLeases"])
 def test_those_who_wait_for_a_lost_signal_are_neither_idle_nor_to_blame(scene):
     with Jvm("25", "Incidents", args=[scene]) as jvm:
         jvm.truth()
-        [verdict] = SHELL.run(jvm, "vthreads why --json").ok().records("verdict")
+        records, text = SHELL.session(jvm, ["vthreads why --json", "vthreads why"])
+    [verdict] = records.ok().records("verdict")
     assert (verdict["findings"], verdict["unexplained"]) == (0, 3)
+    assert re.search("Perhaps a lost signal: .* 3 waiting threads", text.stdout), text.stdout
 
 
 @pytest.mark.parametrize("jdk", JDKS)

@@ -216,6 +216,49 @@ public final class Incidents {
         });
     }
 
+    private static final class Parcel {
+        final CountDownLatch sent = new CountDownLatch(1);
+        Fixture.Task callback;
+    }
+
+    public static void callbackAwaitsItsOwnLatch() {
+        var outbox = new LinkedBlockingQueue<Parcel>();
+        var first = new Parcel();
+        first.callback = () -> first.sent.await();
+        outbox.add(first);
+        Cast.platform("cause", () -> {
+            while (true) {
+                Parcel parcel = outbox.take();
+                parcel.callback.run();
+                parcel.sent.countDown();
+            }
+        });
+    }
+
+    private static final class Loader {
+        private final ReentrantLock lock = new ReentrantLock();
+        final Map<String, CompletableFuture<String>> entries = new ConcurrentHashMap<>();
+
+        void load(String key) {
+            lock.lock();
+            CompletableFuture<String> entry = entries.get(key);
+            if (entry == null) {
+                entry = new CompletableFuture<>();
+                entries.put(key, entry);
+                entry.complete(key);
+            }
+            entry.join();
+            lock.unlock();
+        }
+    }
+
+    public static void ownerAwaitsStaleEntry() {
+        var loader = new Loader();
+        loader.entries.put("stale", new CompletableFuture<>());
+        Cast.blocked(Cast.platform("cause", () -> loader.load("stale")));
+        Cast.several(2, "victim", () -> loader.load("fresh"));
+    }
+
     /** A pool of one connection, built on a monitor. */
     private static final class OneConnection {
         private boolean isLent;
@@ -259,6 +302,25 @@ public final class Incidents {
             return null;
         };
         Cast.several(5, "victim", () -> calls.submit(call).get());
+    }
+
+    private static void logIn(OneConnection pool, List<String> replies) throws Exception {
+        pool.lease();
+        if (!replies.isEmpty()) {
+            pool.giveBack();
+        }
+    }
+
+    public static void retriesLeakTheirLeases() {
+        var pool = new OneConnection();
+        for (int i = 0; i < 3; i++) {
+            Cast.blocked(Cast.platform("victim", () -> {
+                while (true) {
+                    logIn(pool, List.of());
+                    System.gc();
+                }
+            }));
+        }
     }
 
     public static void ownerAwaitsPermitOfNobody() {

@@ -7,6 +7,22 @@ use jweft_snapshot::{Action, Key, Remark, Resource, ResourceKind, Wait, WaitGrap
 pub const FULL_HEAP: &str =
     "find what fills the heap, with `vthreads export --format hprof`, or raise -Xmx.";
 
+const OWN_QUEUE: &str =
+    "don't let a consumer block on its own queue: have it offer, or handle that element at once.";
+
+pub const LOST_SIGNAL: &str = "look in the log for a failure of the code that should complete or signal it, and have that code do so on every path. If a reply should bring it, look at that peer.";
+
+/// Whether a thread waits without limit for a signal that the code of no thread or queued task would give.
+pub fn may_be_lost(graph: &WaitGraph, thread: usize) -> bool {
+    use ResourceKind::{Condition, Future, Latch, Notification};
+    graph.edge(thread).is_some_and(|edge| {
+        let resource = &graph.resources[edge.resource];
+        !edge.timed
+            && resource.facts().remark == Some(Remark::NoUser)
+            && matches!(resource.kind, Future | Latch | Condition | Notification)
+    })
+}
+
 /// The one resource that all these threads wait for, or the executor that all their futures are behind.
 pub fn own_resource<'a>(graph: &'a WaitGraph, threads: &[usize]) -> Option<&'a Resource> {
     let mut awaited = threads.iter().map(|&thread| {
@@ -92,9 +108,7 @@ fn of_deadlock(graph: &WaitGraph, threads: &[usize]) -> &'static str {
         _ if waits_for(ResourceKind::ClassInit) => {
             "don't wait for other threads in a static initializer: compute the value on its own thread, or later."
         }
-        Some((ResourceKind::Queue, Some(Action::Put))) => {
-            "don't let a consumer block on its own queue: have it offer, or handle that element at once."
-        }
+        Some((ResourceKind::Queue, Some(Action::Put))) => OWN_QUEUE,
         Some((ResourceKind::Semaphore | ResourceKind::Pool | ResourceKind::Queue, _)) => {
             "don't ask for a second while holding one: pass the first down, or give it back before."
         }
@@ -129,6 +143,7 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
     let first = bottleneck.threads.first().copied();
     let awaited = first.and_then(|it| graph.awaited(it));
     let outside = awaited.filter(|it| it.kind.is_outside()).unwrap_or(head);
+    let waits_again = awaited.is_some_and(|it| std::ptr::eq(it, head));
     match outside.kind {
         ResourceKind::Socket => "look at that peer, and give the call a time limit.",
         ResourceKind::File
@@ -166,7 +181,8 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
         ResourceKind::Pool if head.facts().unheld > Some(0) => {
             "close what is borrowed on every path, with try-with-resources."
         }
-        _ if awaited.is_some_and(|it| std::ptr::eq(it, head)) => {
+        _ if waits_again && head.facts().action == Some(Action::Put) => OWN_QUEUE,
+        _ if waits_again => {
             "don't ask for a second while holding one: pass the first down, or give it back before."
         }
         _ if first.is_none() && graph.shows_only_locks => {
@@ -175,6 +191,7 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
         _ if first.is_none() => {
             "find the path that takes it and never gives it back, or raise its limit."
         }
+        _ if first.is_some_and(|it| may_be_lost(graph, it)) => LOST_SIGNAL,
         _ if first.is_some_and(|it| {
             matches!(graph.waits[it], Wait::On(_) | Wait::Unknown | Wait::Idle(_))
         }) =>

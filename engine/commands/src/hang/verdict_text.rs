@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bottleneck_text::BottleneckText;
 use super::chain::ChainText;
+use super::cures;
 use super::finding_text::{self, FindingText};
 use super::phrases::{self, agree};
 use crate::failure::Result;
@@ -127,7 +128,7 @@ impl Verdict<'_> {
                 out,
                 "  {} {}",
                 palette.paint(Style::Heading, "Usual cure:"),
-                super::cures::FULL_HEAP
+                cures::FULL_HEAP
             )?;
         }
         for bottleneck in bottlenecks.iter().take(others) {
@@ -142,9 +143,22 @@ impl Verdict<'_> {
             .unexplained
             .iter()
             .filter(|it| !it.iter().all(|it| blamed.contains(it)));
-        if let groups @ [_, ..] = &Vec::from_iter(untold)[..] {
+        let (lost, unknown): (Vec<_>, Vec<_>) =
+            untold.partition(|it| cures::may_be_lost(chain.graph, it[0]));
+        if !lost.is_empty() {
             gap(out)?;
-            self.write_unexplained(groups, others, out)?;
+            let words = (
+                "Perhaps a lost signal:",
+                "no thread or queued task has code left to run that would wake",
+            );
+            self.write_unexplained(words, &lost, others, out)?;
+            let title = palette.paint(Style::Heading, "Usual cure:");
+            writeln!(out, "  {title} {}", cures::LOST_SIGNAL)?;
+        }
+        if !unknown.is_empty() {
+            gap(out)?;
+            let words = ("Not understood:", "nothing shows who would wake");
+            self.write_unexplained(words, &unknown, others, out)?;
         }
         if self.outcome != Outcome::Hung {
             self.write_rest(others, out)?;
@@ -196,17 +210,14 @@ impl Verdict<'_> {
 
     fn write_unexplained(
         &self,
+        (title, words): (&str, &str),
         groups: &[&Vec<usize>],
         limit: usize,
         out: &mut Output,
     ) -> Result<()> {
         let count = groups.iter().map(|it| it.len()).sum();
-        let title = out.palette.paint(Style::Notice, "Not understood:");
-        writeln!(
-            out,
-            "{title} nothing shows who would wake {}.",
-            Plural(count, "waiting thread")
-        )?;
+        let title = out.palette.paint(Style::Notice, title);
+        writeln!(out, "{title} {words} {}.", Plural(count, "waiting thread"))?;
         for group in groups.iter().take(limit) {
             self.chain.write_alike(out, group)?;
         }

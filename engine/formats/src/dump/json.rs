@@ -72,12 +72,14 @@ pub fn read(input: &mut Input, request: &DumpRequest) -> std::result::Result<Bui
     let mut choice = Choice::new(request.number);
     let (builder, damage) = loop {
         let (builder, damage) = read_one(&mut json, request);
-        let has_more = |json: &mut Reader| {
-            json.has_next().is_ok_and(|it| it)
-                && json.peek().is_ok_and(|it| it == ValueType::Object)
-        };
-        if damage.is_some() || !has_more(&mut json) {
+        if damage.is_some() || json.has_next().is_ok_and(|it| !it) {
             break (builder, damage);
+        }
+        if !json.peek().is_ok_and(|it| it == ValueType::Object) {
+            (builder.warnings).note(
+                "text follows the last JSON dump, and was not read; it may hold a later dump",
+            );
+            break (builder, None);
         }
         choice.offer(builder);
     };

@@ -169,6 +169,24 @@ fn a_logged_exception_lends_no_frame_to_a_thread() {
 }
 
 #[test]
+fn text_after_a_json_dump_is_noted() {
+    assert!(
+        read(JSON)
+            .unwrap()
+            .warnings
+            .list()
+            .iter()
+            .all(|it| !it.message.contains("text follows"))
+    );
+    let warnings = read([JSON, JSTACK].concat()).unwrap().warnings.list();
+    assert!(
+        warnings
+            .iter()
+            .any(|it| it.message.contains("text follows"))
+    );
+}
+
+#[test]
 fn a_cycle_with_time_limits_is_a_gap_since_a_dump_has_no_deadlines() {
     let snapshot =
         read(JSTACK.replace("State: WAITING (parking)", "State: TIMED_WAITING (parking)")).unwrap();
@@ -187,7 +205,10 @@ fn the_forms_before_jdk_8_have_no_ids_and_that_of_jdk_5_has_no_states_or_end_mar
     let fifth = without(r" +java.lang.Thread.State: .*\n|JNI global.*\n", &sixth);
     for text in [sixth, fifth] {
         let snapshot = read(&text).unwrap();
-        assert_eq!(cycles(&snapshot), [["first", "second"]], "{text}");
+        // Without ids, a cycle may start at either thread.
+        let mut cycles = cycles(&snapshot);
+        cycles.iter_mut().for_each(|it| it.sort_unstable());
+        assert_eq!(cycles, [["first", "second"]], "{text}");
         assert!(
             !warns(&snapshot, "cut short") && snapshot.threads.iter().all(|it| it.id.is_none())
         );

@@ -353,8 +353,15 @@ impl ThreadList {
 
     pub fn finish(mut self) -> Builder {
         let is_in_frames = (self.thread.as_ref()).is_some_and(|it| {
-            let has_ended = it.error.is_some() || self.builder.reaches_bottom(&it.frames);
-            self.place == Place::Frames && !self.may_be_native && !has_ended
+            // Half a line may be one more frame under `Thread.run`, or more of a name that has a blank line in it.
+            let is_open = self.place == Place::Frames
+                || self.ends_in_half_a_line
+                    && self.dialect == Some(Dialect::DumpToFile)
+                    && it.state.is_none()
+                    && it.frames.is_empty();
+            let has_ended = it.error.is_some()
+                || !self.ends_in_half_a_line && self.builder.reaches_bottom(&it.frames);
+            is_open && !self.may_be_native && !has_ended
         });
         if let Some(thread) = self.thread.as_mut().filter(|_| is_in_frames) {
             thread.error = Some("the dump ends here".into());

@@ -107,15 +107,10 @@ impl Site {
             .filter(|(bci, act)| Some(*bci) == self.bci && act.verb == Verb::Take);
         here.any(|(bci, act)| {
             let is_signal = matches!(act.family, Family::Monitor | Family::Condition);
-            self.body.is_balanced(act)
-                || is_signal
-                    && !is_innermost
-                    && self
-                        .body
-                        .places(act, Verb::Give)
-                        .filter(|at| at > bci)
-                        .count()
-                        > 1
+            let gives = self.body.places(act, Verb::Give).filter(|at| at > bci);
+            // A worker's loop may say that it is done with a task, though not in `finally`, which is written twice.
+            let by_worker = usize::from(self.loops().next().is_some());
+            self.body.is_balanced(act) || is_signal && !is_innermost && gives.count() > by_worker
         })
     }
 }

@@ -6,7 +6,7 @@ use jweft_model::{Loop, Result, StackId};
 use rustc_hash::FxHashSet;
 
 use super::Search;
-use crate::waits::code_index::{Act, Body, Site};
+use crate::waits::code_index::{Act, Body, Receiver, Site};
 use crate::waits::verbs::{self, Family, Verb};
 
 /// What a frame is to an object.
@@ -50,6 +50,7 @@ fn gives_only_later(body: &Body, act: &Act, here: u32) -> bool {
     };
     if body.code.loops.iter().any(is_around)
         && (act.source.is_some()
+            || act.family == Family::Latch && matches!(act.receiver, Receiver::Field(_))
             || act.family == Family::Future && calls(Verb::Give).any(|at| at == here))
     {
         return true;
@@ -66,6 +67,18 @@ fn gives_only_later(body: &Body, act: &Act, here: u32) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether the future that a frame will complete is one that it has yet to make.
+fn completes_a_new_future(site: &Site, act: &Act) -> bool {
+    let completion = site.body.places(act, Verb::Give).min();
+    act.family == Family::Future
+        && site.body.code.calls().any(|it| {
+            &*it.name == "<init>"
+                && it.class.ends_with("CompletableFuture")
+                && site.bci.is_some_and(|here| here < it.bci)
+                && Some(it.bci) < completion
+        })
 }
 
 /// How a frame stands to the object of one of its acts, whose verb is the one that frees.
@@ -119,6 +132,8 @@ impl Search<'_, '_> {
     /// The frames of a stack that stand in some way to an object that may be sought.
     pub fn roles(&self, stack: StackId) -> Result<Vec<Use>> {
         let mut found = Vec::new();
+        // A caller has its callee's acts too, and only the callee's frame shows how far they have come.
+        let mut on_new_futures = FxHashSet::default();
         for site in self.code.sites(stack, usize::MAX)? {
             let mut seen = FxHashSet::default();
             for (at, act) in &site.body.acts {
@@ -145,7 +160,12 @@ impl Search<'_, '_> {
                     verb,
                     ..act.clone()
                 };
-                if self.may_be_sought(&act) && seen.insert(act.clone()) {
+                if completes_a_new_future(&site, &act) {
+                    on_new_futures.insert(act);
+                } else if self.may_be_sought(&act)
+                    && !on_new_futures.contains(&act)
+                    && seen.insert(act.clone())
+                {
                     found.extend(role(&site, &act).map(|role| Use {
                         depth: site.depth,
                         body: site.body.clone(),

@@ -89,7 +89,9 @@ impl<'a> GraphBuilder<'a> {
                 let is_other = |it: &usize| Some(*it) != awaited;
                 let mut resources = search.freed(act, &near)?;
                 // What a frame has at hand beside the request that it looked up may be its own wait.
-                resources.retain(|it| is_own_cause && act.source.is_none() || is_other(it));
+                let is_exact = act.source.is_none()
+                    || act.family == Family::Latch && matches!(act.receiver, Receiver::Field(_));
+                resources.retain(|it| is_own_cause && is_exact || is_other(it));
                 // A waiter that will pass a permit on to the next in line has yet to get one.
                 let is_in_line = |it: &usize| is_in_turn && search.stacks.get(it) == Some(&stack);
                 resources.extend(search.freed(act, &pending)?);
