@@ -34,6 +34,10 @@ ANSWERS = {
     "homeMadePoolTwice": suspected(
         "deadlock", "waits for itself", "at Incidents.OneConnection.lease"
     ),
+    "queueAsPoolTwice": suspected("deadlock", "Shelf.spare"),
+    "workersSelectOnce": bottleneck("executor", "2 of 2 workers busy", "input from a socket"),
+    "latchOpensNextWeek": bottleneck("latch", "3 threads wait for latch"),
+    "queueDrainedOnDemand": bottleneck("queue", "3 threads wait for room"),
     "homeMadePoolLeaked": bottleneck("executor", "no thread was found to signal .*giveBack"),
     "ownerAwaitsPermitOfNobody": bottleneck("lock", "semaphore .* no holder was found"),
     "readerWantsToWrite": suspected("deadlock", "StampedLock.* not reentrant"),
@@ -89,6 +93,14 @@ def test_the_thread_that_keeps_the_jvm_alive_is_named(jdk):
 def test_a_reader_in_an_endless_loop_has_not_abandoned_its_streams_lock(jdk, kind):
     with Jvm(jdk, "Incidents", args=["closeAwaitsPendingRead"]) as jvm:
         assert_answer(jvm, bottleneck(kind, "1 thread waits"))
+
+
+@pytest.mark.parametrize("jdk", JDKS)
+def test_a_cycle_that_a_futures_own_timeout_will_break_is_no_finding(jdk):
+    with Jvm(jdk, "Incidents", args=["subtaskWithOrTimeout"]) as jvm:
+        jvm.truth()
+        result = SHELL.run(jvm, "vthreads why --json --fail-on hung").ok()
+    assert [it["kind"] for it in result.records("observation")] == ["timed-cycle"]
 
 
 def test_a_long_chain_is_blamed_on_its_head():

@@ -323,6 +323,48 @@ public final class Incidents {
         }
     }
 
+    private static final class Shelf {
+        final BlockingQueue<String> spare = new LinkedBlockingQueue<>(List.of("connection"));
+
+        void use(Fixture.Task task) throws Exception {
+            String connection = spare.take();
+            try {
+                task.run();
+            } finally {
+                spare.add(connection);
+            }
+        }
+    }
+
+    public static void queueAsPoolTwice() {
+        var shelf = new Shelf();
+        Cast.blocked(Cast.platform("cause", () -> shelf.use(() -> shelf.use(() -> {}))));
+        Cast.several(2, "victim", () -> shelf.use(() -> {}));
+    }
+
+    public static void workersSelectOnce() throws Exception {
+        ExecutorService calls = Executors.newFixedThreadPool(2, Cast.workers("cause"));
+        Callable<Integer> call = () -> java.nio.channels.Selector.open().select();
+        Cast.several(4, "victim", () -> calls.submit(call).get());
+    }
+
+    public static void latchOpensNextWeek() {
+        var ready = new CountDownLatch(1);
+        Executors.newSingleThreadScheduledExecutor().schedule(ready::countDown, 7, TimeUnit.DAYS);
+        Cast.several(3, "victim", ready::await);
+    }
+
+    public static void queueDrainedOnDemand() {
+        var events = new ArrayBlockingQueue<>(1, false, List.of("first"));
+        Cast.KEPT.add((Runnable) () -> events.clear());
+        Cast.several(3, "victim", () -> events.put("more"));
+    }
+
+    public static void subtaskWithOrTimeout() {
+        ExecutorService pool = Executors.newFixedThreadPool(1, Cast.workers("cause"));
+        pool.submit(() -> CompletableFuture.supplyAsync(() -> 1, pool).orTimeout(50, TimeUnit.SECONDS).join());
+    }
+
     public static void ownerAwaitsPermitOfNobody() {
         var lock = new ReentrantLock();
         var acknowledged = new Semaphore(0);

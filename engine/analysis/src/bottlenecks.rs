@@ -48,7 +48,7 @@ fn is_held(resource: &Resource) -> bool {
 
 /// Whether waiting for it holds threads up, although no thread is known to hold it.
 fn is_scarce(resource: &Resource) -> bool {
-    resource.supply != Supply::Free && resource.behind.is_none() && !is_unexplained(resource)
+    resource.supply != Supply::Free && !is_unexplained(resource)
 }
 
 fn holders(resource: &Resource) -> impl Iterator<Item = usize> + '_ {

@@ -38,6 +38,12 @@ impl<'a> CompletableFuture<'a> {
         (self.0.get("stack")?).map_or(Ok(Vec::new()), |top| top.list("next").collect())
     }
 
+    /// Whether a node is the stage that `orTimeout` or `completeOnTimeout` adds.
+    pub fn is_time_limit(node: ObjectRef) -> Result<bool> {
+        let action = node.get("fn")?.map(|it| it.class_name()).transpose()?;
+        Ok(action.is_some_and(|it| it.starts_with(Self::CLASS) && it.ends_with("Canceller")))
+    }
+
     /// Those of `futures` that are pending, and the later stages that can't complete without them.
     pub fn with_later_stages(mut futures: Vec<Self>) -> Result<FxHashSet<Object>> {
         let mut found = FxHashSet::default();

@@ -14,6 +14,7 @@ mod native;
 mod offers;
 mod queued_tasks;
 mod read_locks;
+mod selects;
 mod suspension;
 mod synchronizers;
 mod thread_index;
@@ -126,12 +127,15 @@ pub(crate) fn read(
     builder.find_readers()?;
     builder.find_joined(&bare_parks)?;
     builder.graph.judge_by_frames(vm.stacks());
+    let code = CodeIndex::new(vm, objects);
+    builder.attempt("a wait for a reply may count as idle", |it| {
+        it.link_single_selects(&code)
+    })?;
     builder.read_native_waits()?;
     builder.read_executors()?;
     builder.link_futures()?;
 
     // The holders that only frames and code tell.
-    let code = CodeIndex::new(vm, objects);
     builder.attempt("an idle thread may count as waiting", |it| {
         it.find_idle_loops(&code)
     })?;

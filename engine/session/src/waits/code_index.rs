@@ -333,7 +333,9 @@ impl<'a> CodeIndex<'a> {
                         verb,
                         source: match (&receiver, verb) {
                             (Receiver::Static(_), _) | (_, Verb::Take) => None,
-                            _ => self.source(call, &code.mentions[..position])?,
+                            // What goes back to the queue that it came from is no receiver.
+                            _ => (self.source(call, &code.mentions[..position])?)
+                                .filter(|it| *it != receiver),
                         },
                         receiver,
                         origin: Rc::as_ptr(code),

@@ -3,8 +3,8 @@
 use jweft_classlib::{CompletableFuture, ObjectRef};
 use jweft_model::{Object, Result, Thread};
 use jweft_recognisers::Waiter;
-use jweft_snapshot::{Key, Resource, ResourceKind};
-use rustc_hash::FxHashMap;
+use jweft_snapshot::{Key, Resource, ResourceKind, Wait};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::GraphBuilder;
 use crate::awaited::WaitReader;
@@ -51,6 +51,7 @@ impl GraphBuilder<'_> {
         let holds = self.holders();
         waits.sort_by_key(|&(thread, _)| !holds[thread]);
         let (mut futures, mut walks, mut unknown) = (FxHashMap::default(), 0, None);
+        let mut timed = FxHashSet::default();
         for &(thread, node) in &waits {
             if !futures.contains_key(&node) && walks < WALKS {
                 walks += 1;
@@ -59,6 +60,11 @@ impl GraphBuilder<'_> {
                     .warnings
                     .survive("a thread's future is missing", found)?
                 {
+                    for &node in &nodes {
+                        if CompletableFuture::is_time_limit(self.objects.at(node))? {
+                            timed.insert(future);
+                        }
+                    }
                     futures.extend(nodes.into_iter().map(|node| (node, future)));
                 }
             }
@@ -77,6 +83,9 @@ impl GraphBuilder<'_> {
                     }
                 };
                 it.link(thread, resource);
+                if let Wait::On(edge) = &mut it.graph.waits[thread] {
+                    edge.timed |= futures.get(&node).is_some_and(|it| timed.contains(it));
+                }
                 Ok(())
             })?;
         }

@@ -3,7 +3,7 @@
 use jweft_classlib::{ObjectRef, Queue};
 use jweft_model::{Object, Result, StackId, memo};
 use jweft_recognisers::{EXECUTORS, Executor, Room, Waiter};
-use jweft_snapshot::{ResourceKind, Supply, Wait};
+use jweft_snapshot::{KnownWait, ResourceKind, Supply, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::GraphBuilder;
@@ -75,6 +75,14 @@ impl<'a> GraphBuilder<'a> {
         Ok(())
     }
 
+    /// Whether a pool's worker runs a task that accepts or selects, and so is not free for another.
+    fn listens_in_a_task(&self, worker: usize) -> bool {
+        let stack = self.graph.thread(worker).stack;
+        stack.and_then(|it| KnownWait::of_waiting(self.vm.stacks(), it)) == Some(KnownWait::Clients)
+            && self.is_in(worker, |it| &*it.name == "runWorker")
+            && !self.is_in(worker, |it| it.class.starts_with("io.netty."))
+    }
+
     fn add_executor(&mut self, object: ObjectRef, mut executor: Executor<'a>) -> Result<()> {
         let (index, _) = self.resource(object.object(), ResourceKind::Executor)?;
         executor.workers.sort_unstable();
@@ -84,9 +92,9 @@ impl<'a> GraphBuilder<'a> {
             .workers
             .iter()
             .filter_map(|&worker| self.threads.get(worker));
-        let mut busy = Vec::from_iter(
-            workers.filter(|&it| self.graph.is_alive(it) && !self.graph.is_idle(it)),
-        );
+        let mut busy = Vec::from_iter(workers.filter(|&it| {
+            self.graph.is_alive(it) && (!self.graph.is_idle(it) || self.listens_in_a_task(it))
+        }));
         busy.sort_by_key(|&it| self.graph.thread(it).id);
         let supply = match executor.room {
             _ if busy.len() < executor.workers.len() => Supply::Free,

@@ -90,11 +90,12 @@ impl Site {
         let takes_work = |call: &Mention| {
             matches!(&*call.name, "take" | "takeFirst") && verbs::of_call(call).is_some()
         };
-        let mut before = self
-            .body
-            .code
-            .calls()
-            .filter(|it| within.range.contains(&it.bci) && Some(it.bci) < self.bci);
+        // Of two calls on one line, the frame may be at either.
+        let here = self.body.code.calls().find(|it| Some(it.bci) == self.bci);
+        let mut before = self.others_in(within).filter(|it| {
+            it.is_call()
+                && (Some(it.bci) < self.bci || here.is_some_and(|here| here.line == it.line))
+        });
         before.any(takes_work)
     }
 
@@ -162,6 +163,7 @@ impl GraphBuilder<'_> {
                     && (works || manner == Manner::Takes);
                 judgement.polls |= position < 2
                     && !works
+                    && !around.exits.is_empty()
                     && site
                         .others_in(around)
                         .any(|it| !it.class.ends_with("TimeUnit"));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jweft_model::{Detail, Result, SlotKind, Thread, Value, VmState};
+use jweft_model::{Detail, Result, SlotKind, State, Thread, Value, VmState};
 use jweft_target::Process;
 use rustc_hash::FxHashMap;
 
@@ -25,6 +25,10 @@ impl GraphBuilder<'_> {
         let now = deadlines.values().min().copied();
         for index in waiters {
             let thread = self.graph.thread(index);
+            // The limit of a future's `orTimeout` is kept by a timer, and not by the thread.
+            if thread.state == Some(State::Waiting) {
+                continue;
+            }
             let missing = "a cycle may be a deadlock, since a time limit in it is unknown";
             let length = match thread.os_tid() {
                 // An OS thread without a deadline is on its way into or out of its sleep.

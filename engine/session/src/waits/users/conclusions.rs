@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Object, Result};
+use jweft_model::{Mention, Object, Result};
 use jweft_snapshot::{Remark, ResourceKind, Supply};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,6 +10,27 @@ use super::{Search, Sought, is_task};
 use crate::waits::GraphBuilder;
 use crate::waits::code_index::{Act, Body, CodeIndex, Receiver, Site};
 use crate::waits::verbs::{Family, Verb};
+
+/// Whether a method is a standing consumer: a task of its own, or a loop that takes and waits for more.
+fn is_consumer(body: &Body, is_of_queue: impl Fn(&Act) -> bool) -> bool {
+    let waits = |call: &Mention| {
+        call.descriptor.contains("TimeUnit")
+            || ["take", "sleep", "park", "await", "wait"]
+                .iter()
+                .any(|it| call.name.starts_with(it))
+    };
+    let mut takes =
+        (body.acts.iter()).filter(|(_, act)| is_of_queue(act) && act.verb == Verb::Take);
+    matches!(&*body.code.name, "run" | "call")
+        || takes.any(|(at, act)| {
+            let mut around =
+                (body.code.loops.iter()).filter(|it| !it.counts && it.range.contains(at));
+            around.any(|it| {
+                act.origin != Rc::as_ptr(&body.code)
+                    || (body.code.calls()).any(|call| it.range.contains(&call.bci) && waits(call))
+            })
+        })
+}
 
 impl GraphBuilder<'_> {
     /// The methods of the classes that a waiter runs, and of their anonymous classes.
@@ -55,11 +76,13 @@ impl GraphBuilder<'_> {
                 Family::Semaphore | Family::StampedLock | Family::Queue
             ) && (waits_for_itself || !has_users)
             {
-                match by_stack.get(&(sought.stack, sought.waiters > 1)) {
+                match by_stack.get(&sought.stack) {
                     Some(&known) => known,
-                    None => *by_stack
-                        .entry((sought.stack, sought.waiters > 1))
-                        .or_insert(self.is_closed(search.code, sought, object)?),
+                    None => *by_stack.entry(sought.stack).or_insert(self.is_closed(
+                        search.code,
+                        sought,
+                        object,
+                    )?),
                 }
             } else {
                 has_users
@@ -132,21 +155,8 @@ impl GraphBuilder<'_> {
         });
         if sought.verb == Verb::Take {
             // A queue that is drained on demand is full for as long as nobody asks.
-            let is_consumer = |body: &Body| {
-                let mut takes = body
-                    .acts
-                    .iter()
-                    .filter(|(_, act)| is_its(act) && act.verb == Verb::Take);
-                is_task(&body.code.name)
-                    || takes.any(|(at, _)| {
-                        body.code
-                            .loops
-                            .iter()
-                            .any(|it| !it.counts && it.range.contains(at))
-                    })
-            };
-            let is_known = freeing.clone().next().is_some() || sought.waiters > 1;
-            return Ok(is_known && freeing.all(|(_, body)| is_consumer(body)));
+            let is_known = freeing.clone().next().is_some();
+            return Ok(is_known && freeing.all(|(_, body)| is_consumer(body, is_its)));
         }
         let gives_back = |site: &Site| {
             site.body

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::roles::{Role, Use};
 use super::{MOST_SEARCHES, Search};
 use crate::waits::GraphBuilder;
-use crate::waits::code_index::Receiver;
+use crate::waits::code_index::{Act, Receiver};
 use crate::waits::verbs::{self, Family, Verb};
 
 /// The distinct stacks whose code is read.
@@ -21,6 +21,17 @@ const FROM_SOURCE: (usize, usize) = (5, 1000);
 /// The elements that are read of a queue which is no known executor's.
 const BACKLOG: usize = 200;
 const COLLECTION: &str = "java.util.AbstractCollection";
+
+/// Whether an act is on a local variable of a frame that has several queues at hand, as a pipeline's stage has.
+fn may_mean_another_queue(act: &Act, near: &[ObjectRef]) -> Result<bool> {
+    let mut queues = 0;
+    if (act.family, &act.receiver) == (Family::Queue, &Receiver::Unknown) {
+        for object in near {
+            queues += usize::from(object.class_name()?.ends_with("BlockingQueue"));
+        }
+    }
+    Ok(queues > 1)
+}
 
 impl<'a> GraphBuilder<'a> {
     pub(super) fn search_threads(&mut self, search: &mut Search<'_, 'a>) -> Result<()> {
@@ -91,6 +102,7 @@ impl<'a> GraphBuilder<'a> {
                 // What a frame has at hand beside the request that it looked up may be its own wait.
                 let is_exact = act.source.is_none()
                     || act.family == Family::Latch && matches!(act.receiver, Receiver::Field(_));
+                let is_exact = is_exact && !may_mean_another_queue(act, &near)?;
                 resources.retain(|it| is_own_cause && is_exact || is_other(it));
                 // A waiter that will pass a permit on to the next in line has yet to get one.
                 let is_in_line = |it: &usize| is_in_turn && search.stacks.get(it) == Some(&stack);
