@@ -34,10 +34,11 @@ ANSWERS = {
     "homeMadePoolTwice": suspected(
         "deadlock", "waits for itself", "at Incidents.OneConnection.lease"
     ),
-    "queueAsPoolTwice": suspected("deadlock", "Shelf.spare"),
+    "queueAsPoolTwice": bottleneck("queue", "Shelf.spare.* waits for it again"),
     "workersSelectOnce": bottleneck("executor", "2 of 2 workers busy", "input from a socket"),
     "latchOpensNextWeek": bottleneck("latch", "3 threads wait for latch"),
     "queueDrainedOnDemand": bottleneck("queue", "3 threads wait for room"),
+    "staticPoolAwaitsPeer": bottleneck("notification", "3 threads wait", PEER),
     "homeMadePoolLeaked": bottleneck("executor", "no thread was found to signal .*giveBack"),
     "ownerAwaitsPermitOfNobody": bottleneck("lock", "semaphore .* no holder was found"),
     "readerWantsToWrite": suspected("deadlock", "StampedLock.* not reentrant"),

@@ -342,6 +342,25 @@ public final class Incidents {
         Cast.several(2, "victim", () -> shelf.use(() -> {}));
     }
 
+    private static final OneConnection DATABASE = new OneConnection();
+
+    private static void query(int port) throws Exception {
+        DATABASE.lease();
+        try {
+            ask(port);
+        } finally {
+            DATABASE.giveBack();
+        }
+    }
+
+    public static void staticPoolAwaitsPeer() throws Exception {
+        int port = Cast.deadPeer("");
+        Cast.blocked(Cast.platform("cause", () -> query(port)));
+        for (int i = 0; i < 3; i++) {
+            Cast.blocked(Cast.platform("victim", () -> query(port)));
+        }
+    }
+
     public static void workersSelectOnce() throws Exception {
         ExecutorService calls = Executors.newFixedThreadPool(2, Cast.workers("cause"));
         Callable<Integer> call = () -> java.nio.channels.Selector.open().select();

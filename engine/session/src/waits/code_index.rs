@@ -356,10 +356,12 @@ impl<'a> CodeIndex<'a> {
                 statics.extend(&callee.statics);
             }
         }
-        if acts
-            .iter()
-            .any(|(_, act)| matches!(act.receiver, Receiver::Field(_)) || act.source.is_some())
-        {
+        let may_use_statics = |act: &Act| {
+            matches!(act.receiver, Receiver::Field(_))
+                || act.source.is_some()
+                || act.family == Family::Monitor
+        };
+        if acts.iter().any(|(_, act)| may_use_statics(act)) {
             for field in code
                 .mentions
                 .iter()

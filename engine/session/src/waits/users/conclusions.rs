@@ -22,6 +22,7 @@ fn is_consumer(body: &Body, is_of_queue: impl Fn(&Act) -> bool) -> bool {
     let mut takes =
         (body.acts.iter()).filter(|(_, act)| is_of_queue(act) && act.verb == Verb::Take);
     matches!(&*body.code.name, "run" | "call")
+        || is_task(&body.code.name) && body.code.calls().any(waits)
         || takes.any(|(at, act)| {
             let mut around =
                 (body.code.loops.iter()).filter(|it| !it.counts && it.range.contains(at));
@@ -76,13 +77,11 @@ impl GraphBuilder<'_> {
                 Family::Semaphore | Family::StampedLock | Family::Queue
             ) && (waits_for_itself || !has_users)
             {
-                match by_stack.get(&sought.stack) {
+                match by_stack.get(&(sought.stack, has_users)) {
                     Some(&known) => known,
-                    None => *by_stack.entry(sought.stack).or_insert(self.is_closed(
-                        search.code,
-                        sought,
-                        object,
-                    )?),
+                    None => *by_stack
+                        .entry((sought.stack, has_users))
+                        .or_insert(self.is_closed(search.code, sought, object)?),
                 }
             } else {
                 has_users
@@ -155,8 +154,12 @@ impl GraphBuilder<'_> {
         });
         if sought.verb == Verb::Take {
             // A queue that is drained on demand is full for as long as nobody asks.
-            let is_known = freeing.clone().next().is_some();
-            return Ok(is_known && freeing.all(|(_, body)| is_consumer(body, is_its)));
+            let has_consumer = self.graph.resources[sought.resource].supply != Supply::Signal;
+            let is_known = has_consumer || freeing.clone().next().is_some();
+            return Ok(is_known
+                && freeing.all(|(_, body)| {
+                    is_consumer(body, is_its) || has_consumer && is_task(&body.code.name)
+                }));
         }
         let gives_back = |site: &Site| {
             site.body

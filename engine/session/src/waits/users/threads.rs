@@ -105,7 +105,10 @@ impl<'a> GraphBuilder<'a> {
                 let is_exact = is_exact && !may_mean_another_queue(act, &near)?;
                 resources.retain(|it| is_own_cause && is_exact || is_other(it));
                 // A waiter that will pass a permit on to the next in line has yet to get one.
-                let is_in_line = |it: &usize| is_in_turn && search.stacks.get(it) == Some(&stack);
+                let hands_out_replies = (act.family, *role) == (Family::Future, Role::Holds);
+                let is_in_line = |it: &usize| {
+                    is_in_turn && !hands_out_replies && search.stacks.get(it) == Some(&stack)
+                };
                 resources.extend(search.freed(act, &pending)?);
                 resources.retain(|it| (is_own_cause || is_other(it)) && !is_in_line(it));
                 let resources = resources.into_iter();
@@ -156,7 +159,14 @@ impl<'a> GraphBuilder<'a> {
         let near = self
             .objects
             .near(starts, (distance, most + 8 * backlog.len()), |_| false)?;
-        Ok(near.objects().collect())
+        let mut near = Vec::from_iter(near.objects());
+        // A callee that notifies its `this` may be called on a static field.
+        if (act.family, &act.receiver) == (Family::Monitor, &Receiver::Unknown)
+            && act.origin != Rc::as_ptr(&body.code)
+        {
+            near.extend(body.statics.iter().map(|&it| self.objects.at(it)));
+        }
+        Ok(near)
     }
 
     /// The objects in the collection from which a frame takes the receiver of its act, and whether that is a queue.
