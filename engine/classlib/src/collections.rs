@@ -1,4 +1,4 @@
-//! The entries of the JDK's small maps.
+//! The entries of the JDK's small maps, and the elements of its lists.
 
 use jweft_model::{Error, Result};
 
@@ -6,6 +6,10 @@ use crate::ObjectRef;
 
 /// The most entries that are read.
 const MOST: usize = 100_000;
+const LIST_WRAPPERS: [&str; 2] = [
+    "java.util.Collections$UnmodifiableList",
+    "java.util.Collections$SynchronizedList",
+];
 
 impl ObjectRef<'_> {
     /// The members of a set that keeps them in a map, as `HashSet` and `ConcurrentHashMap.newKeySet` do.
@@ -13,6 +17,54 @@ impl ObjectRef<'_> {
         let set = self.get("c")?.unwrap_or(self);
         let entries = set.get("map")?.unwrap_or(set).entries()?;
         Ok(entries.into_iter().map(|(member, _)| member).collect())
+    }
+
+    /// The first `most` elements of one of the JDK's lists, wrapped or not. `None` for any other object.
+    pub fn first_of_list(self, most: usize) -> Result<Option<Vec<Option<Self>>>> {
+        let list = match self.is_any_of(&LIST_WRAPPERS)? {
+            true => self.field("list")?.required()?,
+            false => self,
+        };
+        let (array, size) = match &*list.class_name()? {
+            "java.util.ArrayList" => ("elementData", Some("size")),
+            "java.util.Vector" | "java.util.Stack" => ("elementData", Some("elementCount")),
+            "java.util.Arrays$ArrayList" => ("a", None),
+            "java.util.ImmutableCollections$ListN" => ("elements", None),
+            "java.util.concurrent.CopyOnWriteArrayList" => ("array", None),
+            "java.util.Collections$SingletonList" => return Ok(Some(vec![list.get("element")?])),
+            "java.util.ImmutableCollections$List12" => {
+                // A plain `Object` stands for the lack of a second element.
+                let second = match list.get("e1")? {
+                    Some(it) if &*it.class_name()? != "java.lang.Object" => Some(Some(it)),
+                    _ => None,
+                };
+                return Ok(Some(
+                    [list.get("e0")?]
+                        .into_iter()
+                        .chain(second)
+                        .take(most)
+                        .collect(),
+                ));
+            }
+            "java.util.LinkedList" => {
+                let nodes = list
+                    .get("first")?
+                    .into_iter()
+                    .flat_map(|it| it.list("next"));
+                return nodes
+                    .take(most)
+                    .map(|node| node?.get("item"))
+                    .collect::<Result<_>>()
+                    .map(Some);
+            }
+            _ => return Ok(None),
+        };
+        let size = match size {
+            Some(size) => most.min(list.field(size)?.int()?.max(0) as usize),
+            None => most,
+        };
+        let elements = list.field(array)?.required()?.elements()?;
+        elements.take(size).collect::<Result<_>>().map(Some)
     }
 
     /// The entries of a map that is immutable, hashed, concurrent or sorted, wrapped or not.

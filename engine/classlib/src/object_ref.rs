@@ -162,12 +162,17 @@ impl<'a> ObjectRef<'a> {
         self.objects.library.string(self.objects.heap, self.object)
     }
 
-    /// The first `most` characters of a `java.lang.String`, with `...` if it goes on.
+    /// The first `most` characters of a `java.lang.String` or of its builder, with `...` if it goes on.
     pub fn start(self, most: usize) -> Result<String> {
-        let text = self
-            .objects
-            .library
-            .text(self.objects.heap, self.object, most)?;
+        let is_builder = !self.is_string()?
+            && self.is_any_of(&["java.lang.StringBuilder", "java.lang.StringBuffer"])?;
+        let text = match is_builder {
+            true => crate::string::builder_text(self, most)?,
+            false => self
+                .objects
+                .library
+                .text(self.objects.heap, self.object, most)?,
+        };
         Ok(text.text + if text.truncated { "..." } else { "" })
     }
 

@@ -1,10 +1,11 @@
-//! `java.lang.String`.
+//! `java.lang.String` and its builders.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 
 use jweft_model::{Class, Context, Error, Heap, Kind, Object, Result, limits};
 
-use crate::{Library, cached, offset, required_class, required_offset};
+use crate::{Library, ObjectRef, cached, offset, required_class, required_offset};
 
 /// The start of a string.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -97,15 +98,47 @@ impl Library {
         if taken > 0 {
             heap.elements(value, 0, &mut bytes)?;
         }
-        let text = if width == 1 {
-            encoding_rs::mem::decode_latin1(&bytes)
-        } else {
-            let units: Vec<_> = bytes
-                .chunks_exact(2)
-                .map(|unit| u16::from_le_bytes([unit[0], unit[1]]))
-                .collect();
-            String::from_utf16_lossy(&units).into()
-        };
-        Ok(take(&text, length))
+        Ok(take(&decode(&bytes, width), length))
     }
+}
+
+/// The first `max` characters of a `StringBuilder` or a `StringBuffer`.
+pub(crate) fn builder_text(builder: ObjectRef, max: usize) -> Result<Text> {
+    let (heap, value) = (
+        builder.objects().heap,
+        builder.field("value")?.required()?.object(),
+    );
+    let corrupt = |detail| Error::corrupt("the string builder", builder.object().address(), detail);
+    let array = heap.array(value)?;
+    let (width, room) = match array.element {
+        Kind::Char => (2, array.length),
+        Kind::Byte if builder.field("coder")?.int()? == 0 => (1, array.length),
+        Kind::Byte => (2, array.length / 2),
+        _ => return Err(corrupt("its value is no array of bytes or characters")),
+    };
+    // A builder that is changing its coder has a count that its array can't hold.
+    let length = builder.field("count")?.int()?.clamp(0, room.into()) as u32;
+    let taken = (length as usize).min(max).min(limits::STRING_LENGTH);
+    let mut bytes = vec![0; taken * width];
+    if taken > 0 {
+        heap.elements(value, 0, &mut bytes)?;
+    }
+    Ok(Text {
+        text: decode(&bytes, width).into_owned(),
+        length,
+        truncated: length as usize > taken,
+    })
+}
+
+/// Latin-1 if each character is one byte wide, or else UTF-16.
+#[inline]
+fn decode(bytes: &[u8], width: usize) -> Cow<'_, str> {
+    if width == 1 {
+        return encoding_rs::mem::decode_latin1(bytes);
+    }
+    let units: Vec<_> = bytes
+        .chunks_exact(2)
+        .map(|unit| u16::from_le_bytes([unit[0], unit[1]]))
+        .collect();
+    String::from_utf16_lossy(&units).into()
 }
