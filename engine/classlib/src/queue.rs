@@ -37,14 +37,34 @@ pub struct Contents<'a> {
 }
 
 impl<'a> Queue<'a> {
-    /// How many elements it holds, if it counts them.
+    /// How many elements it holds, if it counts them. [`Queue::contents`] reports a count that can't be true.
     pub fn len(self) -> Result<Option<usize>> {
+        if self.miscount()?.is_some() {
+            return Ok(None);
+        }
+        Ok(self.count()?.and_then(|it| usize::try_from(it).ok()))
+    }
+
+    fn count(self) -> Result<Option<i64>> {
         for name in COUNTS {
             if let Some(count) = self.inner()?.try_field(name)? {
-                return Ok(usize::try_from(count.number()?).ok());
+                return count.number().map(Some);
             }
         }
         Ok(None)
+    }
+
+    /// The damage, if it keeps its elements in a fixed array and its count doesn't fit that.
+    pub fn miscount(self) -> Result<Option<Error>> {
+        let slots = self.0.get("items")?.and_then(|it| it.length().ok());
+        Ok(match slots.zip(self.count()?) {
+            Some((slots, count)) if !(0..=slots.into()).contains(&count) => Some(Error::corrupt(
+                "the queue",
+                self.0.object().address(),
+                format!("it counts {count} elements in {slots} slots"),
+            )),
+            _ => None,
+        })
     }
 
     /// How many elements it has room for, if there is a limit.
@@ -91,7 +111,7 @@ impl<'a> Queue<'a> {
                     }
                     contents.elements.extend(element?);
                 }
-                return Ok(());
+                return self.miscount()?.map_or(Ok(()), Err);
             }
         }
         let (mut next, mut cycle) = (

@@ -39,7 +39,7 @@ pub fn is_putting(waiter: &Waiter) -> bool {
 /// Adds a queue's figures.
 pub fn count_elements(queue: ObjectRef, facts: &mut Facts) -> Result<()> {
     (facts.queued, facts.capacity) = (Queue(queue).len()?, Queue(queue).capacity()?);
-    Ok(())
+    Queue(queue).miscount()?.map_or(Ok(()), Err)
 }
 
 impl Recogniser for BlockingQueue {
