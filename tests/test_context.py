@@ -15,6 +15,23 @@ CONTEXTS = {
     "scoped": {"Requests.TRACE": "trace-5"},
     "logback": {"trace": "trace-6"},
     "log4j": {"trace": "trace-7"},
+    "log4j-stack": {"DefaultThreadContextStack.STACK[0]": "trace-8"},
+    "list": {
+        "Requests.CURRENT[0]": "a",
+        "Requests.CURRENT[1][0]": "b",
+        "Requests.CURRENT[2][0]": "c",
+    },
+    "long-list": {f"Requests.CURRENT[{n}]": "x" for n in range(32)},
+    "optional": {"Requests.CURRENT": "trace-9"},
+    "builder": {"Requests.CURRENT": "trace-10"},
+    "wide-builder": {"Requests.CURRENT": "\u20ac pwd=***"},
+    "uri": {"Requests.CURRENT": "http://shop:***@db/orders"},
+    "login": {
+        "Requests.CURRENT.user": "ada",
+        "Requests.CURRENT.pass": "***",
+        "Requests.CURRENT.credentials": "***",
+    },
+    "passwords": {"Requests.PASSWORD": "***"},
     "none": {},
 }
 
@@ -34,5 +51,6 @@ def test_thread_locals_scoped_values_and_logging_contexts_name_a_threads_request
             assert {it["id"] for it in about.ok().records("thread")} == wanted
             assert "context" not in about.records("thread")[0]
             assert "\x1b" not in text.ok().stdout
+            assert "hunter2" not in listed.stdout + text.stdout
             assert r"\u001b[2J\ntrace-4xxx" in text.stdout
             assert max(map(len, text.stdout.splitlines())) < 500

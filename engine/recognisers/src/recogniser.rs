@@ -199,9 +199,8 @@ const LONGEST_NAME: usize = 200;
 
 /// A name in a field, which some versions of the class may lack.
 pub fn name(object: ObjectRef, field: &'static str) -> Result<Option<String>> {
-    let name = object
+    object
         .get(field)?
-        .map(|name| name.start(LONGEST_NAME))
-        .transpose()?;
-    Ok(name.map(|name| crate::secrets::without_passwords(&name)))
+        .map(|name| crate::secrets::masked_start(name, LONGEST_NAME))
+        .transpose()
 }

@@ -1,11 +1,11 @@
 //! The texts in a thread-local or a scoped value that tell which request a thread serves.
 //!
-//! The logging contexts of Logback and Log4j are such values: a map, or Log4j's two forms of array.
+//! The logging contexts of Logback and Log4j are such values: a map, or Log4j's two forms of array and its stack.
 
 use jweft_classlib::ObjectRef;
 use jweft_model::{Kind, Result, Value, frames};
 
-use crate::secrets::{setting, without_passwords};
+use crate::secrets::{MASK, masked_start, names_password};
 
 /// The most characters of one name or text.
 const LONGEST: usize = 200;
@@ -21,12 +21,20 @@ const MAPS: [&str; 6] = [
     "java.util.Collections$SynchronizedMap",
     "java.util.ImmutableCollections$AbstractImmutableMap",
 ];
+const LOG4J_STACK: &str = "org.apache.logging.log4j.spi.MutableThreadContextStack";
 
-/// A string, a number, an enum or a UUID as Java would print it, cut short and without passwords.
+/// A string or its builder, a number, an enum, a URI or a UUID as Java would print it, cut short and without passwords.
 pub fn brief_text(object: ObjectRef) -> Result<Option<String>> {
     let class = object.class_name()?;
     Ok(match &*class {
-        "java.lang.String" => Some(without_passwords(&object.start(LONGEST)?)),
+        "java.lang.String" | "java.lang.StringBuilder" | "java.lang.StringBuffer" => {
+            Some(masked_start(object, LONGEST)?)
+        }
+        // A URI that was derived from another has no text until it is first printed.
+        "java.net.URI" => object
+            .get("string")?
+            .map(|text| masked_start(text, LONGEST))
+            .transpose()?,
         "java.lang.Long" | "java.lang.Integer" | "java.lang.Short" => {
             Some(object.field("value")?.int()?.to_string())
         }
@@ -50,7 +58,8 @@ pub fn brief_text(object: ObjectRef) -> Result<Option<String>> {
     })
 }
 
-/// The texts in a value that is called `name`. An entry of a map goes by its key, and a field by `name.field`.
+/// The texts in a value that is called `name`. An entry of a map goes by its key, an element of a list by
+/// `name[0]`, and a field by `name.field`.
 pub fn named_texts(name: &str, value: ObjectRef, texts: &mut Vec<(String, String)>) -> Result<()> {
     Collector {
         end: texts.len() + MOST,
@@ -67,11 +76,17 @@ struct Collector<'t> {
 impl Collector<'_> {
     fn push(&mut self, name: &str, text: &str) {
         if self.texts.len() < self.end {
-            self.texts.push((name.to_owned(), setting(name, text)));
+            let text = if names_password(name) { MASK } else { text };
+            self.texts.push((name.to_owned(), text.to_owned()));
         }
     }
 
     fn add(&mut self, name: &str, value: ObjectRef, depth: usize) -> Result<()> {
+        // The keys and fields inside it have names that don't say so.
+        if names_password(name) {
+            self.push(name, MASK);
+            return Ok(());
+        }
         if let Some(text) = brief_text(value)? {
             self.push(name, &text);
             return Ok(());
@@ -86,6 +101,19 @@ impl Collector<'_> {
                 }
             }
             return Ok(());
+        }
+        if let Some(elements) = elements(value)? {
+            for (index, element) in elements.into_iter().enumerate() {
+                if let Some(element) = element {
+                    self.add(&format!("{name}[{index}]"), element, depth - 1)?;
+                }
+            }
+            return Ok(());
+        }
+        if value.is_a("java.util.Optional")? {
+            return value
+                .get("value")?
+                .map_or(Ok(()), |it| self.add(name, it, depth - 1));
         }
         // The JDK and libraries keep buffers and caches in thread-locals. Only a tracer's context is of interest.
         let (heap, class) = (value.objects().heap, value.class_name()?);
@@ -111,6 +139,14 @@ impl Collector<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// The first elements of a list, or of the stack that Log4j's `ThreadContext.push` adds to.
+fn elements(value: ObjectRef<'_>) -> Result<Option<Vec<Option<ObjectRef<'_>>>>> {
+    match value.is_a(LOG4J_STACK)? {
+        true => value.field("list")?.required()?.first_of_list(MOST),
+        false => value.first_of_list(MOST),
     }
 }
 

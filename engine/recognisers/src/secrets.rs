@@ -1,83 +1,191 @@
 //! Hides the passwords in text that comes from the target's values.
+//!
+//! Every syntax quotes in its own way, so no rule looks for a password's closing quote. They hide too much instead.
 
 use std::sync::LazyLock;
 
+use jweft_classlib::ObjectRef;
+use jweft_model::Result;
 use regex::Regex;
 
 /// What is printed in a password's place.
-const MASK: &str = "***";
+pub const MASK: &str = "***";
+/// The characters that are read beyond those that are shown, since only the `@` after some passwords tells them.
+const LOOK_AHEAD: usize = 300;
+/// The parts of a name that say that it is a password's. `pass` counts only where a word ends with it.
+const NAMES: &str =
+    r"passw|passphrase|passcode|pass\b|pass[_\d]|(?-i:[pP]ass[A-Z])|pwd|secret|credential|api.?key";
 
-/// Each pattern has what comes before the password as its first group.
-static PASSWORDS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-    let quoted = r#"'(?:[^']|'')*'?|"[^"]*"?"#;
+static NAME: LazyLock<Regex> = LazyLock::new(|| compile(NAMES));
+
+/// What a group captures is hidden. An alternative without a group keeps the later ones off its text.
+static PASSWORDS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    let logins = [
+        // A URL's password may hold any character, so it ends at the last `@`.
+        r"[\w:+.-]*://[^/:\s\[]*:(.*)@",
+        // Without an `@`, whatever is no port.
+        r#"[\w:+.-]*://[^/:\s\[]*:(\d*[^\d\s/?#;,)'"]\S*)"#,
+        r"[\w:+.-]*://",
+        r"jdbc:oracle:\w+:[^/@\s]*/(?:(.*)@|(.*))",
+        r"jdbc:oracle:\w+:",
+        // `user:password@host` and `user/password@host`.
+        r"[\w.-]+:(\S+)@",
+        r"(?:^|\s)\w+/(\S+)@",
+    ];
     [
-        // In a URL, before the host. A text that was cut may end before the `@`.
-        r"(://[^/:@\s]*:)(?:[^\s/]*(@)|[^\s/@]*[^\d\s/@][^\s/@]*$)".to_owned(),
-        r"(?i)(jdbc:oracle:\w+:[^/@\s]*/)[^@\s]*".to_owned(),
-        format!(r#"(?i)((?:password|passwd|pwd|secret)\w*"?\s*[=:]\s*)(?:{quoted}|[^\s&;,]+)"#),
-        format!(r"(?i)(password\s*\(?\s*|identified\s+(?:with\s+\S+\s+)?by\s+)(?:{quoted})"),
+        compile(&logins.join("|")),
+        // After a password's name, everything from the first value on.
+        compile(&format!(
+            r#"(?:{NAMES})[^=:>'"${{(]*(?:["']?[=:>]\s*(.+)|(['"${{(].*))"#
+        )),
+        // SQL and command lines need neither a sign nor quotes.
+        compile(r"password\s+from\b|(?:password|\bidentified(?:\s+by)?)\s+([^=:\s].*)"),
     ]
-    .map(|pattern| Regex::new(&pattern).expect("the pattern is a constant"))
 });
 
-/// `text` without the passwords in its URLs, its `password=` settings and its SQL.
-pub fn without_passwords(text: &str) -> String {
-    let masked = format!("${{1}}{MASK}${{2}}");
-    PASSWORDS.iter().fold(text.to_owned(), |text, pattern| {
-        pattern.replace_all(&text, &masked).into_owned()
-    })
+fn compile(pattern: &str) -> Regex {
+    Regex::new(&format!("(?is){pattern}")).expect("the pattern is a constant")
 }
 
-/// The value of a setting, which is hidden whole if its name says that it is a password.
-pub fn setting(name: &str, value: &str) -> String {
-    let name = name.to_ascii_lowercase();
-    if ["password", "passwd", "pwd", "secret"]
-        .iter()
-        .any(|word| name.contains(word))
-    {
-        MASK.to_owned()
-    } else {
-        without_passwords(value)
+/// Whether the name of a field, a key or a thread-local says that its value is a password.
+pub fn names_password(name: &str) -> bool {
+    NAME.is_match(name)
+}
+
+/// The first `most` characters of a string or a string builder, without passwords, and with `...` if it goes on.
+pub fn masked_start(text: ObjectRef, most: usize) -> Result<String> {
+    Ok(mask(&text.start(most + LOOK_AHEAD)?, most))
+}
+
+/// The first `most` characters of `text`, without the passwords in its URLs, its settings and its SQL.
+fn mask(text: &str, most: usize) -> String {
+    let mut hidden = vec![false; text.len()];
+    for found in PASSWORDS.iter().flat_map(|it| it.captures_iter(text)) {
+        for password in found.iter().skip(1).flatten() {
+            hidden[password.range()].fill(true);
+        }
     }
+    let mut shown = String::new();
+    for (count, (at, character)) in text.char_indices().enumerate() {
+        if count == most {
+            return shown + "...";
+        } else if !hidden[at] {
+            shown.push(character);
+        } else if at == 0 || !hidden[at - 1] {
+            shown += MASK;
+        }
+    }
+    shown
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn assert_masked(cases: &[(&str, &str)]) {
+        for (text, expected) in cases {
+            assert_eq!(mask(text, 200), *expected);
+        }
+    }
+
     #[test]
-    fn passwords_are_hidden_and_the_rest_is_kept() {
-        let cases = [
+    fn the_password_before_a_host_is_hidden() {
+        assert_masked(&[
             (
                 "jdbc:postgresql://ada:p@ss@db:5432/x",
                 "jdbc:postgresql://ada:***@db:5432/x",
             ),
-            ("amqp://ada:hunt", "amqp://ada:***"),
-            ("http://db:5432", "http://db:5432"),
+            ("postgres://ada:ab/x@db/y", "postgres://ada:***@db/y"),
             (
-                "jdbc:h2:mem:x;USER=sa;PASSWORD=hunter2;MODE=a",
-                "jdbc:h2:mem:x;USER=sa;PASSWORD=***;MODE=a",
+                "postgres://ada@corp:12/é x@db/y",
+                "postgres://ada@corp:***@db/y",
             ),
+            ("redis://:x@db", "redis://:***@db"),
+            ("amqp://ada:hunt", "amqp://ada:***"),
             (
-                "jdbc:oracle:thin:ada/hunter2@db:1521",
+                "jdbc:oracle:thin:ada/x@db:1521",
                 "jdbc:oracle:thin:ada/***@db:1521",
             ),
             (
+                r#"jdbc:oracle:thin:ada/"p@x"@db"#,
+                "jdbc:oracle:thin:ada/***@db",
+            ),
+            ("ada:x@tcp(db:3306)/y", "ada:***@tcp(db:3306)/y"),
+            ("sqlplus ada/x@db", "sqlplus ada/***@db"),
+        ]);
+    }
+
+    #[test]
+    fn a_setting_is_hidden_with_all_that_follows_it() {
+        assert_masked(&[
+            (
+                "jdbc:h2:mem:x;USER=sa;PASSWORD=a;b",
+                "jdbc:h2:mem:x;USER=sa;PASSWORD=***",
+            ),
+            ("Server=db;Password={a;x}", "Server=db;Password=***"),
+            ("mysql://ada:x@db/y?pass=x", "mysql://ada:***@db/y?pass=***"),
+            (r#"{"credentials": ["a\"", "x"]}"#, r#"{"credentials": ***"#),
+            ("<pwd>x</pwd>", "<pwd>***"),
+        ]);
+    }
+
+    #[test]
+    fn a_password_in_sql_is_hidden_however_it_is_quoted() {
+        assert_masked(&[
+            (
                 "create user ada password 'it''s' admin",
-                "create user ada password *** admin",
+                "create user ada password ***",
             ),
             (
-                "ALTER USER a IDENTIFIED BY 'cut sho",
+                "ALTER USER a IDENTIFIED BY x",
                 "ALTER USER a IDENTIFIED BY ***",
             ),
             (
-                "select password from users where id = 'a'",
-                "select password from users where id = 'a'",
+                "ALTER USER a IDENTIFIED WITH p AS 'x'",
+                "ALTER USER a IDENTIFIED ***",
             ),
-        ];
-        for (text, expected) in cases {
-            assert_eq!(without_passwords(text), expected);
+            ("alter role a password E'x'", "alter role a password ***"),
+            ("alter role a password\n$$x$$", "alter role a password\n***"),
+            ("SET PASSWORD FOR a = 'x'", "SET PASSWORD ***"),
+            (
+                "insert into u (pwd) values ('x')",
+                "insert into u (pwd) values ***",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn text_without_a_password_is_kept() {
+        for text in [
+            "http://db:5432",
+            "http://[::1]:80/passengers?trace=42",
+            "ssh://ada@db/x",
+            "jdbc:oracle:thin:@db:1521/x",
+            "ada@example.com",
+            "select password from users",
+            "select * from orders where customer = 'a'",
+        ] {
+            assert_eq!(mask(text, 200), text);
         }
-        assert_eq!(setting("dbPassword", "hunter2"), "***");
+    }
+
+    #[test]
+    fn a_cut_inside_a_password_shows_none_of_it() {
+        assert_eq!(mask("ada:hunter2@tcp(db)", 8), "ada:***...");
+    }
+
+    #[test]
+    fn names_tell_passwords() {
+        for name in [
+            "dbPassword",
+            "Login.pass",
+            "DB_PASS",
+            "passHash",
+            "credentials",
+            "apiKey",
+        ] {
+            assert!(names_password(name), "{name}");
+        }
+        assert!(!names_password("passenger"));
     }
 }

@@ -3,7 +3,7 @@
 use jweft_classlib::{ObjectRef, Objects};
 use jweft_model::Result;
 
-use crate::secrets::without_passwords;
+use crate::secrets::masked_start;
 
 /// The most characters of a statement that are kept.
 const LONGEST: usize = 500;
@@ -51,5 +51,7 @@ fn statement(object: ObjectRef) -> Result<Option<String>> {
             .split(' ')
             .any(|verb| verb.eq_ignore_ascii_case(first))
     });
-    Ok((is_sql && words.next().is_some()).then(|| without_passwords(text.trim())))
+    (is_sql && words.next().is_some())
+        .then(|| Ok(masked_start(object, LONGEST)?.trim().to_owned()))
+        .transpose()
 }

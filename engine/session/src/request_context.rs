@@ -1,7 +1,7 @@
 //! Which request each thread serves, from its thread-locals and scoped values.
 
 use jweft_classlib::Objects;
-use jweft_model::{Kind, Object, Result, Thread};
+use jweft_model::{Kind, Object, Result, Thread, frames};
 use jweft_recognisers::named_texts;
 use jweft_snapshot::Context;
 use rustc_hash::FxHashMap;
@@ -15,10 +15,15 @@ const MOST: usize = 100;
 pub(crate) struct ContextReader<'a> {
     session: &'a Session,
     /// The static field that holds each `ThreadLocal` and `ScopedValue`. It is read when a thread first has one.
-    names: Option<FxHashMap<Object, String>>,
+    names: Option<FxHashMap<Object, StaticField>>,
 }
 
-fn static_names(objects: Objects) -> Result<FxHashMap<Object, String>> {
+struct StaticField {
+    name: String,
+    is_in_library: bool,
+}
+
+fn static_names(objects: Objects) -> Result<FxHashMap<Object, StaticField>> {
     let mut names = FxHashMap::default();
     for class in objects.heap.classes()? {
         let info = objects.heap.class(class)?;
@@ -31,7 +36,11 @@ fn static_names(objects: Objects) -> Result<FxHashMap<Object, String>> {
         }) {
             let owner = info.name.rsplit('.').next().unwrap_or_default();
             let local = objects.heap.static_value(class, field)?.object();
-            names.extend(local.map(|local| (local, format!("{owner}.{}", field.name))));
+            let field = StaticField {
+                name: format!("{owner}.{}", field.name),
+                is_in_library: frames::is_library(&info.name),
+            };
+            names.extend(local.map(|local| (local, field)));
         }
     }
     Ok(names)
@@ -63,13 +72,19 @@ impl<'a> ContextReader<'a> {
                     )?;
                     self.names = Some(names.unwrap_or_default());
                 }
-                let name = self.names.as_ref().and_then(|names| names.get(&local));
+                let field = self.names.as_ref().and_then(|names| names.get(&local));
                 // Libraries keep counters and flags in thread-locals of their objects.
-                if name.is_none() && value.is_a("java.lang.Integer")? {
+                if field.is_none() && value.is_a("java.lang.Integer")? {
                     continue;
                 }
-                let name = name
-                    .cloned()
+                // Their string builders are buffers, with what is left of an earlier request's log line.
+                if field.is_none_or(|it| it.is_in_library)
+                    && value.is_any_of(&["java.lang.StringBuilder", "java.lang.StringBuffer"])?
+                {
+                    continue;
+                }
+                let name = field
+                    .map(|it| it.name.clone())
                     .unwrap_or_else(|| format!("thread-local {local}"));
                 if texts.len() < MOST {
                     warnings.survive(missing, named_texts(&name, value, &mut texts))?;
