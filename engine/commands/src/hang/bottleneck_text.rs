@@ -18,6 +18,15 @@ pub struct BottleneckText<'a> {
 }
 
 impl BottleneckText<'_> {
+    /// The writer for the threads at its root.
+    fn root_chain(&self) -> ChainText<'_> {
+        let head = &self.chain.graph.resources[self.bottleneck.head];
+        ChainText {
+            are_in_tasks: head.kind == ResourceKind::Executor,
+            ..self.chain
+        }
+    }
+
     /// The largest group of the threads at its root that do one thing.
     fn most_alike(&self) -> Option<Vec<usize>> {
         let graph = self.chain.graph;
@@ -159,13 +168,13 @@ impl BottleneckText<'_> {
         let doing = if asks_again {
             format!("{} for it again", agree(alike.len(), "waits", "wait"))
         } else {
-            self.chain.predicate_of_all(&alike)
+            self.root_chain().predicate_of_all(&alike)
         };
         format!("{start}; {who} {doing}.")
     }
 
     pub fn write(&self, out: &mut impl Write, palette: Palette) -> io::Result<()> {
-        let (chain, bottleneck) = (self.chain, self.bottleneck);
+        let (chain, bottleneck) = (self.root_chain(), self.bottleneck);
         writeln!(
             out,
             "{} {}",

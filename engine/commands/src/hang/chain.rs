@@ -30,6 +30,8 @@ pub struct ChainText<'a> {
     pub context: Option<&'a FxHashMap<usize, Context>>,
     /// [`USUAL_LINKS`], or more if the user asked for all.
     pub most_links: usize,
+    /// Whether the threads are an executor's busy workers. One that waits for work then does so inside its task.
+    pub are_in_tasks: bool,
 }
 
 impl<'a> ChainText<'a> {
@@ -231,6 +233,12 @@ impl<'a> ChainText<'a> {
         {
             None if graph.has_ended(first) => format!("{} ended", agree(count, "has", "have")),
             None if graph.is_suspended(first) => format!("{is} suspended"),
+            None if graph.is_idle(first) && self.are_in_tasks => {
+                format!(
+                    "{} for more work",
+                    agree(count, "waits inside its task", "wait inside their tasks")
+                )
+            }
             None if graph.is_idle(first) => format!("{is} idle"),
             None if graph.waits[first] != Wait::None
                 && graph

@@ -2,7 +2,7 @@
 
 use jweft_analysis::{Bottleneck, Finding, FindingKind};
 use jweft_model::PinReason;
-use jweft_snapshot::{Action, Key, Remark, Resource, ResourceKind, Wait, WaitGraph};
+use jweft_snapshot::{Action, Facts, Key, Remark, Resource, ResourceKind, Wait, WaitGraph};
 
 pub const FULL_HEAP: &str =
     "find what fills the heap, with `vthreads export --format hprof`, or raise -Xmx.";
@@ -58,6 +58,11 @@ pub fn of_finding(graph: &WaitGraph, finding: &Finding) -> &'static str {
         }
         FindingKind::Suspended => {
             "resume in the Java debugger, or disconnect it. A JVM started with suspend=y waits until one attaches."
+        }
+        FindingKind::AbandonedLock
+            if graph.resources[finding.resources[0]].kind == ResourceKind::NativeMutex =>
+        {
+            "unlock it on every path of the native code that locks it."
         }
         FindingKind::AbandonedLock => "unlock in a finally block, on every path that locks.",
         FindingKind::LostWakeup => {
@@ -146,17 +151,9 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
     let waits_again = awaited.is_some_and(|it| std::ptr::eq(it, head));
     match outside.kind {
         ResourceKind::Socket => "look at that peer, and give the call a time limit.",
-        ResourceKind::File
-            if outside.facts().descriptors.len() == 1
-                && outside.facts().action == Some(Action::Read) =>
-        {
-            "look at whoever writes to it. A child process blocks once one of its two outputs is full, so read both."
-        }
-        ResourceKind::File => {
-            "look at the disk, or at whoever should read the other end of the pipe."
-        }
+        ResourceKind::File => of_file(outside.facts()),
         ResourceKind::Process if outside.facts().remark == Some(Remark::OutputUnread) => {
-            "read or redirect the child's output before waitFor: it blocks once the pipe is full."
+            "if the child has filled its pipe, it is blocked: read or redirect its output before waitFor. If it is only slow, look at that process, and give waitFor a time limit."
         }
         ResourceKind::Process => "look at that process, and give waitFor a time limit.",
         ResourceKind::Safepoint if head.holders.is_empty() => {
@@ -188,8 +185,14 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
         _ if first.is_none() && graph.shows_only_locks => {
             "find its owner, which this dump doesn't name: --pid and --core do."
         }
+        ResourceKind::Queue if first.is_none() && head.facts().action == Some(Action::Put) => {
+            "find what should take from it, and why that has stopped or fallen behind. Have producers offer with a time limit."
+        }
         _ if first.is_none() => {
             "find the path that takes it and never gives it back, or raise its limit."
+        }
+        ResourceKind::Executor if first.is_some_and(|it| graph.is_idle(it)) => {
+            "a task that loops for more work keeps its worker: look at what should feed it, and give such loops threads of their own."
         }
         _ if first.is_some_and(|it| may_be_lost(graph, it)) => LOST_SIGNAL,
         _ if first.is_some_and(|it| {
@@ -198,11 +201,30 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
         {
             "find out why that wait doesn't end: `cstack --slots` shows the thread's variables."
         }
-        _ if head.kind.is_lock() => {
+        _ if head.kind.is_lock() && head.kind != ResourceKind::Semaphore => {
             "do that work outside the lock. If a later look shows the same thread there, it is stuck."
         }
         _ => {
             "make that work faster, or allow more of it at once. If a later look shows the same threads there, they are stuck."
         }
+    }
+}
+
+fn of_file(facts: &Facts) -> &'static str {
+    match facts.action {
+        Some(Action::Read) if facts.name.as_deref() == Some("standard input") => {
+            "give the process its input, and don't read standard input while holding what others need."
+        }
+        Some(Action::Read) if facts.descriptors.len() == 1 => {
+            "look at whoever writes to it. A child process blocks once one of its two outputs is full, so read both."
+        }
+        Some(Action::Read) => {
+            "look at the disk, or at whoever should write to the other end of the pipe."
+        }
+        Some(Action::Write) => {
+            "look at the disk, or at whoever should read the other end of the pipe."
+        }
+        Some(Action::Lock) => "look at the process that holds the file's lock.",
+        _ => "look at the disk, or at whoever has the other end of the pipe.",
     }
 }

@@ -63,7 +63,14 @@ impl FindingText<'_> {
                 format!("a debugger or another agent has suspended {guilty}.")
             }
             (FindingKind::AbandonedLock, _) if self.threads().all(|it| it.id.is_none()) => {
-                format!("a reader ended without releasing {locks}, which keeps no record of who.")
+                match self.ended_native_owner() {
+                    Some(tid) => {
+                        format!("the owner, OS thread {tid}, ended without releasing {locks}.")
+                    }
+                    None => format!(
+                        "a reader ended without releasing {locks}, which keeps no record of who."
+                    ),
+                }
             }
             (FindingKind::AbandonedLock, _) if self.owner_has_ended() => {
                 format!("{guilty} ended without releasing {locks}.")
@@ -140,6 +147,12 @@ impl FindingText<'_> {
             _ if threads.len() == 1 => format!("{guilty} waits for itself."),
             _ => format!("{guilty} wait for one another."),
         }
+    }
+
+    /// A native mutex records its owner's tid, which is all that is left of a thread that has ended.
+    fn ended_native_owner(&self) -> Option<u32> {
+        let owner = self.threads().next()?;
+        owner.os_tid().filter(|_| self.owner_has_ended())
     }
 
     fn owner_has_ended(&self) -> bool {

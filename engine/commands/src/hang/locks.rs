@@ -64,6 +64,7 @@ pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
         graph: &graph,
         stacks: &stacks,
         context: None,
+        are_in_tasks: false,
         most_links: USUAL_LINKS,
     };
     if locks.is_empty() {

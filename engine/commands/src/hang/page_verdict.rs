@@ -58,6 +58,7 @@ impl PageVerdict {
             graph,
             stacks,
             context: None,
+            are_in_tasks: false,
             most_links: USUAL_LINKS,
         };
         let drawn = found

@@ -6,7 +6,7 @@ use std::io::Write;
 use jweft_analysis::{Bottleneck, Diagnosis, FindingKind, Observation, ObservationKind, Outcome};
 use jweft_model::text::{Bytes, Count, Plural};
 use jweft_model::{FullHeap, StackId, frames};
-use jweft_snapshot::{KnownWait, Wait};
+use jweft_snapshot::{KnownWait, ResourceKind, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bottleneck_text::BottleneckText;
@@ -229,8 +229,17 @@ impl Verdict<'_> {
         let ChainText { graph, stacks, .. } = self.chain;
         writeln!(out)?;
         let mut groups = FxHashMap::<(bool, StackId), (usize, usize)>::default();
+        // A worker that keeps queued tasks from starting counts as busy, whatever its loop looks like.
+        let backlogged = graph
+            .resources
+            .iter()
+            .filter(|it| it.kind == ResourceKind::Executor && it.facts().queued > Some(0));
+        let busy = FxHashSet::from_iter(backlogged.flat_map(|it| &it.holders));
         for index in 0..graph.thread_count() {
-            let (thread, is_idle) = (graph.thread(index), graph.is_idle(index));
+            let (thread, is_idle) = (
+                graph.thread(index),
+                graph.is_idle(index) && !busy.contains(&index),
+            );
             let runs = graph.waits[index] == Wait::None
                 && thread.on_os.is_some()
                 && thread.carries().is_none();

@@ -78,6 +78,7 @@ pub fn why(args: &WhyArgs, filter: &Filter, cx: &mut Context) -> Result<()> {
             graph: &graph,
             stacks,
             context: Some(&snapshot.context),
+            are_in_tasks: false,
             most_links: if args.limit.all {
                 usize::MAX
             } else {

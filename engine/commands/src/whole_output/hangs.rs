@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use expect_test::expect;
 use jweft_model::State::{Blocked, Runnable, Terminated, TimedWaiting, Waiting};
-use jweft_model::{PinReason, PoolCounts, State};
+use jweft_model::{PinReason, PoolCounts, State, Thread};
 use jweft_snapshot::{
-    Action, Edge, Facts, Key, Loan, Resource, ResourceKind, Snapshot, Supply, Wait, WaitGraph,
+    Action, Edge, Facts, Key, Loan, Remark, Resource, ResourceKind, Snapshot, Supply, Wait,
+    WaitGraph,
 };
 
 use super::synthetic::{PARK, RUN, SLEEP, SyntheticJvm, object};
@@ -535,4 +536,149 @@ fn a_full_pool_is_a_bottleneck_with_its_borrowers_and_their_peer() {
               also waiting: #32
     "#]]
     .assert_eq(&run("vthreads locks", &exhausted_pool()));
+}
+
+#[test]
+fn a_native_mutex_names_the_os_thread_that_ended_with_it() {
+    let mut scene = Scene::default();
+    let waiter = scene.thread("reader", Waiting, "shop.Ledger.read:20");
+    scene.resource(ResourceKind::NativeMutex, "pthread_mutex_t", &[], &[waiter]);
+    let snapshot = scene.with(|graph| {
+        let owner = graph.add_thread(Thread {
+            state: Some(Terminated),
+            ..Thread::of_os(4250, "OS thread 4250")
+        });
+        let mutex = &mut graph.resources[0];
+        (mutex.supply, mutex.holders) = (Supply::AllHolders, vec![owner]);
+    });
+    expect![[r#"
+        Abandoned lock (proven): the owner, OS thread 4250, ended without releasing pthread mutex 0x76000000.
+          Stuck behind it: 1 thread, #31 "reader" at shop.Ledger.read(Ledger.java:20)
+          Usual cure: unlock it on every path of the native code that locks it.
+    "#]].assert_eq(&run("vthreads why", snapshot));
+}
+
+/// A thread waits for a lock whose holder waits for something outside the JVM.
+fn holder_awaits(kind: ResourceKind, facts: Facts) -> Scene {
+    let mut scene = Scene::default();
+    let holder = scene.thread("importer", Waiting, "shop.Ledger.load:12");
+    let waiter = scene.thread("reader", Waiting, "shop.Ledger.read:20");
+    scene.lock(&[holder], &[waiter]);
+    let outside = scene.resource(kind, "", &[], &[holder]);
+    (outside.key, outside.supply) = (Key::Unnamed, Supply::Outside);
+    *outside.facts_mut() = facts;
+    scene
+}
+
+#[test]
+fn a_child_whose_output_is_unread_may_be_blocked_or_only_slow() {
+    let facts = Facts {
+        name: Some("4250".into()),
+        remark: Some(Remark::OutputUnread),
+        ..Facts::default()
+    };
+    expect![[r#"
+        Held up: 1 thread waits for lock 0x76000000 (ReentrantLock); its holder #31 "importer" waits for the end of child process 4250, whose output nobody reads.
+          #31 "importer" waits for the end of child process 4250, whose output nobody reads
+              at shop.Ledger.load(Ledger.java:12)
+          Stuck behind it: 1 thread, #32 "reader" at shop.Ledger.read(Ledger.java:20)
+          Usual cure: if the child has filled its pipe, it is blocked: read or redirect its output before waitFor. If it is only slow, look at that process, and give waitFor a time limit.
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
+    "#]].assert_eq(&run(
+        "vthreads why",
+        &holder_awaits(ResourceKind::Process, facts),
+    ));
+}
+
+#[test]
+fn a_reader_of_standard_input_needs_input() {
+    let facts = Facts {
+        name: Some("standard input".into()),
+        action: Some(Action::Read),
+        ..Facts::default()
+    };
+    expect![[r#"
+        Held up: 1 thread waits for lock 0x76000000 (ReentrantLock); its holder #31 "importer" waits for input from standard input.
+          #31 "importer" waits for input from standard input
+              at shop.Ledger.load(Ledger.java:12)
+          Stuck behind it: 1 thread, #32 "reader" at shop.Ledger.read(Ledger.java:20)
+          Usual cure: give the process its input, and don't read standard input while holding what others need.
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
+    "#]].assert_eq(&run(
+        "vthreads why",
+        &holder_awaits(ResourceKind::File, facts),
+    ));
+}
+
+#[test]
+fn a_full_queue_needs_a_consumer() {
+    let mut scene = Scene::default();
+    let producers = ["a", "b", "c"].map(|it| scene.thread(it, Waiting, "shop.Journal.add:9"));
+    let class = "java.util.concurrent.ArrayBlockingQueue";
+    *scene
+        .resource(ResourceKind::Queue, class, &[], &producers)
+        .facts_mut() = Facts {
+        action: Some(Action::Put),
+        capacity: Some(4),
+        queued: Some(4),
+        remark: Some(Remark::NoUser),
+        ..Facts::default()
+    };
+    expect![[r#"
+        Held up: 3 threads wait for room in queue 0x76000000 (ArrayBlockingQueue), with 4 of 4 elements, of which no consumer was found.
+          Stuck behind it: 3 threads, such as #31 "a" at shop.Journal.add(Journal.java:9)
+          Usual cure: find what should take from it, and why that has stopped or fallen behind. Have producers offer with a time limit.
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
+    "#]].assert_eq(&run("vthreads why", &scene));
+}
+
+#[test]
+fn the_cure_for_a_semaphore_speaks_of_no_lock() {
+    let mut scene = Scene::default();
+    let holder = scene.thread("upload", Runnable, "shop.Uploads.send:31");
+    let waiter = scene.thread("next", Waiting, "shop.Uploads.send:29");
+    let class = "java.util.concurrent.Semaphore$NonfairSync";
+    scene
+        .resource(ResourceKind::Semaphore, class, &[holder], &[waiter])
+        .supply = Supply::LikelyHolder;
+    expect![[r#"
+        Held up: 1 thread waits for semaphore 0x76000000 (Semaphore); its holder #31 "upload" is RUNNABLE.
+          #31 "upload" is RUNNABLE
+              at shop.Uploads.send(Uploads.java:31)
+          Stuck behind it: 1 thread, #32 "next" at shop.Uploads.send(Uploads.java:29)
+          Usual cure: make that work faster, or allow more of it at once. If a later look shows the same threads there, they are stuck.
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
+    "#]].assert_eq(&run("vthreads why", &scene));
+}
+
+#[test]
+fn busy_workers_whose_tasks_wait_for_work_are_not_called_idle() {
+    let mut scene = Scene::default();
+    let workers = ["a", "b"].map(|it| scene.thread(it, Waiting, "shop.Mailer.drain:17"));
+    let class = "java.util.concurrent.ThreadPoolExecutor";
+    let pool = scene.resource(ResourceKind::Executor, class, &workers, &[]);
+    pool.supply = Supply::AnyHolder;
+    *pool.facts_mut() = Facts {
+        capacity: Some(2),
+        in_use: Some(2),
+        queued: Some(498),
+        ..Facts::default()
+    };
+    let snapshot = scene.with(|graph| {
+        workers
+            .iter()
+            .for_each(|&it| graph.waits[it] = Wait::Idle(None))
+    });
+    expect![[r#"
+        Held up: tasks wait for executor 0x76000000 (ThreadPoolExecutor), 2 of 2 workers busy, 498 tasks queued; its workers wait inside their tasks for more work.
+          #31 "a" and #32 "b" wait inside their tasks for more work
+              at shop.Mailer.drain(Mailer.java:17)
+          Usual cure: a task that loops for more work keeps its worker: look at what should feed it, and give such loops threads of their own.
+
+          `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are.
+    "#]].assert_eq(&run("vthreads why", snapshot));
 }
