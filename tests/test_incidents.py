@@ -36,7 +36,7 @@ ANSWERS = {
     ),
     "queueAsPoolTwice": bottleneck("queue", "Shelf.spare.* waits for it again"),
     "workersSelectOnce": bottleneck("executor", "2 of 2 workers busy", "input from a socket"),
-    "latchOpensNextWeek": bottleneck("latch", "3 threads wait for latch"),
+    "latchOpensNextWeek": bottleneck("latch", "3 threads wait", "has yet to start", "is due"),
     "queueDrainedOnDemand": bottleneck("queue", "3 threads wait for room"),
     "staticPoolAwaitsPeer": bottleneck("notification", "3 threads wait", PEER),
     "homeMadePoolLeaked": bottleneck("executor", "no thread was found to signal .*giveBack"),
@@ -130,7 +130,9 @@ def test_a_wait_that_is_not_understood_is_counted_and_named_by_its_field(jdk):
     )
 
 
-@pytest.mark.parametrize("scene", ["permitLostInLine", "windowNeverOpens", "retriesLeakTheirLeases"])
+@pytest.mark.parametrize(
+    "scene", ["permitLostInLine", "windowNeverOpens", "retriesLeakTheirLeases"]
+)
 def test_those_who_wait_for_a_lost_signal_are_neither_idle_nor_to_blame(scene):
     with Jvm("25", "Incidents", args=[scene]) as jvm:
         jvm.truth()

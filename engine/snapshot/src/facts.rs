@@ -33,7 +33,7 @@ impl Action {
 /// Something about a resource that may explain why its waiters wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Remark {
-    /// A child process writes to a pipe that no thread is reading.
+    /// The output of a child process is a pipe that no thread is reading.
     OutputUnread,
     /// An executor whose end is awaited has not been shut down.
     NotShutDown,

@@ -137,6 +137,10 @@ impl BottleneckText<'_> {
             false => start,
         };
         let Some(alike) = self.most_alike() else {
+            if let Some(executor) = graph.resources[bottleneck.head].behind {
+                let executor = phrases::resource(graph, &graph.resources[executor]);
+                return format!("{start}; a task that {executor} has yet to start would free it.");
+            }
             let unheld = resource
                 .facts()
                 .unheld

@@ -148,7 +148,7 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
     let first = bottleneck.threads.first().copied();
     let awaited = first.and_then(|it| graph.awaited(it));
     let outside = awaited.filter(|it| it.kind.is_outside()).unwrap_or(head);
-    let waits_again = awaited.is_some_and(|it| std::ptr::eq(it, head));
+    let waits_again = !head.holders.is_empty() && awaited.is_some_and(|it| std::ptr::eq(it, head));
     match outside.kind {
         ResourceKind::Socket => "look at that peer, and give the call a time limit.",
         ResourceKind::File => of_file(outside.facts()),
@@ -185,7 +185,12 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
         _ if first.is_none() && graph.shows_only_locks => {
             "find its owner, which this dump doesn't name: --pid and --core do."
         }
-        ResourceKind::Queue if first.is_none() && head.facts().action == Some(Action::Put) => {
+        _ if first.is_none() && head.behind.is_some() => {
+            "look at when that task is due: its executor has a worker free."
+        }
+        ResourceKind::Queue
+            if head.holders.is_empty() && head.facts().action == Some(Action::Put) =>
+        {
             "find what should take from it, and why that has stopped or fallen behind. Have producers offer with a time limit."
         }
         _ if first.is_none() => {
