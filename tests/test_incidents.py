@@ -39,6 +39,7 @@ ANSWERS = {
     "latchOpensNextWeek": bottleneck("latch", "3 threads wait", "has yet to start", "is due"),
     "queueDrainedOnDemand": bottleneck("queue", "3 threads wait for room"),
     "staticPoolAwaitsPeer": bottleneck("notification", "3 threads wait", PEER),
+    "selectorAwaitsItsOwnWrite": suspected("deadlock", "waits for itself"),
     "homeMadePoolLeaked": bottleneck("executor", "no thread was found to signal .*giveBack"),
     "ownerAwaitsPermitOfNobody": bottleneck("lock", "semaphore .* no holder was found"),
     "readerWantsToWrite": suspected("deadlock", "StampedLock.* not reentrant"),
@@ -102,6 +103,13 @@ def test_a_cycle_that_a_futures_own_timeout_will_break_is_no_finding(jdk):
         jvm.truth()
         result = SHELL.run(jvm, "vthreads why --json --fail-on hung").ok()
     assert [it["kind"] for it in result.records("observation")] == ["timed-cycle"]
+
+
+def test_borrowers_that_try_again_and_again_are_not_idle():
+    with Jvm("25", "Incidents", args=["borrowersRetry"]) as jvm:
+        jvm.truth()
+        [verdict] = SHELL.run(jvm, "vthreads why --json").ok().records("verdict")
+    assert (verdict["outcome"], verdict["unexplained"]) == ("held-up", 3)
 
 
 def test_a_long_chain_is_blamed_on_its_head():

@@ -453,6 +453,32 @@ public final class Incidents {
         }
     }
 
+    public static void borrowersRetry() {
+        var spare = new LinkedBlockingQueue<String>();
+        Cast.several(3, "victim", () -> {
+            while (spare.poll(1, TimeUnit.HOURS) == null) {
+                System.err.println("still none");
+            }
+        });
+    }
+
+    public static void selectorAwaitsItsOwnWrite() {
+        var written = new CountDownLatch(1);
+        Cast.blocked(Cast.platform("cause", () -> {
+            var selector = java.nio.channels.Selector.open();
+            while (true) {
+                if (selector.select(1) > 0) {
+                    written.countDown();
+                }
+                flush(written);
+            }
+        }));
+    }
+
+    private static void flush(CountDownLatch written) throws InterruptedException {
+        written.await();
+    }
+
     public static void readerWantsToWrite() {
         var routes = new StampedLock();
         Cast.blocked(Cast.platform("cause", () -> {

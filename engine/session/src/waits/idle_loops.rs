@@ -38,9 +38,9 @@ struct Judgement {
     will_unlock: bool,
 }
 
-/// Whether a call in a loop is its work. A test returns something, and a log line is no work.
-fn is_work(call: &Mention) -> bool {
-    let is_idle_talk = [
+/// Whether a call only passes the time, logs or locks.
+fn is_idle_talk(call: &Mention) -> bool {
+    let starts = [
         "sleep",
         "park",
         "yield",
@@ -56,8 +56,13 @@ fn is_work(call: &Mention) -> bool {
         "lock",
         "unlock",
     ];
+    starts.iter().any(|it| call.name.starts_with(it))
+}
+
+/// Whether a call in a loop is its work. A test returns something, and a log line is no work.
+fn is_work(call: &Mention) -> bool {
     (call.descriptor.ends_with(")V") || matches!(&*call.name, "call" | "submit"))
-        && !is_idle_talk.iter().any(|it| call.name.starts_with(it))
+        && !is_idle_talk(call)
         && !matches!(
             verbs::of_call(call),
             Some((_, Verb::Take) | (Family::Condition | Family::Monitor, _))
@@ -152,6 +157,9 @@ impl GraphBuilder<'_> {
             for around in site.loops() {
                 let works = site.others_in(around).any(|it| it.is_call() && is_work(it));
                 let awaits_result = site.others_in(around).any(|it| &*it.name == "isDone");
+                // A borrower tries again until it has its element, and then leaves the loop.
+                let retries = !around.exits.is_empty()
+                    && (site.others_in(around)).all(|it| !it.is_call() || is_idle_talk(it));
                 let is_outermost = site
                     .loops()
                     .next()
@@ -160,7 +168,7 @@ impl GraphBuilder<'_> {
                     && !around.counts
                     && !awaits_result
                     && gets
-                    && (works || manner == Manner::Takes);
+                    && (works || manner == Manner::Takes && !retries);
                 judgement.polls |= position < 2
                     && !works
                     && !around.exits.is_empty()
