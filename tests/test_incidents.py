@@ -40,6 +40,7 @@ ANSWERS = {
     "queueDrainedOnDemand": bottleneck("queue", "3 threads wait for room"),
     "staticPoolAwaitsPeer": bottleneck("notification", "3 threads wait", PEER),
     "selectorAwaitsItsOwnWrite": suspected("deadlock", "waits for itself"),
+    "handlerSelectsAgain": bottleneck("socket", "1 thread waits for input", "shakeHands"),
     "homeMadePoolLeaked": bottleneck("executor", "no thread was found to signal .*giveBack"),
     "ownerAwaitsPermitOfNobody": bottleneck("lock", "semaphore .* no holder was found"),
     "readerWantsToWrite": suspected("deadlock", "StampedLock.* not reentrant"),

@@ -475,6 +475,20 @@ public final class Incidents {
         }));
     }
 
+    private static void shakeHands() throws Exception {
+        java.nio.channels.Selector.open().select();
+    }
+
+    public static void handlerSelectsAgain() {
+        Cast.platform("cause", () -> {
+            var selector = java.nio.channels.Selector.open();
+            while (true) {
+                shakeHands();
+                selector.select();
+            }
+        });
+    }
+
     private static void flush(CountDownLatch written) throws InterruptedException {
         written.await();
     }

@@ -7,13 +7,14 @@ use jweft_snapshot::{Action, Facts, ResourceKind};
 use rustc_hash::FxHashMap;
 
 use super::GraphBuilder;
-use super::code_index::CodeIndex;
+use super::code_index::{CodeIndex, Site};
+use super::verbs;
 
 /// The distinct stacks whose code is read.
 const MOST_STACKS: usize = 2000;
 
 impl GraphBuilder<'_> {
-    /// Whether the application calls `select` itself, and none of its frames is in a loop.
+    /// Whether the application calls `select` itself, outside any loop or in a handler of another selector's loop.
     fn selects_once(&self, code: &CodeIndex, stack: StackId) -> Result<bool> {
         let stacks = self.vm.stacks();
         let methods = || stacks.frames(stack).map(|it| stacks.method_of(it));
@@ -25,8 +26,15 @@ impl GraphBuilder<'_> {
             return Ok(false);
         }
         let sites = code.sites(stack, usize::MAX)?;
+        let selects_in_loop = |site: &Site| {
+            let mut calls = site.body.code.calls().filter(|it| verbs::is_select(it));
+            calls.any(|call| {
+                Some(call.bci) != site.bci && site.loops().any(|it| it.range.contains(&call.bci))
+            })
+        };
+        let has_no_loop = |site: &Site| site.bci.is_some() && site.loops().next().is_none();
         Ok(!sites.is_empty()
-            && (sites.iter()).all(|it| it.bci.is_some() && it.loops().next().is_none()))
+            && (sites.iter().all(has_no_loop) || sites[1..].iter().any(selects_in_loop)))
     }
 
     /// The idle waits that frames tell must be known.

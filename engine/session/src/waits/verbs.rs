@@ -142,6 +142,11 @@ pub fn is_lookup(call: &Mention) -> bool {
         && begins_with_any(&call.name, "get remove poll peek take")
 }
 
+/// Whether a call waits in a `Selector`.
+pub fn is_select(call: &Mention) -> bool {
+    call.class.ends_with(".Selector") && &*call.name == "select"
+}
+
 /// Whether a call fails a future, as its own waiter may do after a timeout.
 pub fn is_failure(call: &Mention) -> bool {
     call.name.contains("Exception") || call.name.contains("Failure")

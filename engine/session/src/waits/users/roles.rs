@@ -50,10 +50,7 @@ fn gives_only_later(body: &Body, act: &Act, here: u32) -> bool {
     };
     if body.code.loops.iter().any(is_around)
         && (act.source.is_some()
-            || body
-                .code
-                .calls()
-                .any(|it| it.class.ends_with(".Selector") && &*it.name == "select")
+            || body.code.calls().any(verbs::is_select)
             || act.family == Family::Latch && matches!(act.receiver, Receiver::Field(_))
             || act.family == Family::Future && calls(Verb::Give).any(|at| at == here))
     {
