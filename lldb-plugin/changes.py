@@ -37,11 +37,11 @@ def identity(target: lldb.SBTarget) -> object:
 
 def is_attached(target: lldb.SBTarget) -> bool:
     """False from the instant of a detach. The process's state follows later, on another thread."""
-    error = lldb.SBError()
-    # Unlike the process's own method, this one asks whether the process is still there.
-    stack = lldb.SBAddress(_some_stack_pointer(target).GetValueAsUnsigned(), target)
-    target.ReadMemory(stack, 1, error)
-    return bool(error.Success())
+    # lldb answers reads of memory from its cache even then, so the server is asked.
+    result, context = lldb.SBCommandReturnObject(), lldb.SBExecutionContext(target)
+    interpreter = target.GetDebugger().GetCommandInterpreter()
+    interpreter.HandleCommand("process plugin packet send qC", context, result)
+    return "response: QC" in (result.GetOutput() or "")
 
 
 def memory_version(target: lldb.SBTarget) -> str | None:
@@ -57,12 +57,9 @@ def memory_version(target: lldb.SBTarget) -> str | None:
     if _watched is None or _watched[0] != stop:
         kind = target.GetBasicType(lldb.eBasicTypeChar32).GetArrayType(WATCHED_LENGTH)
         # A value that is made from an address is a constant to lldb, and its summary is not kept.
-        _watched = stop, _some_stack_pointer(target).Cast(kind.GetPointerType())
+        stack_pointer = process.GetThreadAtIndex(0).GetFrameAtIndex(0).FindRegister("sp")
+        _watched = stop, stack_pointer.Cast(kind.GetPointerType())
     if not is_attached(target):
         return None
     # If the user has disabled our category, any call may follow a write.
     return _watched[1].GetSummary() or str(next(_serials))
-
-
-def _some_stack_pointer(target: lldb.SBTarget) -> lldb.SBValue:
-    return target.GetProcess().GetThreadAtIndex(0).GetFrameAtIndex(0).FindRegister("sp")

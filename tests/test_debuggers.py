@@ -170,7 +170,7 @@ def test_a_jvm_that_the_debugger_starts_runs_to_its_breakpoint(debugger, tmp_pat
 
 def test_a_second_command_at_one_stop_reads_nothing_again(shapes, debugger):
     results = debugger.session(shapes("21", "kernel"), ["vthreads --group --stats"] * 2)
-    first, second = (re.search(r"stats: reads: (\d+)", it.stderr)[1] for it in results)
+    first, second = (re.search(r"stats: bytes read: (\d+)", it.stderr)[1] for it in results)
     assert first == second and int(first) > 0
     assert results[0].stdout == results[1].stdout
 

@@ -80,6 +80,7 @@ impl Verdict<'_> {
         if diagnosis.findings.is_empty()
             && (bottlenecks.is_empty() && !diagnosis.heap_is_full
                 || !diagnosis.observations.is_empty()
+                || self.is_partial && bottlenecks.iter().all(|it| it.behind.is_empty())
                 || self.outcome == Outcome::Hung)
         {
             gap(out)?;
