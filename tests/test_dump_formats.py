@@ -140,8 +140,11 @@ def test_each_format_gives_the_threads_that_the_jvm_has(looks, jdk, form):
         # The JDK's own dumps are written by the attach listener, which shows itself at that work.
         if theirs["name"] == "Attach Listener":
             continue
-        # A javacore shows a carrier under its virtual thread's id.
-        if not theirs["steady"] or is_carrier and form == "javacore":
+        # OpenJ9 leaves a carrier out, or shows it under its virtual thread's id.
+        if not theirs["steady"] or is_carrier and jdk == "openj9":
+            continue
+        # A javacore tells that the VM's own threads wait, and Java calls them runnable.
+        if form == "javacore" and not theirs["frames"]:
             continue
         if theirs["virtual"] and form not in ALL_THREADS:
             continue
@@ -202,7 +205,8 @@ def test_a_healthy_program_has_no_finding_and_its_lock_has_its_owner(looks, jdk,
     result = read(look.files[form], "why", "--json", "--fail-on", "hung")
     assert not result.records("finding") and result.records("verdict")
     # ThreadInfo cuts stacks, and JDK 21 may have virtual threads that nothing in a jstack hints at.
-    assert result.status == (3 if form == "threadinfo" or jdk == "21" else 0), result.stderr
+    is_partial = form == "threadinfo" or jdk in ("21", "openj9") and form != "javacore"
+    assert result.status == (3 if is_partial else 0), result.stderr
     holder, contender = (named(look.truth, name)["id"] for name in ("holder", "contender"))
     locks = read(look.files[form], "locks", "--json", "--platform").records("lock")
     [lock] = [it for it in locks if it["kind"] == "monitor"]
@@ -342,7 +346,8 @@ def test_a_dump_that_is_cut_anywhere_gives_what_it_has_and_says_so(
     whole = original.read_bytes()
     complete = {thread["id"]: thread for thread in threads(original)[1]}
     # JDK 8 lists the newest thread first.
-    start, end = sorted([whole.index(b"holder"), whole.rindex(b'-1"', 0, last_thread(whole))])
+    first = whole.index(b"holder", max(0, whole.find(b"1XMTHDINFO")))
+    start, end = sorted([first, whole.rindex(b'-1"', 0, last_thread(whole))])
     for length in random.Random(1).sample(range(start, end), count):
         cut = whole[:length]
         # These formats have no end mark, so a dump that is cut between two threads looks whole.

@@ -188,12 +188,10 @@ impl Look<'_> {
         let serving = self.count(|index, thread| {
             thread.carries().is_some() || self.signs[index].serves_virtual_threads
         });
-        if !source.tells(Fact::VirtualThreads)
-            && (serving > 0
-                || source
-                    .release
-                    .is_some_and(|it| SILENT_RELEASES.contains(&it)))
-        {
+        // OpenJ9's JMX names no release, and lists no carrier that is at work.
+        let is_openj9 = || self.count(|_, thread| thread.name.starts_with("JIT ")) > 0;
+        let is_silent = (source.release).map_or_else(is_openj9, |it| SILENT_RELEASES.contains(&it));
+        if !source.tells(Fact::VirtualThreads) && (serving > 0 || is_silent) {
             warnings.gap(format!(
                 "this JVM {} virtual threads, and the dump leaves out the unmounted ones; --core and --pid find them",
                 if serving > 0 { "has" } else { "may have" }
