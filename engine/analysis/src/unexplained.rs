@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use jweft_model::StackId;
-use jweft_snapshot::{Action, Resource, ResourceKind, Supply, Wait, WaitGraph};
+use jweft_snapshot::{Action, Key, Resource, ResourceKind, Supply, Wait, WaitGraph};
 use rustc_hash::FxHashMap;
 
 /// Whether it says nothing about a hang that threads wait for this. A full pool or queue speaks for itself.
@@ -49,7 +49,9 @@ pub fn unexplained(graph: &WaitGraph, is_told: &[bool]) -> Vec<Vec<usize>> {
         if is_unexplained {
             let shared = graph.edge(thread).map(|edge| edge.resource);
             let likeness = shared
-                .filter(|&it| graph.resources[it].waiters.len() > 1)
+                .filter(|&it| {
+                    graph.resources[it].waiters.len() > 1 && graph.resources[it].key != Key::Unnamed
+                })
                 .ok_or(stack);
             let position = match last {
                 Some((known, position)) if known == likeness => position,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use jweft_classlib::CompletableFuture;
 use jweft_model::{Method, Object, Result, StackId, State, Thread, memo};
 use jweft_snapshot::{Awaited, AwaitedColumn, Key, KnownWait, ResourceKind};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Session;
 use crate::awaited::{Blocked, WaitReader, Wanted};
@@ -132,7 +132,7 @@ pub(crate) fn read(
 ) -> Result<AwaitedColumn> {
     let (mut column, mut reader) = (AwaitedColumn::default(), AwaitedReader::new(session)?);
     let (memory, total) = (session.process().memory(), threads.len() as u64);
-    let (mut counts, mut last) = (Vec::<usize>::new(), None);
+    let (mut counts, mut last) = (Vec::<usize>::new(), FxHashMap::default());
     for (done, index) in indexes.enumerate() {
         let thread = &threads[index];
         if done % 4096 == 0 {
@@ -157,19 +157,20 @@ pub(crate) fn read(
             let Some(blocked) = blocked else {
                 if reader.is_queued(thread) {
                     column.set(index, reader.unnamed(ResourceKind::Carriers));
-                    last = None;
                 }
                 return Ok(());
             };
             // Crowds wait for one thing.
-            if last == Some((thread.stack, blocked)) {
-                column.set(index, None);
+            if let Some(&(_, other)) = last
+                .get(&thread.stack)
+                .filter(|it: &&(Blocked, usize)| it.0 == blocked)
+            {
+                column.set_like(index, other);
             } else if let Some(awaited) = reader.read_blocked(thread, blocked)? {
                 column.set(index, Some(awaited));
-                last = reader
-                    .reader
-                    .is_told_by(thread.stack, blocked)
-                    .then_some((thread.stack, blocked));
+                if reader.reader.is_told_by(thread.stack, blocked) {
+                    last.insert(thread.stack, (blocked, index));
+                }
             }
             Ok(())
         };

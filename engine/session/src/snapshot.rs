@@ -64,7 +64,7 @@ impl Session {
         };
         let mut snapshot = Snapshot::new(source, vm.stacks().clone(), threads.clone());
         if columns.waits {
-            snapshot.waits = Some(waits::read(self, &threads, columns.values)?);
+            snapshot.waits = Some(waits::read(self, &threads, columns)?);
         }
         if columns.containers {
             snapshot.containers = Some(containers::read(self, &threads)?);

@@ -32,7 +32,7 @@ use jweft_model::{
 };
 use jweft_recognisers::{Holders, Recogniser};
 use jweft_snapshot::{
-    Action, Awaited, Edge, Facts, Key, Resource, ResourceKind, Supply, Wait, WaitGraph,
+    Action, Awaited, Columns, Edge, Facts, Key, Resource, ResourceKind, Supply, Wait, WaitGraph,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -42,6 +42,9 @@ pub(crate) use self::completable_futures::future_awaited;
 use self::thread_index::ThreadIndex;
 use crate::Session;
 use crate::awaited::{Blocked, Keeper, Subject, WaitReader, Wanted};
+
+/// How many threads ahead their objects are fetched into the processor's cache.
+const PREFETCH_DISTANCE: usize = 8;
 
 struct GraphBuilder<'a> {
     session: &'a Session,
@@ -63,8 +66,8 @@ struct GraphBuilder<'a> {
     vm_owners: Vec<(usize, Owner)>,
     /// The synchronizers that threads wait for, and the locks of the conditions that they wait on, which are marked.
     synchronizers: BTreeMap<Object, bool>,
-    /// The last thread's stack and park blocker, with its resource. Crowds wait for one thing.
-    last_park: Option<((Option<StackId>, Blocked), usize)>,
+    /// The last park blocker of each stack, with its resource. Crowds wait for one thing.
+    last_parks: FxHashMap<Option<StackId>, (Blocked, usize)>,
     /// Threads parked on nothing, without a time limit.
     bare_parks: Vec<usize>,
     /// Threads that wait for a `CompletableFuture`, with the nodes that they are parked on.
@@ -79,7 +82,7 @@ struct GraphBuilder<'a> {
 pub(crate) fn read(
     session: &Session,
     threads: &Rc<Vec<Thread>>,
-    reads_values: bool,
+    columns: Columns,
 ) -> Result<WaitGraph> {
     let (vm, objects, warnings) = (session.vm(), session.objects(), session.warnings());
     let mut builder = GraphBuilder {
@@ -88,7 +91,7 @@ pub(crate) fn read(
         objects,
         warnings,
         reader: WaitReader::new(vm, objects),
-        reads_values,
+        reads_values: columns.values,
         graph: WaitGraph::new(threads.clone()),
         threads: ThreadIndex::new(threads),
         resources: FxHashMap::default(),
@@ -96,14 +99,21 @@ pub(crate) fn read(
         outside: FxHashMap::default(),
         vm_owners: Vec::new(),
         synchronizers: BTreeMap::new(),
-        last_park: None,
+        last_parks: FxHashMap::default(),
         bare_parks: Vec::new(),
         future_waits: Vec::new(),
         pending: Vec::new(),
         task_queues: Vec::new(),
     };
     for (index, thread) in threads.iter().enumerate() {
-        (objects.heap.memory()).progress("reading waits", index as u64, threads.len() as u64);
+        if index % 256 == 0 {
+            (objects.heap.memory()).progress("reading waits", index as u64, threads.len() as u64);
+        }
+        if let Some(later) = threads.get(index + PREFETCH_DISTANCE) {
+            for object in [later.object, later.park_blocker].into_iter().flatten() {
+                objects.heap.memory().prefetch(object.address(), 128);
+            }
+        }
         if let Some(error) = &thread.error {
             warnings.gap(format!("a thread's wait may be missing: {error}"));
         }
@@ -133,7 +143,7 @@ pub(crate) fn read(
     })?;
     builder.read_native_waits()?;
     builder.read_executors()?;
-    builder.link_futures()?;
+    builder.link_futures(columns.sampled)?;
 
     // The holders that only frames and code tell.
     builder.attempt("an idle thread may count as waiting", |it| {
@@ -314,7 +324,11 @@ impl<'a> GraphBuilder<'a> {
         if may_be_woken && !self.objects.is_asleep(thread)? {
             return Ok(());
         }
-        if let Some((_, resource)) = self.last_park.filter(|it| it.0 == (thread.stack, blocked)) {
+        if let Some(&(_, resource)) = self
+            .last_parks
+            .get(&thread.stack)
+            .filter(|it| it.0 == blocked)
+        {
             self.link(index, resource);
             return Ok(());
         }
@@ -344,7 +358,8 @@ impl<'a> GraphBuilder<'a> {
             .edge(index)
             .filter(|_| self.reader.is_told_by(thread.stack, blocked))
         {
-            self.last_park = Some(((thread.stack, blocked), edge.resource));
+            self.last_parks
+                .insert(thread.stack, (blocked, edge.resource));
         }
         Ok(())
     }

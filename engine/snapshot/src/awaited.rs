@@ -58,14 +58,26 @@ impl AwaitedColumn {
     /// The threads of one stack whose waits a group reads.
     pub const SAMPLE: usize = 1000;
 
-    /// Records a thread's wait. `None` is the wait that was recorded last.
+    /// Records a thread's wait. `None` leaves it unrecorded.
     pub fn set(&mut self, thread: usize, awaited: Option<Awaited>) {
-        let awaited = awaited.filter(|it| self.all.last() != Some(it));
-        self.all.extend(awaited);
+        if let Some(awaited) = awaited {
+            if self.all.last() != Some(&awaited) {
+                self.all.push(awaited);
+            }
+            self.point(thread, self.all.len() as u32);
+        }
+    }
+
+    /// Gives a thread the wait of another, which has been recorded.
+    pub fn set_like(&mut self, thread: usize, other: usize) {
+        self.point(thread, self.of_thread[other]);
+    }
+
+    fn point(&mut self, thread: usize, number: u32) {
         if self.of_thread.len() <= thread {
             self.of_thread.resize(thread + 1, 0);
         }
-        self.of_thread[thread] = self.all.len() as u32;
+        self.of_thread[thread] = number;
     }
 
     /// What a thread waits for, if that was read.

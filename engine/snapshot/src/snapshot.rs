@@ -70,7 +70,8 @@ pub struct Columns {
     /// With `waits`: the facts that are the application's data, such as SQL and the keys of maps.
     pub values: bool,
     pub awaited: bool,
-    /// With `awaited`: read only [`AwaitedColumn::SAMPLE`] threads of each stack.
+    /// With `awaited`: read only [`AwaitedColumn::SAMPLE`] threads of each stack. With `waits`: let the futures that
+    /// were not traced share one resource.
     pub sampled: bool,
     pub context: bool,
     pub containers: bool,

@@ -35,6 +35,7 @@ enum FailOn {
 pub fn why(args: &WhyArgs, filter: &Filter, cx: &mut Context) -> Result<()> {
     let columns = Columns {
         crash: true,
+        sampled: true,
         context: args.context,
         ..Columns::default()
     };

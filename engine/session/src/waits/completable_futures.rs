@@ -41,8 +41,8 @@ pub(crate) fn future_awaited(
 }
 
 impl GraphBuilder<'_> {
-    /// The holders of all else must be known.
-    pub fn link_futures(&mut self) -> Result<()> {
+    /// The holders of all else must be known. If it `folds`, the futures that are not traced share one resource.
+    pub fn link_futures(&mut self, folds: bool) -> Result<()> {
         let mut waits = std::mem::take(&mut self.future_waits);
         if waits.is_empty() {
             return Ok(());
@@ -50,7 +50,8 @@ impl GraphBuilder<'_> {
         // Only a thread that others wait for can be in a cycle.
         let holds = self.holders();
         waits.sort_by_key(|&(thread, _)| !holds[thread]);
-        let (mut futures, mut walks, mut unknown) = (FxHashMap::default(), 0, None);
+        let (mut futures, mut walks) = (FxHashMap::default(), 0);
+        let (mut untraced_class, mut untraced) = (None, None);
         let mut timed = FxHashSet::default();
         for &(thread, node) in &waits {
             if !futures.contains_key(&node) && walks < WALKS {
@@ -72,14 +73,17 @@ impl GraphBuilder<'_> {
                 let resource = match futures.get(&node) {
                     Some(&future) => it.resource(future, ResourceKind::Future)?.0,
                     None => {
-                        let class = unknown
-                            .get_or_insert(it.objects.at(node).class_name()?)
-                            .clone();
-                        it.add_resource(Resource::new(
-                            ResourceKind::Future,
-                            Key::Object(node),
-                            class,
-                        ))
+                        let class = match &untraced_class {
+                            Some(class) => class,
+                            None => untraced_class.insert(it.objects.at(node).class_name()?),
+                        };
+                        let mut add = |key| {
+                            it.add_resource(Resource::new(ResourceKind::Future, key, class.clone()))
+                        };
+                        match folds && !holds[thread] {
+                            true => *untraced.get_or_insert_with(|| add(Key::Unnamed)),
+                            false => add(Key::Object(node)),
+                        }
                     }
                 };
                 it.link(thread, resource);

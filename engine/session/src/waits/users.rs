@@ -128,8 +128,15 @@ impl<'a> GraphBuilder<'a> {
     /// The resources that wait for a signal, those first that a holder of something else waits for.
     fn sought(&self) -> Vec<(Object, Sought)> {
         let mut found = FxHashMap::<usize, (bool, Sought)>::default();
+        // Crowds wait for one thing.
+        let mut unsought = None;
         for (thread, holds) in self.holders().into_iter().enumerate() {
-            let Some((edge, stack)) = self.graph.edge(thread).zip(self.graph.thread(thread).stack)
+            let edge = self
+                .graph
+                .edge(thread)
+                .filter(|it| holds || Some(it.resource) != unsought);
+            let Some((edge, stack)) =
+                edge.and_then(|it| Some((it, self.graph.thread(thread).stack?)))
             else {
                 continue;
             };
@@ -152,6 +159,8 @@ impl<'a> GraphBuilder<'a> {
                         },
                     ),
                 );
+            } else {
+                unsought = Some(edge.resource);
             }
         }
         let mut found = Vec::from_iter(found.into_values());
