@@ -60,7 +60,7 @@ struct Check<'a> {
 impl Session {
     /// Checks the threads that pass, and keeps the first `limit` problems.
     pub fn check(&self, filter: &Filter, limit: usize) -> Result<Checked> {
-        let threads = self.selected_threads(filter, None)?;
+        let (threads, _) = self.selected_threads(filter, None)?;
         let selection = Selection::new(&threads, self.vm().stacks(), filter, None);
         selection.report_incomplete(self.warnings());
         let running = threads.iter().filter(|thread| thread.on_os.is_some());

@@ -71,7 +71,7 @@ struct Search<'a> {
 impl Session {
     /// Searches the stacks of the threads that pass, and keeps the first `limit` matches.
     pub fn search(&self, address: Address, filter: &Filter, limit: usize) -> Result<Searched> {
-        let (threads, stacks) = (self.selected_threads(filter, None)?, self.vm().stacks());
+        let ((threads, _), stacks) = (self.selected_threads(filter, None)?, self.vm().stacks());
         let selection = Selection::new(&threads, stacks, filter, None);
         selection.report_incomplete(self.warnings());
         let mut search = Search {

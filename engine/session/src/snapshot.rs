@@ -24,6 +24,8 @@ pub struct Request<'a> {
     pub columns: Columns,
 }
 
+type Threads = Rc<Vec<Thread>>;
+
 /// Whose stacks a command needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StacksWanted {
@@ -45,11 +47,11 @@ impl Session {
             StacksWanted::Selected(limit) => limit,
             StacksWanted::All => None,
         };
-        let threads = match request.stacks {
+        let (threads, first) = match request.stacks {
             StacksWanted::Selected(limit) if !columns.waits => {
                 self.selected_threads(filter, limit)?
             }
-            _ => self.threads(filter.reach(), &|_| true)?,
+            _ => (self.threads(filter.reach(), &|_| true)?, None),
         };
         let description = vm.description();
         let source = Source {
@@ -74,11 +76,12 @@ impl Session {
         }
         if columns.awaited {
             // The order of a listing costs a sort, and is of no use when every thread is shown.
-            let indexes = match limit {
-                Some(_) => {
+            let indexes = match (first, limit) {
+                (Some(first), Some(_)) => first,
+                (None, Some(_)) => {
                     Vec::from_iter(Selection::new(&threads, vm.stacks(), filter, limit).indexes())
                 }
-                None => Vec::new(),
+                (_, None) => Vec::new(),
             };
             let passes = |&index: &usize| {
                 filter.in_scope(&threads[index]) && filter.matches(&threads[index], vm.stacks())
@@ -173,11 +176,12 @@ impl Session {
     }
 
     /// Every thread, with a stack for the first `limit` that pass. No other is walked unless a filter needs it.
+    /// If none does, the indexes of those first come too.
     pub(crate) fn selected_threads(
         &self,
         filter: &Filter,
         limit: Option<usize>,
-    ) -> Result<Rc<Vec<Thread>>> {
+    ) -> Result<(Threads, Option<Vec<usize>>)> {
         let traces_all = filter.traces_all(limit);
         let threads = self.threads(filter.reach(), &|thread| {
             filter.in_scope(thread)
@@ -185,13 +189,13 @@ impl Session {
                 && filter.may_match(thread)
         })?;
         if traces_all {
-            return Ok(threads);
+            return Ok((threads, None));
         }
         let first =
             Vec::from_iter(Selection::new(&threads, self.vm().stacks(), filter, limit).indexes());
         // With no other reference to the listing, the stacks go into it without a copy.
         drop(threads);
-        self.trace_listed(&first)
+        Ok((self.trace_listed(&first)?, Some(first)))
     }
 
     /// Visits each thread with its position, showing progress and stopping for Ctrl-C.
