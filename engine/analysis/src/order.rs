@@ -10,19 +10,29 @@ const INDEX_BITS: u32 = 27;
 pub struct Order {
     /// Nearly all threads, each as one word, which takes half the room of a tuple and sorts faster.
     packed: Vec<u64>,
-    /// The others: whether it is unmounted, its id and its index.
-    others: Vec<(bool, u64, u32)>,
+    others: Vec<Rank>,
+}
+
+/// What a listing is ordered by: whether a thread is unmounted, its id and its index.
+pub type Rank = (bool, u64, u32);
+
+pub fn rank(thread: &Thread, index: u32) -> Rank {
+    (
+        !thread.is_mounted(),
+        thread.id.map_or(u64::MAX, |id| id as u64),
+        index,
+    )
 }
 
 impl Order {
     #[inline]
     pub fn add(&mut self, thread: &Thread, index: u32) {
-        let id = thread.id.map_or(u64::MAX, |id| id as u64);
+        let rank @ (is_unmounted, id, _) = rank(thread, index);
         let fits = id >> (u64::BITS - INDEX_BITS) == 0 && index >> INDEX_BITS == 0;
-        if fits && !thread.is_mounted() {
+        if fits && is_unmounted {
             self.packed.push(id << INDEX_BITS | u64::from(index));
         } else {
-            self.others.push((!thread.is_mounted(), id, index));
+            self.others.push(rank);
         }
     }
 
@@ -37,7 +47,7 @@ impl Order {
         let (mounted, rest) = self
             .others
             .split_at(self.others.partition_point(|it| !it.0));
-        let index = |other: &(bool, u64, u32)| other.2;
+        let index = |other: &Rank| other.2;
         let packed = self
             .packed
             .iter()

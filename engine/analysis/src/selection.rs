@@ -19,7 +19,7 @@ pub struct Selection<'a> {
     filter: &'a Filter,
     limit: Option<usize>,
     threads: &'a [Thread],
-    /// Indexes into `threads`: the mounted first, then by id.
+    /// Indexes into `threads`: the mounted first, then by id, unless it is unordered.
     chosen: Vec<u32>,
 }
 
@@ -58,8 +58,30 @@ impl<'a> Selection<'a> {
         filter: &'a Filter,
         limit: Option<usize>,
     ) -> Self {
-        let mut counts = Counts::default();
-        let (mut order, mut by_state) = (Order::default(), [0; State::ALL.len() + 1]);
+        let mut order = Order::default();
+        let counted = Self::count(threads, stacks, filter, |it, index| order.add(it, index));
+        Self {
+            limit,
+            chosen: order.first(limit.unwrap_or(usize::MAX)),
+            ..counted
+        }
+    }
+
+    /// All that pass, in the order of `threads`. That saves a sort where they are only grouped.
+    pub fn unordered(threads: &'a [Thread], stacks: &'a Stacks, filter: &'a Filter) -> Self {
+        let mut chosen = Vec::new();
+        let counted = Self::count(threads, stacks, filter, |_, index| chosen.push(index));
+        Self { chosen, ..counted }
+    }
+
+    /// A selection that has its counts and no threads yet. `pass` is given each thread that passes.
+    fn count(
+        threads: &'a [Thread],
+        stacks: &'a Stacks,
+        filter: &'a Filter,
+        mut pass: impl FnMut(&Thread, u32),
+    ) -> Self {
+        let (mut counts, mut by_state) = (Counts::default(), [0; State::ALL.len() + 1]);
         for (index, thread) in (0_u32..).zip(threads).filter(|(_, it)| filter.in_scope(it)) {
             counts.candidates += 1;
             counts.unreadable += usize::from(thread.error.is_some());
@@ -69,7 +91,7 @@ impl<'a> Selection<'a> {
                 counts.mounted += usize::from(thread.is_mounted());
                 counts.pinned += usize::from(thread.pin().is_some());
                 by_state[thread.state.map_or(0, |state| state as usize + 1)] += 1;
-                order.add(thread, index);
+                pass(thread, index);
             }
         }
         let states = std::iter::once(None).chain(State::ALL.map(Some));
@@ -82,9 +104,9 @@ impl<'a> Selection<'a> {
             hidden: filter.hidden(),
             counts,
             filter,
-            limit,
+            limit: None,
             threads,
-            chosen: order.first(limit.unwrap_or(usize::MAX)),
+            chosen: Vec::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use jweft_analysis::{Filter, Selection};
+use jweft_analysis::Filter;
 use jweft_model::{Severity, Topic, Warning, Warnings};
 use jweft_session::{Request, Session};
 use jweft_snapshot::{Fact, Snapshot};
@@ -136,18 +136,6 @@ impl<'a> Context<'a> {
         request.filter.check_states(&snapshot.threads)?;
         self.warnings.absorb(&snapshot.warnings);
         Ok(snapshot)
-    }
-
-    /// The first `limit` of a snapshot's threads that pass. Those that are incomplete make the answer partial.
-    pub fn select<'s>(
-        &self,
-        snapshot: &'s Snapshot,
-        filter: &'s Filter,
-        limit: Option<usize>,
-    ) -> Selection<'s> {
-        let selection = Selection::new(&snapshot.threads, &snapshot.stacks, filter, limit);
-        selection.report_incomplete(&self.warnings);
-        selection
     }
 
     /// Whether the target stands still for as long as [`Context::read`] takes.

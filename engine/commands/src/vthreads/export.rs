@@ -150,7 +150,8 @@ fn write_threads(
         _ => (jweft_formats::Weight::Threads, None),
     };
     let snapshot = cx.snapshot(&request, needs.as_slice())?;
-    let mut selection = cx.select(&snapshot, filter, None);
+    let mut selection = Selection::new(&snapshot.threads, &snapshot.stacks, filter, None);
+    selection.report_incomplete(&cx.warnings);
     if selection.is_empty() && !filter.lists_platform() {
         cx.warnings.note(format!(
             "there are no virtual threads to export{}; --platform adds the platform threads",

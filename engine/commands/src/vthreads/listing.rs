@@ -1,6 +1,6 @@
 //! `vthreads` without a form: the list of threads, or of their groups.
 
-use jweft_analysis::Filter;
+use jweft_analysis::{Filter, Selection};
 use jweft_session::{Request, StacksWanted};
 use jweft_snapshot::{Columns, Fact};
 
@@ -64,7 +64,11 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
     let mut snapshot = cx.snapshot(&request, &needs)?;
     // Groups are made from every thread, but tasks are not grouped, so the limit applies to them one by one.
     snapshot.tasks.shown.truncate(limit.unwrap_or(usize::MAX));
-    let selection = cx.select(&snapshot, filter, threads_limit);
+    let selection = match args.group {
+        true => Selection::unordered(&snapshot.threads, &snapshot.stacks, filter),
+        false => Selection::new(&snapshot.threads, &snapshot.stacks, filter, limit),
+    };
+    selection.report_incomplete(&cx.warnings);
     if args.format == Some(Format::Ddr) {
         return list::ddr(&selection, &mut cx.out);
     }
