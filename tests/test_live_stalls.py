@@ -215,7 +215,7 @@ def test_a_jvm_that_dies_under_a_script_is_named_as_dead(script):
 @pytest.mark.parametrize("debugger", [GDB, LLDB], ids=str)
 def test_a_jvm_that_dies_under_a_debugger_is_named_as_dead(debugger, tmp_path):
     with Jvm("21", "Depths") as jvm:
-        # The debugger does not look at its process between two commands of a script.
+        # gdb does not look at its process between two commands of a script.
         kill = (
             f"import os, time; os.kill({jvm.pid}, 9)\n"
             f"while open('/proc/{jvm.pid}/maps').read(1): time.sleep(0.01)"
@@ -223,7 +223,9 @@ def test_a_jvm_that_dies_under_a_debugger_is_named_as_dead(debugger, tmp_path):
         export = f"vthreads export --format hprof -o {tmp_path / 'heap.hprof'}"
         commands = ["cstack --id 1", debugger.python(f"exec({kill!r})"), export]
         result = debugger.session(jvm, commands)[-1]
-    assert "the process died while it was being read" in result.stderr
+    # lldb watches on a thread of its own, which may see the death before the command starts.
+    is_gone = debugger is LLDB and "there is no target" in result.stderr
+    assert is_gone or "the process died while it was being read" in result.stderr
     assert not list(tmp_path.iterdir())
 
 
