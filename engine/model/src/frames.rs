@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use crate::text::Safe;
-use crate::{Frame, FrameId, FrameKind, StackId, Stacks, Thread};
+use crate::{Frame, FrameId, FrameKind, Method, StackId, Stacks, Thread};
 
 /// The frames of a stack that a trace shows, innermost first.
 pub fn shown(stacks: &Stacks, stack: StackId, hidden: bool) -> impl Iterator<Item = FrameId> + '_ {
@@ -58,8 +58,9 @@ pub fn is_library(class: &str) -> bool {
             .any(|package| class.starts_with(package))
 }
 
-/// Whether a class is part of parking, which reads the same whatever a thread waits for.
-fn is_parking(class: &str) -> bool {
+/// Whether a method is part of parking, which reads the same whatever a thread waits for.
+fn is_parking(method: &Method) -> bool {
+    let class: &str = &method.class;
     matches!(
         class,
         "java.lang.VirtualThread"
@@ -67,19 +68,19 @@ fn is_parking(class: &str) -> bool {
             | "jdk.internal.misc.Unsafe"
             | "jdk.internal.misc.VirtualThreads"
             | "java.util.concurrent.locks.LockSupport"
-            | "java.util.concurrent.ForkJoinPool"
-    ) || class.starts_with("java.util.concurrent.locks.AbstractQueued")
+    ) || class == "java.util.concurrent.ForkJoinPool" && method.name.ends_with("Block")
+        || class.starts_with("java.util.concurrent.locks.AbstractQueued")
         || class.starts_with("java.lang.System$")
 }
 
 /// The innermost frame of the application's own code or, if there is none, the innermost that says what a library or
 /// the JDK does.
 pub fn top_of_application(stacks: &Stacks, stack: StackId) -> Option<FrameId> {
-    let first_outside = |dull: fn(&str) -> bool| {
-        shown(stacks, stack, false).find(|&frame| !dull(&stacks.method_of(frame).class))
+    let first_outside = |dull: fn(&Method) -> bool| {
+        shown(stacks, stack, false).find(|&frame| !dull(&stacks.method_of(frame)))
     };
-    first_outside(is_library)
-        .or_else(|| first_outside(is_jdk))
+    first_outside(|method| is_library(&method.class))
+        .or_else(|| first_outside(|method| is_jdk(&method.class)))
         .or_else(|| first_outside(is_parking))
         .or_else(|| shown(stacks, stack, false).next())
 }
