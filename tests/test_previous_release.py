@@ -1,7 +1,8 @@
 """Programs written for the last release keep working: both answer on the same cores.
 
-Ours may add records, fields and notes, and reword sentences. A scene starts a program, takes its
-core and gives the commands to compare. Wrong results that were mended stay out of the scenes.
+Ours may add records, fields and notes, reword sentences, and differ as the changelog says. A
+scene starts a program, takes its core and gives the commands to compare. Wrong results that were
+mended stay out of the scenes.
 """
 
 import functools
@@ -19,6 +20,7 @@ from harness import Jvm, jweft, named
 from native_code import woven_library
 from planting import planted
 from previous_release import differences, fields
+from upgrade_steps import comparable
 
 pytestmark = pytest.mark.full
 
@@ -144,7 +146,7 @@ class Comparison:
 
     def same_records(self, command, theirs, ours):
         self.fields.update(path for it in theirs for path in fields(it, it["type"]))
-        self.report(command, differences(promised(theirs), promised(ours)))
+        self.report(command, differences(*comparable(promised(theirs), promised(ours))))
 
     def records_and_text(self, *commands):
         self.records(*commands)
@@ -181,10 +183,8 @@ def promised(records):
     kinds = [it["type"] for it in records]
     warnings = records[kinds.index("warning") :] if "warning" in kinds else []
     is_partial = any(it.get("partial") and it.get("message") for it in warnings)
-    return [
-        *kept,
-        {"is_partial": is_partial, "after_warnings": len(warnings) - kinds.count("warning")},
-    ]
+    misplaced = len(warnings) - kinds.count("warning")
+    return [*kept, {"type": "warnings", "is_partial": is_partial, "after_warnings": misplaced}]
 
 
 def exported(form, contents):
@@ -267,8 +267,11 @@ def dumps(compare, exhibits, jdk):
         compare.records("vthreads --platform", "vthreads --group", *LISTINGS)
         compare.records("vthreads --state blocked", "vthreads --mounted", "vthreads --pinned")
         compare.records("vthreads check", "vthreads search 0x10", "vthreads --verbose")
-        for form in ["json", *TEXT_FORMATS, *STARTS]:
+        for form in ["json", *TEXT_FORMATS, "pprof", "hprof"]:
             compare.export(form)
+        # From JDK 25 a dump has locks, so its page has a verdict and a status of its own.
+        if jdk == "21":
+            compare.export("html")
 
 
 def refusals(compare, exhibits, jdk):
@@ -385,6 +388,27 @@ def test_the_scenes_show_all_that_its_manual_does(compared):
     manual = {f"{path}.{field}" for path, names in MANUAL.items() for field in names.split()}
     assert manual - seen == set()
     assert set().union(*(compared(scene).statuses for scene in SCENES)) == {0, 1, 2, 3}
+
+
+def test_the_upgrade_steps_excuse_no_lost_waiter_or_thread():
+    def breaks(theirs, ours):
+        return list(differences(*comparable(theirs, ours)))
+
+    lock = {"type": "lock", "kind": "lock", "address": "0x10", "owners": [1], "waiters": [2]}
+    wait = {"type": "wait", "kind": "condition", "address": "0x20", "waiters": [3]}
+    queue = {**wait, "kind": "queue", "address": "0x30"}
+    assert not breaks([lock, wait], [queue, {**lock, "waiters": [4, 2]}])
+    for ours in (
+        [lock],
+        [queue],
+        [{**lock, "owners": []}, queue],
+        [{**lock, "waiters": []}, queue],
+    ):
+        assert breaks([lock, wait], ours), ours
+    root = {"type": "branch", "depth": 0, "kind": "root", "count": 1, "state": None}
+    one = {**root, "depth": 1, "kind": "virtual-thread", "state": "WAITING"}
+    assert not breaks([root, {**one, "count": 2}], [root, one, one])
+    assert breaks([root, {**one, "count": 2}], [root, one])
 
 
 def test_the_comparison_allows_additions_and_nothing_else():
