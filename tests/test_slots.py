@@ -33,11 +33,11 @@ def locals_jvm(jdk, tier, *flags):
     return Jvm(jdk, "Locals", *TIERS[tier], *flags, args=[0 if tier == "interpreter" else 20000])
 
 
-def frame_of(jvm, thread, method):
+def frames_of(jvm, thread, *methods):
+    """From one look, since a collection may move their objects between two."""
     number = named(jvm.truth(), thread)["id"]
     [record] = SHELL.run(jvm, f"cstack --id {number} --slots --json").ok().records("thread")
-    [frame] = [it for it in record["frames"] if it["method"] == method]
-    return frame
+    return [it for method in methods for it in record["frames"] if it["method"] == method]
 
 
 def of_kind(frame, kind):
@@ -49,7 +49,7 @@ def variables(frame):
 
 
 def assert_true_values(jvm, thread, tier):
-    outer = frame_of(jvm, thread, "outer")
+    outer, inner = frames_of(jvm, thread, "outer", "inner")
     assert outer["kind"] == ("interpreted" if tier == "interpreter" else "compiled")
     found = variables(outer)
     assert {it: (found[it]["type"], found[it].get("value")) for it in PRIMITIVES} == PRIMITIVES
@@ -68,7 +68,6 @@ def assert_true_values(jvm, thread, tier):
         assert found["scratch"]["value"]["class"] == "Locals$Point"
     assert 7_000_000_000_000 in [slot.get("value") for slot in of_kind(outer, "operand")]
 
-    inner = frame_of(jvm, thread, "inner")
     assert inner["kind"] == ("interpreted" if tier == "interpreter" else "inlined")
     assert variables(inner)["depth"]["value"] == 8
     assert variables(inner)["word"]["value"] == found["text"]["value"]
@@ -76,9 +75,9 @@ def assert_true_values(jvm, thread, tier):
 
 
 def assert_all_frames(jvm, tier):
-    [monitor] = of_kind(frame_of(jvm, "guarded", "guarded"), "monitor")
+    [monitor] = of_kind(*frames_of(jvm, "guarded", "guarded"), "monitor")
     assert monitor["value"]["class"] == "Locals$Guard"
-    scan = variables(frame_of(jvm, "scan", "scan"))
+    scan = variables(*frames_of(jvm, "scan", "scan"))
     assert (scan["numbers"]["value"]["class"], scan["numbers"]["value"]["length"]) == ("[J", 5)
     assert (scan["total"]["value"], scan["i"]["value"]) == (1, 0)
     return [assert_true_values(jvm, thread, tier) for thread in ("virtual", "platform")]
@@ -119,7 +118,7 @@ def test_a_native_method_shows_its_own_jni_references(jdk):
         texts = {
             method: sorted(
                 slot["value"]["text"]
-                for slot in of_kind(frame_of(jvm, "holder", method), "jni-local")
+                for slot in of_kind(*frames_of(jvm, "holder", method), "jni-local")
                 if "text" in slot["value"]
             )
             for method in ("lower", "upper")
