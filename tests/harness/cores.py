@@ -43,9 +43,9 @@ def require_kernel_cores():
         missing("kernel cores (their size is limited)", "raise ulimit -Hc to unlimited")
 
 
-def gcore(pid, path):
+def gcore(pid, path, gdb="gdb"):
     """Has gdb write a core of a process, which lives on."""
-    command = [require("gdb"), "-nx", "-batch", "--readnever", "-iex", "set auto-solib-add off"]
+    command = [require(gdb), "-nx", "-batch", "--readnever", "-iex", "set auto-solib-add off"]
     command += ["-p", str(pid), "-ex", f"gcore {path.name}"]
     done = subprocess.run(
         command, cwd=path.parent, capture_output=True, text=True, timeout=PATIENCE

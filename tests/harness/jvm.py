@@ -203,7 +203,8 @@ class Jvm:
         """A core written by gdb, which has no truth unless `at_rest`. The JVM lives on."""
         truth = self.truth() if at_rest else []
         path = self.directory / "gcore"
-        cores.gcore(self.pid, path)
+        # These JDKs come with a glibc whose guard pages gdb 13 can't copy past.
+        cores.gcore(self.pid, path, TOOLS / "gdb/bin/gdb" if self.jdk.feature >= 26 else "gdb")
         return cores.Core(path, self.jdk, truth)
 
     def jcmd(self, *words):
