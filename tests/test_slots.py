@@ -40,6 +40,11 @@ def frames_of(jvm, thread, *methods):
     return [it for method in methods for it in record["frames"] if it["method"] == method]
 
 
+def frame_of(jvm, thread, method):
+    [frame] = frames_of(jvm, thread, method)
+    return frame
+
+
 def of_kind(frame, kind):
     return [slot for slot in frame["slots"] if slot["kind"] == kind]
 
@@ -75,9 +80,9 @@ def assert_true_values(jvm, thread, tier):
 
 
 def assert_all_frames(jvm, tier):
-    [monitor] = of_kind(*frames_of(jvm, "guarded", "guarded"), "monitor")
+    [monitor] = of_kind(frame_of(jvm, "guarded", "guarded"), "monitor")
     assert monitor["value"]["class"] == "Locals$Guard"
-    scan = variables(*frames_of(jvm, "scan", "scan"))
+    scan = variables(frame_of(jvm, "scan", "scan"))
     assert (scan["numbers"]["value"]["class"], scan["numbers"]["value"]["length"]) == ("[J", 5)
     assert (scan["total"]["value"], scan["i"]["value"]) == (1, 0)
     return [assert_true_values(jvm, thread, tier) for thread in ("virtual", "platform")]
@@ -118,7 +123,7 @@ def test_a_native_method_shows_its_own_jni_references(jdk):
         texts = {
             method: sorted(
                 slot["value"]["text"]
-                for slot in of_kind(*frames_of(jvm, "holder", method), "jni-local")
+                for slot in of_kind(frame_of(jvm, "holder", method), "jni-local")
                 if "text" in slot["value"]
             )
             for method in ("lower", "upper")
