@@ -70,6 +70,10 @@ def test_stepping_through_jni_code_and_its_backtraces_are_gdbs_own(gdb, jvm):
     commands += ["thread 1", "bt", "bt full", "bt -2"]
     ours, plain = both_ways(gdb, jvm, commands)
     assert "sum = 123" in ours[commands.index("info locals")]
+    # These two are not yet assigned there, and hold whatever was on the stack.
+    early = commands.index("bt full 3")
+    for said in (ours, plain):
+        said[early] = re.sub(r"\b(sum|total) = -?\d+", r"\1", said[early])
     # Under a filter, gdb ends every frame with a list of arguments.
     assert [it.replace("from gdb> ()", "from gdb>") for it in ours] == plain
 
