@@ -76,13 +76,13 @@ impl<'a> AwaitedReader<'a> {
         })
     }
 
-    fn unnamed(&self, kind: ResourceKind) -> Option<Awaited> {
-        Some(Awaited {
+    fn unnamed(&self, kind: ResourceKind) -> Awaited {
+        Awaited {
             kind,
             key: Key::Unnamed,
             class: self.no_class.clone(),
             facts: None,
-        })
+        }
     }
 
     fn is_queued(&self, thread: &Thread) -> bool {
@@ -97,7 +97,7 @@ impl<'a> AwaitedReader<'a> {
     /// What one thread waits for.
     pub fn read(&mut self, thread: &Thread) -> Result<Option<Awaited>> {
         if self.is_queued(thread) {
-            return Ok(self.unnamed(ResourceKind::Carriers));
+            return Ok(Some(self.unnamed(ResourceKind::Carriers)));
         }
         let blocked = self.reader.blocked_or_in_native(thread)?;
         blocked.map_or(Ok(None), |blocked| self.read_blocked(thread, blocked))
@@ -110,12 +110,12 @@ impl<'a> AwaitedReader<'a> {
             .map(|it| self.by_frames(it));
         Ok(match by_frames {
             Some(ByFrames::NoResource) => None,
-            Some(ByFrames::Kind(kind)) => self.unnamed(kind),
+            Some(ByFrames::Kind(kind)) => Some(self.unnamed(kind)),
             _ => match self.reader.wanted(thread, blocked)? {
                 Wanted::Object(subject) => Some(self.reader.describe(subject)?),
-                Wanted::Outside(kind, facts) => self.unnamed(kind).map(|it| Awaited {
+                Wanted::Outside(kind, facts) => Some(Awaited {
                     facts: Some(facts),
-                    ..it
+                    ..self.unnamed(kind)
                 }),
                 Wanted::Work | Wanted::Unknown => None,
             },
@@ -167,7 +167,7 @@ pub(crate) fn read(
             {
                 column.set_like(index, other);
             } else if let Some(awaited) = reader.read_blocked(thread, blocked)? {
-                column.set(index, Some(awaited));
+                column.set(index, awaited);
                 if reader.reader.is_told_by(thread.stack, blocked) {
                     last.insert(thread.stack, (blocked, index));
                 }

@@ -58,14 +58,12 @@ impl AwaitedColumn {
     /// The threads of one stack whose waits a group reads.
     pub const SAMPLE: usize = 1000;
 
-    /// Records a thread's wait. `None` leaves it unrecorded.
-    pub fn set(&mut self, thread: usize, awaited: Option<Awaited>) {
-        if let Some(awaited) = awaited {
-            if self.all.last() != Some(&awaited) {
-                self.all.push(awaited);
-            }
-            self.point(thread, self.all.len() as u32);
+    /// Records a thread's wait.
+    pub fn set(&mut self, thread: usize, awaited: Awaited) {
+        if self.all.last() != Some(&awaited) {
+            self.all.push(awaited);
         }
+        self.point(thread, self.all.len() as u32);
     }
 
     /// Gives a thread the wait of another, which has been recorded.

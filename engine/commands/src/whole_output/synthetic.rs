@@ -145,7 +145,7 @@ impl SyntheticJvm {
         for (index, thread) in self.threads.iter().enumerate() {
             if thread.state == Some(State::Runnable) && thread.on_os.is_none() {
                 let carriers = Resource::new(ResourceKind::Carriers, Key::Unnamed, "".into());
-                snapshot.awaited.set(index, Some(carriers.awaited()));
+                snapshot.awaited.set(index, carriers.awaited());
             }
         }
         snapshot

@@ -235,12 +235,12 @@ impl Builder {
                     .clone();
                 column.set(
                     self.threads.len(),
-                    Some(Awaited {
+                    Awaited {
                         kind,
                         key: lock.key,
                         class,
                         facts: None,
-                    }),
+                    },
                 );
             }
         }
