@@ -28,6 +28,24 @@ pub(crate) enum Blocked {
     InNative,
 }
 
+/// What the last thread of each stack was found to wait for, as a number of the caller's. Crowds wait for one thing.
+#[derive(Default)]
+pub(crate) struct LastWaits(FxHashMap<Option<StackId>, (Blocked, usize)>);
+
+impl LastWaits {
+    pub fn get(&self, thread: &Thread, blocked: Blocked) -> Option<usize> {
+        let &(last, found) = self.0.get(&thread.stack)?;
+        (last == blocked).then_some(found)
+    }
+
+    /// Keeps what was found, if it holds for the others that are blocked alike.
+    pub fn keep(&mut self, reader: &WaitReader, thread: &Thread, blocked: Blocked, found: usize) {
+        if reader.is_told_by(thread.stack, blocked) {
+            self.0.insert(thread.stack, (blocked, found));
+        }
+    }
+}
+
 /// What a blocked thread waits for.
 #[derive(Clone)]
 pub(crate) enum Wanted<'a> {
@@ -168,7 +186,7 @@ impl<'a> WaitReader<'a> {
     }
 
     /// Whether all threads with this stack that are blocked in this way wait for one thing.
-    pub fn is_told_by(&self, stack: Option<StackId>, blocked: Blocked) -> bool {
+    fn is_told_by(&self, stack: Option<StackId>, blocked: Blocked) -> bool {
         matches!(blocked, Blocked::Parked(_))
             && stack.is_none_or(|stack| {
                 self.plan(stack)

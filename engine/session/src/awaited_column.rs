@@ -5,10 +5,10 @@ use std::rc::Rc;
 use jweft_classlib::CompletableFuture;
 use jweft_model::{Method, Object, Result, StackId, State, Thread, memo};
 use jweft_snapshot::{Awaited, AwaitedColumn, Key, KnownWait, ResourceKind};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::Session;
-use crate::awaited::{Blocked, WaitReader, Wanted};
+use crate::awaited::{Blocked, LastWaits, WaitReader, Wanted};
 use crate::waits::overdue_sleepers;
 
 /// The frames at the top of a stack in which a wait for other threads is sought.
@@ -132,7 +132,7 @@ pub(crate) fn read(
 ) -> Result<AwaitedColumn> {
     let (mut column, mut reader) = (AwaitedColumn::default(), AwaitedReader::new(session)?);
     let (memory, total) = (session.process().memory(), threads.len() as u64);
-    let (mut counts, mut last) = (Vec::<usize>::new(), FxHashMap::default());
+    let (mut counts, mut last) = (Vec::<usize>::new(), LastWaits::default());
     for (done, index) in indexes.enumerate() {
         let thread = &threads[index];
         if done % 4096 == 0 {
@@ -160,17 +160,11 @@ pub(crate) fn read(
                 }
                 return Ok(());
             };
-            // Crowds wait for one thing.
-            if let Some(&(_, other)) = last
-                .get(&thread.stack)
-                .filter(|it: &&(Blocked, usize)| it.0 == blocked)
-            {
+            if let Some(other) = last.get(thread, blocked) {
                 column.set_like(index, other);
             } else if let Some(awaited) = reader.read_blocked(thread, blocked)? {
                 column.set(index, awaited);
-                if reader.reader.is_told_by(thread.stack, blocked) {
-                    last.insert(thread.stack, (blocked, index));
-                }
+                last.keep(&reader.reader, thread, blocked, index);
             }
             Ok(())
         };

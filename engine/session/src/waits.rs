@@ -28,7 +28,7 @@ use std::rc::Rc;
 
 use jweft_classlib::{CompletableFuture, ObjectRef, Objects, Synchronizer};
 use jweft_model::{
-    Error, Method, Object, Owner, Result, StackId, State, Thread, Vm, Wait as VmWait, Warnings,
+    Error, Method, Object, Owner, Result, State, Thread, Vm, Wait as VmWait, Warnings,
 };
 use jweft_recognisers::{Holders, Recogniser};
 use jweft_snapshot::{
@@ -41,7 +41,7 @@ use self::code_index::CodeIndex;
 pub(crate) use self::completable_futures::future_awaited;
 use self::thread_index::ThreadIndex;
 use crate::Session;
-use crate::awaited::{Blocked, Keeper, Subject, WaitReader, Wanted};
+use crate::awaited::{Blocked, Keeper, LastWaits, Subject, WaitReader, Wanted};
 
 /// How many threads ahead their objects are fetched into the processor's cache.
 const PREFETCH_DISTANCE: usize = 8;
@@ -66,8 +66,8 @@ struct GraphBuilder<'a> {
     vm_owners: Vec<(usize, Owner)>,
     /// The synchronizers that threads wait for, and the locks of the conditions that they wait on, which are marked.
     synchronizers: BTreeMap<Object, bool>,
-    /// The last park blocker of each stack, with its resource. Crowds wait for one thing.
-    last_parks: FxHashMap<Option<StackId>, (Blocked, usize)>,
+    /// The resource that each stack last waited for.
+    last_waits: LastWaits,
     /// Threads parked on nothing, without a time limit.
     bare_parks: Vec<usize>,
     /// Threads that wait for a `CompletableFuture`, with the nodes that they are parked on.
@@ -99,7 +99,7 @@ pub(crate) fn read(
         outside: FxHashMap::default(),
         vm_owners: Vec::new(),
         synchronizers: BTreeMap::new(),
-        last_parks: FxHashMap::default(),
+        last_waits: LastWaits::default(),
         bare_parks: Vec::new(),
         future_waits: Vec::new(),
         pending: Vec::new(),
@@ -324,11 +324,7 @@ impl<'a> GraphBuilder<'a> {
         if may_be_woken && !self.objects.is_asleep(thread)? {
             return Ok(());
         }
-        if let Some(&(_, resource)) = self
-            .last_parks
-            .get(&thread.stack)
-            .filter(|it| it.0 == blocked)
-        {
+        if let Some(resource) = self.last_waits.get(thread, blocked) {
             self.link(index, resource);
             return Ok(());
         }
@@ -353,13 +349,9 @@ impl<'a> GraphBuilder<'a> {
             self.synchronizers
                 .extend(lock.map(|it| (it.0.object(), true)));
         }
-        if let Some(edge) = self
-            .graph
-            .edge(index)
-            .filter(|_| self.reader.is_told_by(thread.stack, blocked))
-        {
-            self.last_parks
-                .insert(thread.stack, (blocked, edge.resource));
+        if let Some(edge) = self.graph.edge(index) {
+            self.last_waits
+                .keep(&self.reader, thread, blocked, edge.resource);
         }
         Ok(())
     }
