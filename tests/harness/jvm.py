@@ -16,6 +16,7 @@ import threading
 from pathlib import Path
 
 from . import cores, jdks
+from .frontends import NEWEST_GDB
 from .tools import PATIENCE, ROOT, TOOLS, missing, wait_until
 
 SOURCES = ROOT / "tests/java"
@@ -204,7 +205,7 @@ class Jvm:
         truth = self.truth() if at_rest else []
         path = self.directory / "gcore"
         # These JDKs come with a glibc whose guard pages gdb 13 can't copy past.
-        cores.gcore(self.pid, path, TOOLS / "gdb/bin/gdb" if self.jdk.feature >= 26 else "gdb")
+        cores.gcore(self.pid, path, NEWEST_GDB.binary if self.jdk.feature >= 26 else "gdb")
         return cores.Core(path, self.jdk, truth)
 
     def jcmd(self, *words):
