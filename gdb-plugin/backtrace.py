@@ -5,7 +5,7 @@ It belongs to the JVM's library, so a process without a JVM never runs it.
 
 from __future__ import annotations
 
-from typing import NamedTuple, Optional
+from typing import NamedTuple
 
 import gdb
 import gdb.unwinder
@@ -14,9 +14,6 @@ from .. import _engine, _host
 from . import target
 
 NAME = "jweft"
-
-# A function, its file and its line number.
-Line = tuple[str, Optional[str], Optional[int]]
 
 enabled = True
 # By inferior, as of its last stop.
@@ -61,7 +58,7 @@ class Unwinder(gdb.unwinder.Unwinder):
             raise
 
     def _unwind(self, frame: gdb.PendingFrame, tid: int) -> gdb.UnwindInfo | None:
-        backtraces = _current()
+        backtraces = current()
         if backtraces is None:
             return None
         names = _engine.register_names(frame.architecture().name())
@@ -127,10 +124,11 @@ def _report(error: _engine.Error) -> None:
         gdb.write(f"jweft: backtraces lack their Java frames: {error}\n", gdb.STDERR)
 
 
-def _current() -> _engine.Backtraces | None:
+def current() -> _engine.Backtraces | None:
+    """The engine for use while gdb has frames in hand, if the selected inferior is a JVM."""
     global _backtraces
     description = _descriptions.get(gdb.selected_inferior().num)
-    if description is None or not enabled:
+    if description is None or not enabled or not gdb.selected_thread():
         return None
     key = target.identity(), gdb.selected_thread().is_running()
     if _backtraces is None or _backtraces[0] != key:
@@ -138,13 +136,27 @@ def _current() -> _engine.Backtraces | None:
     return _backtraces[1]
 
 
-def lines(frame: gdb.Frame) -> list[Line]:
+def lines(frame: gdb.Frame) -> list[_host.Line]:
     """The Java methods in a frame of the selected thread. A native frame has none."""
     # Asking for its type has gdb choose the frame's unwinder.
     if frame.type() != gdb.NORMAL_FRAME:
         return []
-    backtraces = _current()
+    backtraces = current()
     pc, sp = target.read_registers(frame, ["pc", "sp"])
     if backtraces is None or pc is None or sp is None:
         return []
     return backtraces.lines(target.tid_of(gdb.selected_thread()), pc, sp)
+
+
+def variables(line: _host.Line) -> list[tuple[str, str]]:
+    """The name and the text of each variable of one of the selected thread's Java methods."""
+    backtraces, number = current(), line[3]
+    try:
+        if backtraces and number is not None:
+            return backtraces.variables(target.tid_of(gdb.selected_thread()), number)
+    except _engine.Error as error:
+        _report(error)
+    except KeyboardInterrupt:
+        forget()
+        raise
+    return []

@@ -7,7 +7,8 @@ import os
 import gdb
 
 from .. import _engine, _host
-from .target import WORD_MASK, tid_of
+from . import selection, values
+from .target import WORD_MASK
 
 
 class Command(gdb.Command):
@@ -31,10 +32,10 @@ class Command(gdb.Command):
 
     def complete(self, line: str, word: str | None) -> list[str] | int:
         *before, partial = line.split(" ")
-        found = _engine.complete(self._name, [word for word in before if word], partial)
+        found = _host.complete(self._name, [word for word in before if word], partial, Console())
         if isinstance(found, str):
             return int(gdb.COMPLETE_FILENAME if found == "file" else gdb.COMPLETE_EXPRESSION)
-        # gdb's own word starts after the last hyphen.
+        # gdb's own word starts after the last hyphen or bracket.
         return [candidate[len(partial) - len(word or "") :] for candidate in found]
 
 
@@ -64,6 +65,24 @@ class Console:
         except gdb.error as error:
             raise _engine.Error(str(error)) from None
 
-    def selected_thread(self) -> int | None:
-        thread = gdb.selected_thread()
-        return tid_of(thread) if thread else None
+    def selection(self) -> _host.Selection:
+        return selection.current()
+
+    def select(self, chosen: tuple[int, int, int | None, int | None, bool]) -> None:
+        selection.select(_host.Chosen(*chosen))
+
+    def variable(self, name: str) -> tuple[int, bool] | None:
+        try:
+            if name.startswith("$"):
+                return self.evaluate(name), True
+            symbol = gdb.lookup_symbol(name)[0]
+            value = None if symbol is None else symbol.value(gdb.selected_frame())
+            if value is not None and values.jni_pointee(value) not in (None, *_host.JNI_IDS):
+                return int(value) & WORD_MASK, symbol.needs_frame
+        except (gdb.error, TypeError, _engine.Error):
+            pass
+        return None
+
+    def source_path(self) -> list[str]:
+        # `$cdir` and `$cwd` are among them.
+        return [it for it in gdb.parameter("directories").split(":") if not it.startswith("$")]

@@ -13,8 +13,9 @@ import gdb
 import gdb.frames
 from gdb.FrameDecorator import FrameDecorator
 
-from . import backtrace, target
-from .backtrace import NAME, Line
+from .._host import Line, describe_line
+from . import backtrace, hooks, selection, values
+from .backtrace import NAME
 
 FRAME_COMMANDS = ["up", "down", "frame"]
 # `bt` and `where` are aliases of the first.
@@ -32,7 +33,7 @@ class JavaLine(FrameDecorator):
 
     def __init__(self, base: FrameDecorator, line: Line, is_first: bool) -> None:
         super().__init__(base)
-        self._function, self._file, self._line = line
+        self._function, self._file, self._line, _ = self._whole = line
         self.is_first = is_first
 
     def function(self) -> str:
@@ -47,8 +48,8 @@ class JavaLine(FrameDecorator):
     def frame_args(self) -> None:
         return None
 
-    def frame_locals(self) -> None:
-        return None
+    def frame_locals(self) -> list[values.Variable]:
+        return [values.Variable(*it) for it in backtrace.variables(self._whole)]
 
 
 class UnnumberedLine(FrameDecorator):
@@ -160,22 +161,39 @@ def register(library: gdb.Objfile) -> None:
     if gdb.frames.execute_frame_filters is not _filter_frames:
         gdb.frames.execute_frame_filters = _filter_frames
         for command in FRAME_COMMANDS:
-            _hook("hookpost", command, "describe_selected_frame()")
+            hooks.add("hookpost", command, _after_move)
         for command in BACKTRACE_COMMANDS:
-            _hook("hook", command, "set_in_backtrace(True)")
-            _hook("hookpost", command, "set_in_backtrace(False)")
+            hooks.add("hook", command, lambda: _set_in_backtrace(True))
+            hooks.add("hookpost", command, lambda: _set_in_backtrace(False))
+        hooks.add("hookpost", "info locals", _show_java_locals)
 
 
 def describe_selected_frame() -> None:
     """Names the selected frame's Java methods. gdb applies frame filters only to backtraces."""
+    for line in _selected_lines():
+        gdb.write(f"    {describe_line(line)}\n")
+
+
+def _after_move() -> None:
+    # Asking drops a Java selection that gdb's has moved away from, even if it comes back.
+    selection.current()
+    describe_selected_frame()
+
+
+def _show_java_locals() -> None:
+    if any(line[3] is not None for line in _selected_lines()):
+        try:
+            gdb.execute("jlocals")
+        except gdb.error as error:
+            gdb.write(f"jweft: {error}\n", gdb.STDERR)
+
+
+def _selected_lines() -> list[Line]:
     thread = gdb.selected_thread()
-    lines = backtrace.lines(gdb.selected_frame()) if thread and thread.is_stopped() else []
-    for function, file, line in lines:
-        place = f" at {file}" if file else ""
-        gdb.write(f"    {function}{place}{f':{line}' if file and line else ''}\n")
+    return backtrace.lines(gdb.selected_frame()) if thread and thread.is_stopped() else []
 
 
-def set_in_backtrace(value: bool) -> None:
+def _set_in_backtrace(value: bool) -> None:
     """Hooks call this, since gdb does not tell a filter whether `bt` or MI is asking."""
     global _in_backtrace
     _in_backtrace = value
@@ -184,9 +202,9 @@ def set_in_backtrace(value: bool) -> None:
 def _filter_frames(newest: gdb.Frame, low: int, high: int) -> Iterator[FrameDecorator] | None:
     """The frames to print, or `None` to have gdb print them as it does without filters."""
     # Where the user's own hook has taken the place of ours, any request may be a `bt`.
-    is_backtrace = _in_backtrace or __name__ not in _user_command("hook-backtrace")
+    is_backtrace = _in_backtrace or not hooks.is_ours("hook-backtrace")
     # A `bt` that is interrupted runs no hook afterwards.
-    set_in_backtrace(False)
+    _set_in_backtrace(False)
     ours = [it for library in gdb.objfiles() if (it := library.frame_filters.get(NAME))]
     ours = [it for it in ours if it.enabled]
     try:
@@ -218,18 +236,3 @@ def _displayed(source: gdb.Symtab) -> str:
 def _is_local(symbol: gdb.Symbol) -> bool:
     kinds = (gdb.SYMBOL_LOC_OPTIMIZED_OUT, gdb.SYMBOL_LOC_CONST)
     return not symbol.is_argument and (symbol.is_variable or symbol.addr_class in kinds)
-
-
-def _user_command(name: str) -> str:
-    """The body of one of the user's commands; empty if there is none."""
-    # A command that failed here, even if caught, would make a `run` in progress return at once.
-    listing = target.output_of("show user")
-    return listing.partition(f'User command "{name}"')[2].partition('User command "')[0]
-
-
-def _hook(kind: str, command: str, call: str) -> None:
-    """Runs `call` of this module before or after `command`, unless the user has a hook there."""
-    *prefix, word = command.split()
-    name = " ".join([*prefix, f"{kind}-{word}"])
-    if not _user_command(name):
-        gdb.execute(f"define {name}\npython __import__('sys').modules[{__name__!r}].{call}\nend")

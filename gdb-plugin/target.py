@@ -90,7 +90,7 @@ class Target:
         self._threads = {tid_of(thread): thread for thread in self._inferior.threads()}
         # The engine asks /proc for a name only when it needs one.
         is_local = connection_type() == "native"
-        return [(tid, None if is_local else _name(it)) for tid, it in self._threads.items()]
+        return [(tid, None if is_local else name_of(it)) for tid, it in self._threads.items()]
 
     def registers(self, tid: int, names: list[str]) -> list[int | None]:
         selected, frame = gdb.selected_thread(), gdb.selected_frame()
@@ -115,7 +115,7 @@ class Target:
             return copy.read()
 
 
-def _name(thread: gdb.InferiorThread) -> str | None:
+def name_of(thread: gdb.InferiorThread) -> str | None:
     try:
         return str(thread.name) if thread.name else None
     except UnicodeDecodeError:

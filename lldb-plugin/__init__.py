@@ -5,7 +5,7 @@ from __future__ import annotations
 import lldb
 
 from .. import _engine, _host
-from . import changes, commands, quitting, signals
+from . import changes, commands, frame_provider_setup, quitting, signals, stops, values
 
 
 def register(debugger: lldb.SBDebugger) -> None:
@@ -14,14 +14,14 @@ def register(debugger: lldb.SBDebugger) -> None:
         return
     # The `debugger` that lldb passes lives only as long as the call.
     own = lldb.SBDebugger.FindDebuggerWithID(debugger.GetID())
-    _host.current_stop = lambda: commands.stop_of(own.GetSelectedTarget())
+    _host.current_stop = lambda: stops.of(own.GetSelectedTarget())
     own.HandleCommand(f"script import {__name__}")
     changes.register(own)
+    values.register(own)
+    frame_provider_setup.register(own)
     quitting.register(own)
     for name, usage in _engine.commands():
-        own.HandleCommand(
-            f"command script add --parsed --class {commands.create(name, usage)} {name}"
-        )
+        commands.add(own, name, usage)
     hook = f"{signals.__name__}.{signals.StopHook.__name__}"
     result = lldb.SBCommandReturnObject()
     own.GetCommandInterpreter().HandleCommand(f"target stop-hook add -P {hook}", result)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 
 import lldb
 
@@ -31,8 +30,7 @@ def identity(target: lldb.SBTarget) -> object:
     """Changes when the target runs, even for an expression, or finds more of its files."""
     process = target.GetProcess()
     stop = process.GetUniqueID(), process.GetStopID(True), process.GetState()
-    # What the engine has read stays on the thread that read it.
-    return stop, target.GetNumModules(), threading.get_ident()
+    return stop, target.GetNumModules()
 
 
 def is_attached(target: lldb.SBTarget) -> bool:

@@ -9,45 +9,70 @@ import shlex
 import lldb
 
 from .. import _engine, _host
-from . import changes, target
+from . import selection, stops, values
 
 LONGEST_WORD = 1 << 16
 
-_stops = _host.Stops()
-# What the present stop reads from.
-_target: target.Target | None = None
+# lldb takes the quotes out of the words that it parses, and completes no others. From lldb 21 on, a
+# command can have both, since it can ask for its line as it was typed.
+AS_TYPED = "jprint"
+TELLS_LINE = hasattr(lldb.SBCommandReturnObject, "GetCommand")
 
 
-def stop_of(selected: lldb.SBTarget) -> _engine.Stop:
-    def lend() -> target.Target:
-        global _target
-        _target = target.Target(selected)
-        return _target
-
-    key = changes.identity(selected)
-    if _target and _target.identity == key and _target.has_changed():
-        _stops.forget()
-    return _stops.at(key, lend)
-
-
-def create(name: str, usage: str) -> str:
-    """Makes the class of a command, and returns the name by which lldb finds it."""
+def add(debugger: lldb.SBDebugger, name: str, usage: str) -> None:
+    is_raw = name == AS_TYPED and not TELLS_LINE
+    # lldb finds a command's class by its name.
     kind = name.replace("-", "_")
-    globals()[kind] = type(kind, (Command,), {"name": name, "usage": usage})
-    return f"{__name__}.{kind}"
+    globals()[kind] = type(
+        kind, (RawCommand if is_raw else Command,), {"name": name, "usage": usage}
+    )
+    form = "" if is_raw else "--parsed"
+    debugger.HandleCommand(f"command script add {form} --class {__name__}.{kind} {name}")
 
 
-class Command:
-    """One of the engine's commands.
+class RawCommand:
+    """One of the engine's commands, whose line lldb leaves alone."""
+
+    name: str
+    usage: str
+
+    def __init__(self, debugger: lldb.SBDebugger, _namespace: object) -> None:
+        self._debugger_id = debugger.GetID()
+
+    def get_short_help(self) -> str:
+        return f"{self.usage.splitlines()[0]}."
+
+    def get_long_help(self) -> str:
+        return self.usage.partition("\n")[2]
+
+    def get_repeat_command(self, _line: str) -> str:
+        return ""
+
+    def __call__(
+        self,
+        debugger: lldb.SBDebugger,
+        line: str,
+        context: lldb.SBExecutionContext,
+        result: lldb.SBCommandReturnObject,
+    ) -> None:
+        try:
+            stop = stops.of(context.target, checks_registers=True)
+            stop.run(self.name, line, Console(debugger, context, result))
+        except _engine.Error as error:
+            result.SetError(str(error))
+        except KeyboardInterrupt:
+            result.SetError("interrupted")
+
+
+class Command(RawCommand):
+    """One of the engine's commands, with completion.
 
     lldb completes only the flags that it parses itself, so it does, and the engine gets them back
     as a line.
     """
 
-    name: str
-    usage: str
-
-    def __init__(self, _debugger: lldb.SBDebugger, _namespace: object) -> None:
+    def __init__(self, debugger: lldb.SBDebugger, namespace: object) -> None:
+        super().__init__(debugger, namespace)
         self._definitions: dict[str, dict[str, object]] = {}
         self._counts: dict[str, int] = {}
         self._given: list[tuple[str, str]] = []
@@ -63,9 +88,6 @@ class Command:
                 definition["enum_values"] = [[choice, ""] for choice in choices]
             self._definitions[long], self._counts[long] = definition, count
 
-    def get_short_help(self) -> str:
-        return f"{self.usage.splitlines()[0]}."
-
     def get_long_help(self) -> str:
         """The subcommands and arguments. lldb lists the flags."""
         sections = self.usage.split("\n\n")[2:]
@@ -77,8 +99,15 @@ class Command:
     def get_args_definition(self) -> list[list[dict[str, object]]]:
         return [[{"arg_type": lldb.eArgTypeValue, "repeat": "star"}]]
 
-    def get_repeat_command(self, _line: str) -> str:
-        return ""
+    def handle_argument_completion(
+        self, words: list[str], index: int, cursor: int
+    ) -> dict[str, list[str]] | None:
+        """lldb 19 does not call this."""
+        debugger = lldb.SBDebugger.FindDebuggerWithID(self._debugger_id)
+        frame = debugger.GetSelectedTarget().GetProcess().GetSelectedThread().GetSelectedFrame()
+        console = Console(debugger, lldb.SBExecutionContext(frame), lldb.SBCommandReturnObject())
+        found = _host.complete(self.name, words[:index], words[index][:cursor], console)
+        return {"values": found} if isinstance(found, list) else None
 
     def option_parsing_started(self) -> None:
         self._given.clear()
@@ -96,15 +125,11 @@ class Command:
     ) -> None:
         items = map(arguments.GetItemAtIndex, range(arguments.GetSize()))
         line = self._line([item.GetStringValue(LONGEST_WORD) for item in items])
-        # Nothing tells of `register write`, and this check is too slow for each call of the API.
-        if _target and _target.registers_have_changed():
-            _stops.forget()
-        try:
-            stop_of(context.target).run(self.name, line, Console(debugger, context, result))
-        except _engine.Error as error:
-            result.SetError(str(error))
-        except KeyboardInterrupt:
-            result.SetError("interrupted")
+        if self.name == AS_TYPED:
+            # An alias may have added words, and the line of a script's call is not kept.
+            first, _, typed = (result.GetCommand() or "").strip().partition(" ")
+            line = typed if first and self.name.startswith(first) else line
+        super().__call__(debugger, line, context, result)
 
     def _line(self, words: list[str]) -> str:
         for long, value in self._given:
@@ -164,6 +189,25 @@ class Console:
         complaint = (error.GetCString() or "it has no value").strip().splitlines()[0]
         raise _engine.Error(re.sub(r"^(error: )?(<user expression.*?: )?", "", complaint))
 
-    def selected_thread(self) -> int | None:
-        thread = self._context.thread
-        return thread.GetThreadID() if thread else None
+    def selection(self) -> _host.Selection:
+        return selection.current(self._context.thread)
+
+    def select(self, chosen: tuple[int, int, int | None, int | None, bool]) -> None:
+        selection.select(self._context.process, _host.Chosen(*chosen))
+
+    def variable(self, name: str) -> tuple[int, bool] | None:
+        frame = self._context.frame
+        if name.startswith("$"):
+            register = frame.FindRegister(name[1:])
+            return (register.GetValueAsUnsigned(), True) if register.GetError().Success() else None
+        local = frame.FindVariable(name)
+        value = local or frame.GetModule().FindFirstGlobalVariable(self._context.target, name)
+        if value.GetError().Fail() or values.jni_pointee(value) in (None, *_host.JNI_IDS):
+            return None
+        return value.GetValueAsUnsigned(), bool(local)
+
+    def source_path(self) -> list[str]:
+        """The folders that `target.source-map` leads to."""
+        name = self._debugger.GetInstanceName()
+        pairs = self._debugger.GetInternalVariableValue("target.source-map", name)
+        return [found[1] for it in pairs if (found := re.search(r' -> "(.*)"$', it))]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import lldb
 
 from .. import _host
+from . import frame_provider_setup
 from .target import Target
 
 
@@ -17,6 +18,8 @@ class StopHook:
     def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
         """Whether to stay stopped."""
         process, thread = context.process, context.thread
+        # A second hook would overrule this one, by asking to stay stopped.
+        frame_provider_setup.provide(context.target)
         if process.GetUniqueID() in self._done or process.GetCoreFile().fullpath:
             return True
         if not Target(context.target).has_jvm():

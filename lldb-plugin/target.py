@@ -23,7 +23,12 @@ class Target:
         # What the engine has read: hashes by address and length, and registers by thread.
         self._lent_memory: dict[tuple[int, int], int] = {}
         self._lent_registers: dict[int, tuple[list[str], list[int | None]]] = {}
-        self._version = changes.memory_version(target)
+        self._version: str | None = None
+
+    def watch(self) -> Target:
+        """Starts to notice writes, for `has_changed`."""
+        self._version = changes.memory_version(self._target)
+        return self
 
     def describe(self) -> _host.Description:
         state = self._process.GetState()
@@ -31,9 +36,13 @@ class Target:
             raise Error(_host.RUNNING)
         if state not in (lldb.eStateStopped, lldb.eStateCrashed):
             raise Error(_host.NO_TARGET)
-        core, pid = self._process.GetCoreFile().fullpath or None, self._process.GetProcessID()
-        if not core and not changes.is_attached(self._target):
+        if not (self._process.GetCoreFile().fullpath or changes.is_attached(self._target)):
             raise Error(_host.NO_TARGET)
+        return self.description()
+
+    def description(self) -> _host.Description:
+        """Runs lldb's commands, so a frame provider must not call it."""
+        core, pid = self._process.GetCoreFile().fullpath or None, self._process.GetProcessID()
         is_local = not core and _is_traced_by_our_server(pid)
         return _host.Description(
             processor=self._target.GetTriple(),
@@ -42,8 +51,11 @@ class Target:
             core=core,
             maps=b"" if core or is_local else self._remote_maps(pid),
             sysroot=self._sysroot(),
-            libraries=[module.file.fullpath for module in self._target.modules if module.file],
+            libraries=self.libraries(),
         )
+
+    def libraries(self) -> list[str]:
+        return [module.file.fullpath for module in self._target.modules if module.file]
 
     def read_into(self, address: int, buffer: memoryview) -> bool:
         data = self._process.ReadMemory(address, len(buffer), self._error)

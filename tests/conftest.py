@@ -7,7 +7,7 @@ import pytest
 
 from harness import FRONTENDS, Jvm
 
-pytest_plugins = ["exhibits"]
+pytest_plugins = ["checkout", "exhibits"]
 
 
 def pytest_addoption(parser):

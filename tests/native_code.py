@@ -28,6 +28,11 @@ def woven_library(*flags):
     return build("woven.c", "libwoven.so", *LIBRARY, "-g", *flags)
 
 
+def checkout_library():
+    """The library that Checkout.java loads, built so that every variable has its value."""
+    return build("checkout.c", "libcheckout.so", *LIBRARY, "-g", "-O0")
+
+
 def line_of(function):
     """The line of woven.c that is marked with this function's name."""
     lines = (SOURCES / "woven.c").read_text().splitlines()

@@ -9,6 +9,7 @@ from pathlib import Path
 import jdmpview
 from harness import GDB, LLDB, SHELL, Core, Jvm, jweft_command, named
 
+from .debuggers import debuggers
 from .measure import STOPPED, Peer, Report, Trial, command, peak_own_memory, shell, stat, words_for
 
 GROUP = "vthreads --group"
@@ -230,5 +231,6 @@ CASES: dict[str, Callable[[Report], None]] = {
         growth,
         dump,
         depth,
+        debuggers,
     )
 }

@@ -1,17 +1,30 @@
 """Real JVMs, their cores, and jweft run on them through the shell, gdb and lldb."""
 
 from .cores import Core
-from .frontends import FRONTENDS, GDB, LLDB, NEWEST_GDB, SHELL, Result, jweft, jweft_command
+from .frontends import (
+    DEBUGGERS,
+    FRONTENDS,
+    GDB,
+    LLDB,
+    NEWEST_GDB,
+    NEWEST_LLDB,
+    SHELL,
+    Result,
+    jweft,
+    jweft_command,
+)
 from .jdks import Jdk, jdk
 from .jvm import Jvm, compile_java
 from .tools import ROOT, TOOLS, missing, require, wait_until
 from .truth import assert_matches_truth, frames_of, mismatches, named
 
 __all__ = [
+    "DEBUGGERS",
     "FRONTENDS",
     "GDB",
     "LLDB",
     "NEWEST_GDB",
+    "NEWEST_LLDB",
     "ROOT",
     "SHELL",
     "TOOLS",

@@ -107,12 +107,16 @@ class Gdb(Frontend):
         return _split(jweft(*words, "-batch", env=env), commands)
 
 
+@dataclass(frozen=True)
 class Lldb(Frontend):
     """Its target may also be `None`, or a list of lldb's own arguments."""
 
+    binary: str | None = None
+
     def launch(self, target):
         """The words after `jweft`, and the environment, that open the target."""
-        lldb = os.environ.get("JWEFT_LLDB") or require("lldb-19", "lldb")
+        lldb = self.binary and require(self.binary)
+        lldb = lldb or os.environ.get("JWEFT_LLDB") or require("lldb-19", "lldb")
         return ["lldb", "--no-lldbinit", *_opening(target)], {"JWEFT_LLDB": lldb}
 
     def python(self, code):
@@ -158,4 +162,6 @@ SHELL = Shell("shell")
 GDB = Gdb("gdb", "gdb")
 NEWEST_GDB = Gdb("newest-gdb", str(TOOLS / "gdb/bin/gdb"))
 LLDB = Lldb("lldb")
+NEWEST_LLDB = Lldb("newest-lldb", str(TOOLS / "lldb22/bin/lldb"))
 FRONTENDS = [SHELL, GDB, LLDB]
+DEBUGGERS = [GDB, NEWEST_GDB, LLDB, NEWEST_LLDB]

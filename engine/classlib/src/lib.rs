@@ -15,6 +15,8 @@ mod object_ref;
 mod origin;
 mod poller;
 mod queue;
+mod scalars;
+mod storage;
 mod string;
 mod synchronizer;
 mod thread;
@@ -27,6 +29,7 @@ use jweft_model::{Class, Error, Heap, Object, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use addresses::Endpoint;
+pub use collections::{Collection, Form};
 pub use completable_future::CompletableFuture;
 pub use containers::Container;
 pub use fork_join_pool::ForkJoinPool;
@@ -34,6 +37,7 @@ pub use neighbours::{Neighbour, Neighbourhood};
 pub use object_ref::{CycleCheck, ObjectRef, Objects, ValueRef};
 pub use origin::Origin;
 pub use queue::{Contents, Queue};
+pub use storage::Entry;
 pub use string::Text;
 pub use synchronizer::{QueueNode, ReadWriteLock, Synchronizer, WaitQueue};
 

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use jweft_model::{Class, Error, Field, Heap, Kind, Object, Result, Value, limits};
 use rustc_hash::FxHashMap;
 
-use crate::Library;
+use crate::{Library, Text};
 
 /// The instance fields of a class and its superclasses, by name.
 pub(crate) type FieldsByName = FxHashMap<Rc<str>, Field>;
@@ -162,17 +162,17 @@ impl<'a> ObjectRef<'a> {
         self.objects.library.string(self.objects.heap, self.object)
     }
 
-    /// The first `most` characters of a `java.lang.String` or of its builder, with `...` if it goes on.
+    /// The first `most` characters of a `java.lang.String` or of its builder.
+    pub fn text(self, most: usize) -> Result<Text> {
+        match !self.is_string()? && self.is_a("java.lang.AbstractStringBuilder")? {
+            true => crate::string::builder_text(self, most),
+            false => (self.objects.library).text(self.objects.heap, self.object, most),
+        }
+    }
+
+    /// The same, with `...` if it goes on.
     pub fn start(self, most: usize) -> Result<String> {
-        let is_builder = !self.is_string()?
-            && self.is_any_of(&["java.lang.StringBuilder", "java.lang.StringBuffer"])?;
-        let text = match is_builder {
-            true => crate::string::builder_text(self, most)?,
-            false => self
-                .objects
-                .library
-                .text(self.objects.heap, self.object, most)?,
-        };
+        let text = self.text(most)?;
         Ok(text.text + if text.truncated { "..." } else { "" })
     }
 

@@ -106,10 +106,27 @@ impl Debugger {
         )
     }
 
+    /// The arguments that make lldb open a crash's core with its summary, unless a script will read the output. In gdb
+    /// the plugin does that by itself.
+    fn greeting(self, arguments: &[OsString]) -> &'static [&'static str] {
+        let own = arguments.iter().take_while(|word| *word != "--");
+        let has = |names: [&str; 2]| {
+            own.clone()
+                .any(|word| names.iter().any(|name| word == name))
+        };
+        match self == Self::Lldb && has(["-c", "--core"]) && !has(["-b", "--batch"]) {
+            true => &["-o", "jcrash --if-any"],
+            false => &[],
+        }
+    }
+
     /// Replaces this process with the debugger. It returns only to say why that failed.
     pub(crate) fn launch(self, loader: &Path, arguments: &[OsString]) -> String {
         match self.with_plugin(loader) {
-            Ok(mut command) => self.explain(&command.args(arguments).exec()),
+            Ok(mut command) => {
+                let command = command.args(self.greeting(arguments)).args(arguments);
+                self.explain(&command.exec())
+            }
             Err(message) => message,
         }
     }

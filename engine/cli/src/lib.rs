@@ -31,7 +31,7 @@ pub use progress::Progress;
 Examples:
   jweft vthreads --group --pid 4242
   jweft vthreads why --core core.4242
-  jweft gdb -p 4242        then: vthreads, cstack, nmt-stacks, jobject, bt
+  jweft gdb -p 4242        then: vthreads, jthread, bt, jlocals, jprint
 
 Exit status: 0 complete, 1 no answer, 2 wrong usage, 3 a partial answer, 4 a hang (with --fail-on)."
 )]

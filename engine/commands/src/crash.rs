@@ -4,12 +4,13 @@ use std::io::Write;
 
 use jweft_formats::AsText;
 use jweft_model::text::{Label, Safe};
-use jweft_model::{Object, Stacks, Thread, frames};
+use jweft_model::{Frame, FrameKind, IdentityKind, Object, Stacks, Thread, frames};
 use jweft_snapshot::Crash;
 use jweft_target::{Address, Signal};
 use serde::Serialize;
 
 use crate::failure::Result;
+use crate::jwhatis::{IdentityRecord, Phrase};
 use crate::native::NativeRecord;
 use crate::output::Output;
 use crate::palette::Style;
@@ -27,6 +28,9 @@ struct Record<'a> {
     carrier: Option<Victim<'a>>,
     frame: NativeRecord<'a>,
     java_frame: Option<FrameRecord>,
+    stack_overflow: bool,
+    generated: Option<IdentityRecord<'a>>,
+    touched: Option<IdentityRecord<'a>>,
 }
 
 #[derive(Serialize)]
@@ -46,7 +50,11 @@ pub fn signal_name(signal: &Signal) -> String {
 pub fn print(crash: &Crash, stacks: &Stacks, out: &mut Output) -> Result<()> {
     let (thread, palette) = (crash.thread.as_ref(), out.palette);
     let carrier = thread.and_then(Thread::carrier);
-    let top = thread.and_then(|thread| frames::shown(stacks, thread.stack?, false).next());
+    let top = thread.and_then(|thread| {
+        // Where the VM keeps no record, a method that is inlined nearby may not be running at all.
+        let is_sure = |frame: Frame| !(frame.approximate && frame.kind == FrameKind::Inlined);
+        frames::shown(stacks, thread.stack?, false).find(|&it| is_sure(stacks.frame(it)))
+    });
     let (signal, frame) = (signal_name(&crash.signal), NativeRecord::new(&crash.frame));
     if out.json {
         return out.record(&Record {
@@ -69,6 +77,15 @@ pub fn print(crash: &Crash, stacks: &Stacks, out: &mut Output) -> Result<()> {
             }),
             frame,
             java_frame: top.map(|frame| FrameRecord::new(stacks, frame)),
+            stack_overflow: crash.is_stack_overflow,
+            generated: crash
+                .code
+                .as_ref()
+                .map(|it| IdentityRecord::new(it, stacks)),
+            touched: crash
+                .touched
+                .as_ref()
+                .map(|it| IdentityRecord::new(it, stacks)),
         });
     }
     if let Some(message) = &crash.message {
@@ -97,9 +114,35 @@ pub fn print(crash: &Crash, stacks: &Stacks, out: &mut Output) -> Result<()> {
     if let Some(address) = crash.signal.address {
         write!(out, " at address {address}")?;
     }
-    writeln!(out, "\n  in {frame}")?;
+    writeln!(out)?;
+    match crash
+        .touched
+        .as_ref()
+        .filter(|it| it.kind != IdentityKind::Unmapped)
+    {
+        _ if crash.is_stack_overflow => {
+            writeln!(out, "  a stack overflow: the thread has used up its stack")?
+        }
+        Some(file) if file.kind == IdentityKind::File && signal == "SIGBUS" => writeln!(
+            out,
+            "  which is {}: the file had been cut short of that, or its disk was full or failed",
+            Phrase(file)
+        )?,
+        Some(touched) => writeln!(out, "  which is {}", Phrase(touched))?,
+        None => {}
+    }
+    let is_generated = |kind| {
+        matches!(
+            kind,
+            IdentityKind::Code | IdentityKind::Stub | IdentityKind::Interpreter
+        )
+    };
+    match crash.code.as_ref().filter(|it| is_generated(it.kind)) {
+        Some(code) => writeln!(out, "  {}", Phrase(code))?,
+        None => writeln!(out, "  in {frame}")?,
+    }
     if let Some(top) = top {
-        writeln!(out, "  under {}", frames::Text(stacks, top))?;
+        writeln!(out, "  under {}", frames::marked_text(stacks, top))?;
     }
     write!(out, "  on ")?;
     if let Some(thread) = thread {

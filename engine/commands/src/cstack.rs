@@ -1,7 +1,7 @@
 //! `cstack`: one thread's stack.
 
-mod records;
-mod text;
+pub mod records;
+pub mod text;
 
 use std::io::Write;
 
@@ -21,7 +21,7 @@ use crate::output::Output;
 #[group(skip)]
 pub struct Args {
     /// A thread, a continuation or the VM's structure for either; in a debugger, any expression
-    /// [default: the debugger's selected thread, or the one that crashed]
+    /// [default: the selected thread, or the one that crashed]
     #[arg(value_name = "ADDR", conflicts_with_all = ["id", "jit"])]
     address: Vec<String>,
     /// The thread with this Java id
@@ -70,10 +70,12 @@ pub struct Answer {
 }
 
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
+    let selection = cx.console.selection().unwrap_or_default();
     let id = match &args.address[..] {
         [word] if word.starts_with('#') => {
             Some(parse_id(word).map_err(|why| Failure::Usage(why.into()))?)
         }
+        [] if args.jit.is_empty() => args.id.or(selection.thread_id),
         _ => args.id,
     };
     let address = (id.is_none() && !args.address.is_empty())
@@ -81,7 +83,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         .transpose()?;
     let start = args.jit.chunks(1).map(|word| cx.address(word));
     let start = start.collect::<Result<Vec<_>>>()?;
-    let (selected, options) = (cx.console.selected_thread(), args.options());
+    let (selected, options) = (selection.os_tid, args.options());
     let mut answer = cx.read_even_without_jvm("frames to walk", |session| {
         if session.loss().is_some() && args.native && address.is_none() && id.is_none() {
             let (crash, stacks) = session.os_threads(selected, options)?;

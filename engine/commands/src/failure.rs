@@ -1,6 +1,7 @@
 //! How a command ends.
 
 use std::io;
+use std::ops::Range;
 
 use jweft_analysis::FilterError;
 use jweft_formats::hprof::HprofError;
@@ -37,6 +38,18 @@ pub enum Failure {
     /// The target or the system failed.
     #[error("{}", Safe(.0))]
     NoAnswer(String),
+    /// A Java expression is wrong, or has no value.
+    #[error("{}{}", Safe(.message), point_at(.expression, .place))]
+    Expression {
+        /// Why.
+        message: String,
+        /// As it was typed.
+        expression: String,
+        /// The bytes of it that are concerned.
+        place: Range<usize>,
+        /// Whether it is wrong in any target.
+        status: Status,
+    },
     /// The user pressed Ctrl-C.
     #[error("interrupted")]
     Cancelled,
@@ -45,11 +58,25 @@ pub enum Failure {
     Write(#[from] io::Error),
 }
 
+/// Two more lines: the expression, and marks beneath its bytes at `place`.
+fn point_at(expression: &str, place: &Range<usize>) -> String {
+    let width = |bytes: Range<usize>| {
+        let text = expression.get(bytes).unwrap_or_default();
+        Safe(text).to_string().chars().count()
+    };
+    let (gap, marks) = (
+        " ".repeat(width(0..place.start)),
+        "^".repeat(width(place.clone()).max(1)),
+    );
+    format!("\n  {}\n  {gap}{marks}", Safe(expression))
+}
+
 impl Failure {
     /// The exit status for it.
     pub fn status(&self) -> Status {
         match self {
             Self::Grammar(_) | Self::Usage(_) => Status::Usage,
+            Self::Expression { status, .. } => *status,
             _ => Status::NoAnswer,
         }
     }

@@ -2,8 +2,9 @@
 
 use clap::{Args, Subcommand};
 
+use crate::frame_args::FrameArgs;
 use crate::options::Options;
-use crate::{cstack, jobject, nmt, vthreads};
+use crate::{cstack, jcrash, jlist, jobject, jprint, jwhatis, nmt, selection, vthreads};
 
 /// A command, parsed.
 #[derive(Subcommand)]
@@ -15,8 +16,30 @@ pub enum Command {
     Cstack(Arguments<cstack::Args>),
     /// Show the memory that each thread's stack reserves, commits and uses
     NmtStacks(Arguments<nmt::Args>),
-    /// Show an object's class and fields
+    /// Show an object's class and contents
     Jobject(Arguments<jobject::Args>),
+    /// Show a Java variable, field, element or map entry
+    Jprint(Arguments<jprint::Args>),
+    /// Show a Java frame's variables
+    Jlocals(Arguments<FrameArgs>),
+    /// Show a Java frame's source
+    Jlist(Arguments<jlist::Args>),
+    /// Say what is at an address: code, a stub, an object, a handle, a stack or a file
+    Jwhatis(Arguments<jwhatis::Args>),
+    /// Show a crash's cause, registers and innermost frames
+    Jcrash(Arguments<jcrash::Args>),
+    /// Select a Java thread, mounted or not
+    #[command(hide = true)]
+    Jthread(Arguments<selection::ThreadArgs>),
+    /// Select a Java frame of the selected thread
+    #[command(hide = true)]
+    Jframe(Arguments<selection::NumberArgs>),
+    /// Select the Java frame's caller
+    #[command(hide = true)]
+    Jup(Arguments<selection::StepArgs>),
+    /// Select the Java frame's callee
+    #[command(hide = true)]
+    Jdown(Arguments<selection::StepArgs>),
 }
 
 impl Command {
@@ -26,6 +49,14 @@ impl Command {
             Self::Cstack(given) => &given.options,
             Self::NmtStacks(given) => &given.options,
             Self::Jobject(given) => &given.options,
+            Self::Jprint(given) => &given.options,
+            Self::Jlocals(given) => &given.options,
+            Self::Jlist(given) => &given.options,
+            Self::Jwhatis(given) => &given.options,
+            Self::Jcrash(given) => &given.options,
+            Self::Jthread(given) => &given.options,
+            Self::Jframe(given) => &given.options,
+            Self::Jup(given) | Self::Jdown(given) => &given.options,
         }
     }
 }
@@ -40,7 +71,7 @@ pub struct Arguments<A: Args> {
 }
 
 /// The commands as the subcommands of one nameless command, for a debugger's help and completion.
-/// `--core` and `--pid` are hidden, since the debugger has the target.
+/// `--core` and `--pid` are hidden, since the debugger has the target, and the commands that select are not.
 pub fn debugger_grammar() -> clap::Command {
     let root = clap::Command::new("jweft")
         .multicall(true)
@@ -48,6 +79,7 @@ pub fn debugger_grammar() -> clap::Command {
         .disable_help_subcommand(true);
     Command::augment_subcommands(root).mut_subcommands(|command| {
         command
+            .hide(false)
             .mut_arg("core", |arg| arg.hide(true))
             .mut_arg("pid", |arg| arg.hide(true))
     })

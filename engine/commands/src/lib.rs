@@ -1,5 +1,4 @@
-//! The commands `vthreads`, `cstack`, `nmt-stacks` and `jobject`: one grammar for the shell and the debuggers, and
-//! their answers as text and as records.
+//! The commands: one grammar for the shell and the debuggers, and their answers as text and as records.
 //!
 //! A command reads its target once, through `Context`, and then only prints. The crate may depend on all that are
 //! beneath it but the two back ends.
@@ -12,13 +11,21 @@ mod destination;
 mod dump_file;
 mod failure;
 mod filter_args;
+mod frame_args;
 mod grammar;
 mod hang;
 mod inputs;
+mod jcrash;
+mod jlist;
+mod jlocals;
+mod jni_values;
 mod jobject;
+mod jprint;
+mod jwhatis;
 mod limit;
 mod native;
 mod nmt;
+mod objects;
 mod options;
 mod output;
 mod palette;
@@ -26,6 +33,8 @@ mod records;
 mod recursion;
 mod resource_names;
 mod run;
+mod selection;
+mod source_files;
 mod stack_text;
 mod stats;
 mod tasks;
@@ -36,8 +45,11 @@ mod vthreads;
 mod whole_output;
 mod write_behind;
 
-pub use console::{Console, DebuggerFiles};
+pub use console::{Chosen, Console, DebuggerFiles, Selection};
 pub use cstack::thread_record;
 pub use failure::{Failure, Status};
 pub use grammar::{Command, debugger_grammar};
+pub use jlocals::variable_texts;
+pub use jni_values::jni_text;
+pub use jprint::complete_expression;
 pub use run::{run_in_debugger, run_in_shell};

@@ -19,7 +19,10 @@ use crate::destination::Access;
 use crate::failure::{Failure, Result, Status};
 use crate::grammar::{Command, debugger_grammar};
 use crate::output::Output;
-use crate::{cstack, dump_file, inputs, jobject, nmt, stats, vthreads};
+use crate::{
+    cstack, dump_file, inputs, jcrash, jlist, jlocals, jobject, jprint, jwhatis, nmt, selection,
+    stats, vthreads,
+};
 
 /// Runs a command on the target that its options name, as the last thing that the process does.
 pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Status> {
@@ -57,13 +60,7 @@ pub fn run_in_debugger(
     console: Rc<dyn Console>,
     session: &dyn Fn(&Search) -> Result<Rc<Session>>,
 ) -> Result<Status> {
-    // Listings write ids as `#31`, which a shell's rules would drop as a comment. No line has a NUL of its own.
-    let words = shlex::split(&line.replace('#', "\0"))
-        .ok_or_else(|| Failure::Usage("a quotation mark is not closed".into()))?;
-    let words = words
-        .into_iter()
-        .map(|word| expand_home(word.replace('\0', "#")));
-    let words = std::iter::once(name.to_owned()).chain(words);
+    let words = std::iter::once(name.to_owned()).chain(words(name, line)?);
     let command = match debugger_grammar()
         .try_get_matches_from(words)
         .and_then(|found| Command::from_arg_matches(&found))
@@ -98,6 +95,31 @@ pub fn run_in_debugger(
         })
     };
     run(&command, &*console, &open)
+}
+
+/// A line's words by a shell's rules, but for a Java expression, which stays as it was typed.
+fn words(name: &str, line: &str) -> Result<Vec<String>> {
+    // Listings write ids as `#31`, which a shell's rules would drop as a comment. No line has a NUL of its own.
+    let unquote = |text: &str| {
+        let words = shlex::split(&text.replace('#', "\0"))
+            .ok_or_else(|| Failure::Usage("a quotation mark is not closed".into()))?;
+        Ok(Vec::from_iter(
+            words
+                .iter()
+                .map(|word| expand_home(word.replace('\0', "#"))),
+        ))
+    };
+    if name != "jprint" {
+        return unquote(line);
+    }
+    let mut words = Vec::new();
+    for word in jprint::split_as_typed(line) {
+        match word.contains('[') && !word.starts_with(['-', '"', '\'']) {
+            true => words.push(word.to_owned()),
+            false => words.extend(unquote(word)?),
+        }
+    }
+    Ok(words)
 }
 
 /// A debugger's line passes through no shell that would do this.
@@ -167,6 +189,15 @@ pub(crate) fn answer(command: &Command, console: &dyn Console, target: Target) -
         Command::Cstack(given) => cstack::run(&given.args, &mut cx),
         Command::NmtStacks(given) => nmt::run(&given.args, &mut cx),
         Command::Jobject(given) => jobject::run(&given.args, &mut cx),
+        Command::Jprint(given) => jprint::run(&given.args, &mut cx),
+        Command::Jlocals(given) => jlocals::run(&given.args, &mut cx),
+        Command::Jlist(given) => jlist::run(&given.args, &mut cx),
+        Command::Jwhatis(given) => jwhatis::run(&given.args, &mut cx),
+        Command::Jcrash(given) => jcrash::run(&given.args, &mut cx),
+        Command::Jthread(given) => selection::thread(&given.args, &mut cx),
+        Command::Jframe(given) => selection::frame(&given.args, &mut cx),
+        Command::Jup(given) => selection::up(&given.args, &mut cx),
+        Command::Jdown(given) => selection::down(&given.args, &mut cx),
     };
 
     let warnings = cx.shown_warnings();
@@ -229,8 +260,8 @@ fn access(command: &Command) -> Access {
     let shows_values = match command {
         Command::Vthreads(given) => given.args.shows_values(),
         Command::Cstack(given) => given.args.shows_values(),
-        Command::NmtStacks(_) => false,
-        Command::Jobject(_) => true,
+        Command::NmtStacks(_) | Command::Jlist(_) => false,
+        _ => true,
     };
     if shows_values {
         Access::Private

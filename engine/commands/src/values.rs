@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use jweft_formats::AsText;
 use jweft_model::text::{Count, Quoted, Safe};
 use jweft_model::{Kind, Location, Object, SlotKind, Value};
-use jweft_session::{Brief, Content, SlotValue};
+use jweft_session::{Brief, Content, OpenedObject, SlotValue};
 use serde::{Serialize, Serializer};
 
 /// Characters of a string that a line of text shows.
@@ -22,6 +22,10 @@ pub struct BriefRecord<'a> {
     text: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preview: Option<&'a str>,
 }
 
 impl<'a> BriefRecord<'a> {
@@ -32,7 +36,20 @@ impl<'a> BriefRecord<'a> {
             length: brief.length,
             text: brief.text.as_deref(),
             truncated: brief.truncated,
+            count: brief.count,
+            preview: brief.preview.as_deref(),
         }
+    }
+
+    /// Without a preview of what the lines beneath it will show.
+    pub fn above(mut self, opened: &OpenedObject) -> Self {
+        let is_list = |preview: &&str| preview.starts_with(['[', '{']);
+        if !opened.bytes.is_empty()
+            || !opened.members.is_empty() && self.preview.as_ref().is_some_and(is_list)
+        {
+            self.preview = None;
+        }
+        self
     }
 }
 
@@ -59,7 +76,9 @@ impl Display for BriefRecord<'_> {
                 write!(f, "... ({} characters)", Count(length.into()))?;
             }
         }
-        Ok(())
+        (self.count.iter()).try_for_each(|&count| write!(f, " (size {})", Count(count)))?;
+        self.preview
+            .map_or(Ok(()), |preview| write!(f, " {}", Safe(preview)))
     }
 }
 
@@ -70,6 +89,8 @@ pub enum ContentRecord<'a> {
     Plain(Value),
     #[serde(rename = "value")]
     Object(BriefRecord<'a>),
+    #[serde(rename = "unallocated")]
+    Unallocated { class: &'a str, preview: &'a str },
     #[serde(rename = "unavailable")]
     Unavailable(&'a str),
 }
@@ -79,6 +100,7 @@ impl<'a> ContentRecord<'a> {
         match content {
             Content::Plain(value) => Self::Plain(*value),
             Content::Object(brief) => Self::Object(BriefRecord::new(brief)),
+            Content::Unallocated { class, preview } => Self::Unallocated { class, preview },
             Content::Unavailable(why) => Self::Unavailable(why),
         }
     }
@@ -106,30 +128,30 @@ fn plain<S: Serializer>(value: &Value, serializer: S) -> Result<S::Ok, S::Error>
         Value::Float(value) if value.is_finite() => serializer.serialize_f32(value),
         Value::Double(value) if value.is_finite() => serializer.serialize_f64(value),
         // JSON has no number for these.
-        Value::Float(_) | Value::Double(_) => serializer.collect_str(&ContentRecord::Plain(*value)),
+        Value::Float(_) | Value::Double(_) => serializer.collect_str(value),
         Value::Reference(_) => serializer.serialize_none(),
     }
 }
 
 impl Display for ContentRecord<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let as_java = |text: String| text.replace("inf", "Infinity");
         match *self {
+            Self::Plain(value) => value.fmt(f),
             Self::Object(ref brief) => brief.fmt(f),
+            Self::Unallocated { class, preview } => {
+                let class = if class.starts_with('[') {
+                    &Kind::spell(class)
+                } else {
+                    class
+                };
+                write!(
+                    f,
+                    "{} {}  <put together: the compiler never allocated it>",
+                    Safe(class),
+                    Safe(preview)
+                )
+            }
             Self::Unavailable(reason) => write!(f, "<{}>", Safe(reason)),
-            Self::Plain(Value::Boolean(value)) => value.fmt(f),
-            Self::Plain(Value::Byte(value)) => value.fmt(f),
-            Self::Plain(Value::Char(value)) => match char::from_u32(value.into()) {
-                Some(c) => write!(f, "'{}'", Safe(c.encode_utf8(&mut [0; 4]))),
-                None => write!(f, "'\\u{value:04x}'"),
-            },
-            Self::Plain(Value::Short(value)) => value.fmt(f),
-            Self::Plain(Value::Int(value)) => value.fmt(f),
-            Self::Plain(Value::Long(value)) => value.fmt(f),
-            Self::Plain(Value::Float(value)) => as_java(format!("{value:?}")).fmt(f),
-            Self::Plain(Value::Double(value)) => as_java(format!("{value:?}")).fmt(f),
-            Self::Plain(Value::Raw(value)) => write!(f, "{value:#x}"),
-            Self::Plain(Value::Reference(_)) => f.write_str("null"),
         }
     }
 }

@@ -70,6 +70,38 @@ pub const CALL_WRAPPER_HANDLES: Field = Field::unlisted(8, 8);
 /// From `JNIHandleBlock::_next` to `_pop_frame_link`. Every reference found that way is checked to be an object.
 pub const POP_FRAME_LINK_AFTER_NEXT: u64 = 2 * WORD;
 
+/// The low bits of JNI's handles and ids. A handle must be a slot in use, and a static field's id in its class's list.
+pub mod jni_tag {
+    /// They tell global and weak references from local ones.
+    pub const MASK: u64 = 3;
+    /// In a `jfieldID`.
+    pub const INSTANCE_FIELD: u64 = 2;
+
+    /// The bits beneath an instance field's offset. Value classes add one for a flat field. Unchecked.
+    pub fn field_bits(has_value_classes: bool) -> u32 {
+        2 + u32::from(has_value_classes)
+    }
+}
+
+/// A `StubCodeDesc`. Its group must be text in the library, its bounds in the code cache, and one of the list the
+/// call stub.
+pub mod stub_description {
+    pub const NEXT: u64 = 0;
+    pub const GROUP: u64 = 8;
+    pub const NAME: u64 = 16;
+    /// Where its start may be, which its end follows. JDK 8 has an index before them.
+    pub const BOUNDS: [u64; 2] = [24, 32];
+}
+
+/// The elements of a chunk of `Throwable.backtrace`, each an array with one element for a frame. Their types are
+/// checked, and each number must be that of a method of the frame's class.
+pub mod backtrace {
+    pub const METHODS: u32 = 0;
+    /// Each is in the high half of an `int`.
+    pub const BCIS: u32 = 1;
+    pub const MIRRORS: u32 = 2;
+}
+
 /// The unit of the `Stack…Pages` flags, whatever the OS's page size.
 pub const GUARD_UNIT: u64 = 4096;
 

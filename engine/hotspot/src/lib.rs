@@ -7,6 +7,7 @@ use std::rc::Rc;
 use jweft_model::{Error, LayoutCache, Result, Vm};
 use jweft_target::{Module, Process};
 
+mod backtrace;
 mod breakpoints;
 mod class;
 mod code;
@@ -17,6 +18,8 @@ mod frames;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod heap;
+mod identify;
+mod jni;
 mod mentions;
 mod method;
 mod monitor;

@@ -110,6 +110,7 @@ struct Layout {
     words: Field,
     flags: Field,
     code_size: Field,
+    number: Deferred<Field>,
     name: Field,
     signature: Field,
     max_locals: Field,
@@ -148,6 +149,7 @@ impl Layout {
             words: tables.field("ConstMethod::_constMethod_size")?,
             flags: modern_flags.map_or_else(|| tables.field("ConstMethod::_flags"), Ok)?,
             code_size: tables.field("ConstMethod::_code_size")?,
+            number: Deferred::new(|| tables.field("ConstMethod::_method_idnum")),
             name: tables.field("ConstMethod::_name_index")?,
             signature: tables.field("ConstMethod::_signature_index")?,
             max_locals: tables.field("ConstMethod::_max_locals")?,
@@ -363,6 +365,26 @@ impl Methods {
         indexes
             .map(|index| Ok(memory.pointer(array + (index + 1) * WORD)?))
             .collect()
+    }
+
+    /// The method that has this number in its class. A redefinition keeps the numbers.
+    pub fn numbered(&self, class: Class, number: u64) -> Result<Option<Rc<MethodInfo>>> {
+        let (memory, layout) = (self.heap.memory(), &self.layout);
+        for address in self.of_class(class)? {
+            let constant = layout.const_method.pointer(memory, address)?;
+            if layout.number.get()?.unsigned(memory, constant)? == number {
+                return self.get(address).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// A method's class, without reading the rest of it.
+    pub fn holder(&self, address: Address) -> Result<Option<Class>> {
+        let (memory, layout) = (self.heap.memory(), &self.layout);
+        let constant = layout.const_method.pointer(memory, address)?;
+        let constants = layout.constants.pointer(memory, constant)?;
+        Ok(Class::at(layout.pool_holder.pointer(memory, constants)?))
     }
 
     /// A method's name, without reading the rest of it.

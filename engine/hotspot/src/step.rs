@@ -154,7 +154,7 @@ impl HotSpot {
         caller.set_sp(found.sp);
         caller.set_fp(found.fp);
         Some(Step {
-            name: blob.name.clone(),
+            name: walker.code.stub_at(&blob, at.pc).ok()?.1,
             caller,
         })
     }

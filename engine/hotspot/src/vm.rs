@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use jweft_classlib::{Library, cached};
 use jweft_model::{
-    Class, Context, Description, Detail, Error, Found, FullHeap, Heap, Monitor, Object, OnOs,
-    OsStack, Peer, Reach, Result, StackId, Stacks, Stall, State, Step, Thread, Vm, VmState, Wait,
-    Walk,
+    Class, Context, Description, Detail, Error, Found, FrameId, FullHeap, Heap, Monitor, Object,
+    OnOs, OsStack, Peer, Pointers, Reach, Result, StackId, Stacks, Stall, State, Step, Thread, Vm,
+    VmState, Wait, Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
@@ -16,6 +16,7 @@ use crate::code::Code;
 use crate::constants::{CONTINUATION, NEWEST_TESTED, virtual_state};
 use crate::frames::{Shapes, Walker};
 use crate::heap::JavaHeap;
+use crate::jni::JniIndex;
 use crate::method::Methods;
 use crate::monitor::{LockCache, Locks};
 use crate::os_frames::OsFrames;
@@ -53,6 +54,7 @@ pub struct HotSpot {
     pub(crate) os_frames: RefCell<Option<OsFrames>>,
     pub(crate) suspend_flag: OnceCell<SuspendFlag>,
     pub(crate) description: Description,
+    pub(crate) jni: JniIndex,
     locks: LockCache,
     threads: OnceCell<Threads>,
 }
@@ -104,6 +106,7 @@ impl HotSpot {
             slot_layout: SlotLayout::new(&tables),
             walker: Walker::new(process.clone(), heap.clone(), &tables, code)?,
             library: Library::default(),
+            jni: JniIndex::default(),
             locks: LockCache::default(),
             shapes: Shapes::default(),
             os_frames: RefCell::default(),
@@ -276,6 +279,14 @@ impl Vm for Handle {
 
     fn stacks(&self) -> &Rc<Stacks> {
         self.interned()
+    }
+
+    fn pointers(&self) -> Result<&dyn Pointers> {
+        Ok(&*self.0)
+    }
+
+    fn thrown_at(&self, throwable: Object, most: usize) -> Result<Vec<FrameId>> {
+        self.read_backtrace(throwable, most)
     }
 
     fn is_compacting(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::{Class, MethodId};
+use crate::{Class, Kind, MethodId};
 
 /// A method, by name. Stubs of the VM are methods with an empty class name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +23,12 @@ impl Method {
     /// Whether it has this name, and is declared by this class.
     pub fn is(&self, class: &str, name: &str) -> bool {
         &*self.name == name && &*self.class == class
+    }
+
+    /// As in `shop.Cart.add(java.lang.String, int)`. Untrusted text.
+    pub fn signature(&self) -> String {
+        let parameters = Vec::from_iter(Kind::parameters(&self.descriptor).map(Kind::spell));
+        format!("{}.{}({})", self.class, self.name, parameters.join(", "))
     }
 
     /// Code that the VM generated for its own purposes.

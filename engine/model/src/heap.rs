@@ -90,6 +90,11 @@ pub trait Heap {
     /// Describes a class. Cached.
     fn class(&self, class: Class) -> Result<Rc<ClassInfo>>;
 
+    /// A class's name, which may cost less than its description.
+    fn name_of(&self, class: Class) -> Result<Rc<str>> {
+        Ok(self.class(class)?.name.clone())
+    }
+
     /// Every loaded class, array classes included.
     fn classes(&self) -> Result<Vec<Class>>;
 
@@ -130,6 +135,16 @@ pub trait Heap {
             .read(address, &mut bytes[..size])
             .reading("the object", object.address())?;
         Ok(field.kind.value(u64::from_le_bytes(bytes)))
+    }
+
+    /// An element of any array. The caller keeps within the length.
+    fn element_value(&self, array: Object, index: u32) -> Result<Value> {
+        let (kind, mut bytes) = (self.array(array)?.element, [0; 8]);
+        let Some(size) = kind.size() else {
+            return self.element(array, index).map(Value::Reference);
+        };
+        self.elements(array, index, &mut bytes[..size])?;
+        Ok(kind.value(u64::from_le_bytes(bytes)))
     }
 
     /// `class` and its superclasses, nearest first.

@@ -1,6 +1,9 @@
 //! Java's types and values.
 
+use std::fmt::{self, Display};
+
 use crate::Object;
+use crate::text::Safe;
 
 /// The basic types of the JVM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -136,6 +139,29 @@ impl Value {
         match self {
             Self::Reference(object) => object,
             _ => None,
+        }
+    }
+}
+
+/// As source code would have it. An object shows as its address.
+impl Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let as_java = |text: String| text.replace("inf", "Infinity");
+        match *self {
+            Self::Boolean(value) => value.fmt(f),
+            Self::Byte(value) => value.fmt(f),
+            Self::Char(value) => match char::from_u32(value.into()) {
+                Some(c) => write!(f, "'{}'", Safe(c.encode_utf8(&mut [0; 4]))),
+                None => write!(f, "'\\u{value:04x}'"),
+            },
+            Self::Short(value) => value.fmt(f),
+            Self::Int(value) => value.fmt(f),
+            Self::Long(value) => value.fmt(f),
+            Self::Float(value) => as_java(format!("{value:?}")).fmt(f),
+            Self::Double(value) => as_java(format!("{value:?}")).fmt(f),
+            Self::Raw(value) => write!(f, "{value:#x}"),
+            Self::Reference(Some(object)) => object.fmt(f),
+            Self::Reference(None) => f.write_str("null"),
         }
     }
 }

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use jweft_target::{Address, Registers};
 
 use crate::{
-    Class, Code, Detail, Error, FullHeap, Heap, Monitor, Object, OsStack, Result, StackId,
-    StackPool, Stacks, Stall, Thread, Wait, Walk,
+    Class, Code, Detail, Error, FrameId, FullHeap, Heap, Monitor, Object, OsStack, Pointers,
+    Result, StackId, StackPool, Stacks, Stall, Thread, Wait, Walk,
 };
 
 /// Which JVM this is.
@@ -64,6 +64,16 @@ pub trait Vm {
 
     /// Where its methods, frames and stacks are interned.
     fn stacks(&self) -> &Rc<Stacks>;
+
+    /// What its code, structures and JNI handles stand for.
+    fn pointers(&self) -> Result<&dyn Pointers> {
+        Err(Error::unsupported("the JVM's structures can't be read"))
+    }
+
+    /// The frames that the VM noted when an exception was made: all, or at least the innermost `most`.
+    fn thrown_at(&self, _throwable: Object, _most: usize) -> Result<Vec<FrameId>> {
+        Ok(Vec::new())
+    }
 
     /// Whether it was stopped in a collection that leaves its objects unreadable until it ends.
     fn is_compacting(&self) -> bool {

@@ -105,6 +105,17 @@ pub struct Slot {
     pub stale: bool,
     /// There should be a value, and it is unreadable or no object. One that is merely dead is not damaged.
     pub damaged: bool,
+    /// The parts of an object that the compiler took apart, which has no `value`.
+    pub unallocated: Option<Rc<Unallocated>>,
+}
+
+/// An object or an array that exists only as its fields or elements, in a compiled frame.
+#[derive(Debug)]
+pub struct Unallocated {
+    /// As `Class.getName()` gives it.
+    pub class: Rc<str>,
+    /// Fields have names, and elements don't.
+    pub members: Vec<Slot>,
 }
 
 impl Slot {
@@ -124,6 +135,7 @@ impl Slot {
             location,
             stale: false,
             damaged: false,
+            unallocated: None,
         }
     }
 

@@ -4,6 +4,7 @@
 //! a local's type is that of its next use. OpenJ9 rewrites the class file's bytecodes: operands are little-endian,
 //! wide forms and returns have opcodes of their own, and subroutines are inlined.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_model::{Error, Kind, Result};
@@ -57,18 +58,37 @@ pub struct Code<'a> {
 
 /// The name of the method that the bytecode at `bci` calls, if it is a plain invocation.
 pub fn callee(image: &Image, method: &J9Method, bci: u32) -> Result<Option<Rc<str>>> {
-    let (code, pc) = (Code::of(image, method)?, bci as usize);
-    let names = match code.byte(pc)? {
-        opcode @ (INVOKEVIRTUAL..=INVOKEINTERFACE | INVOKESTATIC_SPLIT | INVOKESPECIAL_SPLIT) => {
-            code.names(pc, opcode)?
-        }
+    Code::of(image, method)?.callee(bci as usize)
+}
 
-        INVOKEINTERFACE_PREFIX => code.names(pc + 2, INVOKEINTERFACE)?,
-        _ => return Ok(None),
-    };
-    image
-        .relative_text(names + image.layout.names.name)
-        .map(Some)
+/// Whether the slots of an argument hold what was passed for as long as the method runs: no bytecode assigns to them,
+/// and none is a call of `name`, the method's own, which the JIT may turn into a jump.
+pub fn keeps_argument(
+    image: &Image,
+    method: &J9Method,
+    name: &str,
+    slots: Range<usize>,
+) -> Result<bool> {
+    let code = Code::of(image, method)?;
+    let handlers = code.handlers.iter().map(|&[.., target]| target);
+    let (mut pending, mut seen) = (
+        Vec::from_iter(handlers.chain([0])),
+        vec![false; code.bytes.len()],
+    );
+    while let Some(pc) = pending.pop() {
+        if std::mem::replace(seen.get_mut(pc).ok_or_else(|| code.invalid(pc))?, true) {
+            continue;
+        }
+        let steps = matches!(code.byte(pc)?, IINC | IINC_W);
+        let assigns = |it: Access| {
+            (it.store || steps) && it.index < slots.end && slots.start < it.index + it.kind.slots()
+        };
+        if code.access(pc)?.is_some_and(assigns) || code.callee(pc)?.as_deref() == Some(name) {
+            return Ok(false);
+        }
+        pending.extend(code.successors(pc)?);
+    }
+    Ok(true)
 }
 
 /// The types in a frame of `method` before it runs the bytecode at `bci`.
@@ -108,6 +128,18 @@ impl<'a> Code<'a> {
             bytes,
             handlers: handlers.collect::<Result<_>>()?,
         })
+    }
+
+    fn callee(&self, pc: usize) -> Result<Option<Rc<str>>> {
+        let names = match self.byte(pc)? {
+            opcode @ (INVOKEVIRTUAL..=INVOKEINTERFACE
+            | INVOKESTATIC_SPLIT
+            | INVOKESPECIAL_SPLIT) => self.names(pc, opcode)?,
+            INVOKEINTERFACE_PREFIX => self.names(pc + 2, INVOKEINTERFACE)?,
+            _ => return Ok(None),
+        };
+        let name = names + self.image.layout.names.name;
+        self.image.relative_text(name).map(Some)
     }
 
     fn invalid(&self, pc: usize) -> Error {

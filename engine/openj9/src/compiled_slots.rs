@@ -1,15 +1,17 @@
 //! The values in a compiled frame. The JIT records which slots and registers hold references, but not which variables
-//! they are, so of the variables only arguments that are objects have values.
+//! they are, so of the variables only arguments have values.
 
 use jweft_model::{
     Activation, Detail, Heap, Kind, Location, Object, Result, Slot, SlotKind, Value,
 };
 use jweft_target::Address;
 
+use crate::bytecode::keeps_argument;
 use crate::frame::{Frame, Spill, Stage};
 use crate::jit::{Site, StackMap};
-use crate::linkage::{PRESERVED, REGISTERS, SLOT};
-use crate::slots::{RUNNING, Reader, named, unavailable, variables};
+use crate::linkage::{FLOAT_ARGUMENT_REGISTERS, PRESERVED, REGISTERS, SLOT, glue};
+use crate::methods::J9Method;
+use crate::slots::{RUNNING, Reader, named, parameters, unavailable, variables};
 
 const NO_RECORD: &str = "compiled code keeps no record of it";
 
@@ -190,11 +192,46 @@ impl Reader<'_> {
                 Some((index, _)) if self.bit(map.references, index)? => {
                     self.read(SlotKind::Local, variable.slot, Some(Kind::Reference), home)?
                 }
-                _ => unavailable(SlotKind::Local, variable.slot, NO_RECORD),
+                _ => match self.primitive_argument(frame, &scope.method, variable.slot)? {
+                    Some(kind) => self.local(frame, variable.slot, kind)?,
+                    None => unavailable(SlotKind::Local, variable.slot, NO_RECORD),
+                },
             };
             slots.push(named(slot, Some(&variable)));
         }
         Ok(())
+    }
+
+    /// The type of the argument in `slot`, if it is a primitive that the caller wrote there and that can't have
+    /// changed. The interpreter writes them all, and compiled code those for which it has no register.
+    fn primitive_argument(
+        &self,
+        frame: &Frame,
+        method: &J9Method,
+        slot: u32,
+    ) -> Result<Option<Kind>> {
+        let all = parameters(self.vm, method);
+        let kinds = Vec::from_iter(all.iter().filter_map(|it| Kind::of(&it.descriptor)));
+        let Some(number) = all.iter().position(|it| it.slot == slot) else {
+            return Ok(None);
+        };
+        let Some(&kind) = kinds.get(number).filter(|&&kind| kind != Kind::Reference) else {
+            return Ok(None);
+        };
+        let is_float = |kind: &Kind| matches!(kind, Kind::Float | Kind::Double);
+        let before = kinds[..number]
+            .iter()
+            .filter(|it| is_float(it) == is_float(&kind));
+        let registers = if is_float(&kind) {
+            FLOAT_ARGUMENT_REGISTERS
+        } else {
+            glue::ARGUMENT_REGISTERS
+        };
+        let is_written = before.count() as u64 >= registers
+            || (self.vm.walker.jit).returns_to_interpreter(self.image.pointer(frame.bp)?);
+        let name = &self.vm.walker.methods.stacks.method(method.id).name;
+        let slots = slot as usize..slot as usize + kind.slots();
+        Ok((is_written && keeps_argument(self.image, method, name, slots)?).then_some(kind))
     }
 
     fn temporaries(&self, map: StackMap, mapped: &Mapped, slots: &mut Vec<Slot>) -> Result<()> {

@@ -109,6 +109,11 @@ impl J9Heap {
         }))
     }
 
+    /// The address that a compressed reference stands for.
+    pub fn decompress(&self, reference: u32) -> Option<Address> {
+        (self.reference_size == 4).then(|| Address(u64::from(reference) << self.shift))
+    }
+
     /// The object that was at `address` when the collection under way, if any, began.
     #[inline]
     pub fn current(&self, address: Address) -> Option<Object> {

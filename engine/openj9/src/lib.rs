@@ -15,6 +15,7 @@ mod fields;
 mod frame;
 mod hash;
 mod heap;
+mod identify;
 mod image;
 mod jit;
 mod layout;
@@ -38,6 +39,7 @@ mod synthetic;
 mod threads;
 mod vm;
 mod vm_threads;
+mod walkback;
 mod walker;
 
 use std::rc::Rc;

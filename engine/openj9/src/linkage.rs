@@ -31,6 +31,9 @@ pub const REGISTERS: [&str; 16] = [
 /// The registers that a compiled method preserves, in the order in which a J2I frame stores them.
 pub const PRESERVED: [usize; 8] = [1, 15, 14, 13, 12, 11, 10, 9];
 
+/// The vector registers in which compiled code passes floating-point arguments.
+pub const FLOAT_ARGUMENT_REGISTERS: u64 = 8;
+
 /// Slots between a resolve frame and the compiled frame that it serves, by what is being resolved.
 pub mod glue {
     /// The general registers in which compiled code passes arguments.
@@ -49,6 +52,8 @@ pub mod glue {
 
 /// A code cache's index has one bucket for this many bytes of code.
 pub const BUCKET_BYTES: u64 = 512;
+/// The JIT's levels of optimisation, by their numbers.
+pub const OPTIMISATION_LEVELS: [&str; 6] = ["noOpt", "cold", "warm", "hot", "veryHot", "scorching"];
 /// `ret`.
 pub const RETURN: u8 = 0xc3;
 

@@ -17,11 +17,8 @@ const RAM_CONSTANT: u64 = 2 * SLOT;
 impl OpenJ9 {
     /// See [`Vm::code`](jweft_model::Vm::code).
     pub fn code_in(&self, class: Class, name: Option<&str>) -> Result<Vec<Code>> {
-        let (image, layout, methods) = (&*self.image, &self.image.layout, &self.walker.methods);
-        let first = image.pointer(class.address() + layout.class.methods)?;
-        let mut found = Vec::new();
-        for index in 0..image.u16(image.rom_class(class)? + layout.rom_class.method_count)? {
-            let address = first + index * layout.method.size;
+        let (methods, mut found) = (&self.walker.methods, Vec::new());
+        for address in self.methods_of(class)? {
             let method = methods.get(address)?;
             if name.is_none_or(|name| name == &*methods.stacks.method(method.id).name) {
                 found.push(self.follow(&method).reading("the method", address)?);

@@ -272,7 +272,33 @@ impl J9Heap {
                 "{address} is not in the Java heap, or is in a part that a collection has emptied"
             )));
         };
-        let (mut enclosing, mut unwalked) = (None, None);
+        match self.walk_to(region, address) {
+            Ok(Some((object, _))) if object.address() == address => Ok(object),
+            Ok(Some((object, class))) => {
+                let (name, offset) = (&self.class(class)?.name, address - object.address());
+                Err(Error::not_found(format!(
+                    "{address} is {offset} bytes into the {name} at {object}"
+                )))
+            }
+            Ok(None) => Err(Error::not_found(format!(
+                "{address} is in a free part of the Java heap; an object that was there has been moved or collected"
+            ))),
+            Err(error) => object.filter(|_| !error.is_cancelled()).ok_or(error),
+        }
+    }
+
+    /// See [`Pointers::enclosing_object`](jweft_model::Pointers::enclosing_object).
+    pub fn enclosing(&self, address: Address) -> Result<Option<Object>> {
+        let regions = self.regions()?;
+        let Some(region) = regions.iter().find(|it| it.range.contains(&address)) else {
+            return Ok(None);
+        };
+        Ok(self.walk_to(region, address)?.map(|(object, _)| object))
+    }
+
+    /// The object that covers an address in `region`; `None` in a free part.
+    fn walk_to(&self, region: &Region, address: Address) -> Result<Option<(Object, Class)>> {
+        let mut found = Ok(None);
         self.scan_region(
             region,
             address + 1,
@@ -281,28 +307,14 @@ impl J9Heap {
                 self.memory().check_cancelled()?;
                 match stretch {
                     Stretch::Object(object, class, size) if address - object.address() < size => {
-                        enclosing = Some((object, class));
+                        found = Ok(Some((object, class)));
                     }
-                    Stretch::Broken(range, error) if range.contains(&address) => {
-                        unwalked = Some(error)
-                    }
+                    Stretch::Broken(range, error) if range.contains(&address) => found = Err(error),
                     _ => {}
                 }
                 Ok(())
             },
         )?;
-        match (enclosing, unwalked) {
-            (Some((object, _)), _) if object.address() == address => Ok(object),
-            (Some((object, class)), _) => {
-                let (name, offset) = (&self.class(class)?.name, address - object.address());
-                Err(Error::not_found(format!(
-                    "{address} is {offset} bytes into the {name} at {object}"
-                )))
-            }
-            (None, Some(error)) => object.ok_or(error),
-            (None, None) => Err(Error::not_found(format!(
-                "{address} is in a free part of the Java heap; an object that was there has been moved or collected"
-            ))),
-        }
+        found
     }
 }

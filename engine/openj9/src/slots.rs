@@ -303,7 +303,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Locals grow down from the first, and a wide one has its bits in the second of its slots.
-    fn local(&self, frame: &Frame, index: u32, kind: Kind) -> Result<Slot> {
+    pub fn local(&self, frame: &Frame, index: u32, kind: Kind) -> Result<Slot> {
         self.read(
             SlotKind::Local,
             index,

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use jweft_classlib::Library;
 use jweft_model::{
     Class, Context, Description, Detail, End, Error, Found, FrameId, Heap, Monitor, Object,
-    OsStack, Reach, Result, StackPool, Stacks, State, Step, Thread, Vm, VmState, Wait, Walk,
+    OsStack, Pointers, Reach, Result, StackPool, Stacks, State, Step, Thread, Vm, VmState, Wait,
+    Walk,
 };
 use jweft_target::{Address, Registers};
 use rustc_hash::FxHashMap;
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::continuations::Continuations;
 use crate::frame::{Holder, Start, Top};
 use crate::heap::J9Heap;
+use crate::identify::JniIndex;
 use crate::image::Image;
 use crate::linkage::SLOT;
 use crate::scopes::Scopes;
@@ -38,6 +40,9 @@ pub struct OpenJ9 {
     pub by_os_tid: OnceCell<FxHashMap<u32, Address>>,
     /// The `J9ObjectMonitor` of each object that has one.
     pub monitor_table: OnceCell<FxHashMap<Object, Address>>,
+    pub jni: JniIndex,
+    /// The classes by the addresses of their read-only parts.
+    pub by_rom: OnceCell<Vec<(Address, Class)>>,
     description: Description,
     /// All threads were held for a collection.
     collecting: bool,
@@ -199,6 +204,8 @@ impl OpenJ9 {
             vm_threads: OnceCell::new(),
             by_os_tid: OnceCell::new(),
             monitor_table: OnceCell::new(),
+            jni: JniIndex::default(),
+            by_rom: OnceCell::new(),
             scratch: RefCell::default(),
             collecting,
             image,
@@ -212,6 +219,17 @@ impl OpenJ9 {
         }
         let threads = VmThreads::read(&self.image, &self.heap)?;
         Ok(self.vm_threads.get_or_init(|| threads))
+    }
+
+    /// The addresses of the methods that a class declares.
+    pub fn methods_of(&self, class: Class) -> Result<impl Iterator<Item = Address> + use<>> {
+        let (image, layout) = (&*self.image, &self.image.layout);
+        let (first, size) = (
+            image.pointer(class.address() + layout.class.methods)?,
+            layout.method.size,
+        );
+        let count = image.u16(image.rom_class(class)? + layout.rom_class.method_count)?;
+        Ok((0..count).map(move |index| first + index * size))
     }
 
     fn trace_into(&self, thread: &mut Thread, frames: &mut Vec<FrameId>) -> Result<()> {
@@ -332,6 +350,14 @@ impl Vm for OpenJ9 {
 
     fn stacks(&self) -> &Rc<Stacks> {
         &self.walker.methods.stacks
+    }
+
+    fn pointers(&self) -> Result<&dyn Pointers> {
+        Ok(self)
+    }
+
+    fn thrown_at(&self, throwable: Object, most: usize) -> Result<Vec<FrameId>> {
+        self.read_walkback(throwable, most)
     }
 
     fn is_compacting(&self) -> bool {

@@ -1,7 +1,8 @@
-//! What gdb's unwinder and frame filter need: the caller of a frame of generated code, and the Java methods in it.
+//! What a debugger's own backtraces need: the caller of a frame of generated code, and the Java methods in it with
+//! their variables.
 //!
-//! They run while gdb is building its frames, when it can't switch threads. So they have a session of their own, which
-//! learns each thread's registers from the first frame that gdb shows it.
+//! This runs while the debugger is building its frames, when it can't switch threads. So it has a session of its own,
+//! which learns each thread's registers from the first frame that the debugger shows it.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -9,18 +10,22 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use jweft_commands::{jni_text, variable_texts};
 use jweft_model::text::Safe;
-use jweft_model::{Detail, FrameKind, JavaFrames, Thread};
+use jweft_model::{Activation, Detail, FrameKind, JavaFrames, Thread};
 use jweft_session::Session;
-use jweft_target::{Arch, Process, Registers, Search};
+use jweft_target::{Address, Arch, Process, Registers, Search};
 use pyo3::prelude::*;
 
 use crate::callback::{call, enter};
 use crate::stop::open_session;
 use crate::target::{self, KnownRegisters};
 
-/// A line of a backtrace: its function, source file and line number.
-type Line = (String, Option<String>, Option<i32>);
+/// A line of a backtrace: its function, source file and line number, and which of the thread's Java frames it is.
+type Line = (String, Option<String>, Option<i32>, Option<usize>);
+
+/// A frame's pc and stack pointer, whether that pc is a return address, and its line unless it is a native function's.
+type Row = (Option<u64>, Option<u64>, bool, Option<Line>);
 
 /// The caller's registers by name. Without any, the stack ends here.
 type Caller = Vec<(&'static str, u64)>;
@@ -49,6 +54,13 @@ pub(crate) fn register_names(processor: &str) -> PyResult<&'static [&'static str
 
 /// One OS thread's backtrace, as far as gdb has unwound it.
 struct Backtrace {
+    /// As the VM knows the thread.
+    os_tid: u32,
+    /// The Java threads on it: a mounted one, and then its carrier.
+    threads: Vec<Thread>,
+    /// Theirs, in that order, with their slots once a variable has been asked for.
+    activations: Vec<Activation>,
+    has_slots: bool,
     java: JavaFrames,
     /// For each of the Java frames, its line and any remarks that follow it.
     lines: Vec<Vec<Line>>,
@@ -114,6 +126,64 @@ impl Backtraces {
         let frame = threads.get(&tid).and_then(|it| it.frames.get(&(pc, sp)));
         frame.map_or_else(Vec::new, |frame| frame.lines.clone())
     }
+
+    /// The name and the text of each variable of the Java frame that a [`Line`] numbers.
+    fn variables(&self, tid: u32, number: usize) -> PyResult<Vec<(String, String)>> {
+        self.ask(|session| {
+            let mut threads = self.threads.borrow_mut();
+            let Some(thread) = threads.get_mut(&tid) else {
+                return Ok(Vec::new());
+            };
+            if !std::mem::replace(&mut thread.has_slots, true) {
+                let walks = thread
+                    .threads
+                    .iter()
+                    .map(|it| session.vm().walk(it, Detail::Slots));
+                thread.activations = walks.flat_map(|walk| walk.activations).collect();
+            }
+            let slots = thread
+                .activations
+                .get(number)
+                .map_or(&[][..], |it| &it.slots);
+            variable_texts(session, slots).map_err(|failure| failure.to_string())
+        })
+    }
+
+    /// What a value of one of JNI's types stands for.
+    fn jni_text(&self, pointee: &str, word: u64, tid: u32) -> PyResult<String> {
+        self.ask(|session| Ok(jni_text(session, pointee, Address(word), Some(tid))))
+    }
+
+    /// A thread's whole stack, for a debugger that takes no help with single frames.
+    fn unwind(&self, tid: u32) -> PyResult<Vec<Row>> {
+        self.ask(|session| {
+            let (mut thread, mut rows) = (self.read_thread(session, tid), Vec::new());
+            let frames = session.unwind(thread.os_tid, &thread.activations);
+            for frame in frames.map_err(|error| error.to_string())? {
+                let word = |get: fn(&Registers) -> Option<Address>| {
+                    Some(get(frame.registers.as_ref()?)?.0)
+                };
+                let row = |line| {
+                    (
+                        word(Registers::pc),
+                        word(Registers::sp),
+                        !frame.interrupted,
+                        line,
+                    )
+                };
+                let Some(name) = &frame.remark else {
+                    rows.push(row(None));
+                    continue;
+                };
+                let mut lines = thread.lines(frame.java.clone());
+                if lines.is_empty() || frame.registers.is_none() {
+                    lines.insert(0, remark(name));
+                }
+                rows.extend(lines.into_iter().map(Some).map(row));
+            }
+            Ok(rows)
+        })
+    }
 }
 
 impl Backtraces {
@@ -133,6 +203,20 @@ impl Backtraces {
             .as_ref()
     }
 
+    fn session(&self) -> Result<&Session, &String> {
+        let process = self.process()?;
+        let open = || {
+            let session = open_session(process.clone()).map_err(|error| error.to_string())?;
+            let loss = session.loss().map(str::to_owned);
+            loss.map_or(Ok(session), Err)
+        };
+        self.session.get_or_init(open).as_ref()
+    }
+
+    fn ask<T>(&self, work: impl FnOnce(&Session) -> Result<T, String>) -> PyResult<T> {
+        enter(|| work(self.session()?))?.map_err(crate::error)
+    }
+
     fn step_over(&self, tid: u32, registers: &Registers) -> Result<Option<Caller>, &String> {
         let Some((pc, sp)) = registers.pc().zip(registers.sp()) else {
             return Ok(None);
@@ -142,12 +226,7 @@ impl Backtraces {
         if module.is_some_and(|module| !may_run_java(module.path().into())) {
             return Ok(None);
         }
-        let open = || {
-            let session = open_session(process.clone()).map_err(|error| error.to_string())?;
-            let loss = session.loss().map(str::to_owned);
-            loss.map_or(Ok(session), Err)
-        };
-        let session = self.session.get_or_init(open).as_ref()?;
+        let session = self.session()?;
         let mut threads = self.threads.borrow_mut();
         let thread = (threads.entry(tid)).or_insert_with(|| self.read_thread(session, tid));
         if let Some(frame) = thread.frames.get(&(pc.0, sp.0)) {
@@ -186,8 +265,13 @@ impl Backtraces {
         let os_tid = session.process().inner_tid(tid);
         let thread = self.thread_on(session, os_tid);
         let known_as = thread.iter().flatten().find_map(Thread::os_tid);
+        let os_tid = known_as.unwrap_or(os_tid);
         let mut backtrace = Backtrace {
-            java: JavaFrames::new(known_as.unwrap_or(os_tid)),
+            os_tid,
+            threads: Vec::new(),
+            activations: Vec::new(),
+            has_slots: false,
+            java: JavaFrames::new(os_tid),
             lines: Vec::new(),
             leading: Vec::new(),
             frames: HashMap::new(),
@@ -244,8 +328,12 @@ impl Backtrace {
             }
             let line = (frame.line >= 0).then_some(frame.line);
             let file = method.file.as_deref().map(|file| Safe(file).to_string());
-            self.lines.push(vec![(Safe(&name).to_string(), file, line)]);
+            let number = Some(self.lines.len());
+            self.lines
+                .push(vec![(Safe(&name).to_string(), file, line, number)]);
         }
+        self.threads.push(thread.clone());
+        self.activations.extend(walk.activations);
         if let Some(error) = walk.end.error() {
             self.remark(&format!("Java frames are missing: {error}"));
         }
@@ -266,7 +354,7 @@ impl Backtrace {
 
 /// A line that is no method.
 fn remark(text: &str) -> Line {
-    (format!("<{}>", Safe(text)), None, None)
+    (format!("<{}>", Safe(text)), None, None, None)
 }
 
 fn label(id: Option<i64>, name: &str) -> String {

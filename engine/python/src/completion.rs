@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 /// What the debugger should complete by itself, or else the candidates.
 #[derive(IntoPyObject)]
 pub(crate) enum Completion {
-    /// `file` or `expression`.
+    /// `file`, `expression` for one of its own, `java` for a path, or `thread`.
     Kind(&'static str),
     Words(Vec<String>),
 }
@@ -31,7 +31,16 @@ pub(crate) fn complete(name: &str, before: Vec<String>, partial: &str) -> Comple
         Some(arg) => choices(arg),
         None if partial.starts_with('-') => flags(command).collect(),
         None if command.get_positionals().next().is_some() => {
-            return Completion::Kind("expression");
+            let positional = command
+                .get_positionals()
+                .next()
+                .and_then(Arg::get_value_names);
+            return match positional.and_then(<[_]>::first).map(|name| name.as_str()) {
+                Some("ADDR") => Completion::Kind("expression"),
+                Some("EXPR") => Completion::Kind("java"),
+                Some("ID") => Completion::Kind("thread"),
+                _ => Completion::Words(Vec::new()),
+            };
         }
         None => (command.get_subcommands())
             .map(|it| it.get_name().to_owned())

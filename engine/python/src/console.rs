@@ -1,9 +1,10 @@
 //! A debugger's console.
 
 use std::io;
+use std::path::PathBuf;
 
 use jweft_cli::Progress;
-use jweft_commands::{Console, DebuggerFiles};
+use jweft_commands::{Chosen, Console, DebuggerFiles, Selection};
 use jweft_target::{Address, Observer};
 use pyo3::prelude::*;
 
@@ -82,7 +83,39 @@ impl Console for DebuggerConsole {
         (target.and_then(|target| call(|py| ask(py, target)))).unwrap_or_default()
     }
 
-    fn selected_thread(&self) -> Option<u32> {
-        call(|py| self.host.call_method0(py, "selected_thread")?.extract(py))?
+    fn selection(&self) -> Option<Selection> {
+        let (os_tid, sp, activation, thread_id, frame) = call(|py| {
+            self.host
+                .call_method0(py, "selection")?
+                .extract::<(_, Option<u64>, _, _, _)>(py)
+        })?;
+        Some(Selection {
+            os_tid,
+            sp: sp.map(Address),
+            activation,
+            thread_id,
+            frame,
+        })
+    }
+
+    fn select(&self, it: &Chosen) {
+        let chosen = (
+            it.thread_id,
+            it.frame,
+            it.os_tid,
+            it.activation,
+            it.names_thread,
+        );
+        call(|py| self.host.call_method1(py, "select", (chosen,)));
+    }
+
+    fn variable(&self, name: &str) -> Option<(Address, bool)> {
+        let found: Option<_> =
+            call(|py| self.host.call_method1(py, "variable", (name,))?.extract(py))?;
+        found.map(|(word, is_local)| (Address(word), is_local))
+    }
+
+    fn source_path(&self) -> Vec<PathBuf> {
+        call(|py| self.host.call_method0(py, "source_path")?.extract(py)).unwrap_or_default()
     }
 }

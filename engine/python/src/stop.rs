@@ -7,10 +7,11 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
-use jweft_commands::{Failure, run_in_debugger, thread_record};
+use jweft_commands::{Failure, complete_expression, jni_text, run_in_debugger, thread_record};
+use jweft_model::text::{Label, Shortened};
 use jweft_model::{Reach, State, Thread};
 use jweft_session::{Layouts, Session};
-use jweft_target::{Observer, Process, Search, Shared};
+use jweft_target::{Address, Observer, Process, Search, Shared};
 use pyo3::prelude::*;
 
 use crate::callback::{call, enter};
@@ -128,6 +129,49 @@ impl Stop {
         answered?
             .map(drop)
             .map_err(|failure| Error::new_err(failure.to_string()))
+    }
+
+    /// Each text that the start of a Java expression may grow into.
+    fn complete_expression(&self, text: &str, console: Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+        let console = DebuggerConsole::new(console, None)?;
+        self.ask(|session| Ok(complete_expression(text, &console, session)))
+    }
+
+    /// The Java ids of the threads that OS threads run.
+    fn running_ids(&self) -> PyResult<Vec<i64>> {
+        let threads = self.ask(|session| Ok(session.vm().platform_threads()?))?;
+        let ids = threads
+            .iter()
+            .flat_map(|it| [it.id, it.carries().and_then(|it| it.id)]);
+        Ok(ids.flatten().collect())
+    }
+
+    /// Each OS thread that runs Java, by the debugger's number, with the names of the threads on it.
+    fn thread_names(&self) -> PyResult<Vec<(u32, String)>> {
+        self.ask(|session| {
+            let named = |thread: &Thread| {
+                let own = Shortened {
+                    name: &thread.name,
+                    quoted: false,
+                };
+                let name = match thread.carries() {
+                    Some(mounted) => format!("{own} carries {}", Label(mounted.id, &mounted.name)),
+                    None => own.to_string(),
+                };
+                Some((session.outer_tid(thread.os_tid()?)?, name))
+            };
+            Ok(session
+                .vm()
+                .platform_threads()?
+                .iter()
+                .filter_map(named)
+                .collect())
+        })
+    }
+
+    /// What a value of one of JNI's types stands for.
+    fn jni_text(&self, pointee: &str, word: u64, tid: Option<u32>) -> PyResult<String> {
+        self.ask(|session| Ok(jni_text(session, pointee, Address(word), tid)))
     }
 
     /// Lists the threads that have not ended, and returns how many there are.

@@ -3,11 +3,12 @@
 mod crash;
 mod os_stack;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_model::{Activation, FrameKind, Result, Thread, Vm, Walk};
 use jweft_snapshot::NativeFrame;
-use jweft_target::{Address, Process, Signal};
+use jweft_target::{Address, Process, Registers, Signal};
 use jweft_unwind::{Found, Frame, Name, Step, Unwinder};
 use rustc_hash::FxHashSet;
 
@@ -31,6 +32,45 @@ pub enum Entry {
     Signal(Option<Signal>),
     /// Native frames are missing from here on, or up to the next native entry. [`MixedStack::end`] says why.
     Gap,
+}
+
+/// A frame of an OS stack, for a debugger that can't get past generated code.
+pub struct UnwoundFrame {
+    /// As far as they are known. A gap has none.
+    pub registers: Option<Registers>,
+    /// The VM's name for generated code, or what lies between two frames. `None` for a native function.
+    pub remark: Option<String>,
+    /// Whether its pc is the next instruction, and no return address.
+    pub interrupted: bool,
+    /// The indexes of the activations that run in it.
+    pub java: Range<usize>,
+}
+
+impl crate::Session {
+    /// Every frame of an OS thread, innermost first, with its place among the thread's `activations`.
+    pub fn unwind(&self, os_tid: u32, activations: &[Activation]) -> Result<Vec<UnwoundFrame>> {
+        let position = activations.iter().find_map(|it| it.os_position);
+        let walk = OsStackWalk::new(self.mixed_stacks(), self.vm(), os_tid);
+        let unwound = |(frame, java)| {
+            let (frame, remark) = match frame {
+                OsFrame::Native(frame) => (Some(frame), None),
+                OsFrame::Generated(frame, name) => (Some(frame), Some(name.to_string())),
+                OsFrame::Signal(_) => (None, Some("signal handler called".to_owned())),
+                OsFrame::Gap(why) => (None, Some(format!("native frames are missing: {why}"))),
+            };
+            UnwoundFrame {
+                interrupted: frame.as_ref().is_some_and(Frame::interrupted),
+                registers: frame.map(|frame| frame.registers),
+                remark,
+                java,
+            }
+        };
+        Ok(walk
+            .of_thread(position, activations)?
+            .into_iter()
+            .map(unwound)
+            .collect())
+    }
 }
 
 /// Merges the stacks of one stop, and keeps the unwind tables and debug information that it has read.
@@ -74,6 +114,7 @@ impl MixedStacks {
             &frames
         };
 
+        let is_java = |it: &Activation| vm.stacks().frame(it.frame).kind != FrameKind::Stub;
         let mut mixed = MixedStack {
             entries: Vec::new(),
             end: None,
@@ -85,6 +126,15 @@ impl MixedStacks {
             }
             mixed.entries.extend(java.clone().map(Entry::Java));
             match frame {
+                // A stub's activation is hidden, and the one that a signal interrupted must not be.
+                OsFrame::Generated(at, _)
+                    if at.found == Found::Signal
+                        && !walk.activations[java.clone()].iter().any(is_java) =>
+                {
+                    mixed
+                        .entries
+                        .extend(self.describe(frame).map(Entry::Native))
+                }
                 OsFrame::Generated(..) if !java.is_empty() => {}
                 OsFrame::Signal(signal) => mixed.entries.push(Entry::Signal(*signal)),
                 frame => mixed
@@ -94,7 +144,6 @@ impl MixedStacks {
         }
         let placed = own.last().map_or(0, |(_, java)| java.end);
         // OpenJ9 gives a thread that has left Java one frame, for the native code that attached it.
-        let is_java = |it: &Activation| vm.stacks().frame(it.frame).kind != FrameKind::Stub;
         if walk.activations.iter().skip(placed).any(is_java) {
             mixed.entries.extend((placed..total).map(Entry::Java));
             mixed.end.get_or_insert_with(|| {

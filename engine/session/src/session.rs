@@ -1,13 +1,15 @@
 //! One JVM at one stop, and what has been read from it so far.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use jweft_classlib::{Library, Objects};
+use jweft_classlib::{Library, Objects, cached};
 use jweft_model::{Error, Object, OsStack, Peer, Reach, Result, Thread, Vm, Warnings};
 use jweft_target::Process;
 
 use crate::cut_core::{self, LostVm};
+use crate::expression::ClassIndex;
+use crate::jni::LocalReferences;
 use crate::mixed_stack::MixedStacks;
 
 /// What holds for a process's whole life. Whoever opens one stop after another keeps it, so that it is read once.
@@ -23,6 +25,9 @@ pub struct Session {
     vm: Box<dyn Vm>,
     library: Library,
     mixed_stacks: MixedStacks,
+    class_index: ClassIndex,
+    local_references: LocalReferences,
+    os_stacks: OnceCell<Vec<OsStack>>,
     /// What opening the VM found. It holds for every command.
     standing: Warnings,
     loss: Option<String>,
@@ -76,6 +81,9 @@ impl Session {
         Self {
             library: Library::default(),
             mixed_stacks: MixedStacks::new(process.clone()),
+            class_index: ClassIndex::default(),
+            local_references: LocalReferences::default(),
+            os_stacks: OnceCell::new(),
             process,
             vm,
             standing,
@@ -109,6 +117,18 @@ impl Session {
 
     pub(crate) fn mixed_stacks(&self) -> &MixedStacks {
         &self.mixed_stacks
+    }
+
+    pub(crate) fn class_index(&self) -> &ClassIndex {
+        &self.class_index
+    }
+
+    pub(crate) fn local_references(&self) -> &LocalReferences {
+        &self.local_references
+    }
+
+    pub(crate) fn os_stacks(&self) -> Result<&[OsStack]> {
+        cached(&self.os_stacks, || self.vm.os_stacks()).map(Vec::as_slice)
     }
 
     /// Where to report what an answer lacks.
@@ -171,8 +191,33 @@ impl Session {
             .thread_at(peer.object.map(Object::address).unwrap_or_default())
     }
 
+    /// The number by which the target's debugger knows the OS thread that the VM knows as `os_tid`.
+    pub fn outer_tid(&self, os_tid: u32) -> Option<u32> {
+        let process = &self.process;
+        let stack = || {
+            self.os_stacks()
+                .ok()?
+                .iter()
+                .find(|it| it.os_tid == os_tid)?
+                .range
+                .clone()
+        };
+        let thread = process
+            .thread(os_tid)
+            .or_else(|| process.thread_on(os_tid, stack()?))?;
+        Some(process.outer_tid(thread.tid))
+    }
+
     /// The thread that an OS thread runs, without its stack: the virtual one if one is mounted.
     pub fn thread_on(&self, os_tid: u32) -> Result<Option<Thread>> {
+        let platform = self.platform_thread_on(os_tid)?;
+        match platform.as_ref().and_then(Thread::carries) {
+            Some(mounted) => self.peer(mounted).map(Some),
+            None => Ok(platform),
+        }
+    }
+
+    pub(crate) fn platform_thread_on(&self, os_tid: u32) -> Result<Option<Thread>> {
         // A container's core may number its threads otherwise than the VM does, and then the stack decides.
         let is_on = |stack: &&OsStack| {
             let thread = stack
@@ -185,16 +230,12 @@ impl Session {
         let find = |tid| platform.iter().find(|thread| thread.os_tid() == Some(tid));
         let found = match find(os_tid) {
             None => self
-                .vm
                 .os_stacks()?
                 .iter()
                 .find(is_on)
                 .and_then(|stack| find(stack.os_tid)),
             found => found,
         };
-        match found.and_then(Thread::carries) {
-            Some(mounted) => self.peer(mounted).map(Some),
-            None => Ok(found.cloned()),
-        }
+        Ok(found.cloned())
     }
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use jweft_analysis::{Filter, Selection};
 use jweft_model::{Result, Thread};
-use jweft_snapshot::{Columns, Crash, Details, Snapshot, Source, SourceKind, Time};
+use jweft_snapshot::{Columns, Details, Snapshot, Source, SourceKind, Time};
 
 use crate::awaited_column::{self, AwaitedReader};
 use crate::request_context::ContextReader;
@@ -234,25 +234,5 @@ impl Session {
             details.insert(0, ("structure", structure));
         }
         Ok(details)
-    }
-
-    /// The fault that ended the process, if one did.
-    pub fn crash(&self) -> Result<Option<Crash>> {
-        let (warnings, found) = (self.warnings(), self.mixed_stacks().crash(self.vm()));
-        let Some(mut crash) = warnings
-            .survive("the cause of the crash is missing", found)?
-            .flatten()
-        else {
-            return Ok(None);
-        };
-        let thread = self.thread_on(crash.os_tid);
-        crash.thread = warnings
-            .survive("the thread that crashed is missing", thread)?
-            .flatten();
-        crash.message = warnings
-            .survive("the VM's message is missing", self.vm().last_words())?
-            .flatten();
-        crash.thread.iter_mut().try_for_each(|it| self.trace(it))?;
-        Ok(Some(crash))
     }
 }

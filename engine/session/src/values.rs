@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use jweft_model::text::{Label, Plural};
-use jweft_model::{Kind, Location, Object, Result, Slot, SlotKind, Thread, Value, Walk, Warnings};
+use jweft_model::{
+    Kind, Location, Object, Result, Slot, SlotKind, Thread, Unallocated, Value, Walk, Warnings,
+};
 
 use crate::Session;
 
@@ -22,6 +24,10 @@ pub struct Brief {
     pub text: Option<String>,
     /// Whether `text` is only its start.
     pub truncated: bool,
+    /// A collection's or a map's size, if it has a preview.
+    pub count: Option<u64>,
+    /// What it holds in one short line, where that was asked for. Untrusted text.
+    pub preview: Option<String>,
 }
 
 impl Brief {
@@ -35,6 +41,8 @@ impl Brief {
             length: None,
             text: None,
             truncated: false,
+            count: None,
+            preview: None,
         };
         if info.element.is_some() {
             brief.length = Some(heap.array(object)?.length);
@@ -45,6 +53,16 @@ impl Brief {
         }
         Ok(brief)
     }
+
+    pub(crate) fn previewed(mut self, session: &Session) -> Result<Self> {
+        if self.text.is_none() {
+            // The preview reports a collection that can't be read.
+            let collection = session.objects().at(self.address).collection();
+            self.count = collection.ok().flatten().and_then(|it| it.size);
+            self.preview = session.preview(self.address)?;
+        }
+        Ok(self)
+    }
 }
 
 /// What a slot, a field or an element holds.
@@ -53,6 +71,13 @@ pub enum Content {
     Plain(Value),
     /// An object.
     Object(Brief),
+    /// An object that the compiler took apart, put together again.
+    Unallocated {
+        /// Its class's name.
+        class: Rc<str>,
+        /// What it holds, in one short line. Untrusted text.
+        preview: String,
+    },
     /// Why there is no value.
     Unavailable(String),
 }
@@ -68,6 +93,21 @@ impl Content {
             Err(error) if !error.is_cancelled() => Ok(Self::Unavailable(error.to_string())),
             read => read,
         }
+    }
+
+    /// [`Content::read`], with an object's preview.
+    pub fn previewed(session: &Session, value: Result<Value>) -> Result<Self> {
+        match Self::read(session, value)? {
+            Self::Object(brief) => brief.previewed(session).map(Self::Object),
+            content => Ok(content),
+        }
+    }
+
+    pub(crate) fn unallocated(session: &Session, parts: &Unallocated) -> Result<Self> {
+        Ok(Self::Unallocated {
+            class: parts.class.clone(),
+            preview: session.preview_parts(parts)?,
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The fault that ended a process.
 
-use jweft_model::Thread;
-use jweft_target::{Address, Signal};
+use jweft_model::{Identity, Thread};
+use jweft_target::{Address, Registers, Signal};
 
 /// Why a core was written, when the process itself was the cause.
 pub struct Crash {
@@ -15,6 +15,14 @@ pub struct Crash {
     pub frame: NativeFrame,
     /// The virtual thread if one was mounted, or else the platform thread, with its stack.
     pub thread: Option<Thread>,
+    /// The registers at the instruction that faulted. An abort has none that matter.
+    pub registers: Option<Registers>,
+    /// What the generated code is that `frame` is in.
+    pub code: Option<Identity>,
+    /// What is at the address that the instruction touched.
+    pub touched: Option<Identity>,
+    /// Whether the thread had used up its stack.
+    pub is_stack_overflow: bool,
 }
 
 impl Crash {

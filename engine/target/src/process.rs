@@ -269,6 +269,11 @@ impl Process {
         }
     }
 
+    /// The reverse of [`Process::inner_tid`], for one of [`Process::threads`].
+    pub fn outer_tid(&self, tid: u32) -> u32 {
+        (self.thread_index(tid)).map_or(tid, |index| self.thread_table().registers[index].0)
+    }
+
     /// Where this machine may have a file of the target, best first.
     pub fn local_paths(&self, path: impl AsRef<Path>) -> Vec<PathBuf> {
         self.memory.space.finder.candidates(path.as_ref())

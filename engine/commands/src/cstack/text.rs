@@ -31,16 +31,48 @@ struct Lines {
 
 /// With `folds`, a long recursion is shown as a count.
 pub fn print(stack: &FullStack, stacks: &Stacks, folds: bool, out: &mut Output) -> Result<()> {
-    let palette = out.palette;
     print_heading(stack, out)?;
+    print_rows(stack, 0, usize::MAX, folds, stacks, out)
+}
+
+/// At most `most` frames from the one numbered `first` on, without the heading.
+pub fn print_top(
+    stack: &FullStack,
+    first: usize,
+    most: usize,
+    stacks: &Stacks,
+    out: &mut Output,
+) -> Result<()> {
+    print_rows(stack, first, most, true, stacks, out)
+}
+
+fn print_rows(
+    stack: &FullStack,
+    first: usize,
+    most: usize,
+    folds: bool,
+    stacks: &Stacks,
+    out: &mut Output,
+) -> Result<()> {
+    let palette = out.palette;
     let width = stack.rows.len().saturating_sub(1).to_string().len();
     let indent = " ".repeat(width + 8);
-    let lines = Vec::from_iter((0..stack.rows.len()).map(|it| lines(stack, it, stacks, palette)));
-    for piece in recursion::fold(&lines, if folds { SHORTEST_FOLD } else { usize::MAX }) {
+    let lines =
+        Vec::from_iter((first..stack.rows.len()).map(|it| lines(stack, it, stacks, palette)));
+    let pieces = recursion::fold(&lines, if folds { SHORTEST_FOLD } else { usize::MAX });
+    let (is_cut, cure) = (
+        pieces.len() > most,
+        if most < usize::MAX {
+            "cstack --native --all"
+        } else {
+            "--all"
+        },
+    );
+    for piece in pieces.into_iter().take(most) {
         let number = match piece {
-            Piece::Line(number) => number,
+            Piece::Line(index) => first + index,
             Piece::Repeats(repeats) => {
-                writeln!(out, "{}{repeats}; --all shows them", &indent[3..])?;
+                writeln!(out, "{}{repeats}; {cure} shows them", &indent[3..])?;
                 continue;
             }
         };
@@ -48,7 +80,7 @@ pub fn print(stack: &FullStack, stacks: &Stacks, folds: bool, out: &mut Output) 
             above,
             frame,
             notes,
-        } = &lines[number];
+        } = &lines[number - first];
         above
             .iter()
             .try_for_each(|line| writeln!(out, "  {line}"))?;
@@ -60,6 +92,9 @@ pub fn print(stack: &FullStack, stacks: &Stacks, folds: bool, out: &mut Output) 
             (row.slots.iter().flatten())
                 .try_for_each(|slot| writeln!(out, "{indent}{}", SlotRecord::new(slot)))?;
         }
+    }
+    if is_cut {
+        writeln!(out, "  ... cstack --native shows the rest")?;
     }
     match &stack.error {
         Some(error) => writeln!(out, "  {}", palette.incomplete(error))?,

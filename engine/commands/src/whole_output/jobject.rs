@@ -2,26 +2,27 @@
 
 use expect_test::expect;
 use jweft_model::Value;
-use jweft_session::{Brief, Content, Declaration, Member, OpenedObject};
+use jweft_session::{Brief, Content, Declaration, Member, ObjectTree, OpenedObject, Place};
 
 use super::synthetic::{brief, string};
 use super::terminal::printed;
-use crate::jobject::print;
 
-fn opened(brief: Brief, depth: u32, fields: Vec<Member>) -> OpenedObject {
+fn text(objects: impl Into<Vec<OpenedObject>>) -> String {
+    let (objects, is_cut) = (objects.into(), false);
+    let tree = ObjectTree { objects, is_cut };
+    printed(|out| crate::objects::print(&tree, true, out))
+}
+
+fn opened(brief: Brief, depth: u32, members: Vec<Member>) -> OpenedObject {
     OpenedObject {
-        brief,
-        size: 40,
-        depth,
-        mirrors: None,
-        fields,
-        elements: None,
+        members,
+        ..OpenedObject::shut(brief, 40, depth)
     }
 }
 
-fn element(content: Content) -> Member {
+fn element(index: u32, content: Content) -> Member {
     Member {
-        field: None,
+        place: Place::Index(index),
         content,
         opens: None,
     }
@@ -32,13 +33,13 @@ fn field(declaration: &str, content: Content) -> Member {
     let of_class = declaration.strip_prefix("static ");
     let (type_name, name) = of_class.unwrap_or(declaration).split_once(' ').unwrap();
     Member {
-        field: Some(Declaration {
+        place: Place::Field(Declaration {
             name: name.into(),
             type_name: type_name.into(),
             declared_by: "shop.Order".into(),
             is_static: of_class.is_some(),
         }),
-        ..element(content)
+        ..element(0, content)
     }
 }
 
@@ -63,12 +64,9 @@ fn fields_are_shown_beneath_the_first_reference_to_their_object() {
         field("shop.Customer customer", damaged),
     ];
     fields[0].opens = Some(1);
-    let mut array = opened(counts(), 1, Vec::new());
-    array.elements = Some(
-        [3, 5]
-            .map(|it| element(Content::Plain(Value::Int(it))))
-            .into(),
-    );
+    let elements = [(0, 3), (1, 5)].map(|(at, it)| element(at, Content::Plain(Value::Int(it))));
+    let mut array = opened(counts(), 1, elements.into());
+    array.has_more = true;
     let objects = [opened(order(), 0, fields), array];
     expect![[r#"
         0x77000000 shop.Order, 40 B
@@ -84,20 +82,19 @@ fn fields_are_shown_beneath_the_first_reference_to_their_object() {
           java.lang.Object root = 0x77000000 shop.Order  (opened elsewhere)
           shop.Order next = null
           shop.Customer customer = <0x8 is not in the heap>
-    "#]].assert_eq(&printed(|out| print(&objects, out)));
+    "#]].assert_eq(&text(objects));
 }
 
 #[test]
 fn a_class_shows_its_static_fields() {
     let count = field("static int count", Content::Plain(Value::Int(12)));
     let mut class = opened(brief(0x7700_0000, "java.lang.Class"), 0, vec![count]);
-    class.mirrors = Some("shop.Order".into());
+    class.brief.preview = Some("class shop.Order".into());
     expect![[r#"
-        0x77000000 java.lang.Class, 40 B
-          stands for shop.Order
+        0x77000000 java.lang.Class class shop.Order, 40 B
           static int count = 12
     "#]]
-    .assert_eq(&printed(|out| print(&[class], out)));
+    .assert_eq(&text([class]));
 }
 
 #[test]
@@ -105,5 +102,5 @@ fn a_string_that_was_asked_for_is_shown_whole() {
     let note = opened(string(0x7700_0200, &"fragile ".repeat(16)), 0, Vec::new());
     expect![[r#"
         0x77000200 java.lang.String "fragile fragile fragile fragile fragile fragile fragile fragile fragile fragile fragile fragile fragile fragile fragile fragile ", 40 B
-    "#]].assert_eq(&printed(|out| print(&[note], out)));
+    "#]].assert_eq(&text([note]));
 }

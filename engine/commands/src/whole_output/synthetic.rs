@@ -124,6 +124,10 @@ impl SyntheticJvm {
             os_tid: thread.os_tid().unwrap(),
             frame: native_frame("inflate_block", "libcodec.so"),
             thread: Some(thread),
+            registers: None,
+            code: None,
+            touched: None,
+            is_stack_overflow: false,
         }
     }
 
@@ -190,6 +194,8 @@ pub fn brief(address: u64, class: &str) -> Brief {
         length: None,
         text: None,
         truncated: false,
+        count: None,
+        preview: None,
     }
 }
 

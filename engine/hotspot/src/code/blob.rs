@@ -34,6 +34,7 @@ pub enum BlobKind {
 
 /// A `CodeBlob`.
 pub struct Blob {
+    pub address: Address,
     pub name: Rc<str>,
     pub kind: BlobKind,
     pub code: Range<Address>,
@@ -232,6 +233,7 @@ impl Blobs {
             nmethod: is_nmethod
                 .then(|| self.nmethod.read(memory, address, start))
                 .transpose()?,
+            address,
             name: name.into(),
             kind,
             code,

@@ -1,16 +1,19 @@
 //! Generated code: from a pc to the Java frames that it stands for. Each place is decoded once.
 
 mod blob;
+pub mod codelets;
 pub mod nmethod;
 mod oop_map;
 mod place;
 mod quickened;
+mod stub_names;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::rc::Rc;
 
 use elsa::FrozenMap;
+use jweft_classlib::cached;
 use jweft_model::{Context, Error, FrameId, FrameKind, Result, limits};
 use jweft_target::{Address, Process};
 use rustc_hash::FxBuildHasher;
@@ -105,6 +108,9 @@ pub struct Code {
     pub oop_maps: Option<Deferred<OopMaps>>,
     pub interpreter: Range<Address>,
     call_stub_return: Address,
+    /// The static that holds `call_stub_return`.
+    stub_statics: Address,
+    stub_names: OnceCell<stub_names::StubNames>,
     /// By pc, and whether the thread was interrupted there.
     sites: FrozenMap<(Address, bool), Box<Site>, FxBuildHasher>,
     /// By method, bytecode pointer, and whether that pointer may lag.
@@ -125,6 +131,7 @@ impl Code {
         let start = tables
             .field("StubQueue::_stub_buffer")?
             .pointer(memory, queue)?;
+        let stub_statics = tables.global("StubRoutines::_call_stub_return_address")?;
         Ok(Self {
             blobs: blob::Blobs::new(memory, tables)?,
             oop_maps: tables
@@ -135,8 +142,9 @@ impl Code {
                     + tables
                         .field("StubQueue::_buffer_limit")?
                         .unsigned(memory, queue)?,
-            call_stub_return: memory
-                .pointer(tables.global("StubRoutines::_call_stub_return_address")?)?,
+            call_stub_return: memory.pointer(stub_statics)?,
+            stub_statics,
+            stub_names: OnceCell::new(),
             methods,
             sites: FrozenMap::default(),
             bytecodes: FrozenMap::default(),
@@ -156,6 +164,22 @@ impl Code {
         self.blobs
             .find(self.process.memory(), address)
             .reading("the code", address)
+    }
+
+    /// The start and the name of the stub at `pc` in a blob that is no method.
+    pub fn stub_at(&self, blob: &Blob, pc: Address) -> Result<(Address, Rc<str>)> {
+        // A stub with a frame of a known size has a blob of its own.
+        let mut named = None;
+        if blob.frame_bytes == 0 && blob.kind != BlobKind::Adapter {
+            let is_code = |address| self.contains(address);
+            let read = || stub_names::read(&self.process, self.stub_statics, &is_code);
+            let mut all = cached(&self.stub_names, read)?.iter();
+            named = all.find(|(code, _)| code.contains(&pc));
+        }
+        Ok(match named {
+            Some((code, name)) => (code.start, name.clone()),
+            None => (blob.code.start, blob.name.clone()),
+        })
     }
 
     /// What `pc` stands for. `interrupted` says that it is no return address, so no record is exactly of it.
@@ -236,7 +260,7 @@ impl Code {
                 _ if self.interpreter.contains(&pc) => stub(SiteKind::Interpreter, &blob.name),
                 BlobKind::Upcall { .. } => stub(SiteKind::Upcall, &blob.name),
                 BlobKind::ContinuationStubs => stub(SiteKind::Thaw, "Continuation.enterSpecial"),
-                _ => stub(SiteKind::Stub, &blob.name),
+                _ => stub(SiteKind::Stub, &self.stub_at(&blob, pc)?.1),
             });
         };
         if !interrupted && nmethod.deopt_handlers.contains(&Some(pc)) {

@@ -3,16 +3,14 @@
 //! Their numbers change between releases and are in no table. The interpreter has a piece of code for each opcode,
 //! which carries its number and its name.
 
-use jweft_model::{Context, Result};
+use jweft_model::Result;
 use jweft_target::Memory;
 
+use super::codelets;
 use crate::opcode::{
     ALOAD_0, BREAKPOINT, GETFIELD, ILOAD, INVOKEVIRTUAL, LDC, LDC_W, LOOKUPSWITCH, PUTFIELD, RETURN,
 };
-use crate::tables::{Field, Tables, text};
-
-/// Pieces of code in the interpreter, which has about 280.
-const MAX_CODELETS: u64 = 4096;
+use crate::tables::Tables;
 
 /// The class file's opcode that each of one VM's own stands for.
 pub struct Quickened([Option<u8>; 256]);
@@ -37,26 +35,11 @@ fn replaced_by(name: &str) -> Option<u8> {
 impl Quickened {
     /// Reads the names from the interpreter.
     pub fn read(memory: &Memory, tables: &Tables) -> Result<Self> {
-        let queue = memory.pointer(tables.global("AbstractInterpreter::_code")?)?;
-        let of_queue = |name| tables.field(&format!("StubQueue::{name}"));
-        let field = |name| tables.field(&format!("InterpreterCodelet::{name}"));
-        let (size, name) = (field("_size")?, field("_description")?);
-        let opcode = Field::unlisted(field("_bytecode")?.offset, 4);
-        let mut codelet = of_queue("_stub_buffer")?.pointer(memory, queue)?
-            + of_queue("_queue_begin")?.unsigned(memory, queue)?;
-        let count = of_queue("_number_of_stubs")?.unsigned(memory, queue)?;
         let mut replaced = [None; 256];
-        for _ in 0..count.min(MAX_CODELETS) {
-            let mut read = || -> Result<u64> {
-                if let Ok(opcode) = u8::try_from(opcode.signed(memory, codelet)?)
-                    && opcode > BREAKPOINT
-                {
-                    let name = text(memory, name.at(codelet))?;
-                    replaced[usize::from(opcode)] = name.as_deref().and_then(replaced_by);
-                }
-                size.unsigned(memory, codelet)
-            };
-            codelet += read().reading("the interpreter's code", codelet)?;
+        for codelet in codelets::read(memory, tables)? {
+            if let Some(opcode) = codelet.opcode.filter(|&opcode| opcode > BREAKPOINT) {
+                replaced[usize::from(opcode)] = codelet.name.as_deref().and_then(replaced_by);
+            }
         }
         Ok(Self(replaced))
     }

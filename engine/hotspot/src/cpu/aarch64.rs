@@ -43,6 +43,7 @@ pub fn cpu(tables: &Tables) -> Result<Cpu> {
             locals: -8,
             bcp: -9,
             monitors: -10,
+            class_handle: 3,
         },
         call_wrapper: -8,
         fp_vm_register: 58,
@@ -179,6 +180,7 @@ mod tests {
     fn a_synthetic_stub_has_one_caller_at_every_instruction() {
         let code: Vec<u8> = STUB.iter().flat_map(|it| it.0.to_le_bytes()).collect();
         let blob = Blob {
+            address: Address::NULL,
             name: "stub".into(),
             kind: BlobKind::Other,
             code: CODE..CODE + code.len() as u64,

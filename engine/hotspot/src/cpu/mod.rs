@@ -27,6 +27,8 @@ pub struct InterpreterSlots {
     pub bcp: i64,
     /// The lowest fixed slot. It points to the innermost monitor, beneath which the operands begin.
     pub monitors: i64,
+    /// Where a static native method's frame keeps the class that it passes. That is checked to be an object.
+    pub class_handle: i64,
 }
 
 /// The conventions of one VM on one processor.

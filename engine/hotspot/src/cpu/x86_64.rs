@@ -33,6 +33,7 @@ pub fn cpu(tables: &Tables) -> Result<Cpu> {
             locals,
             bcp: locals - 1,
             monitors: locals - 2,
+            class_handle: 2,
         },
         call_wrapper: tables.constant("frame::entry_frame_call_wrapper_offset")?,
         fp_vm_register: 10,

@@ -129,6 +129,25 @@ impl JavaHeap {
         Ok(object)
     }
 
+    /// See [`Pointers::enclosing_object`](jweft_model::Pointers::enclosing_object).
+    pub fn enclosing(&self, address: Address) -> Result<Option<Object>> {
+        let Some(span) = self.span_at(address)? else {
+            return Ok(None);
+        };
+        let found = match self.walk_to(address) {
+            Ok(Walked::Object(start, class)) => Ok((start, class)),
+            Ok(Walked::Free) => return Ok(None),
+            _ => self.header_before(address, &span),
+        };
+        match found {
+            Ok((start, class)) if !self.class_name(class)?.contains(FILLER) => {
+                Ok(Object::at(start))
+            }
+            Err(error) if !matches!(error.cause(), Cause::NotFound(_)) => Err(error),
+            _ => Ok(None),
+        }
+    }
+
     /// Goes from one object to the next, from the nearest known start up to `address`.
     fn walk_to(&self, address: Address) -> Result<Walked> {
         let mut stretches = self.stretches()?.into_iter();

@@ -402,6 +402,10 @@ impl Heap for JavaHeap {
         &self.warnings
     }
 
+    fn name_of(&self, class: Class) -> Result<Rc<str>> {
+        self.class_name(class)
+    }
+
     fn object_at(&self, address: Address) -> Result<Object> {
         self.locate(address, &|_| Ok(None))
     }

@@ -1,6 +1,6 @@
 //! The objects that the VM keeps alive outside any stack.
 
-use jweft_model::{Context, Error, Heap, Object, Result, limits};
+use jweft_model::{Cause, Context, Error, Heap, Lifetime, Object, Result, limits};
 use jweft_target::Address;
 
 use super::JavaHeap;
@@ -62,7 +62,7 @@ impl JavaHeap {
 
     /// Visits the JNI global references, and each class's mirror and resolved constants.
     pub(super) fn visit_roots(&self, visit: Visit) -> Result<()> {
-        let globals = self.jni_globals();
+        let globals = self.jni_globals(Lifetime::Global);
         for slot in self
             .warnings
             .survive("the JNI global references are missing", globals)?
@@ -103,13 +103,16 @@ impl JavaHeap {
         Ok(())
     }
 
-    /// The slots of the JNI global references.
-    fn jni_globals(&self) -> Result<Vec<Address>> {
-        const NAME: &str = "JNIHandles::_global_handles";
-        let mut storage = self.tables.global(NAME)?;
+    /// The slots of the JNI global references, or of the weak ones.
+    pub fn jni_globals(&self, lifetime: Lifetime) -> Result<Vec<Address>> {
+        let name = match lifetime {
+            Lifetime::Weak => "JNIHandles::_weak_global_handles",
+            _ => "JNIHandles::_global_handles",
+        };
+        let mut storage = self.tables.global(name)?;
         if self
             .tables
-            .type_of(NAME)
+            .type_of(name)
             .is_some_and(|name| name.ends_with('*'))
         {
             storage = self.memory().pointer(storage)?;
@@ -118,6 +121,11 @@ impl JavaHeap {
             Some(deleted) => self.handle_blocks(storage, self.memory().u64(deleted)?),
             None => self.storage_slots(storage),
         };
+        // A storage is known by its blocks, and has none until its first reference. The VM makes no weak ones.
+        let is_unknown = |error: &Error| matches!(error.cause(), Cause::Unsupported(_));
+        if lifetime == Lifetime::Weak && slots.as_ref().is_err_and(is_unknown) {
+            return Ok(Vec::new());
+        }
         slots.reading("the JNI global references", storage)
     }
 

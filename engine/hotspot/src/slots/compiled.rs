@@ -2,7 +2,9 @@
 //!
 //! That information names the base of an object, never a pointer derived from it, so those need no undoing.
 
-use jweft_model::{Error, Heap, Kind, Location, Result, Slot, SlotKind, Value, limits};
+use std::rc::Rc;
+
+use jweft_model::{Class, Error, Heap, Kind, Location, Result, Slot, SlotKind, Value, limits};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
@@ -24,12 +26,14 @@ pub enum Described {
     Double(u64),
     /// By its number among the code's objects.
     Oop(u32),
-    /// An object that exists only as its fields, with its class's mirror.
-    Replaced(Box<Described>),
-    /// A real object if `selector` is -1, else a replaced one.
+    /// An object that exists only as its fields, with its class's mirror. A reference to it from within itself
+    /// has no fields.
+    Replaced(Box<Described>, Option<Rc<[Described]>>),
+    /// A real object if `selector` is -1, else the replaced one of that index.
     Merge {
         selector: Box<Described>,
         object: Box<Described>,
+        candidates: Rc<[Described]>,
     },
     Marker,
 }
@@ -75,22 +79,27 @@ impl<'a> Parser<'a> {
                 if self.layout.objects_have_root_flag {
                     stream.byte()?;
                 }
-                let object = Described::Replaced(Box::new(self.leaf(stream, depth)?));
-                self.objects.insert(id, object.clone());
+                let mirror = Box::new(self.leaf(stream, depth)?);
+                (self.objects).insert(id, Described::Replaced(mirror.clone(), None));
                 if self.layout.objects_have_properties {
                     self.leaf(stream, depth)?;
                 }
-                self.list(stream, depth + 1)?;
+                let object =
+                    Described::Replaced(mirror, Some(self.list(stream, depth + 1)?.into()));
+                self.objects.insert(id, object.clone());
                 object
             }
             value_tag::MERGE => {
                 let id = stream.unsigned()?;
-                let merge = Described::Merge {
-                    selector: Box::new(self.leaf(stream, depth)?),
-                    object: Box::new(self.leaf(stream, depth)?),
+                let (selector, object) = (self.leaf(stream, depth)?, self.leaf(stream, depth)?);
+                let among = |candidates: Vec<Described>| Described::Merge {
+                    selector: Box::new(selector.clone()),
+                    object: Box::new(object.clone()),
+                    candidates: candidates.into(),
                 };
+                self.objects.insert(id, among(Vec::new()));
+                let merge = among(self.list(stream, depth + 1)?);
                 self.objects.insert(id, merge.clone());
-                self.list(stream, depth + 1)?;
                 merge
             }
             value_tag::OBJECT_ID => {
@@ -109,7 +118,7 @@ impl<'a> Parser<'a> {
     /// A value that refers to no others, which keeps a damaged stream from building a huge tree.
     fn leaf(&mut self, stream: &mut Stream<'_>, depth: usize) -> Result<Described> {
         Ok(match self.value(stream, depth + 1)? {
-            Described::Replaced(_) | Described::Merge { .. } => Described::Marker,
+            Described::Replaced(..) | Described::Merge { .. } => Described::Marker,
             leaf => leaf,
         })
     }
@@ -172,9 +181,10 @@ impl Reader<'_> {
                     .as_ref()
                     .map(|values| values.get(index + kind.slots() - 1))
                 {
-                    Some(Some(value)) => {
-                        self.evaluate(SlotKind::Local, index as u32, value, Some(kind))
-                    }
+                    Some(Some(value)) => Slot {
+                        unallocated: self.put_together(value),
+                        ..self.evaluate(SlotKind::Local, index as u32, value, Some(kind))
+                    },
                     Some(None) => unavailable(SlotKind::Local, index as u32, DEAD),
                     None => unavailable(SlotKind::Local, index as u32, BETWEEN_SAFEPOINTS),
                 },
@@ -243,14 +253,14 @@ impl Reader<'_> {
             },
             Described::Long(_) => Some(Kind::Long),
             Described::Double(_) => Some(Kind::Double),
-            Described::Oop(_) | Described::Replaced(_) | Described::Merge { .. } => {
+            Described::Oop(_) | Described::Replaced(..) | Described::Merge { .. } => {
                 Some(Kind::Reference)
             }
             Described::Int(_) | Described::Marker => None,
         }
     }
 
-    fn evaluate(
+    pub(super) fn evaluate(
         &self,
         kind: SlotKind,
         index: u32,
@@ -314,9 +324,9 @@ impl Reader<'_> {
             Described::Oop(number) => {
                 Slot::read(kind, index, self.constant_oop(*number), Location::Nowhere)
             }
-            Described::Replaced(mirror) => {
-                let class = self
-                    .replaced_class(mirror)
+            Described::Replaced(mirror, _) => {
+                let class = (self.replaced_class(mirror))
+                    .and_then(|class| self.vm.heap.class_name(class).ok())
                     .unwrap_or_else(|| "object".into());
                 unavailable(
                     kind,
@@ -324,16 +334,16 @@ impl Reader<'_> {
                     format!("scalar-replaced {class}: the compiler never allocated it"),
                 )
             }
-            Described::Merge { selector, object } => {
-                match self.evaluate(kind, index, selector, Some(Kind::Int)).value {
-                    Ok(Value::Int(-1)) => self.evaluate(kind, index, object, Some(Kind::Reference)),
-                    _ => unavailable(
-                        kind,
-                        index,
-                        "scalar-replaced object: the compiler never allocated it",
-                    ),
-                }
-            }
+            Described::Merge {
+                selector, object, ..
+            } => match self.evaluate(kind, index, selector, Some(Kind::Int)).value {
+                Ok(Value::Int(-1)) => self.evaluate(kind, index, object, Some(Kind::Reference)),
+                _ => unavailable(
+                    kind,
+                    index,
+                    "scalar-replaced object: the compiler never allocated it",
+                ),
+            },
             Described::Marker => dead(),
         }
     }
@@ -351,16 +361,12 @@ impl Reader<'_> {
         Ok(Value::Reference(object))
     }
 
-    fn replaced_class(&self, mirror: &Described) -> Option<std::rc::Rc<str>> {
+    pub(super) fn replaced_class(&self, mirror: &Described) -> Option<Class> {
         let Described::Oop(number) = *mirror else {
             return None;
         };
-        let class = self
-            .vm
-            .heap
-            .mirrored(self.constant_oop(number).ok()?.object()?)
-            .ok()??;
-        self.vm.heap.class_name(class).ok()
+        let mirror = self.constant_oop(number).ok()?.object()?;
+        self.vm.heap.mirrored(mirror).ok()?
     }
 
     /// The references that the collector knows this frame to hold, wherever no slot in `named` shows them: the

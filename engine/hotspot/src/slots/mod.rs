@@ -3,7 +3,7 @@
 pub mod compiled;
 pub mod flow;
 mod interpreted;
-mod jni;
+mod unallocated;
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -227,6 +227,17 @@ impl Reader<'_> {
         } else {
             self.compiled_monitors()
         }
+    }
+
+    /// The JNI local references of a native method.
+    fn jni_locals(&self) -> Result<Vec<Slot>> {
+        let Some(host) = self.host.filter(|_| self.frame.chunk.is_none()) else {
+            return Ok(Vec::new());
+        };
+        let chain = self.vm.handle_chain(host, self.callees.last())?;
+        let (place, handles) = (Place::Handles(host.address), self.vm.handle_slots(chain)?);
+        let read = |(index, at)| self.reference_in(place, SlotKind::JniLocal, index, at, false);
+        Ok((0..).zip(handles).map(read).collect())
     }
 
     /// What each local holds at this bytecode: its type from the flow of stores, refined and named by the class's

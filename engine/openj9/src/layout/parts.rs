@@ -251,3 +251,17 @@ pub mod crash {
         }
     }
 }
+
+/// `jwhatis`, and JNI's handles and ids.
+pub mod pointers {
+    crate::layout::layout! {
+        structures {
+            vm: J9JavaVM { global: "jniGlobalReferences", weak: "jniWeakGlobalReferences" }
+            thread: J9VMThread (size) {}
+            class: J9Class { ids: "jniIDs" }
+            body: J9JITExceptionTable { level: "hotness" }
+            method_id: J9JNIMethodID { method: "method" }
+            field_id: J9JNIFieldID { shape: "field", class: "declaringClass" }
+        }
+    }
+}

@@ -25,21 +25,21 @@ fn reports_errors(frame: &NativeFrame) -> bool {
 }
 
 impl MixedStacks {
-    /// The crash that a core records; `None` for a live process, or a core that somebody asked for.
-    pub fn crash(&self, vm: &dyn Vm) -> Result<Option<Crash>> {
-        if !matches!(self.process.origin(), Origin::Core(_)) {
-            return Ok(None);
-        }
+    /// The crash that a core records, unless somebody asked for the core; or in a live process, the one that HotSpot
+    /// is reporting on the OS thread `selected`.
+    pub fn crash(&self, vm: &dyn Vm, selected: Option<u32>) -> Result<Option<Crash>> {
         let threads = self.process.threads();
-        let Some((tid, last)) = threads
-            .iter()
-            .find_map(|thread| Some((thread.tid, thread.signal?)))
-        else {
-            return Ok(None);
+        let (tid, last) = match (self.process.origin(), selected) {
+            (Origin::Core(_), _) => match threads.iter().find(|it| it.signal.is_some()) {
+                Some(thread) => (thread.tid, thread.signal),
+                None => return Ok(None),
+            },
+            (_, Some(tid)) => (self.process.inner_tid(tid), None),
+            (_, None) => return Ok(None),
         };
         // OpenJ9 dumps a forked child, which has one thread and signals itself whatever the occasion.
         let forked = threads.len() == 1;
-        if last.code == SI_USER && !forked {
+        if last.is_some_and(|last| last.code == SI_USER) && !forked {
             return Ok(None);
         }
         let sp = self
@@ -57,12 +57,28 @@ impl MixedStacks {
                 OsFrame::Signal(Some(signal)) if signal.is_fatal() => Some((*signal, index + 1)),
                 _ => None,
             });
-        let (signal, start) = match handled {
+        let is_reported = || {
+            frames
+                .iter()
+                .filter_map(|it| self.describe(&it.0))
+                .any(|it| reports_errors(&it))
+        };
+        let (signal, start) = match (handled, last) {
+            // A JVM handles such signals in normal work too.
+            (Some(_), None) if !is_reported() => return Ok(None),
             // `kill -SEGV` is a way to ask for an error log and a core.
-            Some((signal, _)) if signal.code == SI_USER => return Ok(None),
-            Some(found) => found,
-            None if last.is_fault() || (last.is_fatal() && !forked) => (last, 0),
-            None => return Ok(None),
+            (Some((signal, _)), _) if signal.code == SI_USER => return Ok(None),
+            (Some(found), _) => found,
+            (None, Some(last)) if last.is_fault() || (last.is_fatal() && !forked) => (last, 0),
+            (None, _) => return Ok(None),
+        };
+        let registers = match frames.get(start) {
+            Some((OsFrame::Native(frame) | OsFrame::Generated(frame, _), _))
+                if signal.is_fault() =>
+            {
+                Some(frame.registers.clone())
+            }
+            _ => None,
         };
         let mut beneath = frames[start..]
             .iter()
@@ -85,6 +101,10 @@ impl MixedStacks {
             os_tid,
             frame: self.with_sources(&frame).swap_remove(0),
             thread: None,
+            registers,
+            code: None,
+            touched: None,
+            is_stack_overflow: false,
         }))
     }
 
