@@ -134,14 +134,16 @@ class Provider:
     def _told_apart(self, frames: list[int | Row]) -> list[int | Row]:
         """lldb takes two of our frames for one if they have one function, or else one pc.
 
-        So a later frame of the two has its own number for a pc, and its name as text.
+        So a later frame of the two has its own number for a pc, and its name as text. So has a Java
+        frame whose pc is in a library, as on OpenJ9, since lldb would prefer the symbol there.
         """
         seen: set[object] = {None}
         for offset, row in enumerate(frames):
             if isinstance(row, Row):
                 context = self.context(row)
                 name = context.GetFunction().GetName() or context.GetSymbol().GetName()
-                if (name or row.pc) in seen:
+                in_library = row.line and self.target.ResolveLoadAddress(row.pc or 0).GetModule()
+                if in_library or (name or row.pc) in seen:
                     source = context.GetLineEntry()
                     line = row.line or (name or "??", source.file.basename, source.line, None)
                     frames[offset] = row._replace(pc=(self._kept or 0) + offset, line=line)

@@ -86,7 +86,7 @@ def test_lldb_hands_every_flag_on(command):
     words = [f"{flag}=1" if value else flag for flag, value in flags.items() if flag != "--jit"]
     words = [word for word in words if word not in ("--core=1", "--pid=1")]
     echo = "type('Stop', (), {'run': lambda _, name, line, console: console.write(line)})()"
-    replace = f"script jweft._lldb_plugin.commands.stop_of = lambda _: {echo}"
+    replace = f"script jweft._lldb_plugin.stops.of = lambda *_, **__: {echo}"
     _, echoed = LLDB.session(None, [replace, " ".join([command, *words])])
     assert len(words) > 5 and echoed.stdout.split() == words
 

@@ -52,10 +52,10 @@ def session(gdb, jvm, commands, plugin=True):
 
 
 def both_ways(gdb, jvm, commands):
-    """What the commands print with the plugin and without it, less the addresses."""
-    quiet = ["handle SIGSEGV nostop noprint"]
+    """What the commands print with the plugin and without it, less addresses and JNI's values."""
+    quiet = ["handle SIGSEGV nostop noprint", "disable pretty-printer .* jweft"]
     return (
-        [re.sub("0x[0-9a-f]+", "0x", it) for it in session(gdb, jvm, quiet + commands, plugin)[1:]]
+        [re.sub("0x[0-9a-f]+", "0x", it) for it in session(gdb, jvm, quiet + commands, plugin)[2:]]
         for plugin in (True, False)
     )
 

@@ -1,5 +1,7 @@
 """A virtual thread that is stopped in one of the VM's stubs keeps its frames."""
 
+import re
+
 import pytest
 
 from harness import Jvm, jweft, named
@@ -12,6 +14,8 @@ CASES = [
     *(pytest.param("25", kind, marks=pytest.mark.full) for kind in KINDS),
 ]
 STOPS_IN_A_STUB = 30
+# Generated code that is none of the VM's stub routines.
+NO_ROUTINE = "Interpreter|.*adapters|.*[Bb]lob"
 
 
 @pytest.mark.parametrize(("jdk", "kind"), CASES)
@@ -21,9 +25,9 @@ def test_a_stub_over_the_remains_of_interpreted_frames_leads_to_its_caller(jdk, 
         for _ in range(100 * STOPS_IN_A_STUB):
             result = jweft("vthreads", "--json", "--hidden", "--pid", jvm.pid)
             worker = named(result.records("thread"), "worker")
-            assert "StubRoutines" not in (worker["error"] or "")
+            assert not re.search("StubRoutines|arraycopy|fill", worker["error"] or "")
             frames = worker["frames"]
-            if frames and frames[0]["method"].startswith("StubRoutines"):
+            if frames and frames[0]["kind"] == "stub" and not re.match(NO_ROUTINE, frames[0]["method"]):
                 own = [it["method"] for it in frames if it["class"] == "Stubs"]
                 assert own[:2] == ["work", "descend"], own
                 assert own[-3:] == ["step", "loop", "lambda$main$0"], own

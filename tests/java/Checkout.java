@@ -26,7 +26,7 @@ public final class Checkout {
     }
 
     static final class Desk {
-        final String label = "front";
+        String label = "front";
 
         void serve(Order order, int ticket, long since, double rate, char grade, boolean urgent) {
             String greeting = "hello " + order.customer;

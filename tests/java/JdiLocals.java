@@ -23,7 +23,7 @@ public final class JdiLocals {
         thread.suspend();
         for (StackFrame frame : thread.frames()) {
             Method method = frame.location().method();
-            if (method.declaringType().name().startsWith("Checkout") && frame.location().lineNumber() > 0) {
+            if (method.declaringType().name().equals("Checkout$Desk")) {
                 for (LocalVariable variable : frame.visibleVariables()) {
                     System.out.println(method.name() + "\t" + variable.name() + "\t" + text(frame.getValue(variable)));
                 }

@@ -212,7 +212,9 @@ impl Reader<'_> {
     ) -> Result<Option<Kind>> {
         let all = parameters(self.vm, method);
         let kinds = Vec::from_iter(all.iter().filter_map(|it| Kind::of(&it.descriptor)));
-        let Some(number) = all.iter().position(|it| it.slot == slot) else {
+        // A native method has no bytecodes that would say.
+        let number = all.iter().position(|it| it.slot == slot);
+        let Some(number) = number.filter(|_| !self.vm.walker.methods.is_native(method)) else {
             return Ok(None);
         };
         let Some(&kind) = kinds.get(number).filter(|&&kind| kind != Kind::Reference) else {

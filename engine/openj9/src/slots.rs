@@ -98,6 +98,11 @@ pub fn unavailable(kind: SlotKind, index: u32, reason: &'static str) -> Slot {
 impl OpenJ9 {
     /// Walks from `start`, and reads as much of each frame as `detail` asks.
     pub fn activations(&self, start: &Start, detail: Detail) -> Walk {
+        self.some_activations(start, detail, 0..usize::MAX)
+    }
+
+    /// The same, with no more than monitors for most frames that are not `wanted`.
+    pub fn some_activations(&self, start: &Start, detail: Detail, wanted: Range<usize>) -> Walk {
         let mut activations = Vec::new();
         let reader = (detail > Detail::Frames).then(|| Reader::new(self, start, detail));
         let (mut reader, mut unread) = match reader.transpose() {
@@ -110,6 +115,10 @@ impl OpenJ9 {
             let Some(reader) = &mut reader else {
                 return Ok(());
             };
+            // Each native frame takes its share of the thread's tables of local references.
+            let is_wanted = first < wanted.end && wanted.start < activations.len()
+                || matches!(frame.body, Body::Special { .. });
+            reader.detail = if is_wanted { detail } else { Detail::Monitors };
             match reader.fill(frame, &mut activations[first..]) {
                 Err(error) if !error.is_cancelled() => unread = unread.take().or(Some(error)),
                 filled => filled?,

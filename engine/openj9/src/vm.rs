@@ -1,6 +1,7 @@
 //! The back end's answers to the model's questions.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_classlib::Library;
@@ -53,6 +54,13 @@ pub struct OpenJ9 {
 /// How a walk ends that failed.
 pub fn end(error: &Error) -> End {
     End::Broken(error.to_string().into())
+}
+
+fn no_walk(error: Error) -> Walk {
+    Walk {
+        activations: Vec::new(),
+        end: end(&error),
+    }
 }
 
 /// A policy of `-Xgcpolicy`.
@@ -261,7 +269,7 @@ impl OpenJ9 {
         walked
     }
 
-    fn walk_thread(&self, thread: &Thread, detail: Detail) -> Result<Walk> {
+    fn walk_thread(&self, thread: &Thread, detail: Detail, wanted: Range<usize>) -> Result<Walk> {
         let mut walk = Walk {
             activations: Vec::new(),
             end: End::Bottom,
@@ -272,7 +280,9 @@ impl OpenJ9 {
         let bare = self.bare_start(thread, &start)?;
         for start in bare.iter().chain([&start]) {
             if walk.end.error().is_none() {
-                let more = self.activations(start, detail);
+                let done = walk.activations.len();
+                let rest = wanted.start.saturating_sub(done)..wanted.end.saturating_sub(done);
+                let more = self.some_activations(start, detail, rest);
                 walk.activations.extend(more.activations);
                 walk.end = more.end;
             }
@@ -417,11 +427,11 @@ impl Vm for OpenJ9 {
     }
 
     fn walk(&self, thread: &Thread, detail: Detail) -> Walk {
-        self.walk_thread(thread, detail)
-            .unwrap_or_else(|error| Walk {
-                activations: Vec::new(),
-                end: end(&error),
-            })
+        (self.walk_thread(thread, detail, 0..usize::MAX)).unwrap_or_else(no_walk)
+    }
+
+    fn walk_slots(&self, thread: &Thread, activations: Range<usize>) -> Walk {
+        (self.walk_thread(thread, Detail::Slots, activations)).unwrap_or_else(no_walk)
     }
 
     fn code(&self, class: Class, name: Option<&str>) -> Result<Vec<jweft_model::Code>> {

@@ -73,6 +73,6 @@ fn is_stack_overflow(
         }
         Some(address) => sp.0.abs_diff(address.0) < NEAR,
         // Without room for the handler, the kernel ends the process with a signal that has no address.
-        None => is_guard(&identify(sp - NEAR)?),
+        None => is_guard(&identify(sp)?) || is_guard(&identify(sp - NEAR)?),
     })
 }

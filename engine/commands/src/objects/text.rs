@@ -7,7 +7,7 @@ use jweft_model::text::{Bytes, Count, Plural, Quoted, Safe};
 use jweft_session::{
     BYTES_IN_A_ROW, Content, Exception, ObjectTree, OpenedObject, Place, Tie, as_text,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use crate::failure::Result;
 use crate::output::Output;
@@ -30,8 +30,12 @@ pub fn print(tree: &ObjectTree, shows_size: bool, out: &mut Output) -> Result<()
         write!(out, ", {}", Bytes(root.size))?;
     }
     writeln!(out)?;
-    let opened = tree.objects.iter().map(|it| it.brief.address).collect();
-    print_members(&tree.objects, root, &opened, out)?;
+    let opened = tree
+        .objects
+        .iter()
+        .map(|it| (it.brief.address, it))
+        .collect();
+    print_members(root, &opened, out)?;
     if tree.is_cut {
         writeln!(
             out,
@@ -42,9 +46,8 @@ pub fn print(tree: &ObjectTree, shows_size: bool, out: &mut Output) -> Result<()
 }
 
 fn print_members(
-    objects: &[OpenedObject],
     object: &OpenedObject,
-    opened: &FxHashSet<Object>,
+    opened: &FxHashMap<Object, &OpenedObject>,
     out: &mut Output,
 ) -> Result<()> {
     let (indent, palette) = ("  ".repeat(object.depth as usize + 1), out.palette);
@@ -63,26 +66,28 @@ fn print_members(
             Place::Index(index) => write!(out, "{indent}[{index}]")?,
             Place::Key(_, text) => write!(out, "{indent}[{}]", Safe(text))?,
         }
-        let content = match (&member.content, member.opens) {
-            (Content::Object(brief), Some(next)) => {
-                ContentRecord::Object(BriefRecord::new(brief).above(&objects[next]))
+        let (content, target) = match &member.content {
+            Content::Object(brief) if opened.contains_key(&brief.address) => {
+                let target = opened[&brief.address];
+                (
+                    ContentRecord::Object(BriefRecord::new(brief).above(target)),
+                    Some(target),
+                )
             }
-            (content, _) => ContentRecord::new(content),
+            content => (ContentRecord::new(content), None),
         };
         write!(out, " = {}", content.after(declared_type))?;
-        match (&member.content, member.opens) {
-            (_, Some(next)) => {
+        match (target, member.opens) {
+            (Some(target), Some(_)) => {
                 writeln!(out)?;
-                print_members(objects, &objects[next], opened, out)?;
+                print_members(target, opened, out)?;
             }
-            (Content::Object(brief), None) if opened.contains(&brief.address) => {
-                writeln!(
-                    out,
-                    "  {}",
-                    palette.paint(Style::Faint, "(opened elsewhere)")
-                )?;
-            }
-            _ => writeln!(out)?,
+            (Some(_), None) => writeln!(
+                out,
+                "  {}",
+                palette.paint(Style::Faint, "(opened elsewhere)")
+            )?,
+            (None, _) => writeln!(out)?,
         }
     }
     let bytes = print_bytes(object, &indent, out)?;
