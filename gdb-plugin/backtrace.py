@@ -14,11 +14,17 @@ from .. import _engine, _host
 from . import target
 
 NAME = "jweft"
+# The registers that link a frame to its caller, on either processor.
+LINKS = {"rip", "rsp", "rbp", "pc", "sp", "x29", "x30"}
 
 enabled = True
 # By inferior, as of its last stop.
 _descriptions: dict[int, _host.Description] = {}
 _backtraces: tuple[object, _engine.Backtraces] | None = None
+# The registers of the first frame that gdb has shown of each thread.
+_tops: dict[int, dict[str, int | None]] = {}
+# Whether gdb may hold frames that the engine has stepped over.
+_has_stepped = False
 # The process and the text of each failure that the user has been told of.
 _reported: set[tuple[int, str]] = set()
 
@@ -44,12 +50,14 @@ class Unwinder(gdb.unwinder.Unwinder):
 
     def __call__(self, frame: gdb.PendingFrame) -> gdb.UnwindInfo | None:
         thread = gdb.selected_thread()
+        if not thread:
+            return None
         # Within `finish` or `next` the target stops and runs on without an event.
-        if thread and thread.is_running() and frame.level() <= self._level:
+        if thread.is_running() and frame.level() <= self._level:
             forget()
         self._level = frame.level()
         try:
-            return self._unwind(frame, target.tid_of(thread)) if thread else None
+            return self._unwind(frame, target.tid_of(thread), thread.is_running())
         except _engine.Error as error:
             _report(error)
             return None
@@ -57,19 +65,24 @@ class Unwinder(gdb.unwinder.Unwinder):
             forget()
             raise
 
-    def _unwind(self, frame: gdb.PendingFrame, tid: int) -> gdb.UnwindInfo | None:
-        backtraces = current()
-        if backtraces is None:
+    def _unwind(self, frame: gdb.PendingFrame, tid: int, is_running: bool) -> gdb.UnwindInfo | None:
+        global _has_stepped
+        description = _descriptions.get(gdb.selected_inferior().num)
+        if description is None:
             return None
-        names = _engine.register_names(frame.architecture().name())
-        if not backtraces.has_top(tid):
-            backtraces.set_top(tid, target.read_registers(frame, names))
-        pc, sp = frame.read_register("pc"), frame.read_register("sp")
+        names, pc = _engine.register_names(description.processor), frame.read_register("pc")
         if pc.is_optimized_out:
             return None
-        library = gdb.solib_name(int(pc) & target.WORD_MASK)
-        if library and not _engine.may_run_java(library):
+        is_c = is_plain_c(pc)
+        if tid not in _tops:
+            # Each `next` in C comes here a few times, and needs only these to find a caller.
+            wanted = [it for it in names if it in LINKS] if is_c and is_running else names
+            _tops[tid] = dict(zip(wanted, target.read_registers(frame, wanted)))
+        backtraces = None if is_c else current()
+        if backtraces is None:
             return None
+        backtraces.set_top(tid, list(map(_tops[tid].get, names)))
+        _has_stepped, sp = True, frame.read_register("sp")
         caller = backtraces.step(tid, target.read_registers(frame, names))
         if caller is None:
             return None
@@ -87,6 +100,12 @@ class Unwinder(gdb.unwinder.Unwinder):
         return info
 
 
+def is_plain_c(pc: gdb.Value) -> bool:
+    """Whether code is in a library that runs no Java, which spares opening the VM."""
+    library = gdb.solib_name(int(pc) & target.WORD_MASK)
+    return bool(library) and not _engine.may_run_java(library)
+
+
 def register(library: gdb.Objfile) -> None:
     """Starts on a JVM whose library has just loaded."""
     gdb.unwinder.register_unwinder(library, Unwinder(), replace=True)
@@ -95,8 +114,9 @@ def register(library: gdb.Objfile) -> None:
 
 def refresh() -> bool:
     """Learns what the unwinder will need to know of the target, and says if there is a JVM."""
+    global _has_stepped
     inferior = gdb.selected_inferior()
-    _descriptions.pop(inferior.num, None)
+    is_new = _descriptions.pop(inferior.num, None) is None
     unwinders = (it for library in gdb.objfiles() for it in library.frame_unwinders)
     if enabled and inferior.threads() and any(it.name == NAME for it in unwinders):
         try:
@@ -107,13 +127,16 @@ def refresh() -> bool:
         except _engine.Error as error:
             _report(error)
         forget()
-        gdb.invalidate_cached_frames()
+        if is_new or _has_stepped:
+            _has_stepped = False
+            gdb.invalidate_cached_frames()
     return inferior.num in _descriptions
 
 
 def forget() -> None:
     global _backtraces
     _backtraces = None
+    _tops.clear()
 
 
 def _report(error: _engine.Error) -> None:

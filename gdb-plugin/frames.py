@@ -190,7 +190,10 @@ def _show_java_locals() -> None:
 
 def _selected_lines() -> list[Line]:
     thread = gdb.selected_thread()
-    return backtrace.lines(gdb.selected_frame()) if thread and thread.is_stopped() else []
+    # Asking for a frame makes gdb 13 unwind its caller, which each `next` in C would pay for.
+    if not (thread and thread.is_stopped()) or backtrace.is_plain_c(gdb.parse_and_eval("$pc")):
+        return []
+    return backtrace.lines(gdb.selected_frame())
 
 
 def _set_in_backtrace(value: bool) -> None:

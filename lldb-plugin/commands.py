@@ -179,8 +179,16 @@ class Console:
         # Nothing may run in the target.
         options.SetAllowJIT(False)
         options.SetSuppressPersistentResult(True)
-        scope = self._context.frame or self._context.target
-        value = scope.EvaluateExpression(expression, options)
+        # lldb's first expression starts a compiler, which a register or a variable doesn't need.
+        frame, value = self._context.frame, None
+        if frame and re.fullmatch(r"\$?[A-Za-z_]\w*", expression):
+            is_register = expression.startswith("$")
+            value = (
+                frame.FindRegister(expression[1:])
+                if is_register
+                else frame.FindVariable(expression)
+            )
+        value = value or (frame or self._context.target).EvaluateExpression(expression, options)
         error = value.GetError()
         if error.Success():
             address = value.GetValueAsUnsigned(error)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import lldb
 
 from .. import _host
-from . import frame_provider_setup
+from . import frame_provider_setup, values
 from .target import Target
 
 
@@ -20,6 +20,7 @@ class StopHook:
         process, thread = context.process, context.thread
         # A second hook would overrule this one, by asking to stay stopped.
         frame_provider_setup.provide(context.target)
+        values.on_stop(thread)
         if process.GetUniqueID() in self._done or process.GetCoreFile().fullpath:
             return True
         if not Target(context.target).has_jvm():

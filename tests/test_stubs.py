@@ -27,7 +27,11 @@ def test_a_stub_over_the_remains_of_interpreted_frames_leads_to_its_caller(jdk, 
             worker = named(result.records("thread"), "worker")
             assert not re.search("StubRoutines|arraycopy|fill", worker["error"] or "")
             frames = worker["frames"]
-            if frames and frames[0]["kind"] == "stub" and not re.match(NO_ROUTINE, frames[0]["method"]):
+            if (
+                frames
+                and frames[0]["kind"] == "stub"
+                and not re.match(NO_ROUTINE, frames[0]["method"])
+            ):
                 own = [it["method"] for it in frames if it["class"] == "Stubs"]
                 assert own[:2] == ["work", "descend"], own
                 assert own[-3:] == ["step", "loop", "lambda$main$0"], own

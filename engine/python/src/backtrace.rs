@@ -104,10 +104,6 @@ impl Backtraces {
         })
     }
 
-    fn has_top(&self, tid: u32) -> bool {
-        self.tops.borrow().contains_key(&tid)
-    }
-
     /// Records the registers of a thread's innermost frame.
     fn set_top(&self, tid: u32, registers: Vec<Option<u64>>) {
         let registers = target::registers(self.arch, registers);

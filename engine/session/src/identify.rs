@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use jweft_model::text::Label;
 use jweft_model::{
-    Activation, Cause, Detail, Identity, IdentityKind, JniField, Location, Object, OsStack, Result,
-    Slot, SlotKind, Thread,
+    Activation, Cause, Detail, Identity, IdentityKind, JniField, JniReference, Location, Object,
+    OsStack, Result, Slot, SlotKind, Thread,
 };
 use jweft_target::Address;
 use jweft_unwind::Name;
@@ -19,14 +19,15 @@ const OVERSHOOT: u64 = 64 << 10;
 impl Session {
     /// What `address` is. `os_tid` is the thread that holds it, if any.
     pub fn identify(&self, address: Address, os_tid: Option<u32>) -> Result<Identity> {
-        let sources: [&dyn Fn() -> Result<Option<Identity>>; 8] = [
+        let sources: [&dyn Fn() -> Result<Option<Identity>>; 9] = [
             &|| self.vm().pointers()?.identify(address),
             &|| self.identify_object(address),
             &|| self.identify_thread(address),
             &|| Ok(self.identify_symbol(address)),
-            &|| self.identify_handle(address, os_tid),
+            &|| self.identify_handle(self.nearby_reference(address, os_tid)?),
             &|| self.identify_stack(address),
             &|| self.identify_id(address),
+            &|| self.identify_handle(self.jni_reference(address, None)?),
             &|| self.identify_compressed(address),
         ];
         let mut doubt = None;
@@ -112,8 +113,8 @@ impl Session {
         })
     }
 
-    fn identify_handle(&self, handle: Address, os_tid: Option<u32>) -> Result<Option<Identity>> {
-        let Some(reference) = self.jni_reference(handle, os_tid)? else {
+    fn identify_handle(&self, reference: Option<JniReference>) -> Result<Option<Identity>> {
+        let Some(reference) = reference else {
             return Ok(None);
         };
         let value = reference
@@ -161,6 +162,10 @@ impl Session {
         let Some((stack, range)) = find(&range_with).or_else(|| find(&beneath)) else {
             return Ok(None);
         };
+        // A native method gets its arguments as the addresses of their slots.
+        if let Some(reference) = self.nearby_reference(address, Some(stack.os_tid))? {
+            return self.identify_handle(Some(reference));
+        }
         let thread = self.thread_on(stack.os_tid)?;
         let name = stack.name.clone().unwrap_or_default();
         let owner = |thread: Option<&Thread>| match thread {

@@ -33,20 +33,9 @@ impl Session {
         handle: Address,
         os_tid: Option<u32>,
     ) -> Result<Option<JniReference>> {
-        let local = |all: &Locals| {
-            all.get(&handle).map(|&object| JniReference {
-                lifetime: Lifetime::Local,
-                object: Some(object),
-            })
-        };
-        if let Some(found) = local(&*self.locals_on(os_tid)?) {
-            return Ok(Some(found));
-        }
-        if self.process().mapping_at(handle).is_none() {
-            return Ok(None);
-        }
-        if let Some(found) = self.vm().pointers()?.shared_reference(handle)? {
-            return Ok(Some(found));
+        let found = self.nearby_reference(handle, os_tid)?;
+        if found.is_some() || self.process().mapping_at(handle).is_none() {
+            return Ok(found);
         }
         let all = jweft_classlib::cached(&self.local_references().all, || {
             let mut all = Locals::default();
@@ -55,7 +44,21 @@ impl Session {
             }
             Ok(all)
         })?;
-        Ok(local(all))
+        Ok(local(all, handle))
+    }
+
+    /// The same without a walk of every thread, for a reference that is global or is `os_tid`'s own.
+    pub(crate) fn nearby_reference(
+        &self,
+        handle: Address,
+        os_tid: Option<u32>,
+    ) -> Result<Option<JniReference>> {
+        match local(&*self.locals_on(os_tid)?, handle) {
+            None if self.process().mapping_at(handle).is_some() => {
+                self.vm().pointers()?.shared_reference(handle)
+            }
+            found => Ok(found),
+        }
     }
 
     fn locals_on(&self, os_tid: Option<u32>) -> Result<Rc<Locals>> {
@@ -161,4 +164,11 @@ impl Session {
         );
         Ok(format!("{modifier}{declared} {class}.{}", field.name))
     }
+}
+
+fn local(all: &Locals, handle: Address) -> Option<JniReference> {
+    all.get(&handle).map(|&object| JniReference {
+        lifetime: Lifetime::Local,
+        object: Some(object),
+    })
 }
