@@ -77,6 +77,8 @@ class Console:
                 return self.evaluate(name), True
             symbol = gdb.lookup_symbol(name)[0]
             value = None if symbol is None else symbol.value(gdb.selected_frame())
+            if value is not None and value.type.code == gdb.TYPE_CODE_REF:
+                value = value.referenced_value()
             if value is not None and values.jni_pointee(value) not in (None, *_host.JNI_IDS):
                 return int(value) & WORD_MASK, symbol.needs_frame
         except (gdb.error, TypeError, _engine.Error):

@@ -165,6 +165,7 @@ def register(library: gdb.Objfile) -> None:
         for command in BACKTRACE_COMMANDS:
             hooks.add("hook", command, lambda: _set_in_backtrace(True))
             hooks.add("hookpost", command, lambda: _set_in_backtrace(False))
+        hooks.add("hookpost", "thread", selection.follow_gdb)
         hooks.add("hookpost", "info locals", _show_java_locals)
 
 
@@ -175,8 +176,7 @@ def describe_selected_frame() -> None:
 
 
 def _after_move() -> None:
-    # Asking drops a Java selection that gdb's has moved away from, even if it comes back.
-    selection.current()
+    selection.follow_gdb()
     describe_selected_frame()
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import gdb
 
 from .. import _host
@@ -31,6 +33,13 @@ def select(chosen: _host.Chosen) -> None:
     _java.keep(_anchor(), chosen)
 
 
+def follow_gdb() -> None:
+    """After one of gdb's own commands that select, even one that moves nothing."""
+    _java.drop_unmounted()
+    # Asking drops a Java selection that gdb's has moved away from, even if it comes back.
+    current()
+
+
 def on_stop(event: gdb.StopEvent) -> None:
     if _java.is_kept() and gdb.selected_thread():
         _java.carry_over(_anchor(), getattr(event, "stop_signal", None) in INTERRUPTS)
@@ -49,6 +58,9 @@ def _activations(frame: gdb.Frame) -> list[int]:
 def _frame_of(activation: int | None) -> gdb.Frame:
     """The frame in which a Java method runs, or else the innermost."""
     frame = gdb.newest_frame() if activation is not None else None
-    while frame and activation not in _activations(frame):
-        frame = frame.older()
-    return frame or gdb.newest_frame()
+    # gdb raises at a frame that it can't unwind.
+    with contextlib.suppress(gdb.error):
+        while frame and activation not in _activations(frame):
+            frame = frame.older()
+        return frame or gdb.newest_frame()
+    return gdb.newest_frame()

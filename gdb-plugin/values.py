@@ -25,14 +25,22 @@ class Text:
         return self._text.encode(charset, "backslashreplace").decode(charset)
 
 
+class Name(str):
+    """A variable's name, where gdb takes text and its DAP server wants a symbol."""
+
+    @property
+    def print_name(self) -> str:
+        return str(self)
+
+
 class Variable:
     """A Java variable, as a frame filter gives it to gdb, which would put plain text in quotes."""
 
     def __init__(self, name: str, text: str) -> None:
         self._name, self._text = name, text.encode()
 
-    def symbol(self) -> str:
-        return Text(self._name).to_string()
+    def symbol(self) -> Name:
+        return Name(Text(self._name).to_string())
 
     def value(self) -> gdb.Value:
         byte = gdb.selected_inferior().architecture().integer_type(8, False)

@@ -167,6 +167,8 @@ def test_a_dap_client_gets_c_and_java_frames(jvm):
                 pass
             frames = dap.ask("stackTrace", threadId=stop["threadId"])["stackFrames"]
             scopes = [dap.ask("scopes", frameId=it["id"])["scopes"] for it in frames[:4]]
+            java = {it["name"]: it["variablesReference"] for it in scopes[3]}
+            variables = dap.ask("variables", variablesReference=java["Locals"])["variables"]
             dap.ask("disconnect")
             process.wait(PATIENCE)
         finally:
@@ -176,6 +178,7 @@ def test_a_dap_client_gets_c_and_java_frames(jvm):
     assert names[:4] == ["read_count", "Java_Accessors_read", "Accessors.read", "Accessors.run"]
     assert frames[0]["source"]["path"].endswith("/tests/native/accessors.c")
     assert scopes[0][0]["name"] == "Arguments"
+    assert variables and all(it["value"] for it in variables), variables
     assert "<virtual" in names and all(it["name"] == it["name"].strip() for it in frames)
 
 

@@ -291,3 +291,14 @@ def test_the_shell_has_no_selection_and_says_what_to_use(checkout):
     assert unnamed.status == 1 and "--id N" in unnamed.stderr
     listing = jweft("--help").stdout
     assert "jlocals" in listing and "jframe" not in listing
+
+
+@pytest.mark.parametrize("gdb", GDBS, ids=str)
+def test_gdbs_own_selection_ends_that_of_an_unmounted_thread_though_it_moves_nothing(checkout, gdb):
+    target = checkout("25", "core")
+    waiter, _ = place(target, "waiter", "serve")
+    own = [f"jthread {place(target, CLERK, 'serve')[0]}", "frame 0"]
+    for leave in "frame 0", "thread":
+        commands = [*own, f"jthread {waiter} --json", leave, "jframe --json"]
+        *_, chosen, _, after = gdb.session(target, commands)
+        assert (selected(chosen)[0], selected(after)[0]) == ("waiter", CLERK)

@@ -64,7 +64,8 @@ def test_boxes_enums_and_big_numbers_read_as_their_tostring(any_vm):
 def test_an_exceptions_trace_is_the_one_that_java_prints_later(any_vm):
     def traces():
         [thrown] = jprint(any_vm, "Values.thrown", "--json").ok().records("object")
-        return thrown["exceptions"]
+        # A collection may move them between two looks.
+        return [{**it, "address": None} for it in thrown["exceptions"]]
 
     before, printed, after = traces(), any_vm.ask("trace"), traces()
     assert before == after
@@ -79,6 +80,11 @@ def test_an_exceptions_trace_is_the_one_that_java_prints_later(any_vm):
     assert ours == re.findall(r"\tat (?:java\.base/)?([^|]+)", printed) and len(ours) > 45
     text = jprint(any_vm, "Values.thrown").stdout
     assert "int code = 402" in text and "39 more frames in the same place" in text
+
+
+def test_an_exception_shows_its_own_fields_and_a_trace_that_was_emptied(any_vm):
+    text = jprint(any_vm, "Values.EMPTIED").ok().stdout
+    assert re.search(r'file = \S+ "/no/such"', text) and "Values.java" not in text
 
 
 @pytest.mark.parametrize(
@@ -160,7 +166,8 @@ def test_a_deep_object_is_cut_with_a_way_to_see_more_and_a_loop_ends(jvm):
     assert 150 < len(cut) < 205 and "--all" in cut[-1]
     assert len(whole) == 1 + 3 * (2**9 - 1)
     loop = jprint(jvm, "Values.LOOP", "--depth 50").ok().stdout
-    assert "(opened elsewhere)" in loop and "[true]" in loop and '"built"' in loop
+    assert "(opened elsewhere)" in loop and '"built"' in loop
+    assert "[true]" in jprint(jvm, "Values.LOOP").stdout
 
 
 def test_raw_shows_a_collections_fields_and_so_do_jobjects_records(jvm):
@@ -212,3 +219,15 @@ def test_openj9_gives_the_primitive_arguments_that_a_compiled_frame_is_sure_to_h
         result = SHELL.run(jvm, f"jlocals {frame} --json")
     assert result.records()[0]["frame"]["kind"] == "compiled"
     assert {name: it for name, it in locals_of(result).items() if name != "label"} == known
+
+
+@pytest.mark.parametrize("vm", ["8", "25", "openj9"])
+def test_a_name_means_the_field_that_javac_took_it_for(vm):
+    with Jvm(vm, "Hiding") as jvm:
+        seen = [it.split() for it in jvm.ask("seen").split("|") if it]
+        assert len(seen) == 12
+        for method, expression, value in seen:
+            where = "--id {} --frame {}".format(*place(jvm, "main", method))
+            [record] = jprint(jvm, expression, f"{where} --json").ok().records("value")
+            assert record["value"] == int(value), (method, expression)
+        assert "int y (of Hiding$Base) = 4\n" in jprint(jvm, "this", where).stdout

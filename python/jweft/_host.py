@@ -132,6 +132,10 @@ class JavaSelection:
             chosen = chosen._replace(names_thread=True)
         self._kept = anchor, chosen
 
+    def drop_unmounted(self) -> None:
+        if self._kept and self._kept[1].os_tid is None:
+            self._kept = None
+
     def at(self, anchor: Anchor) -> tuple[int | None, int | None]:
         """The thread's id and the frame's number."""
         if self._kept and self._kept[0] == anchor:

@@ -67,6 +67,7 @@ public final class Values {
     static final String HOSTILE = "\u001b[2J\u202e";
     static final Colour FAVOURITE = Colour.GREEN;
     static final Object NOTHING = null;
+    static final Throwable EMPTIED = new java.nio.file.NoSuchFileException("/no/such");
     static Throwable thrown;
 
     static <T extends Collection<Object>> T fill(T collection) {
@@ -115,7 +116,8 @@ public final class Values {
             crowdedPlain.put(new Clash(i), i);
         }
         add(list, list.subList(3, 9).subList(1, 4), deque, ring, linked, lockFree, map, map.keySet(), map.values(),
-            withNulls, identities, byColour, skipping, weak, crowded.values(), crowdedPlain.values(),
+            fill(new TreeMap<>()).keySet(), fill(new TreeMap<>()).values(), map.entrySet(),
+            fill(new TreeMap<>()).entrySet(), withNulls, identities, byColour, skipping, weak, crowded.values(), crowdedPlain.values(),
             fill(new LinkedList<>()), fill(new Stack<>()), fill(new CopyOnWriteArrayList<>()), Arrays.asList("a", null),
             fill(new PriorityQueue<>()), fill(new PriorityBlockingQueue<>()), fill(new LinkedBlockingDeque<>()),
             fill(new ConcurrentLinkedDeque<>()), fill(new HashSet<>()), fill(new LinkedHashSet<>()),
@@ -169,6 +171,7 @@ public final class Values {
         }
         BASKET.add("tea");
         LOOP.addAll(Arrays.asList(LOOP, Optional.of("x"), new AtomicBoolean(true), new StringBuilder("built")));
+        EMPTIED.setStackTrace(new StackTraceElement[0]);
         BINARY[1] = 'A';
         try {
             refuse();

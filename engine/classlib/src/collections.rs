@@ -310,7 +310,9 @@ fn holds<'a>(it: ObjectRef<'a>, class: &str) -> Result<Option<Holds<'a>>> {
             Holds::View("m", Side::Keys)
         }
         "HashMap$KeySet" => Holds::View("this$0", Side::Keys),
-        "HashMap$Values" => Holds::View("this$0", Side::Values),
+        "TreeMap$KeySet" => Holds::View("m", Side::Keys),
+        "HashMap$EntrySet" | "TreeMap$EntrySet" => Holds::Wrapped("this$0"),
+        "HashMap$Values" | "TreeMap$Values" => Holds::View("this$0", Side::Values),
         "ConcurrentHashMap$ValuesView" => Holds::View("map", Side::Values),
         "CopyOnWriteArraySet" => Holds::Wrapped("al"),
         "DelayQueue" => Holds::Wrapped("q"),

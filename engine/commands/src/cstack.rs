@@ -15,6 +15,7 @@ use crate::context::{Context, require_jvm};
 use crate::crash;
 use crate::failure::{Failure, Result};
 use crate::filter_args::parse_id;
+use crate::frame_args::chosen_thread;
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -75,7 +76,6 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         [word] if word.starts_with('#') => {
             Some(parse_id(word).map_err(|why| Failure::Usage(why.into()))?)
         }
-        [] if args.jit.is_empty() => args.id.or(selection.thread_id),
         _ => args.id,
     };
     let address = (id.is_none() && !args.address.is_empty())
@@ -98,11 +98,13 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         } else {
             let os_tid = selected.map(|tid| session.process().inner_tid(tid));
             let os_tid = os_tid.or(crash.as_ref().map(|crash| crash.os_tid));
-            FullStack::read(
-                session,
-                choose(args, address, id, os_tid, session)?,
-                options,
-            )?
+            let chosen =
+                (id.is_none() && address.is_none()).then(|| chosen_thread(&selection, session));
+            let thread = match chosen.transpose()?.flatten() {
+                Some(thread) => thread,
+                None => choose(args, address, id, os_tid, session)?,
+            };
+            FullStack::read(session, thread, options)?
         };
         let carrier = args
             .carrier

@@ -40,13 +40,12 @@ impl FrameArgs {
         selection: &Selection,
         session: &Session,
     ) -> jweft_model::Result<(ShownFrames, usize)> {
-        let (frames, selected) = match (self.id, selection.thread_id) {
-            (Some(id), _) => (session.shown_frames(session.thread_with_id(id)?)?, 0),
-            (_, Some(id)) => {
-                let frames = session.shown_frames(session.thread_with_id(id)?)?;
-                (frames, selection.frame.unwrap_or(0))
+        let (frames, selected) = match self.id {
+            Some(id) => (session.shown_frames(session.thread_with_id(id)?)?, 0),
+            None if let Some(thread) = chosen_thread(selection, session)? => {
+                (session.shown_frames(thread)?, selection.frame.unwrap_or(0))
             }
-            (None, None) => {
+            None => {
                 let thread = default_thread(selection, session)?;
                 match (selection.activation, selection.sp) {
                     (None, None) => (session.shown_frames(thread)?, 0),
@@ -65,6 +64,24 @@ impl FrameArgs {
     ) -> jweft_model::Result<SelectedFrame> {
         let (frames, number) = self.frames(selection, session)?;
         frames.select(number)
+    }
+}
+
+/// The thread that the user has selected, unless that is gone.
+pub fn chosen_thread(
+    selection: &Selection,
+    session: &Session,
+) -> jweft_model::Result<Option<Thread>> {
+    let Some(id) = selection.thread_id else {
+        return Ok(None);
+    };
+    match session.thread_with_id(id) {
+        Err(error) if !error.is_cancelled() => {
+            let note = format!("the selected thread #{id} is gone, so this is the debugger's");
+            session.warnings().note(note);
+            Ok(None)
+        }
+        found => found.map(Some),
     }
 }
 

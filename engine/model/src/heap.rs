@@ -20,6 +20,17 @@ pub struct Field {
     pub offset: u32,
     /// Whether it belongs to the class.
     pub is_static: bool,
+    /// Its access flags, as in a class file.
+    pub access: u16,
+}
+
+impl Field {
+    /// Whether a subclass of its class inherits it.
+    pub fn is_inherited(&self, in_same_package: bool) -> bool {
+        const PUBLIC_OR_PROTECTED: u16 = 1 | 4;
+        const PRIVATE: u16 = 2;
+        self.access & PUBLIC_OR_PROTECTED != 0 || in_same_package && self.access & PRIVATE == 0
+    }
 }
 
 /// A loaded class.

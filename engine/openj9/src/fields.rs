@@ -225,13 +225,15 @@ fn added(image: &Image, rom: Address) -> Result<Vec<Field>> {
 fn field(image: &Image, shape: Address, offset: u32) -> Result<Field> {
     let layout = &image.layout;
     let descriptor = image.relative_text(shape + layout.names.signature)?;
+    let modifiers = image.u32(shape + layout.rom_field.modifiers)?;
     Ok(Field {
         name: image.relative_text(shape + layout.names.name)?,
         kind: Kind::of(&descriptor)
             .ok_or_else(|| Error::corrupt("the field", shape, "it has no type"))?,
         descriptor,
         offset,
-        is_static: image.u32(shape + layout.rom_field.modifiers)? & layout.methods.is_static != 0,
+        is_static: modifiers & layout.methods.is_static != 0,
+        access: modifiers as u16,
     })
 }
 

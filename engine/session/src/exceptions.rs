@@ -82,12 +82,17 @@ impl Session {
     /// The trace that Java code has asked for or set, and else the VM's own note.
     fn trace_of(&self, exception: ObjectRef<'_>) -> Result<Vec<String>> {
         let mut lines = Vec::new();
-        if let Some(elements) = exception.get("stackTrace")? {
+        let unassigned = self
+            .objects()
+            .static_object(THROWABLE, "UNASSIGNED_STACK")?;
+        if let Some(elements) = exception
+            .get("stackTrace")?
+            .filter(|&it| Some(it) != unassigned)
+        {
             for element in elements.elements()?.take(MOST_FRAMES) {
                 lines.extend(element?.map(element_text).transpose()?);
             }
-        }
-        if lines.is_empty() {
+        } else {
             let (vm, stacks) = (self.vm(), self.vm().stacks());
             let noted = vm.thrown_at(exception.object(), MOST_FRAMES)?.into_iter();
             lines.extend(noted.map(|frame| frames::marked_text(stacks, frame)));

@@ -3,6 +3,7 @@
 mod indexing;
 mod names;
 mod parser;
+mod scope;
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -59,8 +60,31 @@ pub struct Scope<'a> {
 #[derive(Clone)]
 enum Found {
     Value(Value),
+    /// An object in a variable of this type, which decides between fields of one name.
+    Declared(Object, Rc<str>),
     Parts(Rc<Unallocated>),
     Class(Class),
+}
+
+impl Found {
+    fn declared(value: Value, type_name: Option<Rc<str>>) -> Self {
+        match (value.object(), type_name) {
+            (Some(object), Some(name)) => Self::Declared(object, name),
+            _ => Self::Value(value),
+        }
+    }
+
+    fn of_field(value: Value, field: &Field) -> Self {
+        Self::declared(value, Some(Kind::spell(&field.descriptor).into()))
+    }
+
+    /// Without its declared type.
+    fn plain(&self) -> Self {
+        match self {
+            &Self::Declared(object, _) => Self::Value(Value::Reference(Some(object))),
+            other => other.clone(),
+        }
+    }
 }
 
 struct Evaluator<'a> {
@@ -80,6 +104,9 @@ impl Session {
         let content = match found {
             Found::Parts(parts) => Content::unallocated(self, &parts),
             Found::Value(value) => Content::previewed(self, Ok(value)),
+            Found::Declared(object, _) => {
+                Content::previewed(self, Ok(Value::Reference(Some(object))))
+            }
             Found::Class(class) => {
                 Content::previewed(self, self.vm().heap().mirror(class).map(Value::Reference))
             }
@@ -170,12 +197,12 @@ impl<'a> Evaluator<'a> {
             }
             found = match step {
                 Step::Field(name) => self.member(&found, name),
-                Step::Index(index) => self.index(&found, &self.key(index)?),
+                Step::Index(index) => self.index(&found.plain(), &self.key(index)?),
             }
             .map_err(at(place))?;
             reached.end = place.end;
         }
-        Ok(found)
+        Ok(found.plain())
     }
 
     fn member(&self, of: &Found, name: &str) -> Result<Found> {
@@ -214,6 +241,7 @@ impl<'a> Evaluator<'a> {
                     .rfind(|it| it.name.as_deref() == Some(name));
                 return member.map(of_slot).transpose();
             }
+            &Found::Declared(object, _) => self.session.objects().at(object),
             Found::Value(value) => match value.object() {
                 Some(object) => self.session.objects().at(object),
                 None => return Ok(None),
@@ -224,7 +252,16 @@ impl<'a> Evaluator<'a> {
         {
             return Ok(Some(found));
         }
-        let class = object.class()?;
+        let mut class = object.class()?;
+        if let Found::Declared(_, declared) = of
+            && let Some((above, _)) = heap
+                .ancestry(class)?
+                .iter()
+                .find(|it| it.1.name == *declared)
+            && heap.field(*above, name)?.is_some()
+        {
+            class = *above;
+        }
         Ok(match (heap.field(class, name)?, name) {
             (
                 Some(Field {
@@ -232,7 +269,10 @@ impl<'a> Evaluator<'a> {
                 }),
                 _,
             ) => self.static_member(class, name)?,
-            (Some(field), _) => Some(Found::Value(heap.value(object.object(), &field)?)),
+            (Some(field), _) => Some(Found::of_field(
+                heap.value(object.object(), &field)?,
+                &field,
+            )),
             (None, "length") if object.is_string()? => Some(count(object.text(0)?.length.into())),
             (None, "length") => heap
                 .array(object.object())
@@ -259,7 +299,10 @@ impl<'a> Evaluator<'a> {
                 .iter()
                 .find(|it| it.is_static && &*it.name == name)
             {
-                return Ok(Some(Found::Value(heap.static_value(declarer, field)?)));
+                return Ok(Some(Found::of_field(
+                    heap.static_value(declarer, field)?,
+                    field,
+                )));
             }
         }
         Ok(None)
@@ -281,6 +324,7 @@ impl<'a> Evaluator<'a> {
                 Some(class) => (class, true),
                 None => (heap.class_of(*object)?, false),
             },
+            Found::Declared(..) => return self.member_names(&of.plain()),
             Found::Value(_) => return Ok(Vec::new()),
         };
         let ancestry = heap.ancestry(class)?;
@@ -302,7 +346,7 @@ impl<'a> Evaluator<'a> {
                 ));
             }
             Found::Parts(parts) => parts.class.clone(),
-            Found::Value(Value::Reference(Some(object))) => {
+            Found::Declared(object, _) | Found::Value(Value::Reference(Some(object))) => {
                 self.session.objects().at(*object).class_name()?
             }
             Found::Value(value) => return Ok(format!("the value {value}")),
@@ -318,12 +362,14 @@ impl<'a> Evaluator<'a> {
 fn of_slot(slot: &Slot) -> Result<Found> {
     match (&slot.unallocated, &slot.value) {
         (Some(parts), _) => Ok(Found::Parts(parts.clone())),
-        (_, Ok(value)) => Ok(Found::Value(*value)),
+        (_, Ok(value)) => Ok(Found::declared(*value, slot.type_name.clone())),
         (_, Err(why)) => Err(Error::not_found(format!("this has no value here: {why}"))),
     }
 }
 
 fn listing(names: &[Rc<str>]) -> String {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let names = Vec::from_iter(names.iter().filter(|it| seen.insert(*it)).cloned());
     let shown = names[..names.len().min(MOST_NAMES)].join(", ");
     match names.len().saturating_sub(MOST_NAMES) {
         0 => shown,

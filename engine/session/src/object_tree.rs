@@ -207,14 +207,15 @@ impl OpenedObject {
             if object.is_a(THROWABLE)? {
                 opened.exceptions = session.exceptions(address)?;
             }
-            has_view = collection.is_some()
-                || !opened.exceptions.is_empty()
-                || preview::scalar(object)?.is_some();
+            has_view = collection.is_some() || preview::scalar(object)?.is_some();
         }
         let ancestry = heap.ancestry(object.class()?)?;
         for (_, info) in ancestry.iter().rev() {
             // The view stands for the fields that the JDK keeps it in.
-            let is_shown = !has_view || !frames::is_jdk(&info.name);
+            let is_shown = match opened.exceptions[..] {
+                [] => !has_view || !frames::is_jdk(&info.name),
+                _ => ![THROWABLE, "java.lang.NullPointerException"].contains(&&*info.name),
+            };
             for field in info.fields.iter().filter(|it| is_shown && !it.is_static) {
                 let (place, value) = (Place::field(field, &info.name), heap.value(address, field));
                 opened.members.push(Member::read(session, place, value)?);

@@ -75,6 +75,7 @@ impl SyntheticHeap {
                 kind: Kind::of(descriptor).unwrap(),
                 offset: (HEADER + WORD * position) as u32,
                 is_static: false,
+                access: 0,
             }
         });
         self.classes.push(Rc::new(ClassInfo {
@@ -91,6 +92,7 @@ impl SyntheticHeap {
         let class = self.named(class);
         let info = Rc::make_mut(&mut self.classes[class.address().0 as usize - 1]);
         info.fields.push(Field {
+            access: 0,
             name: name.into(),
             descriptor: "L".into(),
             kind: Kind::Reference,

@@ -51,6 +51,12 @@ fn print_members(
     out: &mut Output,
 ) -> Result<()> {
     let (indent, palette) = ("  ".repeat(object.depth as usize + 1), out.palette);
+    // A later field is a subclass's, and hides an earlier one of its name.
+    let fields = object.members.iter().filter_map(|it| match &it.place {
+        Place::Field(field) => Some((&field.name, &field.declared_by)),
+        _ => None,
+    });
+    let nearest = FxHashMap::from_iter(fields);
     for member in &object.members {
         let mut declared_type = None;
         match &member.place {
@@ -61,6 +67,9 @@ fn print_members(
                     format!("{modifier}{}", Safe(&field.type_name)),
                 );
                 write!(out, "{indent}{declared} {}", Safe(&field.name))?;
+                if *nearest[&field.name] != field.declared_by {
+                    write!(out, " (of {})", Safe(&field.declared_by))?;
+                }
                 declared_type = Some(&*field.type_name);
             }
             Place::Index(index) => write!(out, "{indent}[{index}]")?,

@@ -189,6 +189,7 @@ impl Classes {
                 kind,
                 offset: entry.offset,
                 is_static,
+                access: entry.access as u16,
             };
             Ok((field, entry.storage))
         };

@@ -131,6 +131,7 @@ impl Classes {
             kind: Kind::Boolean,
             offset: null_marker.wrapping_add(placement.shift),
             is_static: false,
+            access: 0,
         }));
         self.add_instance_fields(value, &placement, all)
     }

@@ -124,7 +124,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-const DEAD: &str = "optimised away";
+pub(super) const DEAD: &str = "optimised away";
 const BETWEEN_SAFEPOINTS: &str =
     "the compiled code was stopped between safepoints, where nothing records its values";
 

@@ -209,6 +209,10 @@ impl Reader<'_> {
             if let Some(declared) = declared.get(slot.index as usize) {
                 (slot.name, slot.type_name) = (declared.name.clone(), declared.type_name.clone());
             }
+            // A frame that was deoptimised has null for a receiver that it no longer needs.
+            if slot.name.as_deref() == Some("this") && slot.value == Ok(Value::Reference(None)) {
+                slot.value = Err(compiled::DEAD.into());
+            }
         }
         Ok(slots)
     }

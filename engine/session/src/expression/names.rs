@@ -9,11 +9,7 @@ use jweft_classlib::cached;
 use jweft_model::{Class, Error, Result, SlotKind, Value, frames};
 
 use super::parser::Step;
-use super::{COLLECTED, Evaluator, Found, STALE, listing, of_slot};
-use crate::selected_frame::variable_name;
-
-/// Classes within classes.
-const MOST_OUTER: usize = 16;
+use super::{COLLECTED, Evaluator, Found, STALE, listing};
 
 /// The loaded classes by name, read when an expression first needs one. Several loaders may each have one of a name.
 #[derive(Default)]
@@ -85,111 +81,6 @@ impl Evaluator<'_> {
             message += ". Locals have their names if the class was compiled with javac -g";
         }
         Err(Error::not_found(message))
-    }
-
-    fn in_frame(&self, name: &str) -> Result<Option<Found>> {
-        let mut locals = self
-            .frame()?
-            .1
-            .iter()
-            .filter(|it| it.kind == SlotKind::Local);
-        if let Some(slot) = locals.clone().find(|it| &*variable_name(it) == name) {
-            return of_slot(slot).map(Some);
-        }
-        for owner in self.owners()? {
-            // A local class keeps the variables that it captures in fields.
-            for name in [name, &format!("val${name}")] {
-                if let Some(found) = self.declared_member(&owner, name)? {
-                    return Ok(Some(found));
-                }
-            }
-        }
-        // The name may be a field of an object that the frame no longer has.
-        let this = locals.find(|it| it.name.as_deref() == Some("this"));
-        let (heap, holder) = (self.session.vm().heap(), self.holder()?);
-        match (
-            this.map(of_slot),
-            holder.map_or(Ok(None), |it| heap.field(it, name))?,
-        ) {
-            (Some(Err(error)), Some(_)) => {
-                Err(Error::not_found(format!("{name} is a field, and {error}")))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    /// A field that the frame's own class declares hides one of that name in a subclass.
-    fn declared_member(&self, owner: &Found, name: &str) -> Result<Option<Found>> {
-        let heap = self.session.vm().heap();
-        if let (Found::Value(Value::Reference(Some(object))), Some(holder)) =
-            (owner, self.holder()?)
-            && heap
-                .ancestry(heap.class_of(*object)?)?
-                .iter()
-                .any(|it| it.0 == holder)
-            && let Some(field) = heap.field(holder, name)?.filter(|it| !it.is_static)
-        {
-            return Ok(Some(Found::Value(heap.value(*object, &field)?)));
-        }
-        match owner {
-            Found::Class(class) => self.static_member(*class, name),
-            _ if self.member_names(owner)?.iter().any(|it| &**it == name) => {
-                self.try_member(owner, name)
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn holder(&self) -> Result<Option<Class>> {
-        Ok(self
-            .session
-            .vm()
-            .stacks()
-            .method_of(self.frame()?.0.id)
-            .holder)
-    }
-
-    /// `this` and the objects around it; then the frame's class and those around it.
-    fn owners(&self) -> Result<Vec<Found>> {
-        let this = (self.frame()?.1.iter())
-            .find(|it| it.kind == SlotKind::Local && it.name.as_deref() == Some("this"));
-        let (mut owners, mut next) = (Vec::new(), this.and_then(|it| of_slot(it).ok()));
-        while let Some(owner) = next.take().filter(|_| owners.len() < MOST_OUTER) {
-            let outer = self
-                .member_names(&owner)?
-                .into_iter()
-                .find(|it| it.starts_with("this$"));
-            next = outer.and_then(|name| self.member(&owner, &name).ok());
-            owners.push(owner);
-        }
-        if let Some(holder) = self.holder()? {
-            owners.push(Found::Class(holder));
-            let name = self.session.vm().heap().name_of(holder)?;
-            for (end, _) in name.rmatch_indices('$').take(MOST_OUTER) {
-                owners.extend(
-                    self.class_named(&name[..end])
-                        .ok()
-                        .flatten()
-                        .map(Found::Class),
-                );
-            }
-        }
-        Ok(owners)
-    }
-
-    pub(super) fn names_in_scope(&self) -> Result<Vec<Rc<str>>> {
-        let locals = self
-            .frame()?
-            .1
-            .iter()
-            .filter(|it| it.kind == SlotKind::Local);
-        let mut names = Vec::from_iter(locals.map(variable_name));
-        for owner in self.owners()? {
-            let fields = self.member_names(&owner)?.into_iter();
-            let plain = fields.map(|it| Rc::from(it.trim_start_matches("val$")));
-            names.extend(plain.filter(|it: &Rc<str>| !it.contains('$')));
-        }
-        Ok(names)
     }
 
     fn classes(&self) -> Result<&BTreeMap<Rc<str>, Vec<Class>>> {
