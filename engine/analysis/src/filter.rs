@@ -37,6 +37,7 @@ pub struct FilterError(String);
 type Result<T> = std::result::Result<T, FilterError>;
 
 /// The filters of one command, which all must hold. Patterns are tried once on each distinct frame.
+#[derive(Clone)]
 pub struct Filter {
     criteria: Criteria,
     names: Vec<Pattern>,
@@ -47,12 +48,13 @@ pub struct Filter {
     about_ids: OnceLock<FxHashSet<i64>>,
     /// The OS threads as the target numbers them, once it has told.
     tids: OnceLock<Vec<u32>>,
-    matched: Mutex<Matched>,
+    matched: MatchCache,
     platform: bool,
     unstarted: bool,
 }
 
 /// A regular expression that also matches its own text, since a pasted frame is full of `$`, `(` and `)`.
+#[derive(Clone)]
 struct Pattern(Regex);
 
 impl Pattern {
@@ -61,10 +63,21 @@ impl Pattern {
     }
 }
 
+#[derive(Clone)]
 struct FramePattern {
     regex: Pattern,
     /// Whether some frame must match, or none may.
     wanted: bool,
+}
+
+/// Its ids are those of one snapshot, so each snapshot needs its own clone of a filter. A clone starts empty.
+#[derive(Default)]
+struct MatchCache(Mutex<Matched>);
+
+impl Clone for MatchCache {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 /// What the patterns have made of stacks, frames and names so far.
@@ -111,7 +124,7 @@ impl Filter {
                 .collect::<Result<_>>()?,
             about_ids: OnceLock::new(),
             tids: OnceLock::new(),
-            matched: Mutex::default(),
+            matched: MatchCache::default(),
             // Whoever asks for one thread by its request or its OS thread doesn't care which kind it is.
             platform: criteria.platform || !criteria.about.is_empty() || !criteria.tid.is_empty(),
             unstarted: true,
@@ -268,7 +281,11 @@ impl Filter {
         if name.len() < LONG_NAME {
             return matches();
         }
-        let mut matched = self.matched.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut matched = self
+            .matched
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let known = matched.by_long_name.entry(name.as_ptr().addr());
         known.or_insert_with(|| (name.clone(), matches())).1
     }
@@ -278,7 +295,11 @@ impl Filter {
     }
 
     fn stack_matches(&self, stack: StackId, stacks: &Stacks) -> bool {
-        let mut matched = self.matched.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut matched = self
+            .matched
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let Matched {
             by_stack, by_frame, ..
         } = &mut *matched;
@@ -305,7 +326,7 @@ impl Filter {
 }
 
 /// A state that `--state` names.
-#[derive(PartialEq)]
+#[derive(PartialEq, Clone)]
 enum StateName {
     Java(State),
     Finer(VmState),

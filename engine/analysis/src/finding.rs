@@ -7,6 +7,8 @@ pub enum FindingKind {
     Deadlock,
     /// Virtual threads could run, and the carriers are held by threads that wait for them.
     Starvation,
+    /// Virtual threads could run, and all the while that they were watched, the same running threads kept the carriers.
+    Spin,
     /// A lock's owner has ended, or has gone back to its pool.
     AbandonedLock,
     /// A lock is free, and the first in its queue sleeps on.
@@ -27,6 +29,7 @@ impl FindingKind {
         match self {
             Self::Deadlock => "deadlock",
             Self::Starvation => "starvation",
+            Self::Spin => "spin",
             Self::AbandonedLock => "abandoned-lock",
             Self::LostWakeup => "lost-wakeup",
             Self::Orphaned => "orphaned",

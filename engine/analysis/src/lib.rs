@@ -1,8 +1,9 @@
-//! Pure functions of a snapshot: filters, order, groups, the tree of containers, and the findings in a wait-for graph.
+//! Pure functions of snapshots: filters, order, groups, changes, the tree of containers, and the findings in a wait-for graph.
 //!
 //! Nothing here reads a target or prints. The crate depends on `jweft-snapshot` and `jweft-model`.
 
 mod bottlenecks;
+mod changes;
 mod diagnose;
 mod filter;
 mod finding;
@@ -14,7 +15,9 @@ mod selection;
 mod stopped;
 mod tree;
 mod unexplained;
+mod watch;
 
+pub use changes::{Change, Comparison, Kinship, compare};
 pub use diagnose::{diagnose, timed_waiters_in_cycles};
 pub use filter::{Criteria, Filter, FilterError};
 pub use finding::{
@@ -23,3 +26,4 @@ pub use finding::{
 pub use groups::{Group, Shapes, groups};
 pub use selection::{Counts, Selection, report_incomplete};
 pub use tree::{Branch, Item, tree};
+pub use watch::{ProcessorUse, add_spins, processor_use};

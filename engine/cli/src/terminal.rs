@@ -1,6 +1,6 @@
 //! The shell's console: standard output and error, and the signals that a terminal sends.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::rc::Rc;
@@ -21,7 +21,7 @@ struct Terminal {
     /// The signal that asked the command to stop, or zero.
     signal: Arc<AtomicUsize>,
     /// Why the target was lost. That ends the command as a signal does, so that no file or answer is left half made.
-    loss: OnceCell<String>,
+    loss: RefCell<Option<String>>,
 }
 
 /// Runs a target command, and reports its failure.
@@ -30,7 +30,7 @@ pub(crate) fn run(command: &Command) -> Status {
         progress: Progress::new(true),
         listening: Cell::new(false),
         signal: Arc::default(),
-        loss: OnceCell::new(),
+        loss: RefCell::default(),
     });
     let answered = run_in_shell(command, terminal.clone());
     terminal.progress.erase();
@@ -38,8 +38,8 @@ pub(crate) fn run(command: &Command) -> Status {
         // Dying of the signal, now that all is tidied up, also stops the script or loop that ran jweft.
         let _ = low_level::emulate_default_handler(signal as i32);
     }
-    let answered = match terminal.loss.get() {
-        Some(cause) => Err(Failure::NoAnswer(cause.clone())),
+    let answered = match terminal.take_loss() {
+        Some(cause) => Err(Failure::NoAnswer(cause)),
         None => answered,
     };
     answered.unwrap_or_else(|failure| {
@@ -84,11 +84,13 @@ impl Observer for Terminal {
         if !self.listening.replace(true) {
             let _ = self.listen();
         }
-        self.signal.load(Ordering::Relaxed) != 0 || self.loss.get().is_some()
+        self.signal.load(Ordering::Relaxed) != 0 || self.loss.borrow().is_some()
     }
 
     fn target_lost(&self, cause: &str) {
-        self.loss.get_or_init(|| cause.to_owned());
+        self.loss
+            .borrow_mut()
+            .get_or_insert_with(|| cause.to_owned());
     }
 
     fn progress(&self, what: &'static str, done: u64, total: u64) {
@@ -97,6 +99,10 @@ impl Observer for Terminal {
 }
 
 impl Console for Terminal {
+    fn take_loss(&self) -> Option<String> {
+        self.loss.take()
+    }
+
     fn write(&self, text: &str) -> io::Result<()> {
         if self.cancelled() {
             return Err(io::ErrorKind::ConnectionAborted.into());

@@ -55,6 +55,11 @@ pub trait Console: Observer {
     /// Whether the answer goes to a terminal that shows colour.
     fn colour(&self) -> bool;
 
+    /// Why the target was lost, if it was. That no longer ends the command, which has an answer without it.
+    fn take_loss(&self) -> Option<String> {
+        None
+    }
+
     /// A debugger's value for an expression, or its complaint. `None` where there is no debugger.
     fn evaluate(&self, _expression: &str) -> Option<Result<Address, String>> {
         None

@@ -1,5 +1,6 @@
 //! What a running command has at hand, and the one way in which it reads its target.
 
+use std::path::Path;
 use std::rc::Rc;
 use std::time::SystemTime;
 
@@ -148,13 +149,10 @@ impl<'a> Context<'a> {
         self.session.as_ref()
     }
 
-    /// When the target was as it is. A core records no time, so its file's stands in.
+    /// When the target was as it is.
     pub fn time(&self) -> SystemTime {
         let core = (self.options.core.clone()).or_else(|| self.console.debugger_files().core);
-        let written = core.and_then(|core| core.metadata().ok()?.modified().ok());
-        written
-            .filter(|&time| (SystemTime::UNIX_EPOCH..SystemTime::now()).contains(&time))
-            .unwrap_or_else(SystemTime::now)
+        written_at(core.as_deref())
     }
 
     /// The address that the user's words stand for: a hexadecimal number or, in a debugger, any expression.
@@ -190,6 +188,13 @@ impl<'a> Context<'a> {
         all.sort_by_key(|warning| warning.severity == Severity::Gap);
         all
     }
+}
+
+/// A core records no time, so its file's stands in. Without a core, it is now.
+pub fn written_at(core: Option<&Path>) -> SystemTime {
+    core.and_then(|core| core.metadata().ok()?.modified().ok())
+        .filter(|&time| (SystemTime::UNIX_EPOCH..SystemTime::now()).contains(&time))
+        .unwrap_or_else(SystemTime::now)
 }
 
 /// Fails for a core that has lost its JVM.

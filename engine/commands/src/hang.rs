@@ -11,6 +11,7 @@ mod records;
 mod snapshot;
 mod verdict_records;
 mod verdict_text;
+mod watch;
 mod why;
 
 pub use locks::locks;

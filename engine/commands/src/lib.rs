@@ -3,6 +3,7 @@
 //! A command reads its target once, through `Context`, and then only prints. The crate may depend on all that are
 //! beneath it but the two back ends.
 
+mod changes;
 mod console;
 mod context;
 mod crash;

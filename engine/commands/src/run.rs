@@ -139,9 +139,9 @@ struct WarningRecord<'a> {
 
 fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status> {
     let options = command.options();
-    let dump = match command {
-        Command::Vthreads(given) => given.args.dump(),
-        _ => None,
+    let (dump, earlier) = match command {
+        Command::Vthreads(given) => (given.args.dump(), given.args.earlier()),
+        _ => (None, None),
     };
     if dump.is_some() && (options.core.is_some() || options.pid.is_some()) {
         return Err(Failure::Usage(
@@ -154,7 +154,8 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
             .core
             .as_deref()
             .into_iter()
-            .chain(dump.map(|it| it.0));
+            .chain(dump.map(|it| it.0))
+            .chain(earlier);
         inputs::protect(
             output,
             named.chain(

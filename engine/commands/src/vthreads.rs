@@ -1,6 +1,7 @@
 //! `vthreads`: its arguments, and which form they ask for.
 
 pub mod check;
+mod diff;
 mod export;
 mod grouped;
 mod list;
@@ -44,6 +45,8 @@ pub struct Args {
 enum Form {
     /// Give the verdict on a hang
     Why(hang::WhyArgs),
+    /// Show what grew, shrank or stood still since an earlier core or thread dump
+    Diff(diff::Args),
     /// List the locks with their owners and waiters, the most contended first
     Locks(Limit),
     /// Show which executor or scope started which threads
@@ -60,6 +63,14 @@ impl Args {
     /// The thread dump that takes the place of a JVM, and which of those in the file.
     pub fn dump(&self) -> Option<(&Path, Option<usize>)> {
         Some((self.dump.as_deref()?, self.nth.map(|it| it as usize)))
+    }
+
+    /// The file that `diff` compares with.
+    pub fn earlier(&self) -> Option<&Path> {
+        match &self.form {
+            Some(Form::Diff(args)) => Some(&args.earlier),
+            _ => None,
+        }
     }
 
     /// Whether `--output` names a file of the command's own making, and not the place for its answer.
@@ -92,7 +103,8 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     match &args.form {
         None => listing::run(&args.listing, &filter, cx),
         Some(Form::Export(args)) => export::run(args, filter, cx),
-        Some(Form::Why(args)) => hang::why(args, &filter, cx),
+        Some(Form::Why(args)) => hang::why(args, filter, cx),
+        Some(Form::Diff(args)) => diff::run(args, &filter.with_platform().without_unstarted(), cx),
         Some(Form::Locks(limit)) => hang::locks(limit, &filter, cx),
         Some(Form::Tree(limit)) => tree::run(limit, &filter, cx),
         Some(Form::Check(limit)) => check::run(limit, &filter.with_platform(), cx),

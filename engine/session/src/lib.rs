@@ -24,6 +24,7 @@ mod os_threads;
 mod parallel;
 mod preview;
 mod request_context;
+mod sample;
 mod search;
 mod selected_frame;
 mod session;

@@ -1,5 +1,6 @@
 //! What `/proc` says about a local process.
 
+use std::time::Duration;
 use std::{fs, io};
 
 use procfs::FromRead;
@@ -67,6 +68,12 @@ pub(crate) fn may_trace(pid: u32) -> bool {
 
 pub(crate) fn is_kernel_thread(pid: u32) -> bool {
     parse(pid, pid, "stat").is_some_and(|stat: Stat| stat.flags & StatFlags::PF_KTHREAD.bits() != 0)
+}
+
+/// What a thread has used, in user code and in the kernel, to a tick of the clock.
+pub(crate) fn processor_time(pid: u32, tid: u32) -> Option<Duration> {
+    let stat: Stat = parse(pid, tid, "stat")?;
+    Some(Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32)
 }
 
 /// The children of a process, their children and so on.

@@ -52,6 +52,9 @@ pub fn of_finding(graph: &WaitGraph, finding: &Finding) -> &'static str {
     };
     let waits_for = |kind| awaited().any(|it| it.kind == kind);
     match finding.kind {
+        FindingKind::Spin => {
+            "block in place of spinning, or call Thread.yield() in the loop. Run long computations on platform threads."
+        }
         FindingKind::Stopped => "continue it with kill -CONT, or with fg in its shell.",
         FindingKind::Crashed => {
             "read the JVM's hs_err or javacore file, and `cstack --native` on the core."

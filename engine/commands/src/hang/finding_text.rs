@@ -56,6 +56,10 @@ impl FindingText<'_> {
         let locks = phrases::join(locks.map(|lock| phrases::resource(graph, lock)), 3);
         match (self.finding.kind, self.carriers()) {
             (FindingKind::Starvation, Some(carriers)) => self.explain_starvation(carriers),
+            (FindingKind::Spin, Some(carriers)) => format!(
+                "{guilty} kept every carrier for the whole watch, without once letting go, and {} cannot run.",
+                Plural(carriers.waiters.len(), "queued thread")
+            ),
             (FindingKind::Stopped, _) => {
                 "a signal such as SIGSTOP has stopped the process, so no thread runs.".into()
             }
@@ -211,6 +215,7 @@ impl FindingText<'_> {
         let is_timed = |&thread: &usize| graph.long_wait(thread).is_some();
         (!self.finding.proven).then_some(match self.finding.kind {
             FindingKind::Stopped | FindingKind::Suspended | FindingKind::Crashed => return None,
+            FindingKind::Spin => "a long computation looks the same until it ends",
             FindingKind::Orphaned => "code that no thread is running now may yet free it",
             _ if !graph.is_instant => "the dump took each thread at a different instant",
             FindingKind::Starvation => {
@@ -241,6 +246,7 @@ impl FindingText<'_> {
         let title = match self.finding.kind {
             FindingKind::Deadlock => "Deadlock",
             FindingKind::Starvation => "Starvation",
+            FindingKind::Spin => "Spin",
             FindingKind::AbandonedLock => "Abandoned lock",
             FindingKind::LostWakeup => "Lost wake-up",
             FindingKind::Orphaned => "Orphaned",

@@ -1,5 +1,7 @@
 //! `vthreads why`: the verdict on a hang.
 
+use std::time::Duration;
+
 use jweft_analysis::{Filter, FindingKind, diagnose};
 use jweft_model::text::Plural;
 use jweft_snapshot::Columns;
@@ -8,10 +10,12 @@ use super::chain::{ChainText, USUAL_LINKS};
 use super::snapshot::read_graph;
 use super::verdict_records;
 use super::verdict_text::Verdict;
+use super::watch::{parse_seconds, watch};
 use crate::context::Context;
 use crate::crash;
 use crate::failure::Result;
 use crate::limit::Limit;
+use crate::output::Output;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -24,6 +28,9 @@ pub struct WhyArgs {
     /// Show the request of each thread that is named, which may hold secrets
     #[arg(long)]
     context: bool,
+    /// With --pid: look for this long, and show what moved, what stood still and who used the processor
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    watch: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -32,15 +39,21 @@ enum FailOn {
     Hung,
 }
 
-pub fn why(args: &WhyArgs, filter: &Filter, cx: &mut Context) -> Result<()> {
+pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
     let columns = Columns {
         crash: true,
         sampled: true,
         context: args.context,
         ..Columns::default()
     };
-    let (graph, snapshot) = read_graph(filter, columns, cx)?;
+    let ((graph, snapshot), watched) = match args.watch {
+        Some(length) => {
+            watch(length, &mut filter, columns, cx).map(|(look, it)| (look, Some(it)))?
+        }
+        None => (read_graph(&filter, columns, cx)?, None),
+    };
     let (stacks, mut diagnosis) = (&*snapshot.stacks, diagnose(&graph));
+    (watched.iter()).for_each(|it| it.judge(&mut diagnosis, &graph));
     let is_partial = cx.warnings.has_gaps();
     let (outcome, found) = (diagnosis.outcome(is_partial), diagnosis.findings.len());
     let unexplained = diagnosis.unexplained.iter().map(Vec::len).sum();
@@ -91,9 +104,15 @@ pub fn why(args: &WhyArgs, filter: &Filter, cx: &mut Context) -> Result<()> {
         unexplained,
         is_partial,
     };
+    let write_watch = |out: &mut Output| {
+        let all = filter.clone().with_platform().without_unstarted();
+        (watched.iter()).try_for_each(|it| it.write(&snapshot, &all, &args.limit, out))
+    };
     if cx.out.json {
+        write_watch(&mut cx.out)?;
         verdict_records::write(&verdict, &mut cx.out)
     } else {
-        verdict.write(&args.limit, &mut cx.out)
+        verdict.write(&args.limit, &mut cx.out)?;
+        write_watch(&mut cx.out)
     }
 }

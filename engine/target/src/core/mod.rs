@@ -6,7 +6,7 @@ mod minidump;
 mod spool;
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::ops::{Deref, Range};
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -78,6 +78,13 @@ impl Core {
             unchecked: spooled.unchecked,
             ..Self::parse(spooled.bytes)?
         })
+    }
+
+    /// Whether `path` is a file that starts as a core does, compressed or not. A pipe is left unread.
+    pub fn is_at(path: &Path) -> bool {
+        let mut magic = [0; 4];
+        let mut read = || crate::decompress(&files::map(path)?[..])?.read_exact(&mut magic);
+        read().is_ok() && [b"\x7fELF", b"MDMP"].contains(&&magic)
     }
 
     /// Parses an uncompressed core. The error names the cause and the cure.
