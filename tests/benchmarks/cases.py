@@ -142,6 +142,30 @@ def bytes_a_thread(core: Core, line: str, count: int) -> Trial:
     return trial
 
 
+def small_core(report: Report) -> None:
+    def exported(jvm: Jvm, work: str) -> tuple[int, Core]:
+        path = jvm.directory / "small"
+
+        def pause(line: str) -> Trial:
+            return lambda: stat(SHELL.run(jvm, f"{line} --stats").ok().stderr, STOPPED)
+
+        ours, why = report.sample(pause(f"vthreads export --format core -o {path}"), pause("why"))
+        report.within(f"{work}: the pause of `export --format core`", ours, "that of `why`", why)
+        return path.stat().st_size, jvm.kernel_core(at_rest=False)
+
+    for work, start in {
+        "1,000 threads and 500 MB of data": lambda: Jvm(
+            "25", "Customers", "-Xmx768m", args=[1000, 500]
+        ),
+        "100,000 threads": lambda: crowd("virtual", 100_000),
+    }.items():
+        with start() as jvm:
+            size, whole = exported(jvm, work)
+            stored = whole.path.stat().st_blocks * 512
+            beside = f"the kernel's core on disk: {stored / 1e6:.0f} MB"
+            report.row("Its size", f"{size / 1e6:.1f} MB", beside, f"{stored / size:.3g}× smaller")
+
+
 def growth(report: Report) -> None:
     measured = []
     for count in (100_000, MILLION, 5 * MILLION):
@@ -228,6 +252,7 @@ CASES: dict[str, Callable[[Report], None]] = {
         platform,
         openj9,
         large_heap,
+        small_core,
         growth,
         dump,
         depth,

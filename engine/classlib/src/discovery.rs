@@ -1,6 +1,6 @@
 //! Finding every virtual thread.
 
-use jweft_model::{Class, Heap, Object, Reach, Result, Severity, State, Topic};
+use jweft_model::{Class, Heap, Object, Reach, Result, Severity, State, Topic, searches};
 use rustc_hash::FxHashMap;
 
 use crate::{Library, cached};
@@ -44,7 +44,7 @@ impl Library {
     pub fn bare_continuations(&self, heap: &dyn Heap) -> Result<&[Object]> {
         let scan = || {
             let mut bare = BareContinuations::default();
-            heap.objects(&mut |object, class| {
+            searches::threads_and_continuations(heap, &mut |object, class| {
                 bare.consider(heap, object, class);
                 Ok(())
             })?;
@@ -106,7 +106,7 @@ impl Library {
         let is_crowded = found.len() > FEW_THREADS;
         let mut scan = |wanted: &dyn Fn(Object) -> Result<bool>| {
             let mut bare = (reach == Reach::Heap).then(BareContinuations::default);
-            let scanned = heap.objects(&mut |object, class| {
+            let scanned = searches::threads_and_continuations(heap, &mut |object, class| {
                 if let Some(bare) = &mut bare {
                     bare.consider(heap, object, class);
                 }

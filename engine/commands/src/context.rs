@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use jweft_analysis::Filter;
-use jweft_model::{Severity, Topic, Warning, Warnings};
+use jweft_model::{Severity, Topic, Warning, Warnings, searches};
 use jweft_session::{Request, Session};
 use jweft_snapshot::{Fact, Snapshot};
 use jweft_target::{Address, Process};
@@ -98,7 +98,8 @@ impl<'a> Context<'a> {
         result
     }
 
-    /// [`Context::read`] for work on the threads that pass `filter`, which is refused if it can't mean what it says.
+    /// [`Context::read`] for work on all that the threads that pass `filter` refer to. The filter is refused if it can't
+    /// mean what it says.
     pub fn read_filtered<T>(
         &mut self,
         needs: &str,
@@ -106,6 +107,7 @@ impl<'a> Context<'a> {
         work: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<T> {
         self.read(needs, |session| {
+            searches::require_whole(session.vm().heap())?;
             session.prepare(filter)?;
             let result = work(session)?;
             filter.check_states(&session.threads(filter.reach(), &|_| false)?)?;

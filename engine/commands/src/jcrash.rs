@@ -36,7 +36,7 @@ struct Record<'a> {
     identity: IdentityRecord<'a>,
 }
 
-struct Report {
+pub struct Report {
     crash: Crash,
     registers: Vec<(&'static str, Address, Identity)>,
     stack: FullStack,
@@ -112,7 +112,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     cstack::text::print_top(stack, first.unwrap_or(0), TOP_LINES, stacks, out)
 }
 
-fn read(selected: Option<u32>, session: &Session) -> Result<Option<Report>> {
+pub fn read(selected: Option<u32>, session: &Session) -> Result<Option<Report>> {
     let Some(crash) = session.crash_on(selected)? else {
         return Ok(None);
     };

@@ -99,7 +99,11 @@ impl HotSpot {
         else {
             return Ok(None);
         };
-        let Some(bounds) = gauge.bounds_around(sp) else {
+        // The VM did not start the first thread, which has the environment there.
+        let is_first = process
+            .mapping_at(sp)
+            .is_some_and(|it| it.is_primordial_stack());
+        let Some(bounds) = gauge.bounds_around(sp).filter(|_| !is_first) else {
             return Ok(None);
         };
         let block = bounds.range;

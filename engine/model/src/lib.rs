@@ -18,6 +18,7 @@ mod mixed_stack;
 mod os_stack;
 mod pointers;
 mod pool;
+pub mod searches;
 mod stacks;
 mod stall;
 pub mod text;

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use jweft_model::{Class, Context, Error, Heap, Object, Result};
+use jweft_model::{Class, Context, Error, Heap, Object, Result, searches};
 use jweft_target::Address;
 
 use crate::frame::{Entry, Interpreter, Start, Top};
@@ -150,7 +150,7 @@ impl Continuations {
         }
         if !complete {
             let mut verdicts = rustc_hash::FxHashMap::default();
-            heap.objects(&mut |object, class| {
+            searches::threads_and_continuations(heap, &mut |object, class| {
                 let verdict = *verdicts
                     .entry(class)
                     .or_insert_with(|| accept(class).unwrap_or(false));

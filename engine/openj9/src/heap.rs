@@ -259,12 +259,17 @@ impl Heap for J9Heap {
         let running = jweft_classlib::cached(&self.running, || self.running_threads())?;
         match Object::at(address).filter(|object| running.contains(object)) {
             Some(thread) => Ok(thread),
+            // A small core has too little around an object for a walk.
+            None if let Some(object) = Object::at(address).filter(|_| self.memory().is_small()) => {
+                self.class_of(object).map(|_| object)
+            }
             None => self.find_object(address),
         }
     }
 
     #[inline]
     fn class_of(&self, object: Object) -> Result<Class> {
+        self.memory().saw_object(object.address());
         let header = self
             .narrow_word(object.address())
             .reading("the object", object.address())?;
@@ -390,6 +395,7 @@ impl Heap for J9Heap {
     }
 
     fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        jweft_model::searches::require_whole(self)?;
         self.scan(visit)
     }
 

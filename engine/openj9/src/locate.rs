@@ -70,10 +70,16 @@ fn find_ras(process: &Process, library: &Module) -> Result<Address> {
         windows.extend(starts.map(|start| (start - range.start, start, length(start))));
     }
     windows.sort_unstable();
-    let found = windows.into_iter().find_map(|(_, start, length)| {
-        let offset = memchr::memmem::find(&memory.bytes(start, length).ok()?, RAS_EYECATCHER)?;
-        Some(start + offset as u64)
-    });
+    let search = || {
+        windows.into_iter().find_map(|(_, start, length)| {
+            let offset = memchr::memmem::find(&memory.bytes(start, length).ok()?, RAS_EYECATCHER)?;
+            Some(start.0 + offset as u64)
+        })
+    };
+    let found = memory
+        .searched(|| "J9RAS".into(), search)
+        .flatten()
+        .map(Address);
     memory.check_cancelled()?;
     found.ok_or_else(|| {
         Error::not_found(format!(

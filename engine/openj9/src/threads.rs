@@ -5,6 +5,7 @@
 
 use jweft_model::{
     Context, Error, Found, Heap, Object, OnOs, Peer, Reach, Result, State, Thread, Value, VmState,
+    searches,
 };
 use jweft_target::Address;
 
@@ -228,7 +229,7 @@ impl OpenJ9 {
             .boot_class("java.lang.VirtualThread")?
             .filter(|_| reach == Reach::Heap)
         {
-            self.heap.objects(&mut |object, class| {
+            searches::threads_and_continuations(&self.heap, &mut |object, class| {
                 objects.extend((class == wanted).then_some(object));
                 Ok(())
             })?;

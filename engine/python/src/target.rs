@@ -150,6 +150,10 @@ impl Target for DebuggerTarget {
         self.core.as_ref()?.mapped(address)
     }
 
+    fn core(&self) -> Option<&Core> {
+        self.core.as_ref()
+    }
+
     fn mappings(&self) -> Vec<Mapping> {
         (self.core.as_ref()).map_or_else(|| parse_maps(&self.description.maps), Core::mappings)
     }

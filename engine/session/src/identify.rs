@@ -5,7 +5,7 @@ use std::ops::Range;
 use jweft_model::text::Label;
 use jweft_model::{
     Activation, Cause, Detail, Identity, IdentityKind, JniField, JniReference, Location, Object,
-    OsStack, Result, Slot, SlotKind, Thread,
+    OsStack, Result, Slot, SlotKind, Thread, searches,
 };
 use jweft_target::Address;
 use jweft_unwind::Name;
@@ -62,10 +62,13 @@ impl Session {
     }
 
     fn identify_object(&self, address: Address) -> Result<Option<Identity>> {
-        let Some(start) = self.vm().pointers()?.enclosing_object(address)? else {
+        let (heap, pointers) = (self.vm().heap(), self.vm().pointers()?);
+        let search = || Ok(pointers.enclosing_object(address)?.map(|it| it.address().0));
+        let start = searches::searched(heap, || format!("object around {address}"), search)?;
+        let Some(start) = start.and_then(|it| Object::at(Address(it))) else {
             return Ok(None);
         };
-        let (heap, offset) = (self.vm().heap(), address - start.address());
+        let offset = address - start.address();
         let object = heap.object_at(start.address())?;
         let mut identity = self.about_object(IdentityKind::Object, object)?.at(offset);
         if offset > 0 {

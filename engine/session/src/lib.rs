@@ -28,6 +28,7 @@ mod sample;
 mod search;
 mod selected_frame;
 mod session;
+mod small_core;
 mod snapshot;
 mod sources;
 mod stack_memory;

@@ -36,7 +36,7 @@ pub enum StacksWanted {
 }
 
 impl Session {
-    /// Reads what `request` asks for. `time` is when the target was as it is.
+    /// Reads what `request` asks for. `time` is when the target was as it is, unless that says so itself.
     pub fn snapshot(&self, request: &Request, time: SystemTime) -> Result<Snapshot> {
         let Request {
             filter, columns, ..
@@ -62,7 +62,7 @@ impl Session {
             version: Some(description.version.clone()),
             release: description.release,
             pid: self.process().pid().map(i64::from),
-            time: Some(Time::Exact(time)),
+            time: Some(Time::Exact(self.process().time().unwrap_or(time))),
         };
         let mut snapshot = Snapshot::new(source, vm.stacks().clone(), threads.clone());
         if columns.waits {

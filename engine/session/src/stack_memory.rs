@@ -48,6 +48,9 @@ fn measure(session: &Session) -> Result<Vec<OsStackUse>> {
             None => sp.and_then(|sp| gauge.bounds_around(sp)),
         };
         let mut row = describe(process, os_tid, sp, record);
+        if let (Some(bounds), Some(sp)) = (&bounds, sp) {
+            process.keep_stack(bounds, sp);
+        }
         match bounds {
             Some(bounds) => fill(&mut row, &gauge, &bounds, sp)?,
             None => session.warnings().gap(format!("the stack of OS thread {os_tid} is missing: neither the VM nor the target says where it lies")),

@@ -24,6 +24,22 @@ const AARCH64_NAMES: [&str; 33] = [
 ];
 
 impl Arch {
+    /// The DWARF number of each word in the kernel's `user_regs_struct`. The others have one that no register has.
+    pub(crate) fn user_regs(self) -> Vec<u16> {
+        const SKIP: u16 = u16::MAX;
+        let (mut numbers, words) = match self {
+            Self::X86_64 => (
+                vec![
+                    15, 14, 13, 12, 6, 3, 11, 10, 9, 8, 0, 2, 1, 4, 5, SKIP, 16, SKIP, SKIP, 7,
+                ],
+                27,
+            ),
+            Self::Aarch64 => (Vec::from_iter(0..=32), 34),
+        };
+        numbers.resize(words, SKIP);
+        numbers
+    }
+
     /// The processor that jweft itself runs on, and so that of any live process.
     pub(crate) const HOST: Self = if cfg!(target_arch = "aarch64") {
         Self::Aarch64
@@ -141,17 +157,7 @@ impl Registers {
 
     /// Decodes the kernel's `user_regs_struct`, which both cores and ptrace use.
     pub(crate) fn from_user_regs(arch: Arch, bytes: &[u8]) -> Self {
-        const SKIP: u16 = u16::MAX;
-        match arch {
-            Arch::X86_64 => Self::from_words(
-                arch,
-                [
-                    15, 14, 13, 12, 6, 3, 11, 10, 9, 8, 0, 2, 1, 4, 5, SKIP, 16, SKIP, SKIP, 7,
-                ],
-                bytes,
-            ),
-            Arch::Aarch64 => Self::from_words(arch, 0..=32, bytes),
-        }
+        Self::from_words(arch, arch.user_regs(), bytes)
     }
 
     /// The processor that these registers belong to.

@@ -8,6 +8,7 @@ use std::ptr;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use crate::small_core::recorder::Recorder;
 use crate::space::Space;
 use crate::{Address, Fault, Origin, PAGE, procfs};
 
@@ -105,6 +106,8 @@ pub struct Memory {
     /// The fault with which the target was lost.
     lost: OnceCell<Fault>,
     resumed: Cell<bool>,
+    /// With one, `windows` stays empty between reads, so that each is noted and no other read pays for that.
+    recorder: RefCell<Option<Recorder>>,
     pub(crate) space: Space,
 }
 
@@ -137,6 +140,7 @@ impl Memory {
             cancelled: Cell::new(false),
             lost: OnceCell::new(),
             resumed: Cell::new(false),
+            recorder: RefCell::new(None),
             space,
         }
     }
@@ -207,7 +211,7 @@ impl Memory {
 
     /// The bytes from `address` to the end of its segment in a mapped core. The slice may go to other threads.
     pub fn mapped(&self, address: Address) -> Option<&[u8]> {
-        let (start, bytes) = self.space.mapped(address).ok()??;
+        let (start, bytes) = (self.space.mapped(address).ok()?).filter(|_| !self.is_recording())?;
         bytes.get((address - start) as usize..)
     }
 
@@ -229,9 +233,11 @@ impl Memory {
     pub fn c_string(&self, address: Address, max: usize) -> Result<Vec<u8>, Fault> {
         let mut text = Vec::new();
         let mut buffer = [0; 64];
+        // A small core has nothing of what follows the string.
+        let step = if self.is_small() { 1 } else { buffer.len() };
         while text.len() < max {
             let at = address + text.len() as u64;
-            let piece = &mut buffer[..(64 - at.0 as usize % 64).min(max - text.len())];
+            let piece = &mut buffer[..(step - at.0 as usize % step).min(max - text.len())];
             self.read(at, piece)?;
             let end = piece.iter().position(|&byte| byte == 0);
             text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
@@ -317,9 +323,29 @@ impl Memory {
     /// Makes every later read fault, because the target is running again.
     pub(crate) fn close(&self) {
         self.resumed.set(true);
+        self.empty_windows();
+    }
+
+    fn empty_windows(&self) {
         self.windows
             .iter()
             .for_each(|window| window.set(Window::EMPTY));
+    }
+
+    pub(crate) fn swap_recorder(&self, recorder: Option<Recorder>) -> Option<Recorder> {
+        self.empty_windows();
+        self.recorder.replace(recorder)
+    }
+
+    #[inline]
+    pub(crate) fn is_recording(&self) -> bool {
+        self.recorder.borrow().is_some()
+    }
+
+    /// Tells the recorder, if there is one.
+    #[inline]
+    pub(crate) fn record<T>(&self, tell: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+        self.recorder.borrow_mut().as_mut().map(tell)
     }
 
     #[inline(always)]
@@ -346,6 +372,7 @@ impl Memory {
         if buffer.len() as u64 >= BLOCK {
             self.check_cancelled()?;
             if self.fetch(address, buffer)? {
+                self.record(|it| it.add(address, buffer.len()));
                 return Ok(());
             }
         }
@@ -360,6 +387,10 @@ impl Memory {
             }
             // SAFETY: as in `read`.
             unsafe { ptr::copy_nonoverlapping(data, head.as_mut_ptr(), head.len()) };
+            self.record(|recorder| {
+                recorder.add(address, head.len());
+                self.windows[slot(address)].set(Window::EMPTY);
+            });
             address += head.len() as u64;
             buffer = rest;
         }

@@ -130,19 +130,19 @@ impl Module {
 
     /// The address of an exported symbol, or of any symbol if the file is not stripped.
     pub fn symbol(&self, name: &str) -> Option<Address> {
-        self.symbols()
-            .as_ref()
-            .ok()?
-            .address_of(name)
-            .map(|value| Address(value) + self.bias)
+        let value = self.symbols().as_ref().ok()?.address_of(name)?;
+        self.memory
+            .record(|it| it.add_symbol(self.range.start, name, value, 0));
+        Some(Address(value) + self.bias)
     }
 
     /// The symbol that covers `address`, not demangled, and the distance from its start.
     pub fn symbol_at(&self, address: Address) -> Option<(&str, u64)> {
-        self.symbols()
-            .as_ref()
-            .ok()?
-            .covering((address - self.bias).0)
+        let value = (address - self.bias).0;
+        let (name, offset) = self.symbols().as_ref().ok()?.covering(value)?;
+        self.memory
+            .record(|it| it.add_symbol(self.range.start, name, value - offset, offset + 1));
+        Some((name, offset))
     }
 
     /// Why the module has no symbols at all, with the cure.
@@ -155,7 +155,7 @@ impl Module {
         start..start + segment.p_filesz
     }
 
-    fn segment(&self, kind: u32) -> Option<Range<Address>> {
+    pub(crate) fn segment(&self, kind: u32) -> Option<Range<Address>> {
         Some(self.place(self.headers.as_ref()?.of_type(kind).next()?))
     }
 
@@ -171,6 +171,9 @@ impl Module {
             self.segment(PT_DYNAMIC),
         ) {
             (Some(symbols), _) => Ok(symbols),
+            (None, _) if let Some(small) = self.memory.manifest() => Ok(Symbols::of_list(
+                small.symbols.get(&self.range.start.0).map_or(&[], |it| it),
+            )),
             (None, Some(dynamic)) => {
                 match Symbols::of_memory(&self.memory, dynamic, self.bias, &self.range) {
                     // Not remembered: the next command may try again.

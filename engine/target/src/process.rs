@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::core::Core;
 use crate::live::Live;
@@ -94,7 +94,10 @@ impl Process {
     pub fn share(&self) -> Option<Shared> {
         let space = &self.memory.space;
         Some(Shared {
-            target: space.target.share().filter(|_| self.pause().is_none())?,
+            target: space
+                .target
+                .share()
+                .filter(|_| self.pause().is_none() && !self.memory.is_recording())?,
             search: space.finder.search.clone(),
         })
     }
@@ -127,9 +130,16 @@ impl Process {
     ///
     /// Under a debugger only `/proc` can tell, and it forgets once the process's parent has waited for the stop.
     pub fn was_stopped(&self) -> bool {
-        self.memory.space.target.was_stopped().unwrap_or_else(
-            || matches!(self.origin(), Origin::Local { pid } if procfs::has_stop_signal(pid)),
-        )
+        let kept = self.memory.manifest().map(|it| it.was_stopped);
+        kept.or(self.memory.space.target.was_stopped())
+            .unwrap_or_else(
+                || matches!(self.origin(), Origin::Local { pid } if procfs::has_stop_signal(pid)),
+            )
+    }
+
+    /// When the process was as it is, which only a small core records.
+    pub fn time(&self) -> Option<SystemTime> {
+        Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(self.memory.manifest()?.time))
     }
 
     /// The mappings, by address. A remote target may list only some.
@@ -196,7 +206,9 @@ impl Process {
     /// This stops the thread, so its system call may fail with `EINTR`.
     pub fn all_registers(&self, tid: u32) -> Option<Registers> {
         let (outer, _) = self.thread_table().registers[self.thread_index(tid)?];
-        self.memory.space.target.all_registers(outer)
+        let all = self.memory.space.target.all_registers(outer)?;
+        self.memory.record(|it| it.add_registers(tid, all.clone()));
+        Some(all)
     }
 
     /// The thread that runs on `stack`, which the target knows as `tid`.

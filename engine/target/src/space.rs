@@ -178,6 +178,7 @@ impl Space {
             return Err(explain(mapping, gap.cause));
         };
         let image = self.image(path).map_err(|why| match gap.cause {
+            GapCause::Small => explain(mapping, gap.cause),
             GapCause::CutShort { .. } if mapping.writable => explain(mapping, gap.cause),
             _ => format!("the core leaves out {}, and {why}", path.display()),
         })?;
@@ -191,6 +192,7 @@ impl Space {
                 let header = self.mappings[file.first].start;
                 never_written || (!mapping.writable && is_constant(headers, header, mapping))
             }
+            None if gap.cause == GapCause::Small => false,
             None if elf::u32_at(&image.bytes, 0)
                 .is_some_and(|magic| ARCHIVE_MAGICS.contains(&magic)) =>
             {
@@ -298,6 +300,7 @@ fn explain(mapping: &Mapping, cause: GapCause) -> String {
     };
     match (cause, &mapping.path) {
         (GapCause::CutShort { size, full_size }, _) => format!("the core is cut short before it, with {size} of {full_size} bytes. Raise the size limit and take another"),
+        (GapCause::Small, _) => crate::small_core::LACK.to_owned(),
         (GapCause::Unsaved, _) => "the core holds part of memory only. Save another with `--style full`".to_owned(),
         (GapCause::Filtered, Some(path)) if is_shared_memory(mapping) => {
             filter(&format!("the shared memory {}", path.display()), "0x73")

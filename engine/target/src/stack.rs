@@ -5,6 +5,9 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use serde::{Deserialize, Serialize};
+
+use crate::Memory;
 use crate::elf::{is_zero, u64_at};
 use crate::{Address, Fault, FaultKind, GapCause, Mapping, Origin, PAGE, Process, procfs};
 
@@ -38,7 +41,8 @@ pub struct StackBounds {
 }
 
 /// How a target let us know which pages are touched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Evidence {
     /// The kernel's page map: exact.
     Pagemap,
@@ -60,7 +64,7 @@ impl Evidence {
 }
 
 /// The memory that a stack takes, in bytes. Guard pages are in none of the figures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StackUse {
     /// From the stack pointer to the top.
     pub used: Option<u64>,
@@ -197,6 +201,20 @@ impl<'a> StackGauge<'a> {
         searched: Range<Address>,
         limits: Range<Address>,
     ) -> Option<StackBounds> {
+        let search = || {
+            let found = self.find_block(searched.clone(), limits)?;
+            Some([found.range.start.0, found.range.end.0, found.guard])
+        };
+        let name = || format!("stack block from {}", searched.start);
+        let [low, top, guard] = self.process.memory().searched(name, search)??;
+        (low.checked_add(guard)? <= top).then_some(StackBounds {
+            range: Address(low)..Address(top),
+            guard,
+            exact: true,
+        })
+    }
+
+    fn find_block(&self, searched: Range<Address>, limits: Range<Address>) -> Option<StackBounds> {
         let mut found: Option<StackBounds> = None;
         let mut before = [0; 2];
         for (at, third) in self.words(searched.clone()) {
@@ -229,6 +247,9 @@ impl<'a> StackGauge<'a> {
             let mut bytes = vec![0; PAGE as usize];
             let target = &self.process.memory().space.target;
             target.read(Address(page), &mut bytes).ok()?;
+            self.process
+                .memory()
+                .record(|it| it.add(Address(page), bytes.len()));
             let word = move |at| Some((Address(page) + at as u64, u64_at(&bytes, at)?));
             Some((0..PAGE as usize).step_by(8).filter_map(word))
         };
@@ -249,6 +270,14 @@ impl<'a> StackGauge<'a> {
 
     /// Measures a stack. `sp` is ignored if it lies elsewhere, as on a signal stack.
     pub fn measure(&self, bounds: &StackBounds, sp: Option<Address>) -> Result<StackUse, Fault> {
+        let memory = self.process.memory();
+        let name = || format!("stack use below {}", bounds.range.end);
+        let mut fault = Memory::lack(bounds.range.start);
+        let search = || self.count_pages(bounds, sp).map_err(|it| fault = it).ok();
+        memory.searched(name, search).flatten().ok_or(fault)
+    }
+
+    fn count_pages(&self, bounds: &StackBounds, sp: Option<Address>) -> Result<StackUse, Fault> {
         self.process.memory().check_cancelled()?;
         let top = bounds.range.end;
         let usable = bounds.range.start + bounds.guard..top;

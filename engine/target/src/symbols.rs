@@ -52,6 +52,22 @@ impl Symbols {
         (!symbols.entries.is_empty()).then_some(symbols)
     }
 
+    /// From names, addresses and sizes.
+    pub(crate) fn of_list(list: &[(String, u64, u64)]) -> Self {
+        let mut symbols = Self::default();
+        for &(ref text, value, size) in list {
+            let (name, rank) = (symbols.strings.len(), 0);
+            symbols.entries.push(Symbol {
+                value,
+                size,
+                name,
+                rank,
+            });
+            symbols.strings.extend(text.bytes().chain([0]));
+        }
+        symbols
+    }
+
     pub(crate) fn of_memory(
         memory: &Memory,
         dynamic: Range<Address>,

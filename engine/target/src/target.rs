@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Address, Arch, Fault, Registers};
+use crate::{Address, Arch, Core, Fault, Registers};
 
 /// A source of bytes, mappings and threads that stays still while it is read.
 pub trait Target {
@@ -23,6 +23,11 @@ pub trait Target {
 
     /// The run of bytes around `address` and where it starts, if the target holds them in our own address space.
     fn mapped(&self, _address: Address) -> Option<(Address, &[u8])> {
+        None
+    }
+
+    /// The core file that it is, or that it reads.
+    fn core(&self) -> Option<&Core> {
         None
     }
 
@@ -98,6 +103,8 @@ pub enum CoreWriter {
     Gdb,
     /// lldb's `process save-core`, which writes a minidump.
     Lldb,
+    /// jweft, which writes a small core.
+    Jweft,
     /// Not known, as when a debugger reads the core for us.
     Unknown,
 }
@@ -167,6 +174,8 @@ pub enum GapCause {
     Filtered,
     /// The writer was told to save part of memory only, so they may have been written.
     Unsaved,
+    /// A small core has only some pieces of each mapping, wherever they lie in it.
+    Small,
     /// The file ends before them.
     CutShort {
         /// The bytes that the file has.

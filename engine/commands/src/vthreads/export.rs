@@ -4,6 +4,7 @@ use std::path::Path;
 
 use jweft_analysis::{Filter, Selection};
 use jweft_formats::{folded, hprof, html, jdk_dump, pprof};
+use jweft_model::searches;
 use jweft_model::text::{Plural, Safe};
 use jweft_session::{Request, StacksWanted};
 use jweft_snapshot::{Columns, Fact, Snapshot};
@@ -13,6 +14,7 @@ use crate::context::Context;
 use crate::destination::Access;
 use crate::failure::{Failure, Result};
 use crate::hang::PageVerdict;
+use crate::jcrash;
 use crate::nmt::MemoryRecords;
 use crate::output::Output;
 
@@ -41,6 +43,8 @@ enum Format {
     Hprof,
     /// One page with the verdict, a flame graph, the groups and stack memory
     Html,
+    /// A small core for --core, with what the thread commands read
+    Core,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -76,19 +80,26 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
             "--weight is for the folded and pprof formats".into(),
         ));
     }
-    if format == Format::Hprof {
+    if matches!(format, Format::Hprof | Format::Core) {
         cx.jvm("heap")?;
     }
     let mut out = match (path, format) {
-        // A heap dump holds the application's secrets.
-        (Some(path), Format::Hprof) => Output::to_file(cx.console, path, Access::Private, false)?,
+        // These hold the application's data.
+        (Some(path), Format::Hprof | Format::Core) => {
+            Output::to_file(cx.console, path, Access::Private, false)?
+        }
         (Some(path), _) => Output::to_file(cx.console, path, Access::Usual, false)?,
         _ if cx.out.json => return Err(needs_file("with --json, standard output is for records")),
-        (_, Format::Pprof | Format::Hprof) => return Err(needs_file("this format is binary")),
+        (_, Format::Pprof | Format::Hprof | Format::Core) => {
+            return Err(needs_file("this format is binary"));
+        }
         _ => Output::to_console(cx.console, false),
     };
     // The JDK's own dumps have the platform threads too, and only those that have started.
-    let is_jdks = matches!(format, Format::Json | Format::Text | Format::Hprof);
+    let is_jdks = matches!(
+        format,
+        Format::Json | Format::Text | Format::Hprof | Format::Core
+    );
     let filter = if is_jdks {
         filter.with_platform()
     } else {
@@ -97,6 +108,7 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
     .without_unstarted();
     let threads = match format {
         Format::Hprof => write_heap(&filter, &mut out, cx)?,
+        Format::Core => write_core(&filter, &mut out, cx)?,
         _ => write_threads(args, &filter, &mut out, cx)?,
     };
     out.finish()?;
@@ -173,7 +185,7 @@ fn write_threads(
             &cx.shown_warnings(),
             out,
         )?,
-        Format::Hprof => unreachable!("a heap dump is written from the session"),
+        Format::Hprof | Format::Core => unreachable!("these are written from the session"),
     }
     Ok(selection.len())
 }
@@ -188,6 +200,22 @@ fn page_parts(snapshot: &Snapshot, is_partial: bool) -> Result<PageParts<'_>> {
             .map(|graph| PageVerdict::new(graph, &snapshot.stacks, is_partial))
             .transpose()?,
         memory: snapshot.stack_memory.as_ref().map(MemoryRecords::new),
+    })
+}
+
+fn write_core(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usize> {
+    if filter.narrows() {
+        let why = "a small core holds every thread, since a hang may involve any. Give the filters when you read it";
+        return Err(Failure::Usage(why.into()));
+    }
+    let time = cx.time();
+    out.held = cx.stops_target();
+    cx.read("heap", |session| {
+        // Most JVMs have not crashed, which is an error to `jcrash`.
+        let (recording, threads) =
+            session.record_threads(filter, &|it| _ = jcrash::read(None, it))?;
+        recording.write::<Failure>(time, out)?;
+        Ok(threads)
     })
 }
 
@@ -206,6 +234,7 @@ fn write_heap(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usi
     let time = cx.time();
     out.held = cx.stops_target();
     cx.read("heap", |session| {
+        searches::require_whole(session.vm().heap())?;
         let snapshot = session.snapshot(&request, time)?;
         filter.check_states(&snapshot.threads)?;
         let selection = Selection::new(&snapshot.threads, &snapshot.stacks, filter, None);

@@ -199,6 +199,9 @@ impl Walker {
                 let chunk = self
                     .chunk(object)
                     .reading("the stack chunk", object.address())?;
+                // Its room beside the frames was never cleared, so a small core must not have the whole object.
+                self.memory().keep(object.address()..chunk.stack.start);
+                self.memory().keep(chunk.frames.clone());
                 next = chunk.parent.map(Ok);
                 Ok(chunk)
             }))

@@ -79,6 +79,10 @@ impl JavaHeap {
                 .filter(is_object)
                 .map_or(given, Object::address),
         };
+        // A small core has too little around an object for a walk.
+        if let Some(object) = Object::at(address).filter(|_| self.memory().is_small()) {
+            return self.class_of(object).map(|_| object);
+        }
         let moved = "A collection moves objects, so an address holds only until the JVM runs on";
         let unused = || {
             Error::not_found(format!(

@@ -412,6 +412,7 @@ impl Heap for JavaHeap {
 
     #[inline]
     fn class_of(&self, object: Object) -> Result<Class> {
+        self.memory().saw_object(object.address());
         Ok(self.header_of(object.address())?.0)
     }
 
@@ -529,6 +530,7 @@ impl Heap for JavaHeap {
     }
 
     fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        jweft_model::searches::require_whole(self)?;
         match &self.motion {
             Motion::Lost(why) => Err(why.clone()),
             _ if self.is_walkable() => self.walk(visit),

@@ -15,13 +15,13 @@ use crate::elf::{Headers, dynamic_value, u64_at};
 use crate::{Address, CoreWriter, Gap, GapCause, Mapping, PAGE};
 
 /// Offsets in `r_debug` and `link_map`.
-const R_MAP: u64 = 8;
-const L_NAME: u64 = 8;
-const L_NEXT: u64 = 24;
+pub(crate) const R_MAP: u64 = 8;
+pub(crate) const L_NAME: u64 = 8;
+pub(crate) const L_NEXT: u64 = 24;
 /// Far above any real process, image and path.
-const MAX_LIBRARIES: usize = 4096;
+pub(crate) const MAX_LIBRARIES: usize = 4096;
 const MAX_LOADS: usize = 16;
-const MAX_PATH: usize = 4096;
+pub(crate) const MAX_PATH: usize = 4096;
 
 impl Contents {
     /// `program_headers` and `program_name` are the executable's, from the auxiliary vector.

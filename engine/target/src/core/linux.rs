@@ -9,11 +9,12 @@ use scroll::Pread;
 
 use super::{Contents, Segment, held};
 use crate::elf::{self, u32_at, u64_at};
+use crate::small_core::{self, read::Own};
 use crate::{Address, Arch, CoreWriter, Gap, GapCause, Mapping, OsThread, Registers, Signal};
 
-const NT_AUXV: u32 = 6;
+pub(crate) const NT_AUXV: u32 = 6;
 /// Points into the first thread's stack.
-const AT_RANDOM: u64 = 25;
+pub(crate) const AT_RANDOM: u64 = 25;
 const AT_PHDR: u64 = 3;
 const AT_EXECFN: u64 = 31;
 const AT_SYSINFO_EHDR: u64 = 33;
@@ -21,10 +22,10 @@ const AT_SYSINFO_EHDR: u64 = 33;
 const PN_XNUM: u16 = 0xffff;
 const HEADER_SIZE: u64 = program_header64::SIZEOF_PHDR as u64;
 /// Offsets in `elf_prstatus`.
-const PR_PID: usize = 32;
-const PR_REG: usize = 112;
+pub(crate) const PR_PID: usize = 32;
+pub(crate) const PR_REG: usize = 112;
 /// An offset in `elf_prpsinfo`.
-const PSINFO_PID: usize = 24;
+pub(crate) const PSINFO_PID: usize = 24;
 
 /// The ELF header, if it is that of a core that can be read.
 pub(super) fn header(bytes: &[u8]) -> Result<(Header, Arch), String> {
@@ -77,12 +78,15 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
         full_size,
         lacks_files: false,
         lacks_threads: false,
+        auxv: Vec::new(),
+        manifest: None,
     };
     for load in headers.iter().filter(|header| header.p_type == PT_LOAD) {
         add_segment(&mut contents, load, bytes.len());
     }
     contents.mappings.sort_by_key(|mapping| mapping.start);
     contents.segments.sort_by_key(|segment| segment.start);
+    let own = small_core::read::read(bytes, &headers)?;
     if let Some(notes) = headers.iter().find(|header| header.p_type == PT_NOTE) {
         // gdb's own note is its last, so a cut loses it. Only gdb puts the notes after the memory.
         if headers
@@ -97,6 +101,9 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
         contents.lacks_threads = (held.len() as u64) < notes.p_filesz
             && (contents.writer == CoreWriter::Kernel || contents.lacks_files);
     }
+    if let Some(own) = own {
+        return Ok(as_small(contents, own));
+    }
     if contents.threads.is_empty() && !contents.lacks_threads {
         return Err("it lists no threads, so it is damaged. Take another".to_owned());
     }
@@ -107,6 +114,33 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
         ));
     }
     Ok(contents)
+}
+
+/// A small core's own account replaces the one that it gives to debuggers.
+fn as_small(mut contents: Contents, own: Own) -> Contents {
+    let (manifest, pieces) = (own.manifest, own.pieces.into_iter());
+    contents
+        .segments
+        .extend(pieces.map(|(start, bytes)| Segment { start, bytes }));
+    contents.segments.sort_by_key(|segment| segment.start);
+    let threads = manifest.threads.iter();
+    Contents {
+        writer: CoreWriter::Jweft,
+        pid: manifest.pid,
+        mappings: manifest.mappings.iter().map(|it| it.mapping()).collect(),
+        threads: threads.clone().map(|it| it.thread()).collect(),
+        registers: threads
+            .filter_map(|it| Some((it.tid, it.registers(contents.arch)?)))
+            .collect(),
+        manifest: Some(manifest),
+        ..contents
+    }
+}
+
+/// An entry of the auxiliary vector; null if there is none.
+pub(crate) fn auxiliary(auxv: &[u8], key: u64) -> Address {
+    let pair = auxv.chunks(16).find(|pair| u64_at(pair, 0) == Some(key));
+    Address(pair.and_then(|pair| u64_at(pair, 8)).unwrap_or_default())
 }
 
 fn program_headers(bytes: &[u8], header: &Header) -> Option<Vec<ProgramHeader>> {
@@ -198,10 +232,8 @@ fn read_notes(contents: &mut Contents, file: &[u8], notes: &[u8]) {
             _ => {}
         }
     }
-    let auxiliary = |key| {
-        let pair = auxv.chunks(16).find(|pair| u64_at(pair, 0) == Some(key));
-        Address(pair.and_then(|pair| u64_at(pair, 8)).unwrap_or_default())
-    };
+    contents.auxv = auxv.to_vec();
+    let auxiliary = |key| auxiliary(auxv, key);
     for (key, name) in [(AT_SYSINFO_EHDR, "[vdso]"), (AT_RANDOM, "[stack]")] {
         let inside = auxiliary(key);
         if let Some(mapping) = contents

@@ -67,6 +67,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Contents, String> {
         full_size: 0,
         lacks_files: false,
         lacks_threads: false,
+        auxv: Vec::new(),
+        manifest: None,
     };
     let threads = || records::<MINIDUMP_THREAD>(stream(ThreadListStream), LIST_HEADER);
     let mut ranges = ranges(stream(MemoryListStream), stream(Memory64ListStream));

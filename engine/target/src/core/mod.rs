@@ -1,7 +1,7 @@
 //! Core files, mapped into our address space.
 
-mod link_map;
-mod linux;
+pub(crate) mod link_map;
+pub(crate) mod linux;
 mod minidump;
 mod spool;
 
@@ -15,6 +15,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::decompress::Format;
+use crate::small_core::manifest::Manifest;
 use crate::{
     Address, Arch, CoreWriter, Fault, GapCause, Mapping, Origin, OsThread, Registers, Target, files,
 };
@@ -41,6 +42,10 @@ struct Contents {
     lacks_files: bool,
     /// Whether a cut has taken some or all of the list of threads.
     lacks_threads: bool,
+    /// The kernel's auxiliary vector.
+    auxv: Vec<u8>,
+    /// For a small core.
+    manifest: Option<Manifest>,
 }
 
 impl Contents {
@@ -85,6 +90,14 @@ impl Core {
         let mut magic = [0; 4];
         let mut read = || crate::decompress(&files::map(path)?[..])?.read_exact(&mut magic);
         read().is_ok() && [b"\x7fELF", b"MDMP"].contains(&&magic)
+    }
+
+    pub(crate) fn manifest(&self) -> Option<&Manifest> {
+        self.contents.manifest.as_ref()
+    }
+
+    pub(crate) fn auxv(&self) -> &[u8] {
+        &self.contents.auxv
     }
 
     /// Parses an uncompressed core. The error names the cause and the cure.
@@ -211,6 +224,10 @@ impl Target for Core {
         Some((segment.start, &self.bytes[segment.bytes.clone()]))
     }
 
+    fn core(&self) -> Option<&Core> {
+        Some(self)
+    }
+
     fn mappings(&self) -> Vec<Mapping> {
         self.contents.mappings.clone()
     }
@@ -229,7 +246,9 @@ impl Target for Core {
 
     fn warnings(&self) -> Vec<String> {
         let (size, full_size) = (self.bytes.len() as u64, self.contents.full_size);
-        let mut warnings = Vec::new();
+        let mut warnings = self
+            .manifest()
+            .map_or_else(Vec::new, |it| it.warnings.clone());
         if size < full_size {
             let cure = match self.contents.writer {
                 CoreWriter::Kernel if !self.unchecked => {
