@@ -286,3 +286,13 @@ def test_a_jvm_embedded_in_another_program():
         [first] = [stack for stack in stacks if stack["os_tid"] == jvm.pid]
         assert first["name"] == "main"
         assert 0 < first["used"] <= first["resident"] < first["reserved"] / 2
+
+
+@pytest.mark.parametrize("tracks", ["true", "false"])
+def test_a_long_pause_is_announced(tracks):
+    flags = ["-Xmx400m", f"-Djdk.trackAllThreads={tracks}"]
+    with Jvm("25", "Crowd", *flags, args=["virtual", 10, 280]) as jvm:
+        plain, scan = SHELL.session(jvm, ["vthreads --json", "vthreads --scan --json"])
+    notice = "this reads the whole heap"
+    assert len(plain.ok().records("thread")) == len(scan.ok().records("thread")) == 10
+    assert (notice in plain.stderr, notice in scan.stderr) == (tracks == "false", True)

@@ -142,6 +142,21 @@ def bytes_a_thread(core: Core, line: str, count: int) -> Trial:
     return trial
 
 
+def heap_dump(report: Report) -> None:
+    with crowd("virtual", MILLION) as jvm:
+        path = jvm.directory / "heap"
+
+        def afresh(trial: Trial) -> Trial:
+            return lambda: (trial(), path.unlink())[0]
+
+        ours, theirs = report.sample(
+            afresh(shell(jvm, f"vthreads export --format hprof -o {path}")),
+            Peer(afresh(command(jvm.jdk.tool("jcmd"), jvm.pid, "GC.heap_dump", "-all", path))),
+        )
+        work = "1,000,000 threads, live: `export --format hprof`"
+        report.within(work, ours, "`jcmd GC.heap_dump -all`", theirs)
+
+
 def small_core(report: Report) -> None:
     def exported(jvm: Jvm, work: str) -> tuple[int, Core]:
         path = jvm.directory / "small"
@@ -252,6 +267,7 @@ CASES: dict[str, Callable[[Report], None]] = {
         platform,
         openj9,
         large_heap,
+        heap_dump,
         small_core,
         growth,
         dump,

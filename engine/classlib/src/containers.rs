@@ -227,6 +227,16 @@ impl Library {
         Ok(self.tree(heap, threads, None)?.found)
     }
 
+    /// Whether the containers are meant to hold every virtual thread, as they do unless that is turned off.
+    pub fn tracks_all(&self, heap: &dyn Heap) -> Result<bool> {
+        let root = Objects {
+            library: self,
+            heap,
+        }
+        .static_object(CONTAINERS, "ROOT_CONTAINER")?;
+        root.map_or(Ok(true), |it| Ok(&*it.class_name()? == TRACKING_ROOT))
+    }
+
     /// The threads in the containers, and whether those are every virtual thread that is alive.
     /// `running` holds the threads on the VM's own list.
     pub(crate) fn members(

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use jweft_analysis::Filter;
-use jweft_model::{Severity, Topic, Warning, Warnings, searches};
+use jweft_model::text::Bytes;
+use jweft_model::{Reach, Severity, Topic, Warning, Warnings, searches};
 use jweft_session::{Request, Session};
 use jweft_snapshot::{Fact, Snapshot};
 use jweft_target::{Address, Process};
@@ -15,6 +16,9 @@ use crate::failure::{Failure, Result};
 use crate::inputs;
 use crate::options::Options;
 use crate::output::Output;
+
+/// The bytes of a heap whose scan takes about a second.
+const LONG_SCAN: u64 = 256 << 20;
 
 pub type Opener<'a> = &'a dyn Fn() -> Result<Rc<Session>>;
 
@@ -37,6 +41,8 @@ pub struct Context<'a> {
     pub lists_unstarted: bool,
     /// Whether the answer shows what `--fail-on` was asked to look for.
     pub fails: bool,
+    /// How far the next read will look for threads or objects, if it looks for all.
+    pub reach: Option<Reach>,
     target: Target<'a>,
     session: Option<Rc<Session>>,
 }
@@ -64,6 +70,7 @@ impl<'a> Context<'a> {
             warnings: Warnings::default(),
             lists_unstarted: false,
             fails: false,
+            reach: None,
             target,
             session: None,
         }
@@ -84,7 +91,7 @@ impl<'a> Context<'a> {
         needs: &str,
         work: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<T> {
-        let session = &self.jvm(needs)?()?;
+        let session = &self.open(needs)?;
         self.session = Some(session.clone());
         let _resume = self.stops_target().then(|| Resume(session.process()));
         if let Some(output) = &self.options.output {
@@ -98,6 +105,30 @@ impl<'a> Context<'a> {
         result
     }
 
+    /// Opens the JVM. If a live one is to stand still for long, it first runs on while the user is told.
+    fn open(&mut self, needs: &str) -> Result<Rc<Session>> {
+        let (open, reach) = (self.jvm(needs)?, self.reach.take());
+        let session = open()?;
+        let long_scan = |reach| {
+            let bytes = session
+                .vm()
+                .heap()
+                .used_bytes()
+                .ok()
+                .filter(|&it| it > LONG_SCAN)?;
+            (reach == Reach::Heap || session.vm().must_scan().ok()?).then_some(bytes)
+        };
+        let Some(bytes) = reach.filter(|_| self.stops_target()).and_then(long_scan) else {
+            return Ok(session);
+        };
+        session.process().resume();
+        self.console.warn(&format!(
+            "note: this reads the whole heap, {}, and the JVM may stand still for seconds. Ctrl-C lets it run on",
+            Bytes(bytes)
+        ));
+        open()
+    }
+
     /// [`Context::read`] for work on all that the threads that pass `filter` refer to. The filter is refused if it can't
     /// mean what it says.
     pub fn read_filtered<T>(
@@ -106,6 +137,7 @@ impl<'a> Context<'a> {
         filter: &Filter,
         work: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<T> {
+        self.reach = Some(filter.reach());
         self.read(needs, |session| {
             searches::require_whole(session.vm().heap())?;
             session.prepare(filter)?;
@@ -129,6 +161,7 @@ impl<'a> Context<'a> {
             Target::Saved(read) => read(request)?,
             Target::Jvm(_) => {
                 let time = self.time();
+                self.reach = Some(request.filter.reach());
                 self.read("", |session| Ok(session.snapshot(request, time)?))?
             }
         };

@@ -316,6 +316,10 @@ impl Vm for Handle {
         })
     }
 
+    fn must_scan(&self) -> Result<bool> {
+        Ok(self.description.release >= Some(19) && !self.library.tracks_all(&*self.heap)?)
+    }
+
     fn read_virtual_threads(
         &self,
         objects: &[Object],

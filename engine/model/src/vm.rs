@@ -103,6 +103,11 @@ pub trait Vm {
     /// Every [bare continuation](Thread::is_bare_continuation) in the heap, without its stack.
     fn bare_continuations(&self) -> Result<Vec<Thread>>;
 
+    /// Whether even the virtual threads that are alive can be found only by a scan of the heap.
+    fn must_scan(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// The thread that `address` stands for: a `Thread`, a `Continuation`, or the VM's structure for either.
     fn thread_at(&self, address: Address) -> Result<Thread>;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use jweft_analysis::{Filter, Selection};
 use jweft_formats::{folded, hprof, html, jdk_dump, pprof};
-use jweft_model::searches;
 use jweft_model::text::{Plural, Safe};
+use jweft_model::{Reach, searches};
 use jweft_session::{Request, StacksWanted};
 use jweft_snapshot::{Columns, Fact, Snapshot};
 use serde::Serialize;
@@ -210,6 +210,7 @@ fn write_core(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usi
     }
     let time = cx.time();
     out.held = cx.stops_target();
+    cx.reach = Some(filter.reach());
     cx.read("heap", |session| {
         // Most JVMs have not crashed, which is an error to `jcrash`.
         let (recording, threads) =
@@ -233,6 +234,7 @@ fn write_heap(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usi
     };
     let time = cx.time();
     out.held = cx.stops_target();
+    cx.reach = Some(Reach::Heap);
     cx.read("heap", |session| {
         searches::require_whole(session.vm().heap())?;
         let snapshot = session.snapshot(&request, time)?;
