@@ -41,9 +41,9 @@ def cast(jvm):
     ]
 
 
-def mistake(target, answer, causes, victims, ports):
+def mistake(target, answer, causes, victims, ports, why="vthreads why"):
     """What is wrong with the verdict, or `None`."""
-    records, text = SHELL.session(target, ["vthreads why --json", "vthreads why"])
+    records, text = SHELL.session(target, [f"{why} --json", why])
     told = [it for it in records.records() if it["type"] in ("finding", "bottleneck")]
     if records.status != 0 or not told:
         return f"status {records.status}\n{text.stdout}{text.stderr}"
@@ -69,6 +69,10 @@ def assert_answer(jvm, answer, ready=None, roles=None):
     causes, victims = roles or cast(jvm)
     wrong = mistake(jvm, answer, causes, victims, ports)
     assert not wrong, f"live: {wrong}"
+    # A full heap has no lull between its collections.
+    if not jvm.jdk.openj9 and answer.kind != "heap":
+        wrong = mistake(jvm, answer, causes, victims, ports, "vthreads why --no-block")
+        assert not wrong, f"while it runs: {wrong}"
     wrong = mistake(jvm.kernel_core(at_rest=False), answer, causes, victims, ports)
     assert not wrong, f"from a core: {wrong}"
 

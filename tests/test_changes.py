@@ -126,6 +126,7 @@ def test_a_full_pool_that_moves_is_no_finding(vm):
     with Jvm(vm, "Drift") as jvm:
         jvm.ask("relay")
         result = SHELL.run(jvm, "why --fail-on hung --watch 1.5 --json").ok()
+        assert "The carriers change hands" in SHELL.run(jvm, "why --watch 1").stdout
     assert result.records("verdict")[0]["findings"] == 0
     [relay] = [it for it in result.records("processor") if it["method"] == "Drift.relay"]
     assert relay["virtual"] and len(relay["threads"]) > 2
@@ -143,6 +144,16 @@ def test_the_processors_time_is_what_the_kernel_counts():
     top, [watch] = result.records("processor")[0], result.records("watch")
     assert (top["threads"], top["name"], top["method"]) == ([burner], "burner", "Drift.spin")
     assert 0 < top["seconds"] <= watch["processor_seconds"] <= around + 0.1 and watch["complete"]
+
+
+def test_the_time_of_threads_that_end_between_samples_is_counted():
+    with Jvm("25", "Drift") as jvm:
+        jvm.ask("churn")
+        result = SHELL.run(jvm, "why --watch 1 --json")
+        text = SHELL.run(jvm, "why --watch 1").stdout
+    charged = sum(it["seconds"] for it in result.records("processor"))
+    assert result.records("watch")[0]["processor_seconds"] > 2 * charged
+    assert "OS threads that ended between two samples" in text
 
 
 def switches(jvm, tid):

@@ -110,6 +110,8 @@ def test_a_finding_names_exactly_the_guilty_threads_live_and_from_a_core(scenari
         truth = jvm.truth()
         live = why(jvm)
         assert_findings(live, truth, expected)
+        if not jvm.jdk.openj9:
+            assert_findings(SHELL.run(jvm, "why --no-block --json").ok(), truth, expected)
         if expected:
             stuck = [id for finding in live.records("finding") for id in finding["stuck"]]
             assert sorted(set(stuck) & {thread["id"] for thread in truth}) == ids(

@@ -87,6 +87,42 @@ def from_core(report: Report, core: Core, used: int, jcmd: list[float]) -> None:
         report.alone("Then `vthreads`, which finds no thread anew", again)
 
 
+def stall(jvm: Jvm, line: str) -> Trial:
+    """The longest time for which the JVM's ticking thread stood still during the command."""
+    run = shell(jvm, line)
+    return lambda: (jvm.ask("stall"), run(), int(jvm.ask("stall")) / 1e9)[2]
+
+
+def stalls(report: Report) -> None:
+    with crowd("virtual", MILLION) as jvm, crowd("virtual", 10_000) as few:
+        for it in (jvm, few):
+            it.ask("tick")
+        for line in (GROUP, "vthreads why"):
+            free = f"{line} --no-block"
+            blocking, brief, of_few, took, usual = report.sample(
+                stall(jvm, line),
+                stall(jvm, free),
+                stall(few, free),
+                shell(jvm, free),
+                shell(jvm, line),
+            )
+            report.faster(
+                f"1,000,000 threads: longest stall in `{free}`", brief, "blocking", blocking
+            )
+            report.within("The same", brief, "10,000 threads", of_few)
+            report.within("The time that it takes", took, "blocking", usual)
+
+
+def varied(report: Report) -> None:
+    with crowd("mixed", MILLION) as mixed, crowd("virtual", MILLION) as plain:
+        export = "vthreads export --format json"
+        ours, theirs = report.sample(shell(mixed, export), shell(plain, export))
+        work = "1,000,000 threads on locks, queues and sockets, over 5,000 stacks"
+        report.within(f"{work}, live: `export --format json`", ours, "the plain crowd", theirs)
+        ours, theirs = report.sample(*(shell(core_of(it), GROUP) for it in (mixed, plain)))
+        report.within(f"The same, from a core: `{GROUP}`", ours, "the plain crowd", theirs)
+
+
 def hundred_thousand(report: Report) -> None:
     with crowd("waiters", 100_000) as jvm:
         core = core_of(jvm)
@@ -262,6 +298,8 @@ CASES: dict[str, Callable[[Report], None]] = {
     case.__name__.replace("_", "-"): case
     for case in (
         million,
+        stalls,
+        varied,
         hundred_thousand,
         waits,
         platform,

@@ -30,6 +30,14 @@ public final class Drift {
         Thread.ofVirtual().start(Drift::relay);
     }
 
+    /** Computes in OS threads that are too short-lived for a sample. */
+    static void churn() {
+        for (long end = System.nanoTime() + 5_000_000; System.nanoTime() < end; ) {
+            turns++;
+        }
+        Thread.ofPlatform().start(Drift::churn);
+    }
+
     static int start(int count, String name, Runnable task) {
         for (int i = 0; i < count; i++) {
             Thread.ofVirtual().name(name).start(task);
@@ -67,6 +75,7 @@ public final class Drift {
         });
         Fixture.on("relay", () -> start(12, "relay", Drift::relay));
         Fixture.on("burn", () -> Thread.ofPlatform().name("burner").start(Drift::spin).threadId());
+        Fixture.on("churn", () -> Thread.ofPlatform().start(Drift::churn).threadId());
         Fixture.ready();
     }
 }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jweft_model::PinReason;
-use jweft_snapshot::{ResourceKind, Supply, WaitGraph};
+use jweft_snapshot::{Recheck, ResourceKind, Supply, WaitGraph};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::bottlenecks::bottlenecks;
@@ -29,6 +29,12 @@ struct Analysis<'a> {
 /// Finds the hangs, the bottlenecks, and the waits that are neither.
 pub fn diagnose(graph: &WaitGraph) -> Diagnosis {
     let mut diagnosis = find_hangs(graph);
+    let mut rechecks = graph.rechecks.iter();
+    diagnosis.findings.retain_mut(|finding| {
+        let recheck = rechecks.next().unwrap_or(&Recheck::Proven);
+        finding.proven &= *recheck == Recheck::Proven;
+        *recheck != Recheck::Refuted
+    });
     let mut is_told = vec![false; graph.thread_count()];
     let told = diagnosis
         .findings

@@ -166,8 +166,13 @@ impl Filter {
     }
 
     /// Tells it which threads [`Filter::is_about`] holds for.
-    pub fn set_about(&self, ids: Vec<i64>) {
-        self.about_ids.get_or_init(|| ids.into_iter().collect());
+    pub fn set_about(&self, ids: FxHashSet<i64>) {
+        self.about_ids.get_or_init(|| ids);
+    }
+
+    /// What [`Filter::set_about`] told it.
+    pub fn about_ids(&self) -> Option<&FxHashSet<i64>> {
+        self.about_ids.get()
     }
 
     /// Whether platform threads are in scope.

@@ -20,7 +20,7 @@ pub struct ProcessorUse<'a> {
     pub name: &'a Name,
     /// `None` for virtual threads.
     pub os_tid: Option<u32>,
-    /// Where the most time was charged.
+    /// Where it was most often seen running.
     pub method: Option<&'a str>,
     /// All of it.
     pub time: Duration,
@@ -50,12 +50,21 @@ pub fn processor_use(samples: &[Sample]) -> Vec<ProcessorUse<'_>> {
             time: by_method.values().sum(),
             method: (by_method
                 .into_iter()
-                .max_by_key(|&(method, time)| (time, method)))
+                .max_by_key(|&(method, time)| (method.is_some(), time, method)))
             .and_then(|it| it.0),
         }
     }));
     all.sort_by_key(|it| (Reverse(it.time), it.os_tid, it.method));
     all
+}
+
+/// How many virtual threads were seen on the carriers, if those were all taken at the `last` look and had changed hands.
+pub fn turns_taken(last: &WaitGraph, samples: &[Sample]) -> Option<usize> {
+    let mut carriers = last.resources.iter();
+    let full = carriers.find(|it| it.kind == ResourceKind::Carriers && it.is_exhausted())?;
+    let mut keepers = full.holders.iter().filter_map(|&it| last.thread(it).id);
+    let seen = FxHashSet::from_iter(samples.iter().flat_map(|it| &it.mounted));
+    (keepers.any(|id| samples.iter().any(|it| !it.mounted.contains(&id)))).then_some(seen.len())
 }
 
 /// Adds a finding for each scheduler whose carriers were kept by the same threads from the `first` look to the `last`,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use jweft_model::{Error, Heap, Object, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Library, ObjectRef, Objects};
+use crate::{Library, ObjectRef, Objects, Share};
 
 const CONTAINER: &str = "jdk.internal.vm.ThreadContainer";
 const CONTAINERS: &str = "jdk.internal.vm.ThreadContainers";
@@ -28,6 +28,8 @@ pub struct Container {
     pub owner: Option<Object>,
     /// Its parent's index, which is lower than its own. `None` for the root.
     pub parent: Option<usize>,
+    /// The weak reference by which the JDK keeps track of it. Unlike the container, that has an identity hash.
+    pub registration: Option<Object>,
 }
 
 /// The containers found so far.
@@ -38,6 +40,8 @@ struct Tree<'a> {
     index: FxHashMap<Object, usize>,
     /// The containers' sets of threads, if those are wanted.
     members: Option<Vec<Members>>,
+    /// Which of the members. A scope has all, since only its owner leads to it.
+    share: Share,
     whole: bool,
 }
 
@@ -64,10 +68,10 @@ impl Tree<'_> {
             .object())
     }
 
-    fn keys(&mut self, set: Option<Object>) -> Result<Vec<Object>> {
+    fn keys(&mut self, set: Option<Object>, share: Share) -> Result<Vec<Object>> {
         let mut keys = Vec::new();
         if let Some(set) = set {
-            let walked = self.library.key_set(self.heap, set, &mut keys);
+            let walked = self.library.key_set(self.heap, set, share, &mut keys);
             self.survive(walked)?;
         }
         // The threads are read next, and in this order they share cached blocks.
@@ -76,8 +80,8 @@ impl Tree<'_> {
         Ok(keys)
     }
 
-    fn add_members(&mut self, set: Option<Object>, all_virtual: bool) -> Result<()> {
-        let threads = self.keys(set.filter(|_| self.members.is_some()))?;
+    fn add_members(&mut self, set: Option<Object>, share: Share, all_virtual: bool) -> Result<()> {
+        let threads = self.keys(set.filter(|_| self.members.is_some()), share)?;
         if let Some(members) = &mut self.members {
             members.push(Members {
                 threads,
@@ -138,9 +142,11 @@ impl Tree<'_> {
             name: name.map(ObjectRef::string).transpose()?,
             owner,
             parent: Some(parent),
+            registration: None,
         };
         let members = mixed.or(keeper.get("virtualThreads")?);
-        self.add_members(members.map(ObjectRef::object), all_virtual)?;
+        let share = owner.map_or(self.share, |_| Share::ALL);
+        self.add_members(members.map(ObjectRef::object), share, all_virtual)?;
         self.index.insert(object, self.found.len());
         self.found.push(container);
         Ok(self.found.len() - 1)
@@ -167,8 +173,20 @@ impl Tree<'_> {
 
     /// Adds the scopes that `thread` has opened. They are in no registry.
     fn add_opened_by(&mut self, thread: Object, scopes: u32) -> Result<()> {
-        let innermost = self.innermost_container(self.heap.reference(thread, scopes)?)?;
-        innermost.map_or(Ok(()), |scope| self.add(scope))
+        let Some(head) = self.heap.reference(thread, scopes)? else {
+            return Ok(());
+        };
+        // The scope may be newer than what has been read.
+        self.heap.memory().refresh();
+        (self.innermost_container(Some(head))?).map_or(Ok(()), |scope| self.add(scope))
+    }
+
+    fn add_registered(&mut self, weak: Object) -> Result<()> {
+        if let Some(container) = self.link(weak, "referent")? {
+            self.add(container)?;
+            self.found[self.index[&container]].registration = Some(weak);
+        }
+        Ok(())
     }
 
     fn grow(&mut self, threads: &[Object]) -> Result<()> {
@@ -186,15 +204,14 @@ impl Tree<'_> {
             name: Some("<root>".into()),
             owner: None,
             parent: None,
+            registration: None,
         };
-        self.add_members(object(TRACKING_ROOT, "VTHREADS")?, true)?;
+        self.add_members(object(TRACKING_ROOT, "VTHREADS")?, self.share, true)?;
         self.index.insert(root, 0);
         self.found.push(container);
 
-        for weak in self.keys(object(CONTAINERS, "CONTAINER_REGISTRY")?)? {
-            let container = self.link(weak, "referent");
-            let added = container
-                .and_then(|container| container.map(|container| self.add(container)).transpose());
+        for weak in self.keys(object(CONTAINERS, "CONTAINER_REGISTRY")?, Share::ALL)? {
+            let added = self.add_registered(weak);
             self.survive(added)?;
         }
         // Looking at every thread is a pass over the heap, which a program without such scopes is spared.
@@ -222,9 +239,20 @@ impl Tree<'_> {
 impl Library {
     /// Every thread container, the root first; none if the JVM has not made the root. What is broken is a gap.
     ///
-    /// A scope is found through its owner, so `threads` must hold every thread.
-    pub fn containers(&self, heap: &dyn Heap, threads: &[Object]) -> Result<Vec<Container>> {
-        Ok(self.tree(heap, threads, None)?.found)
+    /// A scope is in no registry. It is found if its owner is among `threads`, or it is among `known`.
+    pub fn containers(
+        &self,
+        heap: &dyn Heap,
+        threads: &[Object],
+        known: &[Object],
+    ) -> Result<Vec<Container>> {
+        let mut tree = self.tree(heap, threads, None, Share::ALL)?;
+        let has_root = !tree.found.is_empty();
+        for &container in known.iter().filter(|_| has_root) {
+            let added = tree.add(container);
+            tree.survive(added)?;
+        }
+        Ok(tree.found)
     }
 
     /// Whether the containers are meant to hold every virtual thread, as they do unless that is turned off.
@@ -243,8 +271,9 @@ impl Library {
         &self,
         heap: &dyn Heap,
         running: &[Object],
+        share: Share,
     ) -> Result<(Vec<Members>, bool)> {
-        let tree = self.tree(heap, running, Some(Vec::new()))?;
+        let tree = self.tree(heap, running, Some(Vec::new()), share)?;
         // Starting a virtual thread makes the root, so without a root there is nothing to track.
         let tracks_all = tree
             .found
@@ -258,6 +287,7 @@ impl Library {
         heap: &'a dyn Heap,
         threads: &[Object],
         members: Option<Vec<Members>>,
+        share: Share,
     ) -> Result<Tree<'a>> {
         let mut tree = Tree {
             library: self,
@@ -265,6 +295,7 @@ impl Library {
             found: Vec::new(),
             index: FxHashMap::default(),
             members,
+            share,
             whole: true,
         };
         let grown = tree.grow(threads);

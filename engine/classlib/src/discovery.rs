@@ -3,7 +3,7 @@
 use jweft_model::{Class, Heap, Object, Reach, Result, Severity, State, Topic, searches};
 use rustc_hash::FxHashMap;
 
-use crate::{Library, cached};
+use crate::{Library, Share, cached};
 
 /// A heap up to this size is scanned unasked, which takes a few hundredths of a second.
 const SMALL_HEAP: u64 = 64 << 20;
@@ -64,13 +64,39 @@ impl Library {
         if !self.thread_layout(heap)?.is_virtual(heap.class_of(object)?) {
             return Ok(None);
         }
-        let (containers, complete) = self.members(heap, running)?;
+        let (containers, complete) = self.members(heap, running, Share::ALL)?;
         let is_listed = (containers.iter()).any(|it| it.threads.binary_search(&object).is_ok());
         let waits = matches!(
             self.thread(heap, object)?.state,
             Some(State::Waiting | State::TimedWaiting | State::Blocked)
         );
         Ok((is_listed || complete && waits).then_some(is_listed))
+    }
+
+    /// The virtual threads among `running`, a share of those in the containers' sets, and all in the scopes that any of
+    /// these have opened. They come in sorted runs, with whether the sets are whole and hold every thread that is alive.
+    pub fn tracked_threads(
+        &self,
+        heap: &dyn Heap,
+        running: &[Object],
+        share: Share,
+    ) -> Result<(Vec<Object>, bool)> {
+        let layout = self.thread_layout(heap)?;
+        let (containers, complete) = self.members(heap, running, share)?;
+        // Some executors and scopes hold platform threads too. One that can't be read stays, to be reported.
+        let is_virtual = |&thread: &Object| {
+            heap.class_of(thread)
+                .and_then(|class| Ok(layout.is_virtual(class) || !self.is_thread(heap, class)?))
+                .unwrap_or_else(|_| !running.contains(&thread))
+        };
+        let mut found = Vec::from_iter(running.iter().copied().filter(is_virtual));
+        for mut container in containers {
+            if !container.all_virtual {
+                container.threads.retain(is_virtual);
+            }
+            found.append(&mut container.threads);
+        }
+        Ok((found, complete))
     }
 
     /// The virtual threads, bound ones included, in the order of their addresses and each once.
@@ -88,21 +114,7 @@ impl Library {
             return Ok(Vec::new());
         }
         let warnings = heap.warnings();
-        let (containers, complete) = self.members(heap, running)?;
-        // Some executors and scopes hold platform threads too. One that can't be read stays, to be reported.
-        let is_virtual = |&thread: &Object| {
-            heap.class_of(thread)
-                .and_then(|class| Ok(layout.is_virtual(class) || !self.is_thread(heap, class)?))
-                .unwrap_or_else(|_| !running.contains(&thread))
-        };
-        let mut found = Vec::from_iter(running.iter().copied().filter(is_virtual));
-        for mut container in containers {
-            if !container.all_virtual {
-                container.threads.retain(is_virtual);
-            }
-            found.append(&mut container.threads);
-        }
-
+        let (mut found, complete) = self.tracked_threads(heap, running, Share::ALL)?;
         let is_crowded = found.len() > FEW_THREADS;
         let mut scan = |wanted: &dyn Fn(Object) -> Result<bool>| {
             let mut bare = (reach == Reach::Heap).then(BareContinuations::default);

@@ -2,6 +2,9 @@
 //!
 //! A million nodes lie all over the heap, and the table has them in the order of their hashes. They are read in one
 //! sweep up through the addresses instead, so that each block of a live target is fetched once.
+//!
+//! A target that runs is read as the map's own iterator would: each link is followed into memory that is read after it.
+//! That finds every key that is there throughout.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -26,8 +29,40 @@ const MAX_FAILURES: usize = 100_000;
 
 pub(crate) struct NodeLayout {
     class: Class,
+    hash: u32,
     key: u32,
     next: u32,
+}
+
+/// The keys whose hashes end in certain bits. A key stays in its share when it moves, and when the table grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    /// How many bits.
+    pub bits: u32,
+    /// Their value.
+    pub value: u32,
+}
+
+impl Share {
+    /// Every key.
+    pub const ALL: Self = Self { bits: 0, value: 0 };
+
+    /// Its two halves.
+    pub fn halves(self) -> [Self; 2] {
+        [0, 1].map(|bit| Self {
+            bits: self.bits + 1,
+            value: self.value | bit << self.bits,
+        })
+    }
+
+    fn has(self, hash: u32) -> bool {
+        hash & ((1 << self.bits) - 1) == self.value
+    }
+
+    /// The bins that may hold its keys, in a table of this length.
+    fn bins(self, length: u32) -> impl Iterator<Item = u32> {
+        (self.value % length..length).step_by(1 << self.bits)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +77,7 @@ struct Sweep<'a> {
     heap: &'a dyn Heap,
     layout: &'a NodeLayout,
     map: Object,
+    share: Share,
     keys: &'a mut Vec<Object>,
     /// The table that a resize is filling, and the nodes that stand in the present one for bins that have moved there.
     larger: Option<Object>,
@@ -88,7 +124,10 @@ impl Sweep<'_> {
             }
             self.library.at(heap, object).field("key")?;
         }
-        self.keys.extend(heap.reference(object, self.layout.key)?);
+        let hash = object.address() + u64::from(self.layout.hash);
+        if self.share == Share::ALL || self.share.has(heap.memory().u32(hash)?) {
+            self.keys.extend(heap.reference(object, self.layout.key)?);
+        }
         heap.reference(object, self.layout.next)
     }
 
@@ -104,6 +143,15 @@ impl Sweep<'_> {
         }
         // One by one, so that a bad bin costs only itself.
         heads.truncate(before);
+        self.each_head(table, bins, heads)
+    }
+
+    fn each_head(
+        &mut self,
+        table: Object,
+        bins: impl Iterator<Item = u32>,
+        heads: &mut Vec<Object>,
+    ) -> Result<()> {
         for bin in bins {
             heads.extend(self.survive(self.heap.element(table, bin))?);
         }
@@ -112,15 +160,27 @@ impl Sweep<'_> {
 
     /// Reads the bins that start with `heads`, of a table that has `length`.
     fn bins(&mut self, mut heads: Vec<Object>, length: u32) -> Result<()> {
-        heads.sort_unstable();
         self.keys.reserve(heads.len());
         // A table is doubled when it is three quarters full.
-        let most = self.steps + 4 * (length + BIN_LENGTH) as usize;
+        let (most, mut depth) = (self.steps + 4 * (length + BIN_LENGTH) as usize, 0);
+        while !heads.is_empty() {
+            self.heap.memory().refresh();
+            heads = self.sweep(heads, depth, most)?;
+            depth += 1;
+        }
+        self.heap.memory().refresh();
+        Ok(())
+    }
+
+    /// Reads nodes of one depth and all that follow them. If the target runs, it returns the next ones unread.
+    fn sweep(&mut self, mut heads: Vec<Object>, depth: u32, most: usize) -> Result<Vec<Object>> {
+        heads.sort_unstable();
+        let (is_running, mut unread) = (self.heap.memory().is_running(), Vec::new());
         let mut ahead = BinaryHeap::<Reverse<Node>>::new();
         let mut upcoming = heads.iter().skip(PREFETCH_DISTANCE);
         let mut heads = heads
             .iter()
-            .map(|&object| Node { object, depth: 0 })
+            .map(|&object| Node { object, depth })
             .peekable();
         while let Some(mut node) = heads
             .next_if(|head| ahead.peek().is_none_or(|next| head.object <= next.0.object))
@@ -142,6 +202,10 @@ impl Sweep<'_> {
                 let Some(object) = self.survive(next)? else {
                     break;
                 };
+                if is_running {
+                    unread.push(object);
+                    break;
+                }
                 node = Node {
                     object,
                     depth: node.depth + 1,
@@ -152,7 +216,7 @@ impl Sweep<'_> {
                 }
             }
         }
-        Ok(())
+        Ok(unread)
     }
 
     /// In mid-resize a bin is read from the old table until it is marked as moved, and from the new one after that.
@@ -174,9 +238,13 @@ impl Sweep<'_> {
             return Err(self.corrupt(format!("its table has {length} bins")));
         }
         let mut heads = Vec::new();
-        for first in (0..length).step_by(BINS_AT_ONCE as usize) {
-            self.heap.memory().check_cancelled()?;
-            self.heads(table, first..length.min(first + BINS_AT_ONCE), &mut heads)?;
+        if self.share == Share::ALL {
+            for first in (0..length).step_by(BINS_AT_ONCE as usize) {
+                self.heap.memory().check_cancelled()?;
+                self.heads(table, first..length.min(first + BINS_AT_ONCE), &mut heads)?;
+            }
+        } else {
+            self.each_head(table, self.share.bins(length), &mut heads)?;
         }
         self.bins(heads, length)?;
         while let Some(larger) = self.larger.take() {
@@ -184,12 +252,10 @@ impl Sweep<'_> {
                 return Err(self.corrupt("its next table is not twice the size"));
             }
             let (forwarders, mut heads) = (std::mem::take(&mut self.forwarders), Vec::new());
-            for bin in 0..length {
+            for bin in self.share.bins(length) {
                 if matches!(self.heap.element(table, bin), Ok(Some(head)) if forwarders.contains(&head))
                 {
-                    for half in [bin, bin + length] {
-                        heads.extend(self.survive(self.heap.element(larger, half))?);
-                    }
+                    self.each_head(larger, [bin, bin + length].into_iter(), &mut heads)?;
                 }
             }
             (table, length) = (larger, 2 * length);
@@ -200,12 +266,13 @@ impl Sweep<'_> {
 }
 
 impl Library {
-    /// Adds the keys of a set made by `ConcurrentHashMap.newKeySet()` to `keys`, in no order.
+    /// Adds a share of the keys of a set made by `ConcurrentHashMap.newKeySet()` to `keys`, in no order.
     /// A damaged bin doesn't hide the others: the first error is returned at the end.
     pub(crate) fn key_set(
         &self,
         heap: &dyn Heap,
         set: Object,
+        share: Share,
         keys: &mut Vec<Object>,
     ) -> Result<()> {
         let Some(map) = self.at(heap, set).follow(&["map"])? else {
@@ -215,10 +282,12 @@ impl Library {
             return Ok(());
         };
         let (map, table) = (map.object(), table.object());
+        heap.memory().refresh();
         let layout = cached(&self.nodes, || {
             let class = required_class(heap, "java.util.concurrent.ConcurrentHashMap$Node")?;
             Ok(NodeLayout {
                 class,
+                hash: required_offset(heap, class, "hash")?,
                 key: required_offset(heap, class, "key")?,
                 next: required_offset(heap, class, "next")?,
             })
@@ -228,6 +297,7 @@ impl Library {
             heap,
             layout,
             map,
+            share,
             keys,
             larger: None,
             forwarders: FxHashSet::default(),

@@ -33,6 +33,7 @@ pub use collections::{Collection, Form};
 pub use completable_future::CompletableFuture;
 pub use containers::Container;
 pub use fork_join_pool::ForkJoinPool;
+pub use key_set::Share;
 pub use neighbours::{Neighbour, Neighbourhood};
 pub use object_ref::{CycleCheck, ObjectRef, Objects, ValueRef};
 pub use origin::Origin;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use jweft_analysis::{Change, Comparison, Filter};
 use jweft_model::text::{Count, Label};
-use jweft_model::{Stacks, State, Thread};
+use jweft_model::{Stacks, State, Thread, frames};
 use jweft_snapshot::Snapshot;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -48,6 +48,12 @@ impl<'a> Changes<'a> {
         (&snapshot.threads[change.example], &snapshot.stacks)
     }
 
+    fn is_in_application(&self, change: &Change) -> bool {
+        let (thread, stacks) = self.example(change);
+        let top = (thread.stack).and_then(|it| frames::top_of_application(stacks, it));
+        top.is_some_and(|it| !frames::is_jdk(&stacks.method_of(it).class))
+    }
+
     /// A record for each of the first `limit` changes.
     pub fn records(&self, limit: usize, out: &mut Output) -> Result<()> {
         for change in self.comparison.changes.iter().take(limit) {
@@ -89,12 +95,17 @@ impl<'a> Changes<'a> {
         let mut shrank = part(|it| it.after < it.before);
         shrank.reverse();
         let is_still = |it: &&Change| it.after == it.before && it.unmoved == Some(it.after);
+        let runs = |it: &&Change| it.state == Some(State::Runnable);
+        let mut still = part(is_still);
+        still.sort_by_key(|it| !self.is_in_application(it));
+        let (runnable, still) = still.into_iter().partition(runs);
         let is_level = |it: &&Change| it.after == it.before && it.unmoved != Some(it.after);
         let parts = [
             ("Grew", part(|it| it.after > it.before), with_stacks),
             ("Shrank", shrank, with_stacks),
             ("As many as before", part(is_level), false),
-            ("Stood still", part(is_still), false),
+            ("Stood still", still, false),
+            ("Runnable at the same place", runnable, false),
         ];
         for (title, changes, is_whole) in parts.iter().filter(|it| !it.1.is_empty()) {
             writeln!(

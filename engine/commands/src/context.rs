@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use jweft_analysis::Filter;
 use jweft_model::text::Bytes;
 use jweft_model::{Reach, Severity, Topic, Warning, Warnings, searches};
-use jweft_session::{Request, Session};
+use jweft_session::{LiveJvm, Request, Session};
 use jweft_snapshot::{Fact, Snapshot};
 use jweft_target::{Address, Process};
 
@@ -26,6 +26,8 @@ pub type Opener<'a> = &'a dyn Fn() -> Result<Rc<Session>>;
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     Jvm(Opener<'a>),
+    /// A JVM whose snapshots are read while it runs.
+    Running(&'a LiveJvm, Opener<'a>),
     /// A snapshot with no JVM behind it, such as a thread dump.
     Saved(&'a dyn Fn(&Request) -> Result<Snapshot>),
 }
@@ -108,6 +110,12 @@ impl<'a> Context<'a> {
     /// Opens the JVM. If a live one is to stand still for long, it first runs on while the user is told.
     fn open(&mut self, needs: &str) -> Result<Rc<Session>> {
         let (open, reach) = (self.jvm(needs)?, self.reach.take());
+        if reach.is_some() && matches!(self.target, Target::Running(..)) {
+            return Err(Failure::Usage(
+                "this needs every thread at one instant, so it can't be done with --no-block"
+                    .into(),
+            ));
+        }
         let session = open()?;
         let long_scan = |reach| {
             let bytes = session
@@ -150,7 +158,7 @@ impl<'a> Context<'a> {
     /// What opens the JVM. A thread dump is refused, for lack of `needs`.
     pub fn jvm(&self, needs: &str) -> Result<Opener<'a>> {
         match self.target {
-            Target::Jvm(open) => Ok(open),
+            Target::Jvm(open) | Target::Running(_, open) => Ok(open),
             Target::Saved(_) => Err(dump_lacks(needs)),
         }
     }
@@ -159,6 +167,12 @@ impl<'a> Context<'a> {
     pub fn snapshot(&mut self, request: &Request, needs: &[Fact]) -> Result<Snapshot> {
         let snapshot = match self.target {
             Target::Saved(read) => read(request)?,
+            Target::Running(jvm, _) => {
+                let (snapshot, process) = jvm.snapshot(request, self.time())?;
+                (self.options.output.iter())
+                    .try_for_each(|it| inputs::protect_mapped(it, &process))?;
+                snapshot
+            }
             Target::Jvm(_) => {
                 let time = self.time();
                 self.reach = Some(request.filter.reach());

@@ -1,6 +1,6 @@
 //! The two ways in, and what follows every answer: warnings, figures and the status.
 
-use std::cell::Cell;
+use std::cell::{Cell, LazyCell};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -9,12 +9,12 @@ use std::time::Instant;
 use clap::FromArgMatches;
 use jweft_model::Severity;
 use jweft_model::text::Safe;
-use jweft_session::{Layouts, Request, Session, attach};
+use jweft_session::{Layouts, LiveJvm, Request, Session};
 use jweft_target::{Process, Search};
 use serde::Serialize;
 
 use crate::console::Console;
-use crate::context::{Context, Opener, Target};
+use crate::context::{Context, Target};
 use crate::destination::Access;
 use crate::failure::{Failure, Result, Status};
 use crate::grammar::{Command, debugger_grammar};
@@ -27,15 +27,19 @@ use crate::{
 /// Runs a command on the target that its options name, as the last thing that the process does.
 pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Status> {
     let (options, kept) = (command.options(), Cell::new(None));
+    let live = (options.pid).map(|pid| {
+        let console = console.clone();
+        LazyCell::new(move || LiveJvm::new(pid, &options.search(), console))
+    });
     let open = || {
-        let session = match (&options.core, options.pid) {
+        let session = match (&options.core, &live) {
             (Some(core), None) => {
                 let process = Process::open_core(core, &options.search())
                     .map_err(|error| Failure::NoAnswer(error.to_string()))?;
                 process.memory().set_observer(Some(console.clone()));
                 Session::open(process, &Layouts::default())?
             }
-            (None, Some(pid)) => attach(pid, &options.search(), console.clone())?,
+            (None, Some(jvm)) => jvm.stop()?,
             _ => {
                 return Err(Failure::Usage(
                     "name one target: --core FILE or --pid PID".into(),
@@ -46,7 +50,13 @@ pub fn run_in_shell(command: &Command, console: Rc<dyn Console>) -> Result<Statu
         kept.set(Some(session.clone()));
         Ok(session)
     };
-    let status = run(command, &*console, &open);
+    let target = match (command, &live) {
+        (Command::Vthreads(given), Some(jvm)) if given.args.no_block && options.core.is_none() => {
+            Target::Running(jvm, &open)
+        }
+        _ => Target::Jvm(&open),
+    };
+    let status = run(command, &*console, target);
     // A live target has resumed, and the exit frees a million threads sooner than their destructors would.
     std::mem::forget(kept);
     status
@@ -94,7 +104,7 @@ pub fn run_in_debugger(
                 .set_observer(Some(console.clone()))
         })
     };
-    run(&command, &*console, &open)
+    run(&command, &*console, Target::Jvm(&open))
 }
 
 /// A line's words by a shell's rules, but for a Java expression, which stays as it was typed.
@@ -137,8 +147,14 @@ struct WarningRecord<'a> {
     partial: bool,
 }
 
-fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status> {
+fn run(command: &Command, console: &dyn Console, target: Target) -> Result<Status> {
     let options = command.options();
+    if matches!((command, target), (Command::Vthreads(given), Target::Jvm(_)) if given.args.no_block)
+    {
+        return Err(Failure::Usage(
+            "--no-block is for a JVM that runs: give --pid alone, in a shell".into(),
+        ));
+    }
     let (dump, earlier) = match command {
         Command::Vthreads(given) => (given.args.dump(), given.args.earlier()),
         _ => (None, None),
@@ -172,7 +188,7 @@ fn run(command: &Command, console: &dyn Console, open: Opener) -> Result<Status>
             let read = |request: &Request| dump_file::read(path, number, request, console);
             answer(command, console, Target::Saved(&read))
         }
-        None => answer(command, console, Target::Jvm(open)),
+        None => answer(command, console, target),
     }
 }
 
@@ -227,7 +243,7 @@ pub(crate) fn answer(command: &Command, console: &dyn Console, target: Target) -
         session.process().memory().set_observer(None);
     }
     if options.stats {
-        stats::lines(started.elapsed(), session.as_deref())
+        stats::lines(started.elapsed(), target, session.as_deref())
             .iter()
             .for_each(|line| console.warn(line));
     }

@@ -39,6 +39,9 @@ pub struct Args {
     /// Which of several dumps in the file, counted from 1 [default: the last]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Target")]
     nth: Option<u32>,
+    /// With --pid: read the parked virtual threads while the JVM runs, and stop it only briefly
+    #[arg(long, global = true, help_heading = "Target")]
+    pub no_block: bool,
 }
 
 #[derive(clap::Subcommand)]

@@ -4,7 +4,7 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Error, LayoutCache, Result, Vm};
+use jweft_model::{Error, LayoutCache, Result, Stacks, Vm};
 use jweft_target::{Module, Process};
 
 mod backtrace;
@@ -42,8 +42,12 @@ mod vm;
 #[derive(Default)]
 pub struct Layouts(LayoutCache<tables::Tables>);
 
-/// Opens the HotSpot VM in `process`, if it has one.
-pub fn open(process: Rc<Process>, layouts: &Layouts) -> Result<Option<Box<dyn Vm>>> {
+/// Opens the HotSpot VM in `process`, if it has one. Its stacks are interned in `stacks`.
+pub fn open(
+    process: Rc<Process>,
+    layouts: &Layouts,
+    stacks: &Rc<Stacks>,
+) -> Result<Option<Box<dyn Vm>>> {
     // Nearly always that library; a VM that is linked into its program exports the tables from there.
     let mut modules = process.module_named("libjvm.so").into_iter().chain(
         process
@@ -59,7 +63,7 @@ pub fn open(process: Rc<Process>, layouts: &Layouts) -> Result<Option<Box<dyn Vm
     };
     let read = || tables::Tables::read(process.memory(), &|name| libjvm.symbol(name));
     let vm = (layouts.0).open(&process, libjvm, read, |tables| {
-        vm::Handle::open(process.clone(), tables)
+        vm::Handle::open(process.clone(), tables, stacks.clone())
     })?;
     Ok(Some(Box::new(vm)))
 }

@@ -8,7 +8,7 @@ use jweft_model::{
     Class, Context, Error, Frame, FrameId, FrameKind, Heap, Method, MethodId, Result, Stacks,
 };
 use jweft_target::Address;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::constants::{
     ACC_NATIVE, ACC_STATIC, ACC_SYNCHRONIZED, CONTINUATION, METHOD_IS_HIDDEN, WORD,
@@ -205,19 +205,17 @@ pub struct Methods {
     pub encoding: Encoding,
     layout: Layout,
     known: RefCell<FxHashMap<Address, Rc<MethodInfo>>>,
-    locking: RefCell<FxHashSet<MethodId>>,
 }
 
 impl Methods {
-    pub fn new(heap: Rc<JavaHeap>, tables: &Tables) -> Result<Self> {
+    pub fn new(heap: Rc<JavaHeap>, tables: &Tables, stacks: Rc<Stacks>) -> Result<Self> {
         let encoding = Encoding::of(heap.memory(), tables)?;
         Ok(Self {
             heap,
-            stacks: Rc::default(),
+            stacks,
             encoding,
             layout: Layout::new(tables)?,
             known: RefCell::default(),
-            locking: RefCell::default(),
         })
     }
 
@@ -285,7 +283,7 @@ impl Methods {
         // A breakpoint may hide that opcode. An operand may have either value too, which costs only time.
         let may_enter = |code: Vec<u8>| code.contains(&MONITORENTER) || code.contains(&BREAKPOINT);
         if access & ACC_SYNCHRONIZED != 0 || code.map_or(true, may_enter) {
-            self.locking.borrow_mut().insert(id);
+            self.stacks.mark_locking(id);
         }
         Ok(MethodInfo {
             lines: if flags & layout.has_lines == 0 {
@@ -305,11 +303,6 @@ impl Methods {
             end,
             flags,
         })
-    }
-
-    /// Whether a method that has been read could enter a monitor.
-    pub fn may_lock(&self, method: MethodId) -> bool {
-        self.locking.borrow().contains(&method)
     }
 
     /// One entry of a constant pool.

@@ -132,13 +132,13 @@ impl HotSpot {
             (thread.stack, thread.stack_bytes) = (Some(stack), bytes);
             return;
         }
-        let mut frames = Vec::new();
+        let (mut frames, reads) = (Vec::new(), self.heap.memory().stats().reads);
         let end = self.trace_anew(thread, &mut frames);
         let learns = unmounted.filter(|_| end.is_ok() && !frames.is_empty());
         let stack = self.interned().intern(&frames, End::from(end));
         thread.stack = Some(stack);
         if let Some(continuation) = learns {
-            self.shapes.learn(&self.walker, continuation, stack);
+            self.shapes.learn(&self.walker, continuation, stack, reads);
         }
     }
 

@@ -44,12 +44,12 @@ const THREAD_SPAN: u64 = 832;
 pub struct HotSpot {
     pub(crate) tables: Rc<Tables>,
     pub(crate) heap: Rc<JavaHeap>,
-    pub(crate) library: Library,
-    pub(crate) walker: Walker,
-    pub(crate) slot_layout: SlotLayout,
+    pub(crate) library: Rc<Library>,
+    pub(crate) walker: Rc<Walker>,
+    pub(crate) slot_layout: Rc<SlotLayout>,
     /// Whether a virtual thread that holds a monitor must stay on its carrier.
     pub(crate) monitors_pin: bool,
-    pub(crate) shapes: Shapes,
+    pub(crate) shapes: Rc<Shapes>,
     /// The frames of the OS thread that a native unwinder last asked about.
     pub(crate) os_frames: RefCell<Option<OsFrames>>,
     pub(crate) suspend_flag: OnceCell<SuspendFlag>,
@@ -60,12 +60,12 @@ pub struct HotSpot {
 }
 
 impl HotSpot {
-    fn new(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
+    fn new(process: Rc<Process>, tables: Rc<Tables>, stacks: Rc<Stacks>) -> Result<Self> {
         let heap = Rc::new(JavaHeap::new(process.clone(), tables.clone())?);
         let code = Code::new(
             process.clone(),
             &tables,
-            Methods::new(heap.clone(), &tables)?,
+            Methods::new(heap.clone(), &tables, stacks)?,
         )?;
         let memory = process.memory();
         let version =
@@ -103,12 +103,12 @@ impl HotSpot {
                 stacks_in_heap: true,
             },
             monitors_pin: legacy_locking || !tables.is_at_least(24)?,
-            slot_layout: SlotLayout::new(&tables),
-            walker: Walker::new(process.clone(), heap.clone(), &tables, code)?,
-            library: Library::default(),
+            slot_layout: SlotLayout::new(&tables).into(),
+            walker: Walker::new(process.clone(), heap.clone(), &tables, code)?.into(),
+            library: Rc::default(),
             jni: JniIndex::default(),
             locks: LockCache::default(),
-            shapes: Shapes::default(),
+            shapes: Rc::default(),
             os_frames: RefCell::default(),
             suspend_flag: OnceCell::new(),
             threads: OnceCell::new(),
@@ -248,8 +248,8 @@ fn running(threads: &Threads) -> Vec<Object> {
 pub struct Handle(Rc<HotSpot>);
 
 impl Handle {
-    pub fn open(process: Rc<Process>, tables: Rc<Tables>) -> Result<Self> {
-        let vm = Rc::new(HotSpot::new(process, tables)?);
+    pub fn open(process: Rc<Process>, tables: Rc<Tables>, stacks: Rc<Stacks>) -> Result<Self> {
+        let vm = Rc::new(HotSpot::new(process, tables, stacks)?);
         let weak = Rc::downgrade(&vm);
         vm.heap
             .set_stack_references(Box::new(move |continuation, visit| {
@@ -314,6 +314,32 @@ impl Vm for Handle {
             objects,
             ..Found::default()
         })
+    }
+
+    fn heap_epoch(&self) -> Result<Option<u64>> {
+        self.heap.epoch()
+    }
+
+    fn frames_digest(&self, thread: &Thread) -> Result<u64> {
+        (thread.continuation).map_or(Ok(0), |it| self.walker.digest(it))
+    }
+
+    fn at_next_stop(&self) -> Option<Box<dyn Vm>> {
+        Some(Box::new(Self(Rc::new(HotSpot {
+            tables: self.tables.clone(),
+            heap: self.heap.clone(),
+            library: self.library.clone(),
+            walker: self.walker.clone(),
+            slot_layout: self.slot_layout.clone(),
+            monitors_pin: self.monitors_pin,
+            shapes: self.shapes.clone(),
+            description: self.description.clone(),
+            os_frames: RefCell::default(),
+            suspend_flag: OnceCell::new(),
+            jni: JniIndex::default(),
+            locks: LockCache::default(),
+            threads: OnceCell::new(),
+        }))))
     }
 
     fn must_scan(&self) -> Result<bool> {
@@ -399,10 +425,7 @@ impl Vm for Handle {
     }
 
     fn may_hold_monitors(&self, stack: StackId) -> bool {
-        let (stacks, methods) = (self.interned(), &self.walker.code.methods);
-        stacks
-            .frames(stack)
-            .any(|frame| methods.may_lock(stacks.frame(frame).method))
+        self.interned().has_locking(stack)
     }
 
     fn step(&self, os_tid: u32, registers: &Registers, _interrupted: bool) -> Result<Option<Step>> {

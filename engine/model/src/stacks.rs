@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::hash::Hash;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Error, Frame, FrameId, FrameKind, Method, MethodId, StackId};
 
@@ -66,7 +66,7 @@ impl<T: Clone + Eq + Hash> Table<T> {
 /// The caller of a stack's outermost frame.
 const ROOT: u32 = u32::MAX;
 
-/// The methods, frames and stacks of one stop. It holds no reference to the target, so it outlives a resume.
+/// The methods, frames and stacks of one look at a JVM. It holds no reference to the target, so it outlives a resume.
 #[derive(Default)]
 pub struct Stacks {
     methods: RefCell<Table<Rc<Method>>>,
@@ -75,12 +75,24 @@ pub struct Stacks {
     nodes: RefCell<Table<(u32, FrameId)>>,
     /// (innermost node, end).
     stacks: RefCell<Table<(u32, End)>>,
+    locking: RefCell<FxHashSet<MethodId>>,
 }
 
 impl Stacks {
     /// The id of `method`.
     pub fn intern_method(&self, method: Method) -> MethodId {
         MethodId::new(self.methods.borrow_mut().intern(Rc::new(method)))
+    }
+
+    /// Notes that a method is synchronized, or has such a block.
+    pub fn mark_locking(&self, method: MethodId) {
+        self.locking.borrow_mut().insert(method);
+    }
+
+    /// Whether a stack has a method that was marked so.
+    pub fn has_locking(&self, stack: StackId) -> bool {
+        let locking = self.locking.borrow();
+        (self.frames(stack)).any(|frame| locking.contains(&self.frame(frame).method))
     }
 
     /// The id of `frame`.

@@ -103,6 +103,26 @@ pub trait Vm {
     /// Every [bare continuation](Thread::is_bare_continuation) in the heap, without its stack.
     fn bare_continuations(&self) -> Result<Vec<Thread>>;
 
+    /// A number that changes whenever objects may have moved, or code or classes have gone. It is read anew from a
+    /// target that runs. `None` while objects move, or if this `Vm` was opened under another number.
+    fn heap_epoch(&self) -> Result<Option<u64>> {
+        let name = self.description().name;
+        Err(Error::unsupported(format!(
+            "jweft can't tell when {name} moves objects"
+        )))
+    }
+
+    /// A hash of where an unmounted thread's frames lie and what they hold. It seldom stays the same if the thread runs.
+    fn frames_digest(&self, _thread: &Thread) -> Result<u64> {
+        Err(Error::unsupported("this VM's frames have no digest"))
+    }
+
+    /// The same VM after its process has been stopped anew, in the same [epoch](Vm::heap_epoch). It keeps what it knows
+    /// of classes and code.
+    fn at_next_stop(&self) -> Option<Box<dyn Vm>> {
+        None
+    }
+
     /// Whether even the virtual threads that are alive can be found only by a scan of the heap.
     fn must_scan(&self) -> Result<bool> {
         Ok(false)

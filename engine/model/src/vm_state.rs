@@ -3,7 +3,7 @@
 macro_rules! vm_states {
     ($($variant:ident = $name:literal,)*) => {
         /// A virtual thread's state as `VirtualThread` names it, or a platform thread's as the VM does.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[allow(missing_docs, reason = "each is the constant of that name")]
         pub enum VmState {
             $($variant,)*

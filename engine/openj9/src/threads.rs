@@ -229,10 +229,12 @@ impl OpenJ9 {
             .boot_class("java.lang.VirtualThread")?
             .filter(|_| reach == Reach::Heap)
         {
-            searches::threads_and_continuations(&self.heap, &mut |object, class| {
+            let scanned = searches::threads_and_continuations(&self.heap, &mut |object, class| {
                 objects.extend((class == wanted).then_some(object));
                 Ok(())
-            })?;
+            });
+            (self.heap.warnings())
+                .survive("the heap was not scanned for virtual threads", scanned)?;
         }
         objects.sort_unstable();
         objects.dedup();

@@ -109,7 +109,8 @@ impl Stop {
             })?;
         let observer = Rc::new(Attaching { max_idle });
         let session =
-            enter(|| jweft_session::attach(pid, &Search::default(), observer))?.map_err(error)?;
+            enter(|| jweft_session::LiveJvm::new(pid, &Search::default(), observer).stop())?
+                .map_err(error)?;
         let stop = Self::of(Source::Own(session.process().clone()));
         stop.session
             .replace(Some((Search::default(), Rc::new(session))));

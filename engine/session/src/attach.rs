@@ -1,9 +1,10 @@
 //! Stopping a live JVM at an instant when it can be read.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use jweft_model::{Error, Result};
+use jweft_model::{Error, Result, Stacks};
 use jweft_target::{Fault, Observer, OpenError, Process, Search};
 
 use crate::{Layouts, Session};
@@ -18,41 +19,90 @@ const TURN_NAP: Duration = Duration::from_millis(100);
 const JVM_LIBRARY: &str = "libjvm.so";
 const STARTING: &str = "the JVM has not finished starting";
 
-/// Stops the JVM. One that is caught compacting its heap is let go, and stopped again a little later.
-pub fn attach(pid: u32, search: &Search, observer: Rc<dyn Observer>) -> Result<Session> {
-    let layouts = Layouts::default();
-    let mut compacting_since = None;
-    let mut nap = Duration::from_millis(2);
-    loop {
-        let process = stop_in_turn(pid, search, &*observer)?;
-        process.memory().set_observer(Some(observer.clone()));
-        let session = Session::open(process.clone(), &layouts)
-            .map_err(|error| explain(pid, &process, error))?;
-        let waited = compacting_since.get_or_insert_with(Instant::now).elapsed();
-        if !session.vm().is_compacting() || process.was_stopped() || waited > COLLECTION_PATIENCE {
-            if is_starting(&process) {
-                (session.warnings()).gap(format!(
-                    "{STARTING}, so the program's threads do not exist yet"
-                ));
+/// A JVM on this machine, which may be stopped any number of times.
+pub struct LiveJvm {
+    pid: u32,
+    search: Search,
+    pub(crate) observer: Rc<dyn Observer>,
+    layouts: Layouts,
+    pub(crate) pauses: RefCell<Vec<Duration>>,
+}
+
+impl LiveJvm {
+    /// Reads what never changes, so that no stop has to.
+    pub fn new(pid: u32, search: &Search, observer: Rc<dyn Observer>) -> Self {
+        let jvm = Self {
+            pid,
+            search: search.clone(),
+            observer,
+            layouts: Layouts::default(),
+            pauses: RefCell::default(),
+        };
+        // A stop explains a failure better.
+        let _ = jvm.observe(&Rc::default());
+        jvm
+    }
+
+    /// Opens it while it runs.
+    pub(crate) fn observe(&self, stacks: &Rc<Stacks>) -> Result<Session> {
+        let process = Process::observe(self.pid, &self.search)
+            .map_err(|error| Error::not_found(error.to_string()))?;
+        let session = Session::find_vm(process.clone(), &self.layouts, stacks)?;
+        process.memory().set_observer(Some(self.observer.clone()));
+        Ok(session)
+    }
+
+    /// Stops it. If it is caught compacting its heap it is let go, and stopped again a little later.
+    pub fn stop(&self) -> Result<Session> {
+        let (pid, observer) = (self.pid, &self.observer);
+        let mut compacting_since = None;
+        let mut nap = Duration::from_millis(2);
+        loop {
+            let process = in_turn(&**observer, |idle| Process::attach(pid, &self.search, idle))?;
+            process.memory().set_observer(Some(observer.clone()));
+            let session = Session::open(process.clone(), &self.layouts)
+                .map_err(|error| explain(pid, &process, error))?;
+            let waited = compacting_since.get_or_insert_with(Instant::now).elapsed();
+            if !session.vm().is_compacting()
+                || process.was_stopped()
+                || waited > COLLECTION_PATIENCE
+            {
+                warn_if_starting(&session);
+                return Ok(session);
             }
-            return Ok(session);
+            process.resume();
+            observer.progress(
+                "waiting for a full collection to end",
+                waited.as_secs(),
+                COLLECTION_PATIENCE.as_secs(),
+            );
+            observer.sleep(nap);
+            nap = (nap * 3 / 2).min(Duration::from_millis(250));
         }
-        process.resume();
-        observer.progress(
-            "waiting for a full collection to end",
-            waited.as_secs(),
-            COLLECTION_PATIENCE.as_secs(),
-        );
-        observer.sleep(nap);
-        nap = (nap * 3 / 2).min(Duration::from_millis(250));
+    }
+
+    /// The stops that [`LiveJvm::snapshot`] has made.
+    pub fn pauses(&self) -> Vec<Duration> {
+        self.pauses.borrow().clone()
+    }
+}
+
+pub(crate) fn warn_if_starting(session: &Session) {
+    if is_starting(session.process()) {
+        (session.warnings()).gap(format!(
+            "{STARTING}, so the program's threads do not exist yet"
+        ));
     }
 }
 
 /// A process has one tracer at a time, so runs that overlap wait for each other.
-fn stop_in_turn(pid: u32, search: &Search, observer: &dyn Observer) -> Result<Rc<Process>> {
+pub(crate) fn in_turn<T>(
+    observer: &dyn Observer,
+    stop: impl Fn(Duration) -> std::result::Result<T, OpenError>,
+) -> Result<T> {
     let started = Instant::now();
     loop {
-        match Process::attach(pid, search, observer.max_idle()) {
+        match stop(observer.max_idle()) {
             Err(OpenError::Busy { .. }) if started.elapsed() < TURN_PATIENCE => {}
             attached => return attached.map_err(|error| Error::not_found(error.to_string())),
         }

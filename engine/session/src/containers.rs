@@ -36,6 +36,8 @@ fn read_tree(session: &Session, threads: &[Thread]) -> Result<Vec<Container>> {
         Identities::default(),
     );
     let objects = Vec::from_iter(threads.iter().filter_map(|thread| thread.object));
+    let mut known = Vec::from_iter(threads.iter().filter_map(|thread| thread.container));
+    known.dedup();
     let convert = |found: jweft_classlib::Container| {
         let identity = match &found.name {
             Some(name) if found.parent.is_none() || name.contains('@') => name.clone(),
@@ -48,6 +50,11 @@ fn read_tree(session: &Session, threads: &[Thread]) -> Result<Vec<Container>> {
             name: found.name,
             object: Some(found.object),
             parent: found.parent,
+            registration: (found
+                .registration
+                .map(|it| heap.identity_hash(it))
+                .transpose()?)
+            .flatten(),
             owner: found
                 .owner
                 .map(|it| library.thread_id(heap, it))
@@ -55,7 +62,7 @@ fn read_tree(session: &Session, threads: &[Thread]) -> Result<Vec<Container>> {
         })
     };
     library
-        .containers(heap, &objects)?
+        .containers(heap, &objects, &known)?
         .into_iter()
         .map(convert)
         .collect()

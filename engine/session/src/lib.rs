@@ -19,6 +19,7 @@ mod identify;
 mod jni;
 mod listing;
 mod mixed_stack;
+mod no_block;
 mod object_tree;
 mod os_threads;
 mod parallel;
@@ -37,7 +38,7 @@ mod thread_locks;
 mod values;
 mod waits;
 
-pub use attach::attach;
+pub use attach::LiveJvm;
 pub use check::{Checked, Problem, ProblemKind};
 pub use exceptions::{Exception, Tie};
 pub use expression::{COLLECTED, Expression, Mistake, STALE, Scope};

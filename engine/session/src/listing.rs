@@ -39,6 +39,26 @@ impl Session {
         Ok(listing.threads.clone())
     }
 
+    /// Makes these all the threads that the session knows of.
+    pub(crate) fn list_only(&self, threads: Vec<Thread>) {
+        self.listing.replace(Some(Listing {
+            reach: Reach::Heap,
+            threads: Rc::new(threads),
+            warnings: Warnings::default(),
+        }));
+    }
+
+    /// The platform threads, then the mounted virtual ones, without their stacks.
+    pub(crate) fn threads_on_os(&self) -> Result<Vec<Thread>> {
+        let mut threads = self.vm().platform_threads()?;
+        let mounted = threads
+            .iter()
+            .filter_map(Thread::carries)
+            .map(|it| self.peer(it));
+        threads.append(&mut mounted.collect::<Result<_>>()?);
+        Ok(threads)
+    }
+
     /// Gives the threads at these indexes of [`Session::threads`] their stacks, and returns all again.
     pub(crate) fn trace_listed(&self, indexes: &[usize]) -> Result<Rc<Vec<Thread>>> {
         let mut listing = self.listing.borrow_mut();

@@ -56,6 +56,19 @@ impl<'a> ContextReader<'a> {
 
     /// A thread's context, in the order of the names. What can't be read is a gap.
     pub fn read(&mut self, thread: &Thread) -> Result<Context> {
+        let (session, warnings) = (self.session, self.session.warnings());
+        let Err(lack) = session.process().memory().require_whole() else {
+            return self.read_all(thread);
+        };
+        // A small core lacks some of nearly every context, which is said once.
+        let (context, own) = warnings.capture(|| self.read_all(thread));
+        if own.has_gaps() {
+            warnings.gap(format!("part of the threads' contexts is missing: {lack}"));
+        }
+        context
+    }
+
+    fn read_all(&mut self, thread: &Thread) -> Result<Context> {
         let (objects, warnings, mut texts) =
             (self.session.objects(), self.session.warnings(), Vec::new());
         let missing = "part of a thread's context is missing";

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use jweft_model::{Result, Thread, frames};
+use jweft_model::{Result, State, Thread, frames};
 use jweft_snapshot::{ProcessorUser, Sample};
 use rustc_hash::FxHashMap;
 
 use crate::Session;
+
+const CARRIER: &str = "jdk.internal.misc.CarrierThread";
 
 impl Session {
     /// `used` has each OS thread that has run, as this machine numbers it. Only those stacks are walked.
@@ -20,7 +22,14 @@ impl Session {
                 Some(&host) => (host.carries()).map_or(Ok(host.clone()), |it| self.peer(it))?,
                 None => Thread::of_os(os_tid, process.thread_name(os_tid).unwrap_or_default()),
             };
-            if thread.object.is_some() {
+            let runs = thread.state == Some(State::Runnable);
+            let is_carrier = match thread.object {
+                Some(object) => thread.is_virtual || self.objects().at(object).is_a(CARRIER)?,
+                None => false,
+            };
+            if is_carrier && !(thread.is_virtual && runs) {
+                thread = Thread::default();
+            } else if runs && thread.object.is_some() {
                 self.trace(&mut thread)?;
             }
             let top = (thread.stack).and_then(|it| frames::top_of_application(stacks, it));
@@ -28,7 +37,7 @@ impl Session {
                 id: thread.id,
                 name: thread.name,
                 os_tid,
-                is_virtual: thread.is_virtual,
+                is_virtual: is_carrier,
                 method: top.map(|it| frames::method_name(stacks, it)),
                 time,
             })

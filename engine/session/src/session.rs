@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use jweft_classlib::{Library, Objects, cached};
-use jweft_model::{Error, Object, OsStack, Peer, Reach, Result, Thread, Vm, Warnings};
+use jweft_model::{Error, Object, OsStack, Peer, Reach, Result, Stacks, Thread, Vm, Warnings};
 use jweft_target::Process;
 
 use crate::cut_core::{self, LostVm};
@@ -23,8 +23,8 @@ pub struct Layouts {
 pub struct Session {
     process: Rc<Process>,
     vm: Box<dyn Vm>,
-    library: Library,
-    mixed_stacks: MixedStacks,
+    library: Rc<Library>,
+    mixed_stacks: Rc<MixedStacks>,
     class_index: ClassIndex,
     local_references: LocalReferences,
     os_stacks: OnceCell<Vec<OsStack>>,
@@ -47,7 +47,7 @@ impl Session {
     /// Finds the JVM in a process. If a cut has taken it from a core, the session has the OS threads alone, and
     /// [`Session::loss`] says so.
     pub fn open(process: Rc<Process>, layouts: &Layouts) -> Result<Self> {
-        Self::find_vm(process.clone(), layouts).or_else(|error| {
+        Self::find_vm(process.clone(), layouts, &Rc::default()).or_else(|error| {
             match cut_core::diagnose(&process, &error) {
                 None => Err(error),
                 Some(loss) if process.threads().is_empty() => Err(Error::not_found(loss)),
@@ -64,8 +64,13 @@ impl Session {
         self.loss.as_deref()
     }
 
-    fn find_vm(process: Rc<Process>, layouts: &Layouts) -> Result<Self> {
-        if let Some(vm) = jweft_hotspot::open(process.clone(), &layouts.hotspot)? {
+    /// Sessions on one HotSpot that are given the same `stacks` agree on their ids.
+    pub(crate) fn find_vm(
+        process: Rc<Process>,
+        layouts: &Layouts,
+        stacks: &Rc<Stacks>,
+    ) -> Result<Self> {
+        if let Some(vm) = jweft_hotspot::open(process.clone(), &layouts.hotspot, stacks)? {
             return Ok(Self::over(process, vm));
         }
         if let Some(vm) = jweft_openj9::open(process.clone(), &layouts.openj9)? {
@@ -79,8 +84,8 @@ impl Session {
     fn over(process: Rc<Process>, vm: Box<dyn Vm>) -> Self {
         let standing = vm.heap().warnings().take();
         Self {
-            library: Library::default(),
-            mixed_stacks: MixedStacks::new(process.clone()),
+            library: Rc::default(),
+            mixed_stacks: MixedStacks::new(process.clone()).into(),
             class_index: ClassIndex::default(),
             local_references: LocalReferences::default(),
             os_stacks: OnceCell::new(),
@@ -91,6 +96,16 @@ impl Session {
             listing: RefCell::default(),
             helped: RefCell::default(),
         }
+    }
+
+    /// See [`Vm::at_next_stop`].
+    pub(crate) fn at_next_stop(&self) -> Option<Self> {
+        Some(Self {
+            library: self.library.clone(),
+            mixed_stacks: self.mixed_stacks.clone(),
+            standing: self.standing.clone(),
+            ..Self::over(self.process.clone(), self.vm.at_next_stop()?)
+        })
     }
 
     /// The process that holds the JVM.

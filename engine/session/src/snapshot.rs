@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use jweft_analysis::{Filter, Selection};
 use jweft_model::{Result, Thread};
 use jweft_snapshot::{Columns, Details, Snapshot, Source, SourceKind, Time};
+use rustc_hash::FxHashSet;
 
 use crate::awaited_column::{self, AwaitedReader};
 use crate::request_context::ContextReader;
@@ -149,7 +150,7 @@ impl Session {
         let (mut contexts, mut waits, mut ids) = (
             ContextReader::new(self),
             AwaitedReader::new(self)?,
-            Vec::new(),
+            FxHashSet::default(),
         );
         let selection = Selection::new(&threads, self.vm().stacks(), filter, None);
         self.each(&selection, "reading contexts", |_, thread| {

@@ -66,6 +66,14 @@ impl AwaitedColumn {
         self.point(thread, self.all.len() as u32);
     }
 
+    /// Forgets a thread's wait.
+    pub fn clear(&mut self, thread: usize) {
+        self.of_thread
+            .get_mut(thread)
+            .into_iter()
+            .for_each(|it| *it = 0);
+    }
+
     /// Gives a thread the wait of another, which has been recorded.
     pub fn set_like(&mut self, thread: usize, other: usize) {
         self.point(thread, self.of_thread[other]);

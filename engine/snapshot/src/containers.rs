@@ -52,6 +52,8 @@ pub struct Container {
     pub parent: Option<usize>,
     /// The id of the thread that opened it, for a scope.
     pub owner: Option<i64>,
+    /// For an executor or a pool, a hash that it keeps when it moves.
+    pub registration: Option<u32>,
 }
 
 impl Container {
@@ -64,6 +66,7 @@ impl Container {
             object: None,
             parent: None,
             owner: None,
+            registration: None,
         }
     }
 

@@ -30,4 +30,4 @@ pub use sample::{ProcessorUser, Sample};
 pub use snapshot::{Columns, Context, Details, Snapshot, Task, Tasks};
 pub use source::{Fact, Source, SourceKind, Time};
 pub use stack_memory::{OsStackUse, Role, Sizes, StackMemory, VirtualStacks};
-pub use wait_graph::{Edge, Wait, WaitGraph};
+pub use wait_graph::{Edge, Recheck, Wait, WaitGraph};

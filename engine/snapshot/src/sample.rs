@@ -15,15 +15,15 @@ pub struct Sample {
 
 /// The thread that an OS thread runs now, which is charged with all the time that the OS thread has used.
 pub struct ProcessorUser {
-    /// Its Java id. The VM's own threads have none.
+    /// Its Java id. The VM's own threads have none, nor has a virtual thread that has left its carrier or sleeps on it.
     pub id: Option<i64>,
     /// Untrusted text.
     pub name: Name,
     /// The OS thread, as the target numbers it.
     pub os_tid: u32,
-    /// Whether it is a virtual thread on that carrier.
+    /// Whether the OS thread is a carrier.
     pub is_virtual: bool,
-    /// The innermost method of the application's that it is in. Untrusted text.
+    /// The innermost method of the application's that it is in, unless it waits there. Untrusted text.
     pub method: Option<String>,
     /// In user code and in the kernel.
     pub time: Duration,

@@ -44,6 +44,17 @@ impl Wait {
     }
 }
 
+/// What a second look made of a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recheck {
+    /// It was not there.
+    Refuted,
+    /// It was there, and not proven.
+    Suspected,
+    /// It was there, and proven.
+    Proven,
+}
+
 /// Who waits for what, and who holds it. A thread has the same index here as in its snapshot.
 pub struct WaitGraph {
     listed: Rc<Vec<Thread>>,
@@ -73,6 +84,8 @@ pub struct WaitGraph {
     pub full_heap: Option<FullHeap>,
     /// Whether all threads were read at one instant. If not, the graph proves nothing.
     pub is_instant: bool,
+    /// If it was read while the JVM ran, what a stop made of each of its findings, in their order.
+    pub rechecks: Vec<Recheck>,
     /// Whether it knows only of locks, and nothing of schedulers, joins, futures or threads that have ended.
     pub shows_only_locks: bool,
 }
@@ -95,6 +108,7 @@ impl WaitGraph {
             keep_alive: Vec::new(),
             full_heap: None,
             is_instant: true,
+            rechecks: Vec::new(),
             shows_only_locks: false,
         }
     }

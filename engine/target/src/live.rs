@@ -1,4 +1,4 @@
-//! A live process, stopped by a [`Tracer`] and read with `process_vm_readv`.
+//! A live process, read with `process_vm_readv` while a [`Tracer`] stops it, or while it runs.
 
 mod refusal;
 mod tracees;
@@ -6,7 +6,7 @@ mod tracer;
 mod tracer_loop;
 mod wake_trap;
 
-use std::cell::OnceCell;
+use std::cell::{RefCell, RefMut};
 use std::io::IoSliceMut;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,32 +24,41 @@ use crate::{
 };
 
 pub(crate) struct Live {
+    /// The id that the user gave, which may be a thread's.
+    id: u32,
     pid: u32,
-    tracer: Arc<Tracer>,
+    /// `None` while the process is meant to run.
+    tracer: RefCell<Option<Arc<Tracer>>>,
     /// Empty of threads in a copy that another thread reads.
-    stopped: Stopped,
+    stopped: RefCell<Stopped>,
     /// Fetched for all threads at once, since each request wakes the tracer.
-    registers: OnceCell<FxHashMap<u32, RegisterValues>>,
+    registers: RefCell<Option<FxHashMap<u32, RegisterValues>>>,
 }
 
 impl Live {
-    /// Stops the process. It runs on by itself once nothing has been read for `max_idle`.
-    pub(crate) fn attach(id: u32, max_idle: Duration) -> Result<Self, OpenError> {
+    /// Leaves the process running. It then has no threads.
+    pub(crate) fn open(id: u32) -> Result<Self, OpenError> {
         // Any thread's id names its process, as in `top -H`.
         let status = procfs::status(id, id).ok_or_else(|| Refusal::NoProcess.explain(id, id))?;
-        let pid = status.tgid as u32;
-        let (tracer, stopped) = match status.tracerpid {
-            _ if pid == std::process::id() => Err(Refusal::OwnProcess),
-            _ if procfs::is_kernel_thread(pid) => Err(Refusal::KernelThread),
-            0 => Tracer::start(pid, max_idle),
-            by => Err(Refusal::Traced { by: by as u32 }),
-        }
-        .map_err(|refusal| refusal.explain(id, pid))?;
         Ok(Self {
-            pid,
-            tracer: Arc::new(tracer),
-            stopped,
-            registers: OnceCell::new(),
+            id,
+            pid: status.tgid as u32,
+            tracer: RefCell::default(),
+            stopped: RefCell::default(),
+            registers: RefCell::default(),
+        })
+    }
+
+    fn all_threads_registers(&self) -> RefMut<'_, FxHashMap<u32, RegisterValues>> {
+        let fetch = || {
+            self.tracer
+                .borrow()
+                .iter()
+                .flat_map(|it| it.registers())
+                .collect()
+        };
+        RefMut::map(self.registers.borrow_mut(), |it| {
+            it.get_or_insert_with(fetch)
         })
     }
 
@@ -62,7 +71,9 @@ impl Live {
         };
         let pid = Pid::from_raw(self.pid as i32);
         let copied = process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &[remote]);
-        self.tracer.keep_alive().map_err(Fault::lost)?;
+        if let Some(tracer) = &*self.tracer.borrow() {
+            tracer.keep_alive().map_err(Fault::lost)?;
+        }
         match copied {
             Ok(len) => Ok(len),
             Err(Errno::EFAULT) => Ok(0),
@@ -117,17 +128,15 @@ impl Target for Live {
             tid,
             ..OsThread::default()
         };
-        self.stopped.threads.iter().map(describe).collect()
+        self.stopped.borrow().threads.iter().map(describe).collect()
     }
 
     fn registers(&self, tid: u32) -> Option<Registers> {
-        let fetch = || self.tracer.registers().into_iter().collect();
-        let values = self.registers.get_or_init(fetch);
-        values.get(&tid).map(decode)
+        self.all_threads_registers().get(&tid).map(decode)
     }
 
     fn all_registers(&self, tid: u32) -> Option<Registers> {
-        self.tracer.interrupt(tid).as_ref().map(decode)
+        Some(decode(&self.tracer.borrow().as_ref()?.interrupt(tid)?))
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -136,26 +145,52 @@ impl Target for Live {
                 "thread {tid} is stuck in the kernel and did not stop, so most of its registers are unknown"
             )
         };
-        self.stopped.stuck.iter().map(describe).collect()
+        self.stopped.borrow().stuck.iter().map(describe).collect()
     }
 
     fn share(&self) -> Option<Box<dyn Target + Send>> {
         Some(Box::new(Self {
+            id: self.id,
             pid: self.pid,
             tracer: self.tracer.clone(),
-            stopped: Stopped {
-                was_stopped: self.stopped.was_stopped,
+            stopped: RefCell::new(Stopped {
+                was_stopped: self.stopped.borrow().was_stopped,
                 ..Stopped::default()
-            },
-            registers: OnceCell::new(),
+            }),
+            registers: RefCell::default(),
         }))
     }
 
     fn was_stopped(&self) -> Option<bool> {
-        Some(self.stopped.was_stopped)
+        Some(self.stopped.borrow().was_stopped)
+    }
+
+    fn stop(&self, max_idle: Duration) -> Result<(), OpenError> {
+        let (id, pid) = (self.id, self.pid);
+        let (tracer, stopped) = match procfs::status(id, id).map(|it| it.tracerpid) {
+            None => Err(Refusal::NoProcess),
+            _ if pid == std::process::id() => Err(Refusal::OwnProcess),
+            _ if procfs::is_kernel_thread(pid) => Err(Refusal::KernelThread),
+            Some(0) => Tracer::start(pid, max_idle),
+            Some(by) => Err(Refusal::Traced { by: by as u32 }),
+        }
+        .map_err(|refusal| refusal.explain(id, pid))?;
+        self.tracer.replace(Some(Arc::new(tracer)));
+        self.stopped.replace(stopped);
+        self.registers.take();
+        Ok(())
     }
 
     fn resume(&self) -> Option<Duration> {
-        self.tracer.release()
+        self.tracer.borrow().as_ref()?.release()
+    }
+
+    fn run_on(&self) -> Option<Duration> {
+        drop(self.all_threads_registers());
+        self.tracer.take()?.release()
+    }
+
+    fn is_running(&self) -> bool {
+        self.tracer.borrow().is_none()
     }
 }

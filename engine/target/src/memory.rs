@@ -320,6 +320,21 @@ impl Memory {
         self.observer.borrow().clone()
     }
 
+    /// Whether the target runs. Each page is then as it was when first read since the last [`Memory::refresh`], so a
+    /// pointer may lead into a page that is older than itself.
+    pub fn is_running(&self) -> bool {
+        self.space.target.is_running()
+    }
+
+    /// Forgets what has been read of a target that runs.
+    pub fn refresh(&self) {
+        if self.is_running() {
+            self.empty_windows();
+            let blocks = self.blocks.get().into_iter().flatten();
+            blocks.for_each(|block| block.borrow_mut().valid = 0);
+        }
+    }
+
     /// Makes every later read fault, because the target is running again.
     pub(crate) fn close(&self) {
         self.resumed.set(true);

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+use elsa::FrozenVec;
+
 use crate::core::Core;
 use crate::live::Live;
 use crate::space::Space;
@@ -19,7 +21,8 @@ use crate::{
 pub struct Process {
     memory: Rc<Memory>,
     modules: OnceCell<Vec<Module>>,
-    threads: OnceCell<ThreadTable>,
+    /// One for each stop.
+    threads: FrozenVec<Box<OnceCell<ThreadTable>>>,
     pause: Cell<Option<Duration>>,
 }
 
@@ -59,7 +62,7 @@ impl Process {
         Rc::new(Self {
             memory: Rc::new(Memory::new(Space::new(target, search))),
             modules: OnceCell::new(),
-            threads: OnceCell::new(),
+            threads: FrozenVec::from(vec![Box::default()]),
             pause: Cell::new(None),
         })
     }
@@ -79,7 +82,23 @@ impl Process {
     /// It also runs on if our process is suspended, or reads nothing for `max_idle`; later reads then fault.
     pub fn attach(pid: u32, search: &Search, max_idle: Duration) -> Result<Rc<Self>, OpenError> {
         search.check()?;
-        Self::new(Box::new(Live::attach(pid, max_idle)?), search)
+        let live = Live::open(pid)?;
+        live.stop(max_idle)?;
+        Self::new(Box::new(live), search)
+    }
+
+    /// Reads a live process without stopping it. See [`Memory::is_running`].
+    pub fn observe(pid: u32, search: &Search) -> Result<Rc<Self>, OpenError> {
+        Self::new(Box::new(Live::open(pid)?), search)
+    }
+
+    /// Stops a process that was [observed](Process::observe), until [`Process::run_on`]. Its threads are read anew, and
+    /// its mappings are not.
+    pub fn stop(&self, max_idle: Duration) -> Result<(), OpenError> {
+        self.memory.refresh();
+        self.memory.space.stop(max_idle)?;
+        self.threads.push(Box::default());
+        Ok(())
     }
 
     /// The processes that descend from a local one and have mapped a file of this name.
@@ -237,7 +256,7 @@ impl Process {
     }
 
     fn thread_table(&self) -> &ThreadTable {
-        self.threads.get_or_init(|| {
+        self.threads[self.threads.len() - 1].get_or_init(|| {
             let mut rows: Vec<_> = self
                 .memory
                 .space
@@ -323,6 +342,13 @@ impl Process {
             self.pause.set(Some(pause));
             self.memory.close();
         }
+    }
+
+    /// [`Process::resume`], after which reads give the memory as it then is.
+    pub fn run_on(&self) {
+        let _ = self.memory.check_still_stopped();
+        self.pause.set(self.memory.space.target.run_on());
+        self.memory.refresh();
     }
 
     /// For how long the process stood still, once it has resumed.

@@ -70,9 +70,13 @@ pub(crate) fn is_kernel_thread(pid: u32) -> bool {
     parse(pid, pid, "stat").is_some_and(|stat: Stat| stat.flags & StatFlags::PF_KTHREAD.bits() != 0)
 }
 
-/// What a thread has used, in user code and in the kernel, to a tick of the clock.
-pub(crate) fn processor_time(pid: u32, tid: u32) -> Option<Duration> {
-    let stat: Stat = parse(pid, tid, "stat")?;
+/// What a thread has used, in user code and in the kernel, to a tick of the clock. Without one, what the whole process
+/// has, with its ended threads.
+pub(crate) fn processor_time(pid: u32, tid: Option<u32>) -> Option<Duration> {
+    let stat: Stat = match tid {
+        Some(tid) => parse(pid, tid, "stat")?,
+        None => Process::new(pid as i32).ok()?.stat().ok()?,
+    };
     Some(Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32)
 }
 

@@ -3,13 +3,15 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use crate::elf::Headers;
 use crate::files::{Finder, Image};
 use crate::{
-    Address, Fault, FaultKind, Gap, GapCause, Mapping, Origin, PAGE, Search, Target, elf, procfs,
+    Address, Fault, FaultKind, Gap, GapCause, Mapping, OpenError, Origin, PAGE, Search, Target,
+    elf, procfs,
 };
 
 /// The magic numbers of HotSpot's static and dynamic class-data archives, which it always maps privately.
@@ -79,6 +81,12 @@ impl Space {
         self.mappings[..after]
             .last()
             .filter(|mapping| mapping.contains(address))
+    }
+
+    pub(crate) fn stop(&self, max_idle: Duration) -> Result<(), OpenError> {
+        self.target.stop(max_idle)?;
+        self.warnings.replace(self.target.warnings());
+        Ok(())
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {

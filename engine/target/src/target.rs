@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Address, Arch, Core, Fault, Registers};
+use crate::{Address, Arch, Core, Fault, OpenError, Registers};
 
-/// A source of bytes, mappings and threads that stays still while it is read.
+/// A source of bytes, mappings and threads that stays still while it is read, unless it [is running](Target::is_running).
 pub trait Target {
     /// The processor.
     fn arch(&self) -> Arch;
@@ -74,9 +74,24 @@ pub trait Target {
         None
     }
 
+    /// Stops a process that is running. It runs on by itself once nothing has been read for `max_idle`.
+    fn stop(&self, _max_idle: Duration) -> Result<(), OpenError> {
+        Ok(())
+    }
+
     /// Lets go of a process that this target stopped, and returns for how long it stood still.
     fn resume(&self) -> Option<Duration> {
         None
+    }
+
+    /// [`Target::resume`], after which its memory can still be read, and the registers are those of the stop.
+    fn run_on(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Whether its memory may change between two reads.
+    fn is_running(&self) -> bool {
+        false
     }
 }
 

@@ -53,7 +53,10 @@ impl Server {
 
     /// Each container's object and parent.
     fn tree(&self) -> Vec<(Object, Option<usize>)> {
-        let found = self.heap.library().containers(&self.heap, &[self.request]);
+        let found = self
+            .heap
+            .library()
+            .containers(&self.heap, &[self.request], &[]);
         Vec::from_iter(found.unwrap().iter().map(|it| (it.object, it.parent)))
     }
 }
@@ -86,7 +89,7 @@ fn a_scope_lies_in_the_one_before_it_or_else_in_its_owners_container() {
 #[test]
 fn a_scope_has_its_flocks_name_and_its_owner() {
     let Server { heap, request, .. } = &Server::new();
-    let inner = &heap.library().containers(heap, &[*request]).unwrap()[3];
+    let inner = &heap.library().containers(heap, &[*request], &[]).unwrap()[3];
     assert_eq!(
         (inner.name.as_deref(), inner.owner),
         (Some("inner"), Some(*request))
@@ -115,6 +118,11 @@ fn a_cycle_of_scopes_costs_only_those_scopes() {
 #[test]
 fn a_jvm_that_has_not_made_the_root_has_no_containers() {
     let heap = SyntheticHeap::of_jdk();
-    assert!(heap.library().containers(&heap, &[]).unwrap().is_empty());
+    assert!(
+        heap.library()
+            .containers(&heap, &[], &[])
+            .unwrap()
+            .is_empty()
+    );
     assert!(heap.warnings().is_empty());
 }

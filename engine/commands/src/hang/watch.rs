@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use jweft_analysis::{Diagnosis, Filter, ProcessorUse, add_spins, processor_use};
+use jweft_analysis::{Diagnosis, Filter, ProcessorUse, add_spins, processor_use, turns_taken};
 use jweft_model::text::{Plural, Safe};
 use jweft_snapshot::{Columns, Sample, Snapshot, WaitGraph};
 use jweft_target::ProcessorClock;
@@ -25,6 +25,8 @@ const LEAST_INTERVAL: Duration = Duration::from_millis(200);
 const NAP: Duration = Duration::from_millis(50);
 /// Users of the processor, and groups of each kind, that the text shows unless told otherwise.
 const USUAL: usize = 5;
+/// The percentage below which time that no thread was charged with may be the clocks' rounding.
+const LEAST_REST: f64 = 5.0;
 
 /// A number of seconds, with or without its `s`.
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
@@ -64,6 +66,8 @@ pub struct Watch {
     samples: Vec<Sample>,
     /// The time that the samples cover.
     length: Duration,
+    /// The processor time that the JVM used in it.
+    used: Duration,
 }
 
 /// Watches the JVM, and gives the last whole look too. `filter` becomes the one that has been prepared for that.
@@ -83,6 +87,7 @@ pub fn watch(
         first: None,
         samples: Vec::new(),
         length: Duration::ZERO,
+        used: Duration::ZERO,
     };
     let sampled = watch.take_samples(pid, length, cx);
     let why = match sampled.and_then(|()| read_graph(&later, columns, cx)) {
@@ -117,10 +122,10 @@ impl Watch {
                     return Err(Failure::Cancelled);
                 }
             }
-            let (elapsed, used) = (started.elapsed(), clock.lap());
+            let (elapsed, used, total) = (started.elapsed(), clock.lap(), clock.total());
             self.samples
                 .push(cx.read("", |session| Ok(session.sample(&used)?))?);
-            self.length = elapsed;
+            (self.length, self.used) = (elapsed, total);
         }
         Ok(())
     }
@@ -134,13 +139,15 @@ impl Watch {
 
     pub fn write(
         &self,
-        last: &Snapshot,
+        (graph, last): (&WaitGraph, &Snapshot),
         filter: &Filter,
         limit: &Limit,
         out: &mut Output,
     ) -> Result<()> {
         let users = processor_use(&self.samples);
-        let used: Duration = users.iter().map(|it| it.time).sum();
+        let charged: Duration = users.iter().map(|it| it.time).sum();
+        // The clocks are read one after another, each to a tick.
+        let used = self.used.max(charged);
         let changes = (self.first.as_ref()).map(|(_, first)| Changes::new(first, last, filter));
         if out.json {
             out.record(&WatchRecord {
@@ -184,6 +191,20 @@ impl Watch {
             )?;
         }
         end_part(busy, limit, out)?;
+        if percent(used - charged) >= LEAST_REST {
+            let rest = percent(used - charged);
+            writeln!(
+                out,
+                "  {rest:>4.0}%  OS threads that ended between two samples"
+            )?;
+        }
+        if let Some(seen) = turns_taken(graph, &self.samples) {
+            writeln!(
+                out,
+                "The carriers change hands: the samples saw {} on them. Any that is named above had its turn at the last look.",
+                Plural(seen, "virtual thread")
+            )?;
+        }
         if let Some(changes) = changes {
             writeln!(out, "\n{}", changes.totals())?;
             changes.text(limit, false, out)?;
@@ -199,6 +220,7 @@ fn user_text(user: &ProcessorUse) -> String {
     };
     let who = match (&user.ids[..], user.os_tid) {
         ([], Some(tid)) => format!("OS thread {tid}{name}"),
+        ([], None) => "virtual threads that no sample caught running".into(),
         ([id], _) => format!("#{id}{name}"),
         (several, _) => Plural(several.len(), "sampled virtual thread").to_string(),
     };

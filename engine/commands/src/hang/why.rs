@@ -106,7 +106,7 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
     };
     let write_watch = |out: &mut Output| {
         let all = filter.clone().with_platform().without_unstarted();
-        (watched.iter()).try_for_each(|it| it.write(&snapshot, &all, &args.limit, out))
+        (watched.iter()).try_for_each(|it| it.write((&graph, &snapshot), &all, &args.limit, out))
     };
     if cx.out.json {
         write_watch(&mut cx.out)?;

@@ -11,6 +11,7 @@ use super::terminal::run;
 fn requests() -> Snapshot {
     let mut jvm = SyntheticJvm::default();
     let container = |kind, address, parent| Container {
+        registration: None,
         kind,
         object: Some(object(address)),
         parent: Some(parent),

@@ -109,7 +109,11 @@ fn code_heaps(memory: &Memory, tables: &Tables) -> Result<Vec<CodeHeap>> {
     };
     let (low, high) = (
         tables.field("VirtualSpace::_low")?,
-        tables.field("VirtualSpace::_high")?,
+        // The cache of a JVM that runs may grow.
+        tables.field(match memory.is_running() {
+            true => "VirtualSpace::_high_boundary",
+            false => "VirtualSpace::_high",
+        })?,
     );
     let read = |heap| {
         let space = tables.field("CodeHeap::_memory")?.at(heap);

@@ -1,14 +1,19 @@
 //! Stack chunks: the heap objects in which a continuation's frames are frozen.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use jweft_model::{Class, Context, Error, Heap, Object, Result, limits};
 use jweft_target::Address;
+use rustc_hash::FxHasher;
 
 use super::{Frame, Walker};
 use crate::code::SiteKind;
 use crate::constants::{CHUNK_HAS_BITMAP, CONTINUATION, LINKAGE, WORD};
 use crate::cursor::Cursor;
+
+/// The bytes of the innermost frames that go into a digest. They have the nodes and deadlines of a wait.
+const DIGESTED: usize = 1024;
 
 /// Where a chunk's frames end.
 enum Bottom {
@@ -206,6 +211,24 @@ impl Walker {
                 Ok(chunk)
             }))
         })
+    }
+
+    /// See [`Vm::frames_digest`](jweft_model::Vm::frames_digest). The older chunks only ever lose frames, so their
+    /// extents say all.
+    pub fn digest(&self, continuation: Object) -> Result<u64> {
+        let (mut hasher, mut bytes) = (FxHasher::default(), [0; DIGESTED]);
+        for continuation in self.nest(continuation)? {
+            for (index, chunk) in self.chunks(continuation).enumerate() {
+                let chunk = chunk?;
+                chunk.frames.hash(&mut hasher);
+                if index == 0 {
+                    let bytes = &mut bytes[..DIGESTED.min(chunk.frame_bytes() as usize)];
+                    self.memory().read(chunk.frames.start, bytes)?;
+                    hasher.write(bytes);
+                }
+            }
+        }
+        Ok(hasher.finish())
     }
 
     /// Visits the frames of one chunk, innermost first.

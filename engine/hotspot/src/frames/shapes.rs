@@ -106,11 +106,13 @@ impl Shapes {
         }
     }
 
-    /// Notes that a whole walk of `continuation` gave `stack`.
-    pub fn learn(&self, walker: &Walker, continuation: Object, stack: StackId) {
+    /// Notes that a whole walk of `continuation` gave `stack`. The target had been read `reads` times before it.
+    pub fn learn(&self, walker: &Walker, continuation: Object, stack: StackId, reads: u64) {
         self.misses.set(self.misses.get() + 1);
         if self.tree.borrow().nodes.len() < MAX_NODES
             && let Some(path) = path(walker, continuation)
+            // A page that is fetched again from a target that runs may hold other frames than the walk saw.
+            && (!walker.memory().is_running() || walker.memory().stats().reads == reads)
         {
             self.tree.borrow_mut().add(&path, stack);
         }

@@ -3,6 +3,7 @@
 mod collector;
 mod compaction;
 pub mod constants;
+mod epoch;
 mod fullness;
 mod header;
 mod locate;

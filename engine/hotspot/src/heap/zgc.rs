@@ -4,7 +4,7 @@
 //! a table, as the load barrier would. The address alone can't say: a page is reused as soon as it is emptied.
 
 use jweft_model::{Context, Error, Result};
-use jweft_target::{Address, Memory};
+use jweft_target::{Address, Memory, Process};
 
 use super::collector::{MAX_REGIONS, Span};
 use super::constants::z::{
@@ -176,6 +176,38 @@ impl Zgc {
             }
             Colours::Generational { good, .. } => good as u32,
         }
+    }
+
+    /// The colour that references are given now.
+    pub fn good_colour(&self) -> u64 {
+        let (Colours::Single { good, .. } | Colours::Generational { good, .. }) = self.colours;
+        good
+    }
+
+    /// The forwarding tables of the pages that were last emptied; `None` if one has yet to be.
+    pub fn finished_forwardings(&self, process: &Process) -> Result<Option<Vec<u64>>> {
+        let (memory, heap) = (process.memory(), self.address(0));
+        // The tables have room for terabytes, and the heap's reservation is mapped.
+        let mut reserved = process.mappings().iter().rev();
+        let last = reserved.find(|it| (heap..heap + self.offset_mask).contains(&it.start));
+        let granules = last.map_or(self.granules, |it| (it.end - heap) >> self.granule_shift);
+        let tables = match self.colours {
+            Colours::Single { forwardings, .. } => vec![forwardings],
+            Colours::Generational { young, old, .. } => vec![young, old],
+        };
+        let mut found = Vec::new();
+        for table in tables {
+            let bytes = memory.bytes(table, 8 * granules.min(self.granules) as usize)?;
+            let all = bytes.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it));
+            found.extend(all.filter(|&it| it != 0));
+        }
+        found.dedup();
+        for &forwarding in &found {
+            if self.users(memory, Address(forwarding))? != 0 {
+                return Ok(None);
+            }
+        }
+        Ok(Some(found))
     }
 
     /// Whether `reference` is a plain address, whose colour is kept by its stack, chunk or compiled method.

@@ -203,14 +203,17 @@ impl Reader<'_> {
             is_deoptimizing: self.deoptimizing.unsigned(memory, address)? != 0,
             entries: Vec::new(),
         };
+        // What a running carrier has mounted is soon untrue.
+        let is_still = !memory.is_running();
         // `Thread.currentThread()` changes just before a continuation is entered and just after it is left.
         let current = heap
             .thread_root(address, "JavaThread::_vthread")
             .ok()
-            .flatten();
+            .flatten()
+            .filter(|_| is_still);
         let mut carries =
             current.filter(|&current| object.as_ref().is_ok_and(|object| *object != Some(current)));
-        if let Some(layout) = &self.entries {
+        if let Some(layout) = self.entries.as_ref().filter(|_| is_still) {
             self.entries(layout, address, &mut view)?;
             if let Some(entry) = view
                 .entries
