@@ -4,6 +4,7 @@ import gzip
 import shlex
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -154,6 +155,19 @@ def test_the_time_of_threads_that_end_between_samples_is_counted():
     charged = sum(it["seconds"] for it in result.records("processor"))
     assert result.records("watch")[0]["processor_seconds"] > 2 * charged
     assert "OS threads that ended between two samples" in text
+
+
+@pytest.mark.parametrize(("jdk", "flags"), [("21", ""), ("25", "--no-block"), ("27", "")])
+def test_a_timed_wait_says_how_long_it_has_lasted(jdk, flags):
+    with Jvm(jdk, "Drift") as jvm:
+        start = time.monotonic()
+        sleeper = int(jvm.ask("doze"))
+        changes = SHELL.run(jvm, f"why --watch 1 --json {flags}").ok().records("change")
+        around = time.monotonic() - start
+    [(thread, waited)] = [
+        (it["sample_id"], it["waited_seconds"]) for it in changes if it["waited_seconds"]
+    ]
+    assert thread == sleeper and 1 <= waited <= around
 
 
 def switches(jvm, tid):

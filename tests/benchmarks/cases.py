@@ -115,7 +115,7 @@ def stalls(report: Report) -> None:
 
 def varied(report: Report) -> None:
     with crowd("mixed", MILLION) as mixed, crowd("virtual", MILLION) as plain:
-        export = "vthreads export --format json"
+        export = "vthreads export --format json --output /dev/null"
         ours, theirs = report.sample(shell(mixed, export), shell(plain, export))
         work = "1,000,000 threads on locks, queues and sockets, over 5,000 stacks"
         report.within(f"{work}, live: `export --format json`", ours, "the plain crowd", theirs)

@@ -76,6 +76,8 @@ public final class Drift {
         Fixture.on("relay", () -> start(12, "relay", Drift::relay));
         Fixture.on("burn", () -> Thread.ofPlatform().name("burner").start(Drift::spin).threadId());
         Fixture.on("churn", () -> Thread.ofPlatform().start(Drift::churn).threadId());
+        Fixture.on("doze", () -> Fixture.await(Thread.startVirtualThread(Fixture.unchecked(() -> Thread.sleep(1_000_000))),
+                Thread.State.TIMED_WAITING).threadId());
         Fixture.ready();
     }
 }

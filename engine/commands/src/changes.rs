@@ -1,6 +1,7 @@
 //! The `change` records and their text, for `diff` and `why --watch`.
 
 use std::io::Write;
+use std::time::Duration;
 
 use jweft_analysis::{Change, Comparison, Filter};
 use jweft_model::text::{Count, Label};
@@ -23,6 +24,7 @@ struct Record {
     unmoved: Option<usize>,
     state: Option<&'static str>,
     sample_id: Option<i64>,
+    waited_seconds: Option<f64>,
     frames: Box<RawValue>,
     error: Option<String>,
 }
@@ -48,6 +50,14 @@ impl<'a> Changes<'a> {
         (&snapshot.threads[change.example], &snapshot.stacks)
     }
 
+    /// For how many seconds the example has waited.
+    fn waited(&self, change: &Change) -> Option<f64> {
+        let waited = self.sides[1].waited.get(&change.example);
+        waited
+            .filter(|_| change.after > 0)
+            .map(Duration::as_secs_f64)
+    }
+
     fn is_in_application(&self, change: &Change) -> bool {
         let (thread, stacks) = self.example(change);
         let top = (thread.stack).and_then(|it| frames::top_of_application(stacks, it));
@@ -64,6 +74,7 @@ impl<'a> Changes<'a> {
                 unmoved: change.unmoved,
                 state: change.state.map(State::name),
                 sample_id: thread.id,
+                waited_seconds: self.waited(change),
                 frames: frames_json(stacks, thread.stack, self.hidden)?,
                 error: thread.error_in(stacks),
             })?;
@@ -148,7 +159,13 @@ impl<'a> Changes<'a> {
         } else {
             ""
         };
-        write!(out, ": {}{others}", Label::of(thread))?;
+        let waited = self.waited(change).map(|it| format!(" (for {it:.1} s)"));
+        write!(
+            out,
+            ": {}{}{others}",
+            Label::of(thread),
+            waited.unwrap_or_default()
+        )?;
         match thread.stack {
             Some(it) if is_whole => {
                 write!(out, "\n{}", stack_text(stacks, it, self.hidden, palette)?)?

@@ -35,6 +35,7 @@ mod sources;
 mod stack_memory;
 mod tasks;
 mod thread_locks;
+mod timed_parks;
 mod values;
 mod waits;
 

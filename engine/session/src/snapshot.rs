@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use crate::awaited_column::{self, AwaitedReader};
 use crate::request_context::ContextReader;
-use crate::{Session, containers, tasks, thread_locks, waits};
+use crate::{Session, containers, tasks, thread_locks, timed_parks, waits};
 
 /// The threads of a verdict whose context is read.
 const MOST_CONTEXTS: usize = 10_000;
@@ -121,6 +121,9 @@ impl Session {
                     .context
                     .insert(index, contexts.read(graph.thread(index))?);
             }
+        }
+        if columns.waited {
+            snapshot.waited = timed_parks::waited(self, &threads, filter)?;
         }
         if columns.tasks {
             snapshot.tasks = tasks::read(self, filter, limit)?;

@@ -1,6 +1,7 @@
 //! The snapshot, and the parts of it that a command may ask for.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use jweft_model::{MethodId, Object, Stacks, Thread, Warnings};
 use rustc_hash::FxHashMap;
@@ -20,6 +21,8 @@ pub struct Snapshot {
     pub waits: Option<WaitGraph>,
     /// What the selected threads wait for.
     pub awaited: AwaitedColumn,
+    /// For how long the oldest thread of a stack has waited, by its index, where the JVM knows that.
+    pub waited: FxHashMap<usize, Duration>,
     /// Which request each of the selected threads serves, by its index.
     pub context: FxHashMap<usize, Context>,
     /// The executors and scopes that the threads were started in.
@@ -49,6 +52,7 @@ impl Snapshot {
             threads,
             waits: None,
             awaited: AwaitedColumn::default(),
+            waited: FxHashMap::default(),
             context: FxHashMap::default(),
             containers: None,
             locks: None,
@@ -73,6 +77,7 @@ pub struct Columns {
     /// With `awaited`: read only [`AwaitedColumn::SAMPLE`] threads of each stack. With `waits`: let the futures that
     /// were not traced share one resource.
     pub sampled: bool,
+    pub waited: bool,
     pub context: bool,
     pub containers: bool,
     pub locks: bool,

@@ -161,6 +161,15 @@ impl Process {
         Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(self.memory.manifest()?.time))
     }
 
+    /// The clock behind `System.nanoTime`, for a live process of this machine that shares it with us.
+    pub fn monotonic_time(&self) -> Option<Duration> {
+        let Origin::Local { pid } = self.origin() else {
+            return None;
+        };
+        let now = nix::time::ClockId::CLOCK_MONOTONIC.now().ok()?;
+        procfs::shares_our_clocks(pid).then(|| now.into())
+    }
+
     /// The mappings, by address. A remote target may list only some.
     pub fn mappings(&self) -> &[Mapping] {
         &self.memory.space.mappings

@@ -80,6 +80,11 @@ pub(crate) fn processor_time(pid: u32, tid: Option<u32>) -> Option<Duration> {
     Some(Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32)
 }
 
+/// Whether a process is in our time namespace. A kernel that has none names neither.
+pub(crate) fn shares_our_clocks(pid: u32) -> bool {
+    fs::read_link(format!("/proc/{pid}/ns/time")).ok() == fs::read_link("/proc/self/ns/time").ok()
+}
+
 /// The children of a process, their children and so on.
 pub(crate) fn descendants(pid: u32) -> Vec<u32> {
     let processes = procfs::process::all_processes().into_iter().flatten();

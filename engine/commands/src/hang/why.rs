@@ -44,6 +44,7 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
         crash: true,
         sampled: true,
         context: args.context,
+        waited: args.watch.is_some(),
         ..Columns::default()
     };
     let ((graph, snapshot), watched) = match args.watch {

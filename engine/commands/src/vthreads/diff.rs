@@ -32,7 +32,10 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
     let request = Request {
         filter,
         stacks: StacksWanted::Selected(None),
-        columns: Columns::default(),
+        columns: Columns {
+            waited: true,
+            ..Columns::default()
+        },
     };
     if filter.asks_about() {
         let why = "--about picks the threads of one look, and diff has two";

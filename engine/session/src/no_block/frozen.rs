@@ -1,8 +1,8 @@
 //! Reads unmounted virtual threads while the JVM runs.
 //!
 //! Nothing counts how often a thread has run, so two checks stand in for that. A thread must read the same before and
-//! after all else that is read of it. And since one that goes back and forth could be torn in the same way twice, its
-//! state and stack must be those of a crowd that yielded, or of some thread in a stop. The threads that fail are read in a stop.
+//! after all else that is read of it. And since one that goes back and forth can be torn in the same way twice, its
+//! state and stack must be read many times and end in a yield, or be seen in a stop. The rest is read in stops.
 
 use std::time::{Duration, Instant};
 
@@ -23,8 +23,8 @@ const LEAST_BATCH: usize = 32;
 const TRIES: usize = 3;
 /// For how long one stop reads virtual threads.
 const BUDGET: Duration = Duration::from_millis(3);
-/// So many stacks are never all mixed from two in one way, twice each.
-const CROWD: usize = 8;
+/// A stack is mixed from two in one way in at most a quarter of its readings, so never in this many.
+const READINGS: usize = 16;
 /// The states in which a thread's frames are all in the heap.
 const FROZEN: [VmState; 10] = [
     VmState::Started,
@@ -41,6 +41,9 @@ const FROZEN: [VmState; 10] = [
 
 /// A state with a stack.
 pub type Pose = (Option<VmState>, Option<StackId>);
+
+/// The indexes of the threads that have each pose.
+type Doubts = FxHashMap<Pose, Vec<u32>>;
 
 fn pose(thread: &Thread) -> Pose {
     (thread.vm_state, thread.stack)
@@ -107,7 +110,8 @@ impl Look<'_> {
                 running.vouch(self.read_batch(session, batch, own, gathered, &mut restless))?;
             }
         }
-        self.read_in_stops(running, restless, own, gathered, start)?;
+        let doubts = running.vouch(self.doubts(session, gathered, start))?;
+        self.read_in_stops(running, restless, doubts, own, gathered)?;
         if columns.containers {
             let read = || containers::read(session, &gathered.threads()[start..]);
             let found = without_gaps(running, read)?;
@@ -171,25 +175,45 @@ impl Look<'_> {
         })
     }
 
-    /// Reads the `restless` threads, and the gathered ones from `start` on until each pose can be trusted.
+    /// The gathered threads from `start` on whose poses only a stop can vouch for.
+    fn doubts(&self, session: &Session, gathered: &Gathered, start: usize) -> Result<Doubts> {
+        let (mut trusted, mut doubts) = (self.trusted.borrow_mut(), Doubts::default());
+        for (index, thread) in gathered.threads().iter().enumerate().skip(start) {
+            if !trusted.contains(&pose(thread)) {
+                doubts.entry(pose(thread)).or_default().push(index as u32);
+            }
+        }
+        // Each thread has been read twice, and one of each pose makes up the rest.
+        let yielded = doubts.iter().filter(|it| self.ends_in_yield(*it.0));
+        let mut witnesses = Vec::from_iter(
+            yielded
+                .map(|(_, threads)| (&gathered.threads()[threads[0] as usize], 2 * threads.len())),
+        );
+        witnesses.sort_unstable_by_key(|it| it.0.object);
+        while !witnesses.is_empty() {
+            let done = witnesses.extract_if(.., |it| it.1 >= READINGS);
+            trusted.extend(done.map(|it| pose(it.0)));
+            let objects = Vec::from_iter(witnesses.iter().filter_map(|it| it.0.object));
+            let mut earlier = std::mem::take(&mut witnesses).into_iter();
+            read_now(session, &objects, &mut |thread, _| {
+                let same = earlier.next().filter(|it| is_same(it.0, &thread));
+                witnesses.extend(same.map(|(thread, readings)| (thread, readings + 1)));
+            })?;
+        }
+        doubts.retain(|pose, _| !trusted.contains(pose));
+        Ok(doubts)
+    }
+
+    /// Reads the `restless` threads, and those in doubt until each pose has been seen.
     fn read_in_stops(
         &self,
         running: &InEpoch,
         mut restless: Vec<Object>,
+        mut unseen: Doubts,
         columns: Columns,
         gathered: &mut Gathered,
-        start: usize,
     ) -> Tried<()> {
         let mut seen = self.trusted.borrow_mut();
-        let mut unseen = FxHashMap::<Pose, Vec<u32>>::default();
-        for (index, thread) in gathered.threads().iter().enumerate().skip(start) {
-            if !seen.contains(&pose(thread)) {
-                unseen.entry(pose(thread)).or_default().push(index as u32);
-            }
-        }
-        let crowds =
-            unseen.extract_if(|&pose, threads| threads.len() >= CROWD && self.ends_in_yield(pose));
-        seen.extend(crowds.map(|it| it.0));
         while !(restless.is_empty() && unseen.is_empty()) {
             let (_, (part, places)) = self.stop(running, |session| {
                 let (mut threads, mut places, started) = (Vec::new(), Vec::new(), Instant::now());
@@ -225,10 +249,7 @@ impl Look<'_> {
 }
 
 /// Takes out a thread whose pose is still unseen.
-fn next_unseen(
-    unseen: &mut FxHashMap<Pose, Vec<u32>>,
-    is_seen: impl Fn(&Pose) -> bool,
-) -> Option<usize> {
+fn next_unseen(unseen: &mut Doubts, is_seen: impl Fn(&Pose) -> bool) -> Option<usize> {
     loop {
         let (&pose, threads) = unseen.iter_mut().next()?;
         match threads.pop().filter(|_| !is_seen(&pose)) {

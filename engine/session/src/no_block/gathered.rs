@@ -101,6 +101,7 @@ impl Gathered {
             None => whole.awaited.clear(place),
         }
         copy(&mut whole.context, place, from.context.get(&index));
+        copy(&mut whole.waited, place, from.waited.get(&index));
         copy(&mut whole.details, place, from.details.get(&index));
         if let (Some(to), Some(locks)) = (&mut whole.locks, &from.locks) {
             to.resize(self.threads.len(), Default::default());

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use jweft_model::{Detail, Result, SlotKind, State, Thread, Value, VmState};
+use jweft_model::{Result, State, Thread, Value, VmState};
 use jweft_target::Process;
 use rustc_hash::FxHashMap;
 
 use super::GraphBuilder;
+use crate::timed_parks::{Local, park_local};
 
 /// A cycle whose time limits are all longer than this is a hang, and not a way of backing off.
 const LONG_WAIT: Duration = Duration::from_secs(60);
-/// The local variable of `VirtualThread.parkNanos` that holds its argument.
-const NANOS_SLOT: u32 = 1;
 
 impl GraphBuilder<'_> {
     /// Marks the long waits. A limit may cost a detailed walk, so only those in a cycle are read.
@@ -61,26 +60,14 @@ impl GraphBuilder<'_> {
                     (Some(it.value()), Duration::from_millis)
                 }
                 Some(it) => (Some(it.value()), Duration::from_nanos),
-                None => (self.park_argument(thread)?, Duration::from_nanos),
+                None => (
+                    park_local(self.vm, thread, Local::Nanos)?,
+                    Duration::from_nanos,
+                ),
             };
         Ok(match value {
             Some(Value::Long(count)) => u64::try_from(count).ok().map(unit),
             _ => None,
         })
-    }
-
-    /// Compiled code keeps this argument too, because a park that fails to unmount needs it again.
-    fn park_argument(&self, thread: &Thread) -> Result<Option<Value>> {
-        let (stacks, walk) = (self.vm.stacks(), self.vm.walk(thread, Detail::Slots));
-        self.objects.heap.memory().check_cancelled()?;
-        let mut frames = walk.activations.iter();
-        let park = frames.find(|it| {
-            stacks
-                .method_of(it.frame)
-                .is("java.lang.VirtualThread", "parkNanos")
-        });
-        let mut slots = park.into_iter().flat_map(|park| &park.slots);
-        let nanos = slots.find(|slot| (slot.kind, slot.index) == (SlotKind::Local, NANOS_SLOT));
-        Ok(nanos.and_then(|slot| slot.value.clone().ok()))
     }
 }
