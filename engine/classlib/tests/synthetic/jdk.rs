@@ -56,7 +56,7 @@ impl SyntheticHeap {
         heap.declare("java.lang.VirtualThread$VThreadContinuation", &["L target"]);
         heap.declare(KEY_SET, &["L map"]);
         heap.declare(MAP, &["L table", "I sizeCtl"]);
-        heap.declare(NODE, &["L key", "L next"]);
+        heap.declare(NODE, &["L key", "L next", "I hash"]);
         heap.declare("jdk.internal.vm.StackableScope", &["L owner", "L previous"]);
         heap.declare(
             &format!("{CONTAINER} extends jdk.internal.vm.StackableScope"),
