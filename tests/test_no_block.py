@@ -116,6 +116,16 @@ def test_threads_are_read_in_shares_if_collections_come_too_often_for_all():
     assert tree.count("executor 0x") == 1
 
 
+@pytest.mark.parametrize(("others", "garbage", "reads"), [(0, 0, 25), (10_000, 15, 2)])
+def test_a_scope_around_scopes_that_come_and_go_is_there_once(others, garbage, reads):
+    flags = ["-XX:+UseParallelGC", "-Xmx128m", "-Xmn8m"]
+    with Jvm("25", "Nested", *flags, args=[others, garbage], preview=True) as jvm:
+        for _ in range(reads):
+            result = SHELL.run(jvm, "vthreads --no-block --name keeper --json")
+            ids = [it["id"] for it in result.records("thread")]
+            assert len(ids) == len(set(ids)) == 30, result.stderr
+
+
 def alive_records(result):
     """Only a stop scans a small heap for the threads that are not alive."""
     records = [it for it in result.ok().records() if it["type"] not in ("warning", "summary")]

@@ -13,6 +13,8 @@ const TRACKING_ROOT: &str = "jdk.internal.vm.ThreadContainers$RootContainer$Trac
 /// The only kind of container that belongs to a thread.
 const FLOCK: &str = "jdk.internal.misc.ThreadFlock";
 const VIRTUAL_FACTORY: &str = "java.lang.ThreadBuilders$VirtualThreadFactory";
+/// How often a running thread's scopes are read before it counts as too restless.
+const TRIES: usize = 1000;
 const MISSING: &str = "some threads of a thread container may be missing";
 
 /// A `jdk.internal.vm.ThreadContainer`.
@@ -119,7 +121,7 @@ impl Tree<'_> {
     /// The container that `owner` opened before `scope` or, without one, that which `owner` was started in.
     fn parent_of_scope(&self, scope: Object, owner: Object) -> Result<Option<Object>> {
         let previous = self.link(scope, "previous")?;
-        match self.innermost_container(previous)? {
+        match self.containers_from(previous).next().transpose()? {
             None => self.library.container_of(self.heap, owner),
             found => Ok(found),
         }
@@ -152,33 +154,49 @@ impl Tree<'_> {
         Ok(self.found.len() - 1)
     }
 
-    /// The first container in a thread's stack of scopes, from `head` outwards.
-    fn innermost_container(&self, head: Option<Object>) -> Result<Option<Object>> {
+    /// The containers in a thread's stack of scopes, from `head` outwards.
+    fn containers_from(&self, head: Option<Object>) -> impl Iterator<Item = Result<Object>> {
         let (mut passed, mut next) = (FxHashSet::default(), head);
-        while let Some(scope) = next {
-            if self.library.at(self.heap, scope).is_a(CONTAINER)? {
-                break;
+        let mut step = move || {
+            while let Some(scope) = next.take() {
+                if !passed.insert(scope) {
+                    return Err(Error::corrupt(
+                        "the scope",
+                        scope.address(),
+                        "the scopes around it form a cycle",
+                    ));
+                }
+                next = self.link(scope, "previous")?;
+                if self.library.at(self.heap, scope).is_a(CONTAINER)? {
+                    return Ok(Some(scope));
+                }
             }
-            if !passed.insert(scope) {
-                return Err(Error::corrupt(
-                    "the scope",
-                    scope.address(),
-                    "the scopes around it form a cycle",
-                ));
-            }
-            next = self.link(scope, "previous")?;
-        }
-        Ok(next)
+            Ok(None)
+        };
+        std::iter::from_fn(move || step().transpose())
     }
 
     /// Adds the scopes that `thread` has opened. They are in no registry.
     fn add_opened_by(&mut self, thread: Object, scopes: u32) -> Result<()> {
-        let Some(head) = self.heap.reference(thread, scopes)? else {
-            return Ok(());
-        };
-        // The scope may be newer than what has been read.
-        self.heap.memory().refresh();
-        (self.innermost_container(Some(head))?).map_or(Ok(()), |scope| self.add(scope))
+        let (heap, memory) = (self.heap, self.heap.memory());
+        let mut head = heap.reference(thread, scopes)?;
+        // In a target that runs, a scope that closes forgets the one around it. It is never the head again.
+        for _ in 0..TRIES {
+            if head.is_none() {
+                return Ok(());
+            }
+            memory.refresh();
+            let opened = self.containers_from(head).collect::<Result<Vec<_>>>();
+            memory.refresh();
+            if std::mem::replace(&mut head, heap.reference(thread, scopes)?) == head {
+                return opened?.into_iter().rev().try_for_each(|it| self.add(it));
+            }
+        }
+        Err(Error::corrupt(
+            "the thread",
+            thread.address(),
+            "its scopes change faster than they can be read",
+        ))
     }
 
     fn add_registered(&mut self, weak: Object) -> Result<()> {

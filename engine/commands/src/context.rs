@@ -95,11 +95,15 @@ impl<'a> Context<'a> {
     ) -> Result<T> {
         let session = &self.open(needs)?;
         self.session = Some(session.clone());
-        let _resume = self.stops_target().then(|| Resume(session.process()));
+        let resume = self.stops_target().then(|| Resume(session.process()));
         if let Some(output) = &self.options.output {
             inputs::protect_mapped(output, session.process())?;
         }
         let result = work(session);
+        drop(resume);
+        if let Target::Running(jvm, _) = self.target {
+            jvm.count_pause(session.process());
+        }
         // The failure of a lost JVM says all that its warnings would.
         if result.is_ok() || session.loss().is_none() {
             self.warnings.absorb(&session.take_warnings());

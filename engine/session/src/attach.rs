@@ -25,7 +25,7 @@ pub struct LiveJvm {
     search: Search,
     pub(crate) observer: Rc<dyn Observer>,
     layouts: Layouts,
-    pub(crate) pauses: RefCell<Vec<Duration>>,
+    pauses: RefCell<Vec<Duration>>,
 }
 
 impl LiveJvm {
@@ -71,6 +71,7 @@ impl LiveJvm {
                 return Ok(session);
             }
             process.resume();
+            self.count_pause(&process);
             observer.progress(
                 "waiting for a full collection to end",
                 waited.as_secs(),
@@ -81,7 +82,12 @@ impl LiveJvm {
         }
     }
 
-    /// The stops that [`LiveJvm::snapshot`] has made.
+    /// Notes a stop that has ended.
+    pub fn count_pause(&self, process: &Process) {
+        self.pauses.borrow_mut().extend(process.pause());
+    }
+
+    /// The stops that were noted.
     pub fn pauses(&self) -> Vec<Duration> {
         self.pauses.borrow().clone()
     }

@@ -1,6 +1,6 @@
 //! The tree of thread containers, and which of them each thread was started in.
 
-use jweft_model::{Object, Result, Thread};
+use jweft_model::{Object, Result, State, Thread};
 use jweft_snapshot::{Container, ContainerKind, Containers};
 use rustc_hash::FxHashMap;
 
@@ -36,7 +36,10 @@ fn read_tree(session: &Session, threads: &[Thread]) -> Result<Vec<Container>> {
         Identities::default(),
     );
     let objects = Vec::from_iter(threads.iter().filter_map(|thread| thread.object));
-    let mut known = Vec::from_iter(threads.iter().filter_map(|thread| thread.container));
+    let alive = threads
+        .iter()
+        .filter(|it| it.state != Some(State::Terminated));
+    let mut known = Vec::from_iter(alive.filter_map(|thread| thread.container));
     known.dedup();
     let convert = |found: jweft_classlib::Container| {
         let identity = match &found.name {

@@ -149,7 +149,7 @@ impl Look<'_> {
             .vouch(Ok(()))
             .and_then(|()| Ok(work(&stopped.session)?));
         process.run_on();
-        self.jvm.pauses.borrow_mut().extend(process.pause());
+        self.jvm.count_pause(process);
         Ok((stopped, result?))
     }
 
@@ -170,10 +170,7 @@ impl Look<'_> {
                 let session = self.jvm.stop()?;
                 let epoch = session.vm().heap_epoch();
                 session.process().resume();
-                self.jvm
-                    .pauses
-                    .borrow_mut()
-                    .extend(session.process().pause());
+                self.jvm.count_pause(session.process());
                 epoch.map_err(refusal)?;
                 Err(Setback::Busy)
             }
@@ -190,6 +187,10 @@ impl Look<'_> {
                 Err(setback) => setback,
             };
             misses += u32::from(!matches!(setback, Setback::Busy));
+            // A session remembers its platform threads, however torn.
+            self.running
+                .borrow_mut()
+                .take_if(|_| matches!(setback, Setback::Torn(_)));
             match setback {
                 Setback::Failed(error) => return Err(error),
                 _ if observer.cancelled() => return Err(Fault::cancelled().into()),
@@ -198,9 +199,11 @@ impl Look<'_> {
                 Setback::Busy | Setback::Moved => {
                     return Err(refusal(match self.request.columns.waits {
                         true => {
-                            "waits must all be read between two collections, and those come too often. Lists, groups and trees need no such lull"
+                            "waits must all be read between two collections, and those come too often. Lists, groups and trees need only a short lull"
                         }
-                        false => "its collector never leaves the objects in place for long enough",
+                        false => {
+                            "its collector never leaves the objects in place for long enough to read even a part of its threads, or the whole of its largest scope"
+                        }
                     }));
                 }
             }
@@ -248,7 +251,7 @@ impl Look<'_> {
         let mut gathered = Gathered::new(first);
         let (mut pending, mut bits) = (vec![Share::ALL], 0);
         while let Some(share) = pending.pop() {
-            let (mut misses, mut took) = (0, Duration::ZERO);
+            let (mut misses, mut took, start) = (0, Duration::ZERO, gathered.len());
             let is_read = self.persist(|setback| {
                 misses += u32::from(matches!(setback, Some(Setback::Moved)));
                 // The first try may have begun just before a collection. The second began just after one.
@@ -265,6 +268,9 @@ impl Look<'_> {
                 read.map(|()| true)
             })?;
             pending.extend(share.halves().into_iter().filter(|_| !is_read));
+            if !pending.is_empty() {
+                gathered.settle(start);
+            }
         }
         Ok(gathered.finish(self.request.filter))
     }

@@ -23,7 +23,7 @@ const LEAST_BATCH: usize = 32;
 const TRIES: usize = 3;
 /// For how long one stop reads virtual threads.
 const BUDGET: Duration = Duration::from_millis(3);
-/// A stack is mixed from two in one way in at most a quarter of its readings, so never in this many.
+/// A stack is mixed from two in one way in at most a quarter of its readings, so never in this many in a row.
 const READINGS: usize = 16;
 /// The states in which a thread's frames are all in the heap.
 const FROZEN: [VmState; 10] = [
@@ -183,23 +183,18 @@ impl Look<'_> {
                 doubts.entry(pose(thread)).or_default().push(index as u32);
             }
         }
-        // Each thread has been read twice, and one of each pose makes up the rest.
         let yielded = doubts.iter().filter(|it| self.ends_in_yield(*it.0));
-        let mut witnesses = Vec::from_iter(
-            yielded
-                .map(|(_, threads)| (&gathered.threads()[threads[0] as usize], 2 * threads.len())),
-        );
-        witnesses.sort_unstable_by_key(|it| it.0.object);
-        while !witnesses.is_empty() {
-            let done = witnesses.extract_if(.., |it| it.1 >= READINGS);
-            trusted.extend(done.map(|it| pose(it.0)));
-            let objects = Vec::from_iter(witnesses.iter().filter_map(|it| it.0.object));
+        let mut witnesses = Vec::from_iter(yielded.map(|it| &gathered.threads()[it.1[0] as usize]));
+        witnesses.sort_unstable_by_key(|it| it.object);
+        // Each has been read twice already.
+        for _ in 2..READINGS {
+            let objects = Vec::from_iter(witnesses.iter().filter_map(|it| it.object));
             let mut earlier = std::mem::take(&mut witnesses).into_iter();
             read_now(session, &objects, &mut |thread, _| {
-                let same = earlier.next().filter(|it| is_same(it.0, &thread));
-                witnesses.extend(same.map(|(thread, readings)| (thread, readings + 1)));
+                witnesses.extend(earlier.next().filter(|it| is_same(it, &thread)));
             })?;
         }
+        trusted.extend(witnesses.into_iter().map(pose));
         doubts.retain(|pose, _| !trusted.contains(pose));
         Ok(doubts)
     }

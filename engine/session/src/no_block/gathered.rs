@@ -14,16 +14,17 @@ pub struct Part {
     pub about: FxHashSet<i64>,
 }
 
-/// What a container keeps when it moves: its parent's index, its registration, its owner and its name.
-type ContainerKey = (Option<usize>, Option<u32>, Option<i64>, Option<String>);
+/// What a container keeps when it moves: its parent's index, its registration, its owner and its name; and how
+/// many before it have all those, as a scope that has just closed may.
+type ContainerKey = (Option<usize>, Option<u32>, Option<i64>, Option<String>, u32);
 
 pub struct Gathered {
     /// All but its threads.
     whole: Snapshot,
     threads: Vec<Thread>,
     about: FxHashSet<i64>,
-    /// The virtual threads of the first part, which the later ones have too.
-    first_ids: FxHashSet<i64>,
+    /// The virtual threads that a later share may have too.
+    known_ids: FxHashSet<i64>,
     containers: FxHashMap<ContainerKey, u32>,
 }
 
@@ -36,7 +37,7 @@ impl Gathered {
         let threads = Rc::unwrap_or_clone(std::mem::take(&mut snapshot.threads));
         let containers = snapshot.containers.take();
         let mut gathered = Self {
-            first_ids: threads
+            known_ids: threads
                 .iter()
                 .filter(|it| it.is_virtual)
                 .filter_map(|it| it.id)
@@ -78,9 +79,15 @@ impl Gathered {
         })
     }
 
+    /// Lets no later share add the threads from `start` on again. Two shares may lead to one scope.
+    pub fn settle(&mut self, start: usize) {
+        self.known_ids
+            .extend(self.threads[start..].iter().filter_map(|it| it.id));
+    }
+
     /// Adds one of a part's threads.
     pub fn add(&mut self, part: &Part, index: usize) {
-        if !(part.snapshot.threads[index].id).is_some_and(|id| self.first_ids.contains(&id)) {
+        if !(part.snapshot.threads[index].id).is_some_and(|id| self.known_ids.contains(&id)) {
             self.threads.push(Thread::default());
             self.replace(self.len() - 1, part, index);
         }
@@ -132,10 +139,16 @@ impl Gathered {
             of_thread: Vec::new(),
         });
         let mut ours = Vec::<u32>::with_capacity(found.all.len());
+        let mut twins = FxHashMap::<_, u32>::default();
         for container in found.all {
             let parent = container.parent.map(|it| ours[it] as usize);
             let name = container.name.clone().filter(|_| parent.is_some());
-            let key = (parent, container.registration, container.owner, name);
+            let (hash, owner) = (container.registration, container.owner);
+            let twin = twins
+                .entry((parent, hash, owner, name.clone()))
+                .or_default();
+            *twin += 1;
+            let key = (parent, hash, owner, name, *twin);
             ours.push(*self.containers.entry(key).or_insert_with(|| {
                 whole.all.push(Container {
                     parent,
