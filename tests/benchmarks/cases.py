@@ -193,6 +193,37 @@ def heap_dump(report: Report) -> None:
         report.within(work, ours, "`jcmd GC.heap_dump -all`", theirs)
 
 
+def heap(report: Report) -> None:
+    def hoard(objects: int, jdk: str) -> Jvm:
+        flags = [f"-Xmx{256 + objects * 40 // 2**20}m", "-XX:+UseG1GC"]
+        jvm = Jvm(jdk, "Hoard", *flags, args=[0, objects // 4])
+        jvm.ask("gc")
+        return jvm
+
+    with hoard(MILLION, "temurin25") as jvm:
+        core, tool = core_of(jvm), jvm.jdk.tool
+        words = ["jmap", "--histo", "--exe", tool("java"), "--core", core.path]
+        ours, theirs = report.sample(shell(core, "jheap"), Peer(command(tool("jhsdb"), *words)))
+    report.faster("1,000,000 objects, from a core: `jheap`", ours, "`jhsdb jmap --histo`", theirs)
+    with hoard(50 * MILLION, "25") as jvm:
+        core = core_of(jvm)
+        [whole] = SHELL.run(core, "jheap --json").records("heap")
+        [last] = SHELL.run(core, "jheap --class 'Hoard.Link' --limit 1 --json").records("object")
+        mebibytes = whole["bytes"] >> 20
+        read = Peer(command("dd", f"if={core.path}", "of=/dev/null", "bs=1M", f"count={mebibytes}"))
+        for name, line in [
+            ("jheap", "jheap"),
+            ("jobject --path", f"jobject {last['address']} --path"),
+            ("jheap --retainers", "jheap --retainers"),
+        ]:
+            ours, theirs = report.sample(shell(core, line), read)
+            report.within(
+                f"50,000,000 objects: `{name}`", ours, f"one read of {mebibytes} MiB", theirs
+            )
+        size = peak_own_memory(words_for(core, "jheap --retainers")) / whole["objects"]
+        report.row("Its memory", f"{size:.0f} bytes an object", "", "")
+
+
 def small_core(report: Report) -> None:
     def exported(jvm: Jvm, work: str) -> tuple[int, Core]:
         path = jvm.directory / "small"
@@ -306,6 +337,7 @@ CASES: dict[str, Callable[[Report], None]] = {
         openj9,
         large_heap,
         heap_dump,
+        heap,
         small_core,
         growth,
         dump,

@@ -1,4 +1,4 @@
-<!-- The libraries that the tests hang. scripts/setup copies each profile's jars into the tools folder. -->
+<!-- The libraries that the tests hang, and a heap analyser. scripts/setup copies each profile's jars into the tools folder. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>jweft</groupId>
@@ -50,6 +50,7 @@
   </profiles>
 
   <dependencies>
+    <dependency><groupId>org.netbeans.modules</groupId><artifactId>org-netbeans-lib-profiler</artifactId><version>RELEASE220</version></dependency>
     <dependency><groupId>com.zaxxer</groupId><artifactId>HikariCP</artifactId><version>${hikari}</version></dependency>
     <dependency><groupId>com.h2database</groupId><artifactId>h2</artifactId><version>${h2}</version></dependency>
     <dependency><groupId>org.apache.commons</groupId><artifactId>commons-pool2</artifactId><version>${pool}</version></dependency>

@@ -358,7 +358,12 @@ fn parse_state(text: &str) -> Result<StateName> {
 }
 
 fn compile(flag: &str, text: &str) -> Result<Pattern> {
-    Regex::new(text).map(Pattern).map_err(|error| {
+    regex_of(flag, text).map(Pattern)
+}
+
+/// The regular expression that the user gave to `flag`.
+pub fn regex_of(flag: &str, text: &str) -> Result<Regex> {
+    Regex::new(text).map_err(|error| {
         // The crate draws the pattern over several lines, and gives the cause on the last.
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');

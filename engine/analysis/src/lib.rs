@@ -19,7 +19,7 @@ mod watch;
 
 pub use changes::{Change, Comparison, Kinship, compare};
 pub use diagnose::{diagnose, timed_waiters_in_cycles};
-pub use filter::{Criteria, Filter, FilterError};
+pub use filter::{Criteria, Filter, FilterError, regex_of};
 pub use finding::{
     Bottleneck, Diagnosis, Finding, FindingKind, Observation, ObservationKind, Outcome,
 };

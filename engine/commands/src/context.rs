@@ -192,6 +192,11 @@ impl<'a> Context<'a> {
         Ok(snapshot)
     }
 
+    /// Whether the user has agreed to a JVM's standing still for as long as it takes.
+    pub fn may_read_heap(&self) -> bool {
+        matches!(self.target, Target::Jvm(_))
+    }
+
     /// Whether the target stands still for as long as [`Context::read`] takes.
     pub fn stops_target(&self) -> bool {
         self.options.pid.is_some()

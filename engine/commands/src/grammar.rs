@@ -4,7 +4,9 @@ use clap::{Args, Subcommand};
 
 use crate::frame_args::FrameArgs;
 use crate::options::Options;
-use crate::{cstack, jcrash, jlist, jobject, jprint, jwhatis, nmt, selection, vthreads};
+use crate::{
+    cstack, jcrash, jheap, jinfo, jlist, jobject, jprint, jwhatis, nmt, selection, vthreads,
+};
 
 /// A command, parsed.
 #[derive(Subcommand)]
@@ -28,6 +30,10 @@ pub enum Command {
     Jwhatis(Arguments<jwhatis::Args>),
     /// Show a crash's cause, registers and innermost frames
     Jcrash(Arguments<jcrash::Args>),
+    /// Show what fills the heap, and what keeps it
+    Jheap(Arguments<jheap::Args>),
+    /// Show how the JVM was started, its properties, and its use of memory
+    Jinfo(Arguments<jinfo::Args>),
     /// Select a Java thread, mounted or not
     #[command(hide = true)]
     Jthread(Arguments<selection::ThreadArgs>),
@@ -54,6 +60,8 @@ impl Command {
             Self::Jlist(given) => &given.options,
             Self::Jwhatis(given) => &given.options,
             Self::Jcrash(given) => &given.options,
+            Self::Jheap(given) => &given.options,
+            Self::Jinfo(given) => &given.options,
             Self::Jthread(given) => &given.options,
             Self::Jframe(given) => &given.options,
             Self::Jup(given) | Self::Jdown(given) => &given.options,

@@ -1,9 +1,11 @@
 //! `jobject`: an object's class and contents, and those of the objects that it refers to.
 
+use jweft_model::Reach;
 use jweft_session::View;
 
 use crate::context::Context;
 use crate::failure::Result;
+use crate::heap_paths;
 use crate::objects::{self, ViewArgs};
 
 #[derive(clap::Args)]
@@ -12,12 +14,23 @@ pub struct Args {
     /// The object, or a JNI reference to it; in a debugger, any expression
     #[arg(value_name = "ADDR", required = true)]
     address: Vec<String>,
+    /// Show the shortest chain of references that keeps it alive
+    #[arg(long, conflicts_with_all = ["depth", "limit", "raw"])]
+    path: bool,
     #[command(flatten)]
     view: ViewArgs,
 }
 
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let (address, json) = (cx.address(&args.address)?, cx.out.json);
+    if args.path {
+        cx.reach = Some(Reach::Heap);
+        let (found, stacks) = cx.read("objects", |session| {
+            let object = session.object_for(address, None)?;
+            Ok((session.reachability(object)?, session.vm().stacks().clone()))
+        })?;
+        return heap_paths::print(&found, &stacks, args.view.all, cx);
+    }
     let view = args.view.view(json);
     // Its records are of fields, whatever the class.
     let view = View {

@@ -25,7 +25,7 @@ pub struct ViewArgs {
     raw: bool,
     /// Open every object down to --depth, however many lines that takes
     #[arg(long)]
-    all: bool,
+    pub all: bool,
 }
 
 impl ViewArgs {

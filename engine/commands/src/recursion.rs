@@ -23,7 +23,7 @@ pub enum Piece {
 /// Lines that are left out, since each equals one of the last `places` distinct lines above them.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Repeats {
-    frames: usize,
+    pub frames: usize,
     places: usize,
 }
 

@@ -20,8 +20,8 @@ use crate::failure::{Failure, Result, Status};
 use crate::grammar::{Command, debugger_grammar};
 use crate::output::Output;
 use crate::{
-    cstack, dump_file, inputs, jcrash, jlist, jlocals, jobject, jprint, jwhatis, nmt, selection,
-    stats, vthreads,
+    cstack, dump_file, inputs, jcrash, jheap, jinfo, jlist, jlocals, jobject, jprint, jwhatis, nmt,
+    selection, stats, vthreads,
 };
 
 /// Runs a command on the target that its options name, as the last thing that the process does.
@@ -211,6 +211,8 @@ pub(crate) fn answer(command: &Command, console: &dyn Console, target: Target) -
         Command::Jlist(given) => jlist::run(&given.args, &mut cx),
         Command::Jwhatis(given) => jwhatis::run(&given.args, &mut cx),
         Command::Jcrash(given) => jcrash::run(&given.args, &mut cx),
+        Command::Jheap(given) => jheap::run(&given.args, &mut cx),
+        Command::Jinfo(given) => jinfo::run(&given.args, &mut cx),
         Command::Jthread(given) => selection::thread(&given.args, &mut cx),
         Command::Jframe(given) => selection::frame(&given.args, &mut cx),
         Command::Jup(given) => selection::up(&given.args, &mut cx),

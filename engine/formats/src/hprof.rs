@@ -118,7 +118,7 @@ pub fn write(
     })?;
     damage.report(session.warnings());
     let mut roots = Vec::new();
-    let listed = vm.heap().roots(&mut |object| {
+    let listed = vm.heap().roots(&mut |object, _| {
         roots.push(object);
         Ok(())
     });

@@ -222,7 +222,11 @@ impl Tables {
         Ok(tables)
     }
 
-    fn read_flags(&self, memory: &Memory) -> Result<FxHashMap<String, Address>> {
+    /// The C++ class of the `-XX` flags, and the address of each.
+    pub fn flag_rows(
+        &self,
+        memory: &Memory,
+    ) -> Result<(&'static str, impl Iterator<Item = Address>)> {
         let class = if self.types.contains_key("JVMFlag") {
             "JVMFlag"
         } else {
@@ -230,14 +234,21 @@ impl Tables {
         };
         let first = memory.pointer(self.global(&format!("{class}::flags"))?)?;
         let count = memory.u64(self.global(&format!("{class}::numFlags"))?)?;
+        let stride = self.size(class)?;
+        Ok((
+            class,
+            (0..count.min(MAX_ROWS)).map(move |index| first + index.wrapping_mul(stride)),
+        ))
+    }
+
+    fn read_flags(&self, memory: &Memory) -> Result<FxHashMap<String, Address>> {
+        let (class, rows) = self.flag_rows(memory)?;
         let (name, value) = (
             self.field(&format!("{class}::_name"))?,
             self.field(&format!("{class}::_addr"))?,
         );
-        let stride = self.size(class)?;
         let mut flags = FxHashMap::default();
-        for index in 0..count.min(MAX_ROWS) {
-            let row = first + index.wrapping_mul(stride);
+        for row in rows {
             if let Some(name) = text(memory, name.at(row)).reading("the VM's flags", row)? {
                 flags.insert(name, value.pointer(memory, row)?);
             }

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use jweft_classlib::{Library, cached};
 use jweft_model::{
     Class, Context, Description, Detail, Error, Found, FrameId, FullHeap, Heap, Monitor, Object,
-    OnOs, OsStack, Peer, Pointers, Reach, Result, StackId, Stacks, Stall, State, Step, Thread, Vm,
-    VmState, Wait, Walk,
+    OnOs, OsStack, Peer, Pointers, Reach, Result, Settings, StackId, Stacks, Stall, State, Step,
+    Thread, Vm, VmState, Wait, Walk,
 };
 use jweft_target::{Address, Process, Registers};
 
@@ -418,6 +418,14 @@ impl Vm for Handle {
 
     fn full_heap(&self) -> Result<Option<FullHeap>> {
         self.heap.fullness()
+    }
+
+    fn require_roots(&self) -> Result<()> {
+        self.check_slot_layouts()
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        crate::settings::read(&self.heap, &self.tables)
     }
 
     fn last_words(&self) -> Result<Option<String>> {

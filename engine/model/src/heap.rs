@@ -55,6 +55,19 @@ pub struct Array {
     pub length: u32,
 }
 
+/// Why the VM itself keeps an object alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RootKind {
+    /// A JNI global reference.
+    JniGlobal,
+    /// It is the `java.lang.Class` of a loaded class.
+    Mirror,
+    /// It has the strings and call sites of this class's code.
+    Constants(Class),
+    /// It is an exception that a thread is throwing.
+    Thrown,
+}
+
 /// A JVM's objects and classes.
 pub trait Heap {
     /// The memory that the objects are in. A primitive field is a plain read at its offset.
@@ -128,7 +141,7 @@ pub trait Heap {
     fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()>;
 
     /// Visits the objects that the VM itself keeps alive, such as JNI global references, apart from those in stacks.
-    fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()>;
+    fn roots(&self, visit: &mut dyn FnMut(Object, RootKind) -> Result<()>) -> Result<()>;
 
     /// `System.identityHashCode`, if the object has ever been asked for it and the VM's record can be read.
     fn identity_hash(&self, _object: Object) -> Result<Option<u32>> {

@@ -7,7 +7,7 @@ use jweft_target::{Address, Registers};
 
 use crate::{
     Class, Code, Detail, Error, FrameId, FullHeap, Heap, Monitor, Object, OsStack, Pointers,
-    Result, StackId, StackPool, Stacks, Stall, Thread, Wait, Walk,
+    Result, Settings, StackId, StackPool, Stacks, Stall, Thread, Wait, Walk,
 };
 
 /// Which JVM this is.
@@ -154,6 +154,22 @@ pub trait Vm {
     /// The heap's figures, if it is known to be full.
     fn full_heap(&self) -> Result<Option<FullHeap>> {
         Ok(None)
+    }
+
+    /// Fails unless [`Heap::roots`] and the slots of the threads' frames are all that keeps objects alive.
+    fn require_roots(&self) -> Result<()> {
+        let name = self.description().name;
+        Err(Error::unsupported(format!(
+            "jweft doesn't know all that keeps an object alive on {name}. `vthreads export --format hprof` writes a heap dump"
+        )))
+    }
+
+    /// How it was started, and what its collectors have done.
+    fn settings(&self) -> Result<Settings> {
+        let name = self.description().name;
+        Err(Error::unsupported(format!(
+            "jweft doesn't read those of {name}"
+        )))
     }
 
     /// What the VM said as it ended itself on an error. Untrusted text.

@@ -48,7 +48,7 @@ pub struct Activation {
 }
 
 /// The kinds of [`Slot`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SlotKind {
     /// An argument or a local variable.
     Local,

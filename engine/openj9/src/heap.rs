@@ -4,7 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use jweft_model::{
-    Array, Class, ClassInfo, Context, Error, Field, Heap, Kind, Object, Result, Value, Warnings,
+    Array, Class, ClassInfo, Context, Error, Field, Heap, Kind, Object, Result, RootKind, Value,
+    Warnings,
 };
 use jweft_target::{Address, Memory};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -403,17 +404,13 @@ impl Heap for J9Heap {
         self.hash(object).reading("the object", object.address())
     }
 
-    fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
+    fn roots(&self, visit: &mut dyn FnMut(Object, RootKind) -> Result<()>) -> Result<()> {
         let (image, layout) = (&self.image, self.image.layout.roots.get()?);
-        let mut slots = image.pool(image.pointer(image.vm + layout.vm.global_references)?)?;
-        slots.extend(
-            image
-                .threads()?
-                .into_iter()
-                .map(|thread| thread + layout.thread.exception),
-        );
-        slots
-            .into_iter()
-            .try_for_each(|slot| self.root(slot)?.map_or(Ok(()), &mut *visit))
+        let globals = image.pool(image.pointer(image.vm + layout.vm.global_references)?)?;
+        let globals = globals.into_iter().map(|slot| (slot, RootKind::JniGlobal));
+        let thrown = (image.threads()?.into_iter())
+            .map(|thread| (thread + layout.thread.exception, RootKind::Thrown));
+        (globals.chain(thrown))
+            .try_for_each(|(slot, kind)| self.root(slot)?.map_or(Ok(()), |it| visit(it, kind)))
     }
 }

@@ -88,7 +88,7 @@ impl OpenJ9 {
         finalizable
             .into_iter()
             .for_each(|object| marker.reach(Some(object)));
-        heap.roots(&mut |object| {
+        heap.roots(&mut |object, _| {
             marker.reach(Some(object));
             Ok(())
         })?;

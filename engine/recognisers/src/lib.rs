@@ -17,6 +17,7 @@ use jweft_model::{StackId, Stacks, frames};
 pub use executor::{Executor, ExecutorFamily, Room};
 pub use recogniser::{Found, Holders, Recogniser, Waiter};
 pub use request::{brief_text, named_texts};
+pub use secrets::masked_setting;
 pub use sql::statement_among;
 
 /// Every recogniser.

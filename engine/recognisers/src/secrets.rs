@@ -57,6 +57,23 @@ pub fn masked_start(text: ObjectRef, most: usize) -> Result<String> {
     Ok(mask(&text.start(most + LOOK_AHEAD)?, most))
 }
 
+/// The value of a property, or with an empty `name` a command line's word, without passwords, tokens and keys.
+pub fn masked_setting(name: &str, value: &str) -> String {
+    static KEYS: LazyLock<Regex> = LazyLock::new(|| {
+        compile(&format!(
+            r"{NAMES}|token|(?:access|private|license|signing).?key|auth(?:orization)?\b"
+        ))
+    });
+    if KEYS.is_match(name) {
+        return MASK.into();
+    }
+    let value = mask(value, usize::MAX);
+    let end_of_name = KEYS
+        .find(&value)
+        .and_then(|it| Some(it.end() + value[it.end()..].find(['=', ' ', ':'])?));
+    end_of_name.map_or(value.clone(), |end| format!("{}{MASK}", &value[..=end]))
+}
+
 /// The first `most` characters of `text`, without the passwords in its URLs, its settings and its SQL.
 fn mask(text: &str, most: usize) -> String {
     let mut hidden = vec![false; text.len()];

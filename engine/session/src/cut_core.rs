@@ -181,6 +181,6 @@ impl Heap for LostVm {
         fn mirrored(Object) -> Option<Class>;
         fn used_bytes() -> u64;
         fn objects(&mut dyn FnMut(Object, Class) -> Result<()>) -> ();
-        fn roots(&mut dyn FnMut(Object) -> Result<()>) -> ();
+        fn roots(&mut dyn FnMut(Object, jweft_model::RootKind) -> Result<()>) -> ();
     }
 }

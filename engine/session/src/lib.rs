@@ -15,7 +15,9 @@ mod exceptions;
 mod expression;
 mod frame_locks;
 mod full_stack;
+mod heap;
 mod identify;
+mod info;
 mod jni;
 mod listing;
 mod mixed_stack;
@@ -45,6 +47,10 @@ pub use exceptions::{Exception, Tie};
 pub use expression::{COLLECTED, Expression, Mistake, STALE, Scope};
 pub use frame_locks::{FrameLock, LockRelation};
 pub use full_stack::{FullStack, JavaRow, Row, RowFrame, StackOptions};
+pub use heap::{
+    ClassUse, FrozenStacks, Histogram, Kept, Link, Path, Reachability, Retainer, Retainers, Root,
+};
+pub use info::Info;
 pub use mixed_stack::UnwoundFrame;
 pub use object_tree::{BYTES_IN_A_ROW, Declaration, Member, ObjectTree, OpenedObject, Place, View};
 pub use parallel::without_signals;

@@ -281,7 +281,7 @@ impl Heap for SyntheticHeap {
         Ok(None)
     }
 
-    fn roots(&self, _: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
+    fn roots(&self, _: &mut dyn FnMut(Object, jweft_model::RootKind) -> Result<()>) -> Result<()> {
         Ok(())
     }
 }

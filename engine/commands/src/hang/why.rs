@@ -14,6 +14,7 @@ use super::watch::{parse_seconds, watch};
 use crate::context::Context;
 use crate::crash;
 use crate::failure::Result;
+use crate::jheap;
 use crate::limit::Limit;
 use crate::output::Output;
 
@@ -39,6 +40,10 @@ enum FailOn {
     Hung,
 }
 
+fn ran_out_of_heap(message: &str) -> bool {
+    (["Java heap space", "GC overhead limit"].iter()).any(|it| message.contains(it))
+}
+
 pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
     let columns = Columns {
         crash: true,
@@ -56,6 +61,9 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
     let (stacks, mut diagnosis) = (&*snapshot.stacks, diagnose(&graph));
     (watched.iter()).for_each(|it| it.judge(&mut diagnosis, &graph));
     let is_partial = cx.warnings.has_gaps();
+    let last_words = snapshot.crash.as_ref().and_then(|it| it.message.as_deref());
+    let is_full = graph.full_heap.is_some() || last_words.is_some_and(ran_out_of_heap);
+    let heap = if is_full { jheap::account(cx)? } else { None };
     let (outcome, found) = (diagnosis.outcome(is_partial), diagnosis.findings.len());
     let unexplained = diagnosis.unexplained.iter().map(Vec::len).sum();
     cx.fails = args.fail_on == Some(FailOn::Hung) && found > 0;
@@ -111,9 +119,11 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
     };
     if cx.out.json {
         write_watch(&mut cx.out)?;
+        heap.iter().try_for_each(|it| it.print(&mut cx.out))?;
         verdict_records::write(&verdict, &mut cx.out)
     } else {
         verdict.write(&args.limit, &mut cx.out)?;
+        heap.iter().try_for_each(|it| it.print(&mut cx.out))?;
         write_watch(&mut cx.out)
     }
 }

@@ -24,8 +24,7 @@ impl JavaHeap {
     fn read_epoch(&self) -> Result<Option<u64>> {
         let memory = self.memory();
         memory.refresh();
-        let count = self.tables.field("CollectedHeap::_total_collections")?;
-        let count = memory.u32(count.at(self.address))?;
+        let count = self.collection_count()?;
         let rest = match (&self.motion, self.find_motion()?) {
             (Motion::Still, Motion::Still) if self.collector == Collector::Shenandoah => {
                 vec![self.last_marking()?]

@@ -55,6 +55,12 @@ fn rate(log: &[u8]) -> Option<f64> {
 }
 
 impl JavaHeap {
+    /// How many collections have begun.
+    pub fn collection_count(&self) -> Result<u32> {
+        let count = self.tables.field("CollectedHeap::_total_collections")?;
+        Ok(self.memory().u32(count.at(self.address))?)
+    }
+
     /// See [`Vm::full_heap`](jweft_model::Vm::full_heap).
     pub fn fullness(&self) -> Result<Option<FullHeap>> {
         let (used, most) = (

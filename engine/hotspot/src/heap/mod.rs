@@ -19,7 +19,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_model::{
-    Array, Class, ClassInfo, Context, Error, Field, Heap, Object, Result, Value, Warnings,
+    Array, Class, ClassInfo, Context, Error, Field, Heap, Object, Result, RootKind, Value, Warnings,
 };
 use jweft_target::{Address, Memory, Process};
 
@@ -539,7 +539,7 @@ impl Heap for JavaHeap {
         }
     }
 
-    fn roots(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
+    fn roots(&self, visit: &mut dyn FnMut(Object, RootKind) -> Result<()>) -> Result<()> {
         self.visit_roots(visit)
     }
 

@@ -1,12 +1,12 @@
 //! The objects that the VM keeps alive outside any stack.
 
-use jweft_model::{Cause, Context, Error, Heap, Lifetime, Object, Result, limits};
+use jweft_model::{Cause, Context, Error, Heap, Lifetime, Object, Result, RootKind, limits};
 use jweft_target::Address;
 
 use super::JavaHeap;
 use super::constants::{ACTIVE_ARRAY, STORAGE_BLOCK, STORAGE_WORDS};
 
-type Visit<'a> = &'a mut dyn FnMut(Object) -> Result<()>;
+type Visit<'a> = &'a mut dyn FnMut(Object, RootKind) -> Result<()>;
 
 impl JavaHeap {
     /// The `JavaThread`s on the VM's list.
@@ -68,7 +68,7 @@ impl JavaHeap {
             .survive("the JNI global references are missing", globals)?
             .unwrap_or_default()
         {
-            self.oop_handle(slot)?.map_or(Ok(()), &mut *visit)?;
+            (self.oop_handle(slot)?).map_or(Ok(()), |it| visit(it, RootKind::JniGlobal))?;
         }
         let (memory, tables) = (self.memory(), &self.tables);
         let (pool, cache) = (
@@ -93,11 +93,14 @@ impl JavaHeap {
                     self.oop_handle(resolved.pointer(memory, holder)?)
                 })
             };
-            for root in [self.mirror(class), constants()] {
+            for (root, kind) in [
+                (self.mirror(class), RootKind::Mirror),
+                (constants(), RootKind::Constants(class)),
+            ] {
                 let root = self
                     .warnings
                     .survive("some roots of classes are missing", root)?;
-                root.flatten().map_or(Ok(()), &mut *visit)?;
+                root.flatten().map_or(Ok(()), |it| visit(it, kind))?;
             }
         }
         Ok(())

@@ -110,7 +110,7 @@ impl JavaHeap {
     /// Visits every reachable object. What can't be followed is a gap.
     pub(super) fn trace(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
         let mut found = Found::default();
-        self.visit_roots(&mut |object| found.follow(Ok(Some(object))))?;
+        self.visit_roots(&mut |object, _| found.follow(Ok(Some(object))))?;
         self.add_threads(&mut found)?;
         let (chunk, total) = (self.chunk_class()?, self.used_bytes()?);
         let mut layouts = FxHashMap::<Class, Result<Rc<[u32]>>>::default();

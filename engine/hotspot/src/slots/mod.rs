@@ -68,7 +68,7 @@ impl HotSpot {
         })
     }
 
-    fn check_slot_layouts(&self) -> Result<()> {
+    pub(crate) fn check_slot_layouts(&self) -> Result<()> {
         let (layout, code) = (&self.slot_layout, &self.walker.code);
         layout.monitor.get()?;
         layout.compiled.get()?;

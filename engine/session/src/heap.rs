@@ -1,0 +1,13 @@
+//! What fills the heap, and what keeps it alive.
+
+mod dominators;
+mod graph;
+mod histogram;
+mod object_index;
+mod paths;
+mod references;
+mod retainers;
+
+pub use histogram::{ClassUse, FrozenStacks, Histogram};
+pub use paths::{Link, Path, Reachability, Root};
+pub use retainers::{Kept, Retainer, Retainers};

@@ -1,0 +1,195 @@
+//! The heap as a graph: its numbered objects, its roots, and the references between them.
+
+use std::rc::Rc;
+
+use jweft_analysis::Shapes;
+use jweft_model::text::Plural;
+use jweft_model::{Error, Object, Reach, Result, RootKind, StackId, Stacks, State, Thread, memo};
+use rustc_hash::FxHashMap;
+
+use super::object_index::ObjectIndex;
+use super::references::{Place, References, Strength};
+use crate::Session;
+
+/// Why an object is alive although nothing need refer to it.
+#[derive(Clone, Copy)]
+pub enum Anchor {
+    Vm(RootKind),
+    /// It is the live thread with this index.
+    Thread(u32),
+}
+
+/// Gives one key to the threads whose stacks read alike.
+pub fn likeness(stacks: &Stacks) -> impl FnMut(&Thread) -> Option<StackId> {
+    let (mut shapes, mut known) = (Shapes::default(), Vec::new());
+    move |thread| {
+        (thread.stack).map(|it| *memo(&mut known, it.index(), || shapes.of(stacks, it, false)))
+    }
+}
+
+pub struct Graph<'a> {
+    pub session: &'a Session,
+    pub index: ObjectIndex,
+    pub threads: Rc<Vec<Thread>>,
+    /// The classes first, then the VM's other roots, then the threads.
+    pub roots: Vec<u32>,
+    pub anchors: FxHashMap<u32, Anchor>,
+    /// One bit for each object, which spares most a look at `anchors`.
+    is_root: Vec<u64>,
+}
+
+/// One pass through the graph, which counts what it could not follow.
+pub struct Pass<'a> {
+    graph: &'a Graph<'a>,
+    references: References<'a>,
+    what: &'static str,
+    done: u64,
+    failures: usize,
+    first_failure: Option<Error>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn read(session: &'a Session) -> Result<Self> {
+        let heap = session.vm().heap();
+        session.vm().require_roots()?;
+        let index = ObjectIndex::of(heap)?;
+        let threads = session.threads(Reach::Alive, &|_| true)?;
+        let mut found = Vec::new();
+        heap.roots(&mut |object, kind| {
+            found.push((object, Anchor::Vm(kind)));
+            Ok(())
+        })?;
+        found.sort_by_key(|it| !matches!(it.1, Anchor::Vm(RootKind::Mirror)));
+        let is_alive = |it: &(u32, &Thread)| {
+            it.1.on_os.is_some() || !matches!(it.1.state, Some(State::New | State::Terminated))
+        };
+        let alive = (0..).zip(threads.iter()).filter(is_alive);
+        let alive = alive.filter_map(|(at, it)| Some((it.object?, Anchor::Thread(at))));
+        let (mut roots, mut anchors, mut is_root) = (
+            Vec::new(),
+            FxHashMap::default(),
+            vec![0; index.len().div_ceil(64)],
+        );
+        for (object, anchor) in found.into_iter().chain(alive) {
+            let Some(number) = index.number(object) else {
+                continue;
+            };
+            // A thread that is a JNI reference too must stay a thread, for its frames.
+            if !anchors.contains_key(&number) || matches!(anchor, Anchor::Thread(_)) {
+                roots.extend(anchors.insert(number, anchor).is_none().then_some(number));
+                is_root[number as usize / 64] |= 1 << (number % 64);
+            }
+        }
+        Ok(Self {
+            session,
+            index,
+            threads,
+            roots,
+            anchors,
+            is_root,
+        })
+    }
+
+    #[inline]
+    fn is_root(&self, number: u32) -> bool {
+        self.is_root[number as usize / 64] >> (number % 64) & 1 != 0
+    }
+
+    /// The live thread that an object is.
+    #[inline]
+    pub fn thread(&self, number: u32) -> Option<&Thread> {
+        match self.is_root(number).then(|| self.anchors[&number])? {
+            Anchor::Thread(index) => Some(&self.threads[index as usize]),
+            Anchor::Vm(_) => None,
+        }
+    }
+
+    pub fn pass(&'a self, what: &'static str, weakest: Strength) -> Pass<'a> {
+        Pass {
+            graph: self,
+            references: References::new(self.session.vm(), weakest),
+            what,
+            done: 0,
+            failures: 0,
+            first_failure: None,
+        }
+    }
+
+    /// Visits each object that references of up to this strength lead to.
+    pub fn each_reachable(
+        &self,
+        weakest: Strength,
+        visit: &mut dyn FnMut(Object) -> Result<()>,
+    ) -> Result<()> {
+        let (mut pass, mut seen) = (self.pass("tracing the heap", weakest), self.is_root.clone());
+        let mut pending = Vec::from_iter(self.roots.iter().map(|&it| (it, self.index.object(it))));
+        while let Some((number, object)) = pending.pop() {
+            visit(object)?;
+            pass.follow(number, object, |_, number, target| {
+                let (word, bit) = (&mut seen[number as usize / 64], 1 << (number % 64));
+                if *word & bit == 0 {
+                    *word |= bit;
+                    pending.push((number, target));
+                }
+            })?;
+        }
+        pass.finish();
+        Ok(())
+    }
+}
+
+impl Pass<'_> {
+    /// Visits what an object refers to, with its number. Roots are left out, since nothing but their anchor keeps them.
+    #[inline]
+    pub fn follow(
+        &mut self,
+        number: u32,
+        object: Object,
+        mut visit: impl FnMut(Place, u32, Object),
+    ) -> Result<()> {
+        let (graph, mut stray) = (self.graph, None);
+        self.done += 1;
+        if self.done.is_multiple_of(1024) {
+            let memory = graph.session.process().memory();
+            memory.progress(self.what, self.done, graph.index.len() as u64);
+            memory.check_cancelled()?;
+        }
+        let followed = self
+            .references
+            .each(object, graph.thread(number), |place, target| {
+                match graph.index.number(target) {
+                    Some(number) if graph.is_root(number) => {}
+                    Some(number) => visit(place, number, target),
+                    None => stray = Some(target),
+                }
+            });
+        let stray = stray.map(|it| {
+            Error::corrupt(
+                "the object",
+                object.address(),
+                format!("it refers to {it}, where the scan found no object"),
+            )
+        });
+        match followed.err().or(stray) {
+            Some(error) if error.is_cancelled() => return Err(error),
+            Some(error) => {
+                self.failures += 1;
+                self.first_failure.get_or_insert(error);
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Reports what could not be followed.
+    pub fn finish(self) {
+        let warnings = self.graph.session.warnings();
+        self.references.damage.report(warnings);
+        if let Some(error) = self.first_failure {
+            let objects = Plural(self.failures, "object");
+            warnings.gap(format!(
+                "some references of {objects} could not be followed; the first: {error}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Instances and bytes by class.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use jweft_model::{Class, Object, Reach, Result, StackId, Thread};
+use rustc_hash::FxHashMap;
+
+use super::graph::{Graph, likeness};
+use super::references::Strength;
+use crate::{Brief, Session};
+
+const CHUNK: &str = "jdk.internal.vm.StackChunk";
+/// Frozen frames that are less than one part in this many of the heap are not worth a look at the threads.
+const LEAST_SHARE: u64 = 100;
+/// The characters that are shown of a string in a list of instances.
+const TEXT_LENGTH: usize = 80;
+
+/// The instances of one class.
+pub struct ClassUse {
+    /// Its name. Two loaders may each have a class of one name. Untrusted text.
+    pub class: Rc<str>,
+    /// How many there are.
+    pub instances: u64,
+    /// Their own size, without what they refer to.
+    pub bytes: u64,
+}
+
+/// The virtual threads that have one stack.
+pub struct FrozenStacks {
+    /// How many.
+    pub threads: usize,
+    /// The heap that their frames take.
+    pub bytes: u64,
+    /// The oldest.
+    pub example: Thread,
+}
+
+/// What fills a heap. Each list has the largest first.
+pub struct Histogram {
+    /// Every class that has an instance.
+    pub classes: Vec<ClassUse>,
+    /// Whose the stack chunks are, if they are many.
+    pub stacks: Vec<FrozenStacks>,
+}
+
+impl Session {
+    /// Visits every object or, with `only_live`, those that a collection would leave.
+    fn each_object(
+        &self,
+        only_live: bool,
+        visit: &mut dyn FnMut(Object, Class) -> Result<()>,
+    ) -> Result<()> {
+        let heap = self.vm().heap();
+        match only_live {
+            true => Graph::read(self)?
+                .each_reachable(Strength::Soft, &mut |it| visit(it, heap.class_of(it)?)),
+            false => heap.objects(visit),
+        }
+    }
+
+    /// Counts the objects.
+    pub fn histogram(&self, only_live: bool) -> Result<Histogram> {
+        let (heap, mut sums) = (self.vm().heap(), FxHashMap::<Class, (u64, u64)>::default());
+        self.each_object(only_live, &mut |object, class| {
+            let sum = sums.entry(class).or_default();
+            *sum = (sum.0 + 1, sum.1 + heap.size_of(object)?);
+            Ok(())
+        })?;
+        let mut classes = Vec::new();
+        for (class, (instances, bytes)) in sums {
+            let name = self
+                .warnings()
+                .survive("a class's name is missing", heap.name_of(class))?;
+            let class = name.unwrap_or_else(|| format!("the class at {}", class.address()).into());
+            classes.push(ClassUse {
+                class,
+                instances,
+                bytes,
+            });
+        }
+        classes.sort_by(|a, b| (b.bytes, &a.class).cmp(&(a.bytes, &b.class)));
+        let total: u64 = classes.iter().map(|it| it.bytes).sum();
+        let has_many = classes
+            .iter()
+            .any(|it| &*it.class == CHUNK && it.bytes * LEAST_SHARE >= total);
+        let stacks = if has_many {
+            self.frozen_stacks()?
+        } else {
+            Vec::new()
+        };
+        Ok(Histogram { classes, stacks })
+    }
+
+    fn frozen_stacks(&self) -> Result<Vec<FrozenStacks>> {
+        let mut by_stack = FxHashMap::<Option<StackId>, FrozenStacks>::default();
+        let mut likeness = likeness(self.vm().stacks());
+        for thread in self
+            .threads(Reach::Alive, &|it| it.is_virtual)?
+            .iter()
+            .filter(|it| it.stack_bytes > 0)
+        {
+            let new = || FrozenStacks {
+                threads: 0,
+                bytes: 0,
+                example: thread.clone(),
+            };
+            let group = by_stack.entry(likeness(thread)).or_insert_with(new);
+            (group.threads, group.bytes) = (group.threads + 1, group.bytes + thread.stack_bytes);
+            if thread.id < group.example.id {
+                group.example = thread.clone();
+            }
+        }
+        let mut all = Vec::from_iter(by_stack.into_values());
+        all.sort_by_key(|it| (Reverse(it.bytes), it.example.id));
+        Ok(all)
+    }
+
+    /// The first `limit` instances of the classes that are `wanted`, with their sizes, and how many there are in all.
+    pub fn instances(
+        &self,
+        wanted: &dyn Fn(&str) -> bool,
+        only_live: bool,
+        limit: usize,
+    ) -> Result<(Vec<(Brief, u64)>, usize)> {
+        let (heap, mut verdicts, mut found) = (self.vm().heap(), FxHashMap::default(), Vec::new());
+        self.each_object(only_live, &mut |object, class| {
+            let is_wanted = verdicts
+                .entry(class)
+                .or_insert_with(|| heap.name_of(class).is_ok_and(|it| wanted(&it)));
+            found.extend(is_wanted.then_some(object));
+            Ok(())
+        })?;
+        found.sort_unstable();
+        let mut shown = Vec::new();
+        for &object in found.iter().take(limit) {
+            heap.memory().check_cancelled()?;
+            let read = Brief::read(self, object, TEXT_LENGTH)
+                .and_then(|it| Ok((it, heap.size_of(object)?)));
+            shown.extend(self.warnings().survive("an instance is missing", read)?);
+        }
+        Ok((shown, found.len()))
+    }
+}

@@ -1,0 +1,192 @@
+//! The shortest chain of references from a root to an object.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use jweft_model::{Error, FrameId, Object, Result, RootKind, SlotKind, Thread};
+use rustc_hash::FxHashSet;
+
+use super::graph::{Anchor, Graph};
+use super::references::{Place, RUN, Strength};
+use crate::Session;
+
+const UNSEEN: u32 = u32::MAX;
+/// The links that are kept of each end of a longer path.
+const END: usize = 5000;
+
+/// Where a path starts. The names are untrusted text.
+pub enum Root {
+    /// A loaded class, whose static fields are its links.
+    Class(Rc<str>),
+    /// The strings and call sites of a class's code.
+    Constants(Rc<str>),
+    /// A JNI global reference.
+    JniGlobal,
+    /// An exception that is being thrown.
+    Thrown,
+    /// A live thread.
+    Thread(Box<Thread>),
+}
+
+/// How one object refers to the next. The names are untrusted text.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Link {
+    /// By a field, static or not.
+    Field(Rc<str>),
+    /// As an element.
+    Element(u32),
+    /// By a slot of one of its frames, with the slot's name or number.
+    Slot(FrameId, SlotKind, String),
+    /// By so many links that are left out.
+    Omitted(usize),
+}
+
+/// A chain of references.
+pub struct Path {
+    /// Why the first object is alive.
+    pub root: Root,
+    /// That object, and its class.
+    pub start: (Object, Rc<str>),
+    /// Each link, with the object that it leads to and that one's class.
+    pub links: Vec<(Link, Object, Rc<str>)>,
+}
+
+/// What keeps an object alive.
+pub struct Reachability {
+    /// The object.
+    pub object: Object,
+    /// `None` for garbage.
+    pub path: Option<Path>,
+    /// Whether every path has a soft or a weak reference in it.
+    pub is_weak: bool,
+}
+
+impl Graph<'_> {
+    /// The shortest path to each of `targets`. Each of the `rounds` of roots is tried only once those before have failed.
+    pub(super) fn paths(
+        &self,
+        rounds: &[&[u32]],
+        targets: &[u32],
+        weakest: Strength,
+    ) -> Result<Vec<Option<Path>>> {
+        let (mut pass, mut parents) = (
+            self.pass("seeking paths", weakest),
+            vec![UNSEEN; self.index.len()],
+        );
+        let mut sought = FxHashSet::from_iter(
+            targets
+                .iter()
+                .copied()
+                .filter(|it| !self.anchors.contains_key(it)),
+        );
+        self.roots.iter().for_each(|&it| parents[it as usize] = it);
+        for roots in rounds {
+            let mut queue =
+                VecDeque::from_iter(roots.iter().map(|&it| (it, self.index.object(it))));
+            while let Some((number, object)) = queue.pop_front().filter(|_| !sought.is_empty()) {
+                pass.follow(number, object, |_, next, target| {
+                    if parents[next as usize] == UNSEEN {
+                        parents[next as usize] = number;
+                        queue.push_back((next, target));
+                        sought.remove(&next);
+                    }
+                })?;
+            }
+        }
+        pass.finish();
+        let path = |&target: &u32| {
+            (parents[target as usize] != UNSEEN).then(|| self.path(target, &parents, weakest))
+        };
+        targets.iter().map(|it| path(it).transpose()).collect()
+    }
+
+    fn path(&self, target: u32, parents: &[u32], weakest: Strength) -> Result<Path> {
+        let heap = self.session.vm().heap();
+        let parent = |&it: &u32| Some(parents[it as usize]).filter(|&parent| parent != it);
+        let mut chain = Vec::from_iter(std::iter::successors(Some(target), parent));
+        chain.reverse();
+        let named = |number| {
+            let object = self.index.object(number);
+            Ok::<_, Error>((object, heap.name_of(heap.class_of(object)?)?))
+        };
+        let start = named(chain[0])?;
+        let root = match self.anchors[&chain[0]] {
+            Anchor::Thread(index) => Root::Thread(self.threads[index as usize].clone().into()),
+            Anchor::Vm(RootKind::JniGlobal) => Root::JniGlobal,
+            Anchor::Vm(RootKind::Thrown) => Root::Thrown,
+            Anchor::Vm(RootKind::Constants(class)) => Root::Constants(heap.name_of(class)?),
+            Anchor::Vm(RootKind::Mirror) => Root::Class(
+                heap.mirrored(start.0)?
+                    .map_or(Ok(start.1.clone()), |it| heap.name_of(it))?,
+            ),
+        };
+        let (mut pass, mut links, mut at) = (self.pass("naming a path", weakest), Vec::new(), 1);
+        while at < chain.len() {
+            let omitted = if at == END + 1 {
+                chain.len().saturating_sub(2 * END + 1)
+            } else {
+                0
+            };
+            let (from, mut link) = (self.index.object(chain[at - 1]), None::<(Link, bool)>);
+            at += omitted.saturating_sub(1);
+            let (object, class) = named(chain[at])?;
+            match omitted {
+                0 => pass.follow(chain[at - 1], from, |place, number, _| {
+                    // A variable with a name says more than an operand.
+                    let is_named = matches!(place, Place::Frame(_, slot) if slot.name.is_some());
+                    if number == chain[at]
+                        && link
+                            .as_ref()
+                            .is_none_or(|&(_, was_named)| is_named && !was_named)
+                    {
+                        link = Some((self.link(from, place, object), is_named));
+                    }
+                })?,
+                count => link = Some((Link::Omitted(count), false)),
+            }
+            links.push((link.map_or(Link::Omitted(1), |it| it.0), object, class));
+            at += 1;
+        }
+        Ok(Path { root, start, links })
+    }
+
+    fn link(&self, from: Object, place: Place, to: Object) -> Link {
+        match place {
+            Place::Field(field) => Link::Field(field.name.clone()),
+            Place::Frame(frame, slot) => Link::Slot(
+                frame,
+                slot.kind,
+                slot.name
+                    .as_deref()
+                    .map_or(slot.index.to_string(), String::from),
+            ),
+            Place::Elements(first) => {
+                let is_there = |&index: &u32| matches!(self.session.vm().heap().element(from, index), Ok(Some(it)) if it == to);
+                Link::Element((first..first + RUN).find(is_there).unwrap_or(first))
+            }
+        }
+    }
+}
+
+impl Session {
+    /// The shortest strong path to an object or, without one, the shortest of any strength.
+    pub fn reachability(&self, object: Object) -> Result<Reachability> {
+        let graph = Graph::read(self)?;
+        let find = |weakest| match graph.index.number(object) {
+            Some(number) => Ok(graph
+                .paths(&[&graph.roots], &[number], weakest)?
+                .pop()
+                .flatten()),
+            None => Result::Ok(None),
+        };
+        let (path, is_weak) = match find(Strength::Strong)? {
+            Some(path) => (Some(path), false),
+            None => (find(Strength::Weak)?, true),
+        };
+        Ok(Reachability {
+            object,
+            is_weak: is_weak && path.is_some(),
+            path,
+        })
+    }
+}

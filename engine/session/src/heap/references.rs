@@ -1,0 +1,180 @@
+//! The references that an object holds, and how strongly.
+
+use std::rc::Rc;
+
+use jweft_model::{Class, Detail, Field, FrameId, Kind, Object, Result, Slot, Thread, Vm};
+use rustc_hash::FxHashMap;
+
+use crate::values::DamagedSlots;
+
+/// The elements of an array that are read at once.
+pub const RUN: u32 = 4096;
+
+/// How firmly a reference holds its object.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strength {
+    Strong,
+    /// Until memory runs short.
+    Soft,
+    /// A weak, phantom or finalizer's reference.
+    Weak,
+}
+
+/// Where an object holds a reference.
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    Field(&'a Field),
+    /// Among the [`RUN`] elements from this one on.
+    Elements(u32),
+    Frame(FrameId, &'a Slot),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Plain,
+    ArrayOfReferences,
+    /// It has the static fields of a class.
+    Mirror,
+    /// It has frames, unless they are those of a live thread.
+    Continuation,
+}
+
+struct Layout {
+    form: Form,
+    fields: Vec<Field>,
+}
+
+/// Reads the references up to some strength.
+pub struct References<'a> {
+    vm: &'a dyn Vm,
+    weakest: Strength,
+    layouts: FxHashMap<Class, Rc<Layout>>,
+    elements: Vec<Object>,
+    pub damage: DamagedSlots,
+}
+
+type Visit<'v> = dyn FnMut(Place, Object) + 'v;
+
+impl<'a> References<'a> {
+    pub fn new(vm: &'a dyn Vm, weakest: Strength) -> Self {
+        Self {
+            vm,
+            weakest,
+            layouts: FxHashMap::default(),
+            elements: Vec::new(),
+            damage: DamagedSlots::default(),
+        }
+    }
+
+    #[cold]
+    fn read_layout(&mut self, class: Class) -> Result<Rc<Layout>> {
+        let ancestry = self.vm.heap().ancestry(class)?;
+        let is_a = |name| ancestry.iter().any(|(_, info)| &*info.name == name);
+        let mut fields = Vec::new();
+        for (_, info) in &ancestry {
+            let is_followed = |field: &&Field| match (&*info.name, &*field.name) {
+                _ if field.is_static || field.kind != Kind::Reference => false,
+                ("java.lang.ref.Reference", "referent") if is_a("java.lang.ref.SoftReference") => {
+                    self.weakest >= Strength::Soft
+                }
+                ("java.lang.ref.Reference", "referent" | "discovered") => {
+                    self.weakest == Strength::Weak
+                }
+                _ => true,
+            };
+            fields.extend(info.fields.iter().filter(is_followed).cloned());
+        }
+        let form = match () {
+            () if ancestry[0].1.element == Some(Kind::Reference) => Form::ArrayOfReferences,
+            () if is_a("java.lang.Class") => Form::Mirror,
+            () if is_a("jdk.internal.vm.Continuation")
+                && !is_a("java.lang.VirtualThread$VThreadContinuation") =>
+            {
+                Form::Continuation
+            }
+            () => Form::Plain,
+        };
+        Ok(self
+            .layouts
+            .entry(class)
+            .or_insert(Rc::new(Layout { form, fields }))
+            .clone())
+    }
+
+    /// Visits what `object` refers to. If it is a live `thread`, that includes what its frames hold.
+    #[inline]
+    pub fn each(
+        &mut self,
+        object: Object,
+        thread: Option<&Thread>,
+        mut visit: impl FnMut(Place, Object),
+    ) -> Result<()> {
+        let heap = self.vm.heap();
+        let class = heap.class_of(object)?;
+        let layout = match self.layouts.get(&class) {
+            Some(layout) => layout.clone(),
+            None => self.read_layout(class)?,
+        };
+        if let Some(thread) = thread {
+            self.in_frames(thread, &mut visit);
+        }
+        for field in &layout.fields {
+            if let Some(target) = heap.reference(object, field.offset)? {
+                visit(Place::Field(field), target);
+            }
+        }
+        match layout.form {
+            Form::Plain => {}
+            Form::ArrayOfReferences => {
+                let length = heap.array(object)?.length;
+                for first in (0..length).step_by(RUN as usize) {
+                    self.elements.clear();
+                    heap.present_elements(
+                        object,
+                        first..length.min(first + RUN),
+                        &mut self.elements,
+                    )?;
+                    self.elements
+                        .iter()
+                        .for_each(|&it| visit(Place::Elements(first), it));
+                }
+            }
+            Form::Mirror => {
+                if let Some(class) = heap.mirrored(object)? {
+                    let info = heap.class(class)?;
+                    for field in info
+                        .fields
+                        .iter()
+                        .filter(|it| it.is_static && it.kind == Kind::Reference)
+                    {
+                        if let Some(target) = heap.static_value(class, field)?.object() {
+                            visit(Place::Field(field), target);
+                        }
+                    }
+                }
+            }
+            Form::Continuation => self.in_frames(&self.vm.thread_at(object.address())?, &mut visit),
+        }
+        Ok(())
+    }
+
+    fn in_frames(&mut self, thread: &Thread, visit: &mut Visit) {
+        let walk = self.vm.walk(thread, Detail::Slots);
+        self.damage.add(thread, &walk);
+        if let Some(error) = walk.end.error() {
+            (self.vm.heap().warnings()).gap(format!("what some frames hold is missing: {error}"));
+        }
+        for activation in &walk.activations {
+            for slot in &activation.slots {
+                // An object that the compiler took apart holds its fields through the frame.
+                let mut parts = vec![slot];
+                while let Some(part) = parts.pop() {
+                    parts.extend(part.unallocated.iter().flat_map(|it| &it.members));
+                    if let Some(target) = part.value.as_ref().ok().and_then(|it| it.object()) {
+                        visit(Place::Frame(activation.frame, slot), target);
+                    }
+                }
+            }
+        }
+    }
+}

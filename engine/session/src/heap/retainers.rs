@@ -1,0 +1,268 @@
+//! The few things that keep most of the heap alive.
+//!
+//! What something *retains* is what would be garbage without it: all that it dominates. The threads of one stack count
+//! as one thing, so that a million small leaks read as a large one.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use jweft_model::{Object, Result, StackId, Thread, frames};
+use rustc_hash::FxHashMap;
+
+use super::dominators::Builder;
+use super::graph::{Graph, likeness};
+use super::paths::Path;
+use super::references::Strength;
+use crate::Session;
+
+const UNSEEN: u32 = u32::MAX;
+/// A retainer keeps at least one part in this many of what is alive.
+const LEAST_SHARE: u64 = 100;
+/// The percentage of what something keeps that its large parts must make up, for them to be named in its place.
+const MOSTLY: u64 = 80;
+/// How far below a root a retainer is sought.
+const DEEPEST: usize = 32;
+
+/// What a retainer is.
+pub enum Kept {
+    /// An object, with the way to it. A static field's is preferred to a shorter one from a thread.
+    Object(Path),
+    /// The live threads with one stack: how many, and the oldest.
+    Threads(usize, Box<Thread>),
+}
+
+/// Something that keeps much of the heap alive.
+pub struct Retainer {
+    /// What it is.
+    pub by: Kept,
+    /// What it retains, with itself.
+    pub bytes: u64,
+    /// How many objects that is.
+    pub objects: u64,
+}
+
+/// The largest retainers. None is part of another.
+pub struct Retainers {
+    /// The largest first.
+    pub all: Vec<Retainer>,
+    /// All that strong references keep.
+    pub bytes: u64,
+}
+
+/// The dominator tree. Node zero stands for all roots, and one node for each stack's threads.
+struct Tree {
+    dominators: Vec<u32>,
+    /// Each node's own size in words. One that is no object has none.
+    words: Vec<u32>,
+    /// Each object's node, by its number.
+    nodes: Vec<u32>,
+    /// The numbers of each crowd's threads, by its node.
+    crowds: FxHashMap<u32, Vec<u32>>,
+}
+
+/// A node that retains much.
+struct Large {
+    bytes: u64,
+    parts: Vec<u32>,
+    /// Its number, itself and its class, if it is an object.
+    object: Option<(u32, Object, Rc<str>)>,
+}
+
+fn tree(graph: &Graph) -> Result<Tree> {
+    let (heap, count) = (
+        graph.session.vm().heap(),
+        graph.index.len() + graph.threads.len() + 1,
+    );
+    let (mut builder, mut words) = (Builder::new(count), Vec::with_capacity(count));
+    words.push(0);
+    let (mut pass, mut nodes) = (
+        graph.pass("finding retainers", Strength::Strong),
+        vec![UNSEEN; graph.index.len()],
+    );
+    let mut by_stack = FxHashMap::<Option<StackId>, Vec<u32>>::default();
+    let mut likeness = likeness(graph.session.vm().stacks());
+    for &root in &graph.roots {
+        let stack = graph
+            .thread(root)
+            .filter(|it| it.is_virtual)
+            .and_then(&mut likeness);
+        by_stack.entry(stack).or_default().push(root);
+    }
+    let mut crowds = FxHashMap::default();
+    for (stack, roots) in by_stack {
+        let is_crowd = stack.is_some() && roots.len() > 1;
+        let top = if is_crowd { builder.add(0) } else { 0 };
+        words.extend(is_crowd.then_some(0));
+        let mut pending = Vec::from_iter(roots.iter().map(|&it| (top, it, graph.index.object(it))));
+        while let Some((from, number, object)) = pending.pop() {
+            if nodes[number as usize] != UNSEEN {
+                builder.link(from, nodes[number as usize]);
+                continue;
+            }
+            let node = builder.add(from);
+            nodes[number as usize] = node;
+            words.push((heap.size_of(object)? / 8) as u32);
+            pass.follow(number, object, |_, next, target| {
+                match nodes[next as usize] {
+                    UNSEEN => pending.push((node, next, target)),
+                    known => builder.link(node, known),
+                }
+            })?;
+        }
+        crowds.extend(is_crowd.then_some((top, roots)));
+    }
+    pass.finish();
+    Ok(Tree {
+        dominators: builder.finish(),
+        words,
+        nodes,
+        crowds,
+    })
+}
+
+impl Tree {
+    /// For each node, the sum of `weight` over all that it dominates.
+    fn sums(&self, weight: impl Fn(u32) -> u64) -> Vec<u64> {
+        let mut sums = Vec::from_iter(self.words.iter().map(|&it| weight(it)));
+        for node in (1..sums.len()).rev() {
+            sums[self.dominators[node] as usize] += sums[node];
+        }
+        sums
+    }
+
+    /// The top of the tree, as far as it retains much.
+    fn large(&self, graph: &Graph) -> Result<FxHashMap<u32, Large>> {
+        let (heap, bytes) = (
+            graph.session.vm().heap(),
+            self.sums(|words| 8 * u64::from(words)),
+        );
+        let (mut large, mut depths) = (FxHashMap::<u32, Large>::default(), FxHashMap::default());
+        for (node, &size) in (0..)
+            .zip(&bytes)
+            .filter(|it| *it.1 * LEAST_SHARE >= bytes[0])
+        {
+            let dominator = self.dominators[node as usize];
+            let depth = depths.get(&dominator).map(|it| it + 1);
+            if let Some(depth) = depth
+                .filter(|&it| it <= DEEPEST)
+                .or((node == 0).then_some(0))
+            {
+                large.entry(dominator).and_modify(|it| it.parts.push(node));
+                large.insert(
+                    node,
+                    Large {
+                        bytes: size,
+                        parts: Vec::new(),
+                        object: None,
+                    },
+                );
+                depths.insert(node, depth);
+            }
+        }
+        for (number, &node) in (0..).zip(&self.nodes) {
+            if node != UNSEEN
+                && bytes[node as usize] * LEAST_SHARE >= bytes[0]
+                && let Some(it) = large.get_mut(&node)
+            {
+                let object = graph.index.object(number);
+                it.object = Some((number, object, heap.name_of(heap.class_of(object)?)?));
+            }
+        }
+        Ok(large)
+    }
+}
+
+/// The parts of `node` that say better than itself where its bytes are, if any do. Those are in a class's static fields,
+/// a thread's frames or an application's own objects, and not inside the JDK's collections. `passed` has the classes above.
+fn parts_to_name<'a>(
+    large: &'a FxHashMap<u32, Large>,
+    graph: &Graph,
+    node: u32,
+    passed: &mut Vec<&'a str>,
+) -> Option<Vec<u32>> {
+    let Large {
+        bytes,
+        parts,
+        object,
+    } = &large[&node];
+    let (number, _, class) = object.as_ref()?;
+    let of_parts: u64 = parts.iter().map(|it| large[it].bytes).sum();
+    // A linked list would be followed link by link, and a collection of large things would be named by each.
+    let classes = Vec::from_iter(
+        parts
+            .iter()
+            .filter_map(|it| Some(&*large[it].object.as_ref()?.2)),
+    );
+    let is_own =
+        graph.anchors.contains_key(number) || !(frames::is_jdk(class) || class.starts_with('['));
+    let repeats = classes
+        .iter()
+        .any(|it| !frames::is_jdk(it) && (**it == **class || passed.contains(it)));
+    if of_parts * 100 < bytes * MOSTLY || repeats || !is_own && parts.len() > 1 {
+        return None;
+    }
+    passed.push(class);
+    let deeper = Vec::from_iter(
+        parts
+            .iter()
+            .map(|&it| parts_to_name(large, graph, it, passed)),
+    );
+    passed.pop();
+    let is_better = is_own || deeper.iter().any(Option::is_some);
+    let named = parts
+        .iter()
+        .zip(deeper)
+        .flat_map(|(&part, deeper)| deeper.unwrap_or(vec![part]));
+    is_better.then(|| named.collect())
+}
+
+impl Session {
+    /// Those that keep at least a hundredth of what is alive.
+    pub fn retainers(&self) -> Result<Retainers> {
+        let graph = Graph::read(self)?;
+        let tree = tree(&graph)?;
+        let large = tree.large(&graph)?;
+        let name =
+            |&top: &u32| parts_to_name(&large, &graph, top, &mut Vec::new()).unwrap_or(vec![top]);
+        let mut named = Vec::from_iter(large[&0].parts.iter().flat_map(name));
+        named.sort_by_key(|it| (Reverse(large[it].bytes), *it));
+        let counts = tree.sums(|words| u64::from(words > 0));
+        let named = Vec::from_iter(named.into_iter().map(|it| (it, counts[it as usize])));
+        let crowds = tree.crowds;
+        drop((counts, tree.dominators, tree.words, tree.nodes));
+
+        let targets = Vec::from_iter(
+            named
+                .iter()
+                .filter_map(|it| Some(large[&it.0].object.as_ref()?.0)),
+        );
+        let (of_threads, of_vm): (Vec<u32>, Vec<u32>) = graph
+            .roots
+            .iter()
+            .partition(|&&it| graph.thread(it).is_some());
+        let mut paths = graph
+            .paths(&[&of_vm, &of_threads], &targets, Strength::Strong)?
+            .into_iter();
+        let retainer = |(node, objects)| {
+            let by = match crowds.get(&node) {
+                Some(crowd) => {
+                    let oldest = crowd
+                        .iter()
+                        .filter_map(|&it| graph.thread(it))
+                        .min_by_key(|it| it.id)?;
+                    Kept::Threads(crowd.len(), oldest.clone().into())
+                }
+                None => Kept::Object(paths.next()??),
+            };
+            Some(Retainer {
+                by,
+                bytes: large[&node].bytes,
+                objects,
+            })
+        };
+        Ok(Retainers {
+            all: named.into_iter().filter_map(retainer).collect(),
+            bytes: large[&0].bytes,
+        })
+    }
+}

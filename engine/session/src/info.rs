@@ -1,0 +1,76 @@
+//! What a JVM says of itself.
+
+use jweft_model::{Description, Error, Result, Settings, limits};
+use jweft_recognisers::masked_setting;
+
+use crate::Session;
+
+/// Far more than any program has.
+const MOST_PROPERTIES: usize = 100_000;
+
+/// A JVM's process, settings and use of memory.
+pub struct Info {
+    /// Which JVM it is.
+    pub description: Description,
+    /// The process id, as the JVM sees it.
+    pub pid: Option<u32>,
+    /// The bytes of the heap that hold objects, garbage included.
+    pub heap_used: Option<u64>,
+    /// What only the VM knows.
+    pub settings: Settings,
+    /// The system properties, by name. Untrusted text.
+    pub properties: Vec<(String, String)>,
+}
+
+impl Session {
+    /// Without `shows_secrets`, the values that look like secrets are masked.
+    pub fn info(&self, shows_secrets: bool) -> Result<Info> {
+        let (vm, warnings) = (self.vm(), self.warnings());
+        let settings = warnings.survive(
+            "the command line, the flags and the collections are missing",
+            vm.settings(),
+        )?;
+        let properties =
+            warnings.survive("the system properties are missing", self.properties())?;
+        let (mut settings, mut properties) =
+            (settings.unwrap_or_default(), properties.unwrap_or_default());
+        if !shows_secrets {
+            let words = settings.options.iter_mut().chain(&mut settings.command);
+            let flags = settings.flags.iter_mut().map(|it| &mut it.1);
+            words
+                .chain(flags)
+                .for_each(|it| *it = masked_setting("", it));
+            properties
+                .iter_mut()
+                .for_each(|(name, it)| *it = masked_setting(name, it));
+        }
+        Ok(Info {
+            description: vm.description().clone(),
+            pid: self.process().pid(),
+            heap_used: warnings.survive("the heap's use is missing", vm.heap().used_bytes())?,
+            settings,
+            properties,
+        })
+    }
+
+    fn properties(&self) -> Result<Vec<(String, String)>> {
+        let all = self.objects().static_object("java.lang.System", "props")?;
+        let all = all.map(|it| it.collection()).transpose()?.flatten();
+        let all =
+            all.ok_or_else(|| Error::unsupported("System.props is no map that jweft knows"))?;
+        let mut properties = Vec::new();
+        for entry in all.first(MOST_PROPERTIES)? {
+            if let (Some(name), Some(value)) = (entry.key, entry.value)
+                && name.is_string()?
+                && value.is_string()?
+            {
+                properties.push((
+                    name.start(limits::STRING_LENGTH)?,
+                    value.start(limits::STRING_LENGTH)?,
+                ));
+            }
+        }
+        properties.sort();
+        Ok(properties)
+    }
+}

@@ -1,0 +1,84 @@
+import java.lang.ref.WeakReference;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.locks.LockSupport;
+
+/**
+ * Memory that is kept in known ways.
+ *
+ * <p>Arguments: the length of its linked list; and how many entries of four objects a second map has.
+ */
+public final class Hoard {
+    static final class Order {
+        final byte[] body = new byte[400];
+    }
+
+    static final class Last { }
+
+    static final class Held { }
+
+    static final class Faint { }
+
+    static final class Dropped { }
+
+    /** Two static fields lead to it, so neither keeps it alone. */
+    static final class Services {
+        final long[][] tables = new long[300][1000];
+    }
+
+    static final Map<Integer, Order> ORDERS = new HashMap<>();
+    static final Map<Integer, Link> MANY = new HashMap<>();
+    static Services services = new Services();
+    static Object[] registry = {services};
+    static Object chain;
+    static WeakReference<Faint> faint;
+    static volatile Object sink;
+
+    static void leak() {
+        byte[] buffer = new byte[4000];
+        LockSupport.park();
+        sink = buffer;
+    }
+
+    static void hold() {
+        Held[] mine = {null, new Held()};
+        LockSupport.park();
+        sink = mine;
+    }
+
+    static final class Link {
+        final Object next;
+
+        Link(Object next) {
+            this.next = next;
+        }
+    }
+
+    public static void main(String[] args) {
+        for (int i = 0; i < 20_000; i++) {
+            ORDERS.put(i, new Order());
+        }
+        for (int i = Integer.parseInt(args[1]); i > 0; i--) {
+            MANY.put(i, new Link(new int[1]));
+        }
+        chain = new Last();
+        for (int i = Integer.parseInt(args[0]); i > 0; i--) {
+            chain = new Link(chain);
+        }
+        for (int i = 0; i < 1000; i++) {
+            Fixture.await(Thread.ofVirtual().name("leak").start(Hoard::leak), Thread.State.WAITING);
+        }
+        Fixture.await(Fixture.track(Thread.ofVirtual().name("holder").start(Hoard::hold)), Thread.State.WAITING);
+        Fixture.on("drop", () -> {
+            faint = new WeakReference<>(new Faint());
+            sink = new Dropped();
+            return sink = "dropped";
+        });
+        Fixture.on("overflow", () -> {
+            for (int i = ORDERS.size(); ; i++) {
+                ORDERS.put(i, new Order());
+            }
+        });
+        Fixture.ready();
+    }
+}

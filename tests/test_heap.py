@@ -1,0 +1,185 @@
+"""What fills the heap and what keeps it: `jheap`, `jobject --path`, and `why`."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import SHELL, Jvm
+from harness.jvm import SOURCES, jars
+
+LINKS = 100_000
+COMPACT = "-XX:+UseCompactObjectHeaders"
+ORDERS = "Hoard.ORDERS"
+
+
+def sweep(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+HEAPS = [
+    ("25", "-XX:+UseG1GC"),
+    ("25", f"-XX:+UseZGC {COMPACT}"),
+    ("21", "-XX:+UseParallelGC"),
+    sweep("21", "-XX:+UseShenandoahGC"),
+    sweep("21", "-XX:+UseZGC"),
+    sweep("25", f"-XX:+UseSerialGC {COMPACT}"),
+    sweep("25", "-XX:+UseShenandoahGC"),
+    sweep("27", "-XX:+UseG1GC"),
+]
+
+
+def start(jdk="25", flags="-XX:+UseSerialGC", links=LINKS):
+    return Jvm(jdk, "Hoard", "-Xmx128m", *flags.split(), args=[links, 0])
+
+
+@pytest.fixture(scope="module")
+def hoard():
+    with start() as jvm:
+        jvm.ask("gc")
+        jvm.ask("drop")
+        jvm.settle()
+        yield jvm
+
+
+def own_histogram(jvm, *options):
+    rows = re.findall(
+        r"^ *\d+: +(\d+) +(\d+) +(\S+)", jvm.jcmd("GC.class_histogram", *options), re.M
+    )
+    return {name: (int(count), int(size)) for count, size, name in rows}
+
+
+def histogram(target, options=""):
+    records = SHELL.run(target, f"jheap --json {options}").ok().records("class")
+    return {it["class"]: (it["instances"], it["bytes"]) for it in records}
+
+
+@pytest.mark.parametrize(("jdk", "flags"), HEAPS)
+def test_counts_and_bytes_are_the_jvms_own(jdk, flags):
+    with start(jdk, flags) as jvm:
+        own_histogram(jvm)
+        jvm.settle()
+        theirs = own_histogram(jvm, "-all")
+        jvm.settle()
+        ours, live = histogram(jvm), histogram(jvm, "--live")
+        kept = SHELL.run(jvm, "jheap --retainers --json").ok().records("retainer")
+    if "ZGC" in flags or "Shenandoah" in flags:
+        # Both trace these heaps, and the VM has a few roots of its own.
+        differences = [it for it in theirs if it.startswith("Hoard") and ours.get(it) != theirs[it]]
+        assert not differences
+        assert total(ours) == pytest.approx(total(theirs), rel=0.01)
+    else:
+        assert ours == theirs
+    for name in ("Hoard$Order", "Hoard$Link", "Hoard$Held", "java.lang.VirtualThread"):
+        assert live[name] == theirs[name]
+    assert kept[0]["name"] == ORDERS
+
+
+def total(classes):
+    return sum(size for _, size in classes.values())
+
+
+def test_the_retainers_are_named_with_exactly_what_they_keep(hoard, frontend):
+    sizes = {name: size // count for name, (count, size) in own_histogram(hoard, "-all").items()}
+    found = frontend.run(hoard, "jheap --retainers --json").ok().records("retainer")
+    orders, leak, tables, chain = found[:4]
+    # The map, its table, and each entry's node, order, body and key, unless that is cached.
+    assert (orders["name"], orders["objects"]) == (ORDERS, 2 + 4 * 20_000 - 128)
+    assert (leak["threads"], "Hoard.leak" in leak["name"]) == (1000, True)
+    assert 1000 * 4016 < leak["bytes"] < 1000 * 8000
+    assert (tables["name"], tables["objects"]) == ("Hoard.services.tables", 301)
+    assert (chain["name"], chain["objects"]) == ("Hoard.chain", LINKS + 1)
+    assert chain["bytes"] == LINKS * sizes["Hoard$Link"] + sizes["Hoard$Last"]
+
+
+def test_another_analyser_finds_as_many_retained_objects_in_our_heap_dump(tmp_path):
+    with start(links=2000) as jvm:
+        core = jvm.kernel_core()
+        SHELL.run(core, f"vthreads export --format hprof -o {tmp_path}/heap").ok()
+        found = SHELL.run(core, "jheap --retainers --json").ok().records("retainer")
+    ours = {it["path"]["links"][-1]["address"]: it["objects"] for it in found if it["path"]}
+    command = [jvm.jdk.tool("java"), "-cp", jars("newest"), SOURCES / "Dominated.java"]
+    theirs = subprocess.check_output([*command, tmp_path / "heap", *ours], text=True)
+    assert len(ours) >= 2 and list(map(int, theirs.split())) == list(ours.values())
+
+
+def instance(target, name):
+    [found] = SHELL.run(target, f"jheap --class 'Hoard.{name}$' --json").ok().records("object")
+    return found["address"]
+
+
+def path(target, name):
+    line = f"jobject {instance(target, name)} --path"
+    records, text = SHELL.session(target, [f"{line} --json", line])
+    return records.ok().records("path")[0], text.ok().stdout
+
+
+def test_a_path_begins_at_the_local_of_an_unmounted_thread(hoard):
+    record, text = path(hoard, "Held")
+    [holder] = SHELL.run(hoard, "vthreads --name holder --json").records("thread")
+    assert (record["strength"], record["root_thread"]) == ("strong", holder["id"])
+    local, element = record["links"]
+    assert (local["name"], local["frame"]["method"], element["index"]) == ("mine", "hold", 1)
+    assert '"holder"' in text and "local mine" in text
+
+
+def test_a_long_path_is_folded(hoard):
+    record, text = path(hoard, "Last")
+    assert (record["root"], record["root_class"]) == ("class", "Hoard")
+    assert sum(it.get("omitted", 1) for it in record["links"]) == LINKS + 1
+    assert record["links"][0]["field"] == "chain" and len(text.splitlines()) < 20
+
+
+def test_garbage_and_what_is_weakly_held_are_said_to_be_so(hoard):
+    (dropped, text), (faint, _) = path(hoard, "Dropped"), path(hoard, "Faint")
+    assert dropped["strength"] is None and "is garbage" in text
+    assert (faint["strength"], faint["links"][-1]["field"]) == ("weak", "referent")
+    assert {"Hoard$Dropped", "Hoard$Faint"} <= set(histogram(hoard)) - set(
+        histogram(hoard, "--live")
+    )
+    inside = SHELL.run(hoard, f"jobject {int(instance(hoard, 'Services'), 16) + 8:#x} --path")
+    assert inside.status == 1 and "8 bytes into the Hoard$Services" in inside.stderr
+
+
+def test_stack_chunks_are_shown_by_the_stacks_that_own_them(hoard):
+    result = SHELL.run(hoard, "jheap --json").ok()
+    leaks = [
+        it for it in result.records("stacks") if any(f["method"] == "leak" for f in it["frames"])
+    ]
+    assert sum(it["threads"] for it in leaks) == 1000
+    chunks = [it for it in result.records("class") if it["class"].endswith("StackChunk")]
+    assert sum(it["bytes"] for it in result.records("stacks")) == chunks[0]["bytes"]
+
+
+def test_a_pattern_that_is_none_is_refused_before_the_jvm_is_stopped(hoard):
+    result = SHELL.run(hoard, "jheap --class '(' --stats")
+    assert result.status == 2 and "no regular expression" in result.stderr
+    assert "paused" not in result.stderr
+
+
+@pytest.mark.parametrize("jdk", ["21", "25"])
+def test_the_core_of_an_out_of_memory_error_names_the_field_that_keeps_the_heap(jdk):
+    with start(jdk, "-Xmx48m -XX:+CrashOnOutOfMemoryError") as jvm:
+        jvm.send("overflow")
+        records, text = SHELL.session(jvm.await_core(), ["why --json", "why"])
+    assert records.records("class")[0]["class"] == "[B"
+    assert records.records("retainer")[0]["name"] == ORDERS
+    assert re.search(rf"{ORDERS} keeps [\d.]+ MiB, [67]\d% of the live heap", text.stdout), (
+        text.stdout
+    )
+
+
+@pytest.mark.full
+def test_a_list_of_ten_million_nodes():
+    with start("25", "-Xmx512m -XX:+UseG1GC", 10_000_000) as jvm:
+        first = SHELL.run(jvm, "jheap --retainers --json").ok().records("retainer")[0]
+        _, text = path(jvm, "Last")
+    assert (first["name"], first["objects"]) == ("Hoard.chain", 10_000_001)
+    assert len(text.splitlines()) < 20
+
+
+def test_openj9_has_counts_and_no_paths():
+    with Jvm("openj9", "Hoard", "-Xmx128m", args=[LINKS, 0]) as jvm:
+        counts, refused = histogram(jvm), SHELL.run(jvm, "jheap --retainers")
+    assert (counts["Hoard$Order"][0], counts["Hoard$Link"][0]) == (20_000, LINKS)
+    assert refused.status == 1 and "on OpenJ9" in refused.stderr
