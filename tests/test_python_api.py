@@ -1,6 +1,7 @@
 """The Python API gives the same answers in a plain Python, in gdb and in lldb."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import GDB, LLDB, Jvm, assert_matches_truth, jweft, named
-from harness.tools import PATIENCE
+from harness.tools import PATIENCE, ROOT
 
 # lldb changes a process's public state on another thread, a moment after `detach` has returned.
 AWAIT_DETACH = """
@@ -102,3 +103,54 @@ def test_mistakes_raise_one_kind_of_error(jvm, python):
     }.items():
         last_line = python(f"import jweft\n{code}").stderr.splitlines()[-1]
         assert last_line.startswith("jweft.Error: ") and cause in last_line
+
+
+@pytest.fixture(scope="module")
+def till():
+    with Jvm("25", "Till") as jvm:
+        yield jvm.kernel_core()
+
+
+def test_the_manuals_recipes(till, python):
+    manual = (ROOT / "docs/python.md").read_text().partition("## Recipes")[2]
+    recipes = re.findall(r"```python\n(.*?)```", manual.replace("core.4242", str(till.path)), re.S)
+    orders, sessions, keys = (python(f"import jweft\n{it}") for it in recipes)
+    assert sorted(orders.stdout.splitlines()) == [
+        f'{name} ["tea", "milk"] 370' for name in ("first", "second")
+    ], orders
+    assert re.match(r"900 Till.SESSIONS.table\[\d+\](.next)*.value$", sessions.stdout), sessions
+    assert keys.stdout == "Till.SESSIONS ['s0', 's1', 's10']\n", keys
+
+
+def test_objects_resources_and_their_mistakes(till, python):
+    done = python(f"""
+import copy, jweft
+
+def refusal(ask):
+    try:
+        ask()
+    except jweft.Error as error:
+        return str(error)
+
+with jweft.open_core({str(till.path)!r}) as jvm:
+    sessions = jvm.evaluate("Till.SESSIONS")
+    assert sessions["s1"] == jvm.evaluate('Till.SESSIONS["s1"]')
+    assert sessions["s1"]["expired"] is True
+    assert sum(not value["expired"] for _, value in sessions.items()) == 100
+    assert next(jvm.instances("Customer$")).fields()["discount"] == 0.1
+    assert jweft.ClassUse("Till$Session", 1000, 24000) in jvm.classes()
+    assert jvm.properties()["sun.java.command"] == "Till"
+    [finding] = jvm.findings()
+    locks = [it for it in jvm.resources() if it.kind == "lock"]
+    assert sorted(id for it in locks for id in it.holders) == sorted(finding.threads)
+    assert (finding.kind, finding.proven) == ("deadlock", True) and not jvm.warnings()
+    assert "lacks such a key" in refusal(lambda: sessions["absent"])
+    assert "no field size" in refusal(lambda: sessions["s1"]["size"])
+    assert "out of range" in refusal(lambda: sessions["s1"]["basket"][-1])
+    assert "no regular expression" in refusal(lambda: jvm.instances("("))
+    assert "no array, collection or map" in refusal(lambda: iter(sessions["s1"]))
+    assert "is a copy" in refusal(lambda: copy.deepcopy(sessions)["s1"])
+assert "closed" in refusal(lambda: sessions["s1"])
+print("done")
+""")
+    assert done.stdout == "done\n", done.stderr

@@ -1,13 +1,40 @@
-"""Reads a JVM's threads, frames and slots from a core, a live process or a debugger's target."""
+"""Reads a JVM's threads, frames and objects from a core, a live process or a debugger's target."""
 
 from ._engine import Error
 
-__all__ = ["Error", "Frame", "Jvm", "Slot", "Thread", "Value", "attach", "current", "open_core"]
+__all__ = [
+    "ClassUse",
+    "Error",
+    "Finding",
+    "Frame",
+    "Jvm",
+    "Resource",
+    "Retainer",
+    "Slot",
+    "Thread",
+    "Value",
+    "attach",
+    "current",
+    "open_core",
+]
 
 # The API loads on first use, since `typing` alone would double the start of the `jweft` command.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._api import Frame, Jvm, Slot, Thread, Value, attach, current, open_core
+    from ._api import (
+        ClassUse,
+        Finding,
+        Frame,
+        Jvm,
+        Resource,
+        Retainer,
+        Slot,
+        Thread,
+        attach,
+        current,
+        open_core,
+    )
+    from ._values import Value
 else:
 
     def __getattr__(name: str) -> object:

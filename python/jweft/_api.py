@@ -1,25 +1,16 @@
-"""The Python API: a JVM, its threads, their frames and the frames' slots."""
+"""The Python API: a JVM, its threads and frames, its heap, and the verdict on it."""
 
 from __future__ import annotations
 
-import json
+import functools
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import InitVar, dataclass, field
 from os import PathLike
-from typing import Any
 
-from . import _host
+from . import _engine, _host
 from ._engine import Error, Stop
-
-
-@dataclass(frozen=True)
-class Value:
-    """A reference to an object. `text` is a string's."""
-
-    address: int
-    class_name: str | None
-    text: str | None
+from ._values import Held, Value, at, wrap, wrap_object
 
 
 @dataclass(frozen=True)
@@ -30,7 +21,7 @@ class Slot:
     index: int
     name: str | None
     type: str | None
-    value: bool | int | float | Value | None
+    value: Held
     unavailable: str | None
 
 
@@ -45,6 +36,64 @@ class Frame:
     kind: str
     hidden: bool
     slots: tuple[Slot, ...]
+    read_slots: InitVar[Callable[[], tuple[Slot, ...]] | None] = None
+
+    def __post_init__(self, read_slots: Callable[[], tuple[Slot, ...]] | None) -> None:
+        self.__dict__["_read_slots"] = read_slots
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_read_slots": None}
+
+    @property
+    def locals(self) -> dict[str, Held]:
+        """The variables that have a name and a value. They are read when first asked for."""
+        read = self.__dict__["_read_slots"]
+        slots: tuple[Slot, ...] = read() if read else self.slots
+        named = (it for it in slots if it.kind == "local" and it.unavailable is None)
+        return {it.name: it.value for it in named if it.name}
+
+
+@dataclass(frozen=True)
+class ClassUse:
+    """The instances of one class, and their own size."""
+
+    name: str
+    instances: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Retainer:
+    """What keeps much of the heap alive: a `value`, or so many `threads` with one stack."""
+
+    name: str
+    bytes: int
+    objects: int
+    value: Value | None
+    threads: int | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A hang, with the ids of the `threads` to blame and of those that are `stuck` behind them."""
+
+    kind: str
+    proven: bool
+    explanation: str
+    threads: list[int]
+    stuck: list[int]
+
+
+@dataclass(frozen=True)
+class Resource:
+    """Something that threads wait for, with the ids of its holders and its waiters."""
+
+    kind: str
+    value: Value | None
+    name: str | None
+    peer: str | None
+    holders: list[int]
+    waiters: list[int]
 
 
 @dataclass(frozen=True)
@@ -61,10 +110,25 @@ class Thread:
 
     def frames(self, *, hidden: bool = False, slots: bool = False) -> Iterator[Frame]:
         """The frames, innermost first. An incomplete stack raises `Error` after its last frame."""
-        record = json.loads(self._jvm._stop().record(self._index, hidden, slots))
-        yield from map(_frame, record["frames"])
-        if record["error"]:
-            raise Error(f"the stack of thread {self.id} is incomplete: {record['error']}")
+        source = self._jvm._stop
+        frames, error = _engine.frames(source(), self._index, hidden, slots)
+
+        @functools.cache
+        def all_slots() -> list[tuple[Slot, ...]]:
+            full = frames if slots else _engine.frames(source(), self._index, hidden, True)[0]
+            return [
+                tuple(Slot(*it[:4], wrap(it[4], source), it[5]) for it in frame[6])
+                for frame in full
+            ]
+
+        def slots_of(number: int) -> tuple[Slot, ...]:
+            return all_slots()[number]
+
+        for number, frame in enumerate(frames):
+            read = functools.partial(slots_of, number)
+            yield Frame(*frame[:6], read() if slots else (), read)
+        if error:
+            raise Error(f"the stack of thread {self.id} is incomplete: {error}")
 
 
 class Jvm:
@@ -89,6 +153,37 @@ class Jvm:
             thread = Thread(*self._stop().summary(index), self, index)
             if (platform or thread.virtual) and thread.state != "TERMINATED":
                 yield thread
+
+    def evaluate(self, expression: str) -> Held:
+        """The value of one of `jprint`'s expressions that begins with a class or an address."""
+        return wrap(_engine.evaluate(self._stop(), expression), self._stop)
+
+    def classes(self, *, live: bool = False) -> list[ClassUse]:
+        """What fills the heap, the largest first; with `live`, without the garbage."""
+        return [ClassUse(*it) for it in _engine.classes(self._stop(), live)]
+
+    def instances(self, pattern: str, *, live: bool = False) -> Iterator[Value]:
+        """The instances of the classes whose names match a regular expression."""
+        found = (at(it, self._stop) for it in _engine.instances(self._stop(), pattern, live))
+        return (it for it in found if it)
+
+    def retainers(self) -> list[Retainer]:
+        """What keeps the most memory alive, the largest first."""
+        found = _engine.retainers(self._stop())
+        return [Retainer(*it[:3], wrap_object(it[3], self._stop), it[4]) for it in found]
+
+    def properties(self, *, secrets: bool = False) -> dict[str, str]:
+        """The system properties. Without `secrets`, those that look like one are masked."""
+        return dict(_engine.properties(self._stop(), secrets))
+
+    def findings(self) -> list[Finding]:
+        """The hangs that `vthreads why` finds. Check `warnings` before you trust an empty list."""
+        return [Finding(*it) for it in _engine.findings(self._stop())]
+
+    def resources(self) -> list[Resource]:
+        """All that some thread waits for."""
+        found = _engine.resources(self._stop())
+        return [Resource(it[0], wrap_object(it[1], self._stop), *it[2:]) for it in found]
 
     def warnings(self) -> list[str]:
         """What the answers so far have lacked, such as threads that could not be listed."""
@@ -144,21 +239,3 @@ def attach(pid: int, *, max_idle: float = 10) -> Jvm:
 def current() -> Jvm:
     """The JVM in the debugger's selected target. It can be used until the target runs."""
     return Jvm(_host.require(), borrowed=True)
-
-
-def _frame(record: dict[str, Any]) -> Frame:
-    fields = (record[name] for name in ("class", "method", "file", "line", "kind", "hidden"))
-    class_name, method, file, line, kind, hidden = fields
-    slots = tuple(map(_slot, record.get("slots", ())))
-    return Frame(class_name, method, file, line, kind, hidden, slots)
-
-
-def _slot(record: dict[str, Any]) -> Slot:
-    value = record.get("value")
-    if isinstance(value, dict):
-        value = Value(int(value["address"], 16), value.get("class"), value.get("text"))
-    elif isinstance(value, str):
-        # JSON has no number for NaN or an infinity.
-        value = float(value)
-    kind, index, name, type_ = (record["kind"], record["index"], record["name"], record["type"])
-    return Slot(kind, index, name, type_, value, record.get("unavailable"))

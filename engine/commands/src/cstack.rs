@@ -5,7 +5,6 @@ pub mod text;
 
 use std::io::Write;
 
-use jweft_formats::write_json;
 use jweft_model::{Stacks, Thread};
 use jweft_session::{FullStack, Session, StackOptions};
 use jweft_snapshot::Crash;
@@ -208,27 +207,4 @@ fn choose(
             "OS thread {os_tid} is no Java thread. Select another, name one that `vthreads` lists, or add --native"
         ))),
     }
-}
-
-/// A thread's record as `cstack --json` prints it, with its hidden frames and its slots if asked.
-pub fn thread_record(
-    session: &Session,
-    thread: &Thread,
-    hidden: bool,
-    slots: bool,
-) -> Result<String> {
-    let options = StackOptions {
-        slots,
-        native: false,
-        hidden,
-    };
-    let (stack, mut json) = (
-        FullStack::read(session, thread.clone(), options)?,
-        Vec::new(),
-    );
-    write_json(
-        &mut json,
-        &records::record(&stack, None, session.vm().stacks()),
-    )?;
-    Ok(String::from_utf8_lossy(&json).into_owned())
 }

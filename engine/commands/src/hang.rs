@@ -4,6 +4,7 @@ mod bottleneck_text;
 mod chain;
 mod cures;
 mod finding_text;
+mod for_scripts;
 mod locks;
 mod page_verdict;
 mod phrases;
@@ -14,6 +15,7 @@ mod verdict_text;
 mod watch;
 mod why;
 
+pub use for_scripts::Verdict;
 pub use locks::locks;
 pub use page_verdict::PageVerdict;
 pub use why::{WhyArgs, why};

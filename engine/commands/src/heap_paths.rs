@@ -130,7 +130,7 @@ fn link_text(link: &Link, stacks: &Stacks) -> String {
 }
 
 /// A path in one line, as in `shop.Cache.ENTRIES.table[3]`.
-pub fn phrase(path: &Path, stacks: &Stacks) -> String {
+pub fn path_text(path: &Path, stacks: &Stacks) -> String {
     let (mut text, count) = (root_text(&path.root), path.links.len());
     for (at, (link, ..)) in path.links.iter().enumerate() {
         match at < END || at + END >= count {

@@ -5,19 +5,18 @@ use std::rc::Rc;
 
 use jweft_analysis::regex_of;
 use jweft_model::text::{Bytes, Count, Label, Plural};
-use jweft_model::{Reach, Stacks, Thread};
-use jweft_session::{ClassUse, FrozenStacks, Kept, Retainers};
+use jweft_model::{Reach, Stacks, Thread, frames};
+use jweft_session::{ClassUse, FrozenStacks, Kept, Path, Retainers};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::heap_paths::{self, PathRecord, class_text};
+use crate::heap_paths::{PathRecord, class_text, path_text};
 use crate::limit::{Limit, end_part};
 use crate::output::Output;
 use crate::palette::Style;
 use crate::records::frames_json;
-use crate::stack_text::gist;
 use crate::values::BriefRecord;
 
 /// The classes that the text shows unless told otherwise.
@@ -79,8 +78,14 @@ enum Record<'a> {
     },
 }
 
+/// Whether a class's name matches what the user gave.
+pub fn class_pattern(text: &str) -> Result<impl Fn(&str) -> bool + use<>> {
+    let pattern = regex_of("--class", text)?;
+    Ok(move |name: &str| pattern.is_match(name))
+}
+
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
-    let pattern = (args.class.as_ref().map(|it| regex_of("--class", it))).transpose()?;
+    let pattern = args.class.as_deref().map(class_pattern).transpose()?;
     let (json, limit) = (cx.out.json, &args.limit);
     let most = |usual| {
         if json {
@@ -91,7 +96,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     };
     cx.reach = Some(Reach::Heap);
     if let Some(pattern) = pattern {
-        return instances(&|name| pattern.is_match(name), args, cx);
+        return instances(&pattern, args, cx);
     }
     if args.retainers {
         let (retainers, stacks) =
@@ -139,7 +144,10 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
 
 fn instances(wanted: &dyn Fn(&str) -> bool, args: &Args, cx: &mut Context) -> Result<()> {
     let limit = args.limit.of_list(cx.out.json).unwrap_or(usize::MAX);
-    let (shown, count) = cx.read("heap", |it| Ok(it.instances(wanted, args.live, limit)?))?;
+    let (shown, count) = cx.read("heap", |session| {
+        let all = session.instances(wanted, args.live)?;
+        Ok((session.briefs(&all[..limit.min(all.len())])?, all.len()))
+    })?;
     let (proviso, out) = (cx.proviso(), &mut cx.out);
     if out.json {
         return (shown.iter()).try_for_each(|(brief, size)| {
@@ -197,14 +205,25 @@ fn print_classes(classes: &[ClassUse], limit: usize, out: &mut Output) -> Result
     Ok(())
 }
 
-fn crowd_text(count: usize, oldest: &Thread, stacks: &Stacks, out: &Output) -> String {
-    let place = oldest.stack.map(|it| gist(stacks, it, out.palette));
+fn crowd_text(count: usize, oldest: &Thread, stacks: &Stacks) -> String {
+    let place = oldest
+        .stack
+        .and_then(|it| frames::top_of_application(stacks, it));
+    let place = place.map(|it| format!(" at {}", frames::Text(stacks, it)));
     format!(
-        "{} like {} at {}",
+        "{} like {}{}",
         Plural(count, "thread"),
         Label::of(oldest),
-        place.unwrap_or_default().trim_start()
+        place.unwrap_or_default()
     )
+}
+
+/// What a retainer is called.
+pub fn retainer_name(retainer: &Kept, stacks: &Stacks) -> String {
+    match retainer {
+        Kept::Object(path) => path_text(path, stacks),
+        Kept::Threads(count, oldest) => crowd_text(*count, oldest, stacks),
+    }
 }
 
 fn print_stacks(
@@ -240,7 +259,7 @@ fn print_stacks(
                 out,
                 "{:>11}  {}",
                 Bytes(bytes),
-                crowd_text(threads, example, stacks, out)
+                crowd_text(threads, example, stacks)
             )?;
         }
     }
@@ -259,13 +278,10 @@ fn print_retainers(
 ) -> Result<()> {
     for retainer in retainers.all.iter().take(limit) {
         let share = retainer.bytes as f64 / retainers.bytes as f64;
-        let (name, path, crowd) = match &retainer.by {
-            Kept::Object(path) => (heap_paths::phrase(path, stacks), Some(path), None),
-            Kept::Threads(count, oldest) => (
-                crowd_text(*count, oldest, stacks, out),
-                None,
-                Some((*count, oldest.id)),
-            ),
+        let name = retainer_name(&retainer.by, stacks);
+        let (path, crowd) = match &retainer.by {
+            Kept::Object(path) => (Some(path), None),
+            Kept::Threads(count, oldest) => (None, Some((*count, oldest.id))),
         };
         if out.json {
             out.record(&Record::Retainer {
@@ -286,11 +302,7 @@ fn print_retainers(
             Bytes(retainer.bytes),
             100.0 * share
         )?;
-        match path.map(|it| {
-            it.links
-                .last()
-                .map_or((it.start.0, &it.start.1), |it| (it.1, &it.2))
-        }) {
+        match path.map(Path::end) {
             Some((object, class)) => writeln!(out, ": {object} {}", class_text(class))?,
             None => writeln!(out)?,
         }

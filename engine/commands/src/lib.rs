@@ -50,9 +50,11 @@ mod whole_output;
 mod write_behind;
 
 pub use console::{Chosen, Console, DebuggerFiles, Selection};
-pub use cstack::thread_record;
 pub use failure::{Failure, Status};
 pub use grammar::{Command, debugger_grammar};
+pub use hang::Verdict;
+pub use heap_paths::path_text;
+pub use jheap::{class_pattern, retainer_name};
 pub use jlocals::variable_texts;
 pub use jni_values::jni_text;
 pub use jprint::complete_expression;

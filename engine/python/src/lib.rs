@@ -2,6 +2,7 @@
 //!
 //! `python/jweft/_engine.pyi` declares what it exports, and `_host.py` what it asks of a debugger.
 
+mod api;
 mod backtrace;
 mod callback;
 mod completion;
@@ -50,6 +51,7 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     module.add_class::<backtrace::Backtraces>()?;
     module.add_class::<stop::Stop>()?;
+    api::register(module)?;
     module.add_function(wrap_pyfunction!(backtrace::is_jvm_library, module)?)?;
     module.add_function(wrap_pyfunction!(backtrace::may_run_java, module)?)?;
     module.add_function(wrap_pyfunction!(backtrace::register_names, module)?)?;

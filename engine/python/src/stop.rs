@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
-use jweft_commands::{Failure, complete_expression, jni_text, run_in_debugger, thread_record};
+use jweft_commands::{Failure, complete_expression, jni_text, run_in_debugger};
 use jweft_model::text::{Label, Shortened};
 use jweft_model::{Reach, State, Thread};
 use jweft_session::{Layouts, Session};
@@ -202,12 +202,6 @@ impl Stop {
         ))
     }
 
-    /// A listed thread's record, as JSON.
-    fn record(&self, index: usize, hidden: bool, slots: bool) -> PyResult<String> {
-        let thread = self.thread(index)?;
-        self.ask(|session| thread_record(session, &thread, hidden, slots))
-    }
-
     /// The warnings since the last call, and those that hold for the whole stop.
     fn take_warnings(&self) -> PyResult<Vec<String>> {
         let warnings = self.ask(|session| Ok(session.take_warnings()))?;
@@ -245,7 +239,7 @@ impl Stop {
     }
 
     /// Answers one call of the Python API.
-    fn ask<T>(&self, work: impl FnOnce(&Session) -> Result<T, Failure>) -> PyResult<T> {
+    pub(crate) fn ask<T>(&self, work: impl FnOnce(&Session) -> Result<T, Failure>) -> PyResult<T> {
         let answered = self.enter(|| {
             let session = self.session(&Search::default())?;
             let memory = session.process().memory();
@@ -260,7 +254,7 @@ impl Stop {
     }
 
     /// A listed thread, without the stack that another session may have interned for it.
-    fn thread(&self, index: usize) -> PyResult<Thread> {
+    pub(crate) fn thread(&self, index: usize) -> PyResult<Thread> {
         let thread = self.listed.borrow().get(index).cloned();
         let thread = thread.ok_or_else(|| error(CLOSED))?;
         Ok(Thread {

@@ -1,6 +1,7 @@
 //! Follows a path such as `order.items[2].sku` through frames, classes and objects. It only reads.
 
 mod indexing;
+mod members;
 mod names;
 mod parser;
 mod scope;
@@ -14,6 +15,7 @@ use jweft_model::{Class, Error, Field, Kind, Object, Result, Slot, Unallocated, 
 use jweft_target::Address;
 
 use crate::{Content, SelectedFrame, Session};
+pub use members::Subscript;
 pub(crate) use names::ClassIndex;
 use parser::{Path, Start, Step};
 
@@ -54,6 +56,15 @@ pub struct Scope<'a> {
     pub native: &'a dyn Fn(&str) -> Option<(Address, bool)>,
     /// The OS thread that a debugger has selected.
     pub os_tid: Option<u32>,
+}
+
+impl Scope<'_> {
+    /// For an expression that begins with a class or an address.
+    pub const NONE: Scope<'static> = Scope {
+        frame: &|| Err(Error::not_found("no frame is selected")),
+        native: &|_| None,
+        os_tid: None,
+    };
 }
 
 /// What a path has come to so far.

@@ -30,9 +30,11 @@ impl Session {
             "the command line, the flags and the collections are missing",
             vm.settings(),
         )?;
-        let properties =
-            warnings.survive("the system properties are missing", self.properties())?;
-        let (mut settings, mut properties) =
+        let properties = warnings.survive(
+            "the system properties are missing",
+            self.properties(shows_secrets),
+        )?;
+        let (mut settings, properties) =
             (settings.unwrap_or_default(), properties.unwrap_or_default());
         if !shows_secrets {
             let words = settings.options.iter_mut().chain(&mut settings.command);
@@ -40,9 +42,6 @@ impl Session {
             words
                 .chain(flags)
                 .for_each(|it| *it = masked_setting("", it));
-            properties
-                .iter_mut()
-                .for_each(|(name, it)| *it = masked_setting(name, it));
         }
         Ok(Info {
             description: vm.description().clone(),
@@ -53,7 +52,8 @@ impl Session {
         })
     }
 
-    fn properties(&self) -> Result<Vec<(String, String)>> {
+    /// The system properties, by name.
+    pub fn properties(&self, shows_secrets: bool) -> Result<Vec<(String, String)>> {
         let all = self.objects().static_object("java.lang.System", "props")?;
         let all = all.map(|it| it.collection()).transpose()?.flatten();
         let all =
@@ -69,6 +69,9 @@ impl Session {
                     value.start(limits::STRING_LENGTH)?,
                 ));
             }
+        }
+        for (name, value) in properties.iter_mut().filter(|_| !shows_secrets) {
+            *value = masked_setting(name, value);
         }
         properties.sort();
         Ok(properties)

@@ -44,7 +44,7 @@ mod waits;
 pub use attach::LiveJvm;
 pub use check::{Checked, Problem, ProblemKind};
 pub use exceptions::{Exception, Tie};
-pub use expression::{COLLECTED, Expression, Mistake, STALE, Scope};
+pub use expression::{COLLECTED, Expression, Mistake, STALE, Scope, Subscript};
 pub use frame_locks::{FrameLock, LockRelation};
 pub use full_stack::{FullStack, JavaRow, Row, RowFrame, StackOptions};
 pub use heap::{

@@ -84,7 +84,7 @@ pub enum Content {
 
 impl Content {
     /// A failure to read becomes content that says so. Cancellation stays an error.
-    pub(crate) fn read(session: &Session, value: Result<Value>) -> Result<Self> {
+    pub fn read(session: &Session, value: Result<Value>) -> Result<Self> {
         let read = value.and_then(|value| match value.object() {
             Some(object) => Brief::read(session, object, TEXT_LENGTH).map(Self::Object),
             None => Ok(Self::Plain(value)),

@@ -63,7 +63,11 @@ impl Session {
     pub fn histogram(&self, only_live: bool) -> Result<Histogram> {
         let (heap, mut sums) = (self.vm().heap(), FxHashMap::<Class, (u64, u64)>::default());
         self.each_object(only_live, &mut |object, class| {
-            let sum = sums.entry(class).or_default();
+            // A lookup alone is far cheaper than an entry.
+            let sum = match sums.get_mut(&class) {
+                Some(sum) => sum,
+                None => sums.entry(class).or_default(),
+            };
             *sum = (sum.0 + 1, sum.1 + heap.size_of(object)?);
             Ok(())
         })?;
@@ -116,13 +120,8 @@ impl Session {
         Ok(all)
     }
 
-    /// The first `limit` instances of the classes that are `wanted`, with their sizes, and how many there are in all.
-    pub fn instances(
-        &self,
-        wanted: &dyn Fn(&str) -> bool,
-        only_live: bool,
-        limit: usize,
-    ) -> Result<(Vec<(Brief, u64)>, usize)> {
+    /// The instances of the classes that are `wanted`, in the order of their addresses.
+    pub fn instances(&self, wanted: &dyn Fn(&str) -> bool, only_live: bool) -> Result<Vec<Object>> {
         let (heap, mut verdicts, mut found) = (self.vm().heap(), FxHashMap::default(), Vec::new());
         self.each_object(only_live, &mut |object, class| {
             let is_wanted = verdicts
@@ -132,13 +131,18 @@ impl Session {
             Ok(())
         })?;
         found.sort_unstable();
-        let mut shown = Vec::new();
-        for &object in found.iter().take(limit) {
+        Ok(found)
+    }
+
+    /// What each of some objects is, and its size.
+    pub fn briefs(&self, objects: &[Object]) -> Result<Vec<(Brief, u64)>> {
+        let (heap, mut shown) = (self.vm().heap(), Vec::new());
+        for &object in objects {
             heap.memory().check_cancelled()?;
             let read = Brief::read(self, object, TEXT_LENGTH)
                 .and_then(|it| Ok((it, heap.size_of(object)?)));
             shown.extend(self.warnings().survive("an instance is missing", read)?);
         }
-        Ok((shown, found.len()))
+        Ok(shown)
     }
 }

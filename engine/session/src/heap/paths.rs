@@ -51,6 +51,13 @@ pub struct Path {
     pub links: Vec<(Link, Object, Rc<str>)>,
 }
 
+impl Path {
+    /// The object that it leads to, and its class.
+    pub fn end(&self) -> (Object, &str) {
+        (self.links.last()).map_or((self.start.0, &self.start.1), |it| (it.1, &it.2))
+    }
+}
+
 /// What keeps an object alive.
 pub struct Reachability {
     /// The object.
