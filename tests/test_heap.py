@@ -97,14 +97,36 @@ def test_another_analyser_finds_as_many_retained_objects_in_our_heap_dump(tmp_pa
         core = jvm.kernel_core()
         SHELL.run(core, f"vthreads export --format hprof -o {tmp_path}/heap").ok()
         found = SHELL.run(core, "jheap --retainers --json").ok().records("retainer")
-    ours = {it["path"]["links"][-1]["address"]: it["objects"] for it in found if it["path"]}
+    ours = {
+        it["path"]["links"][-1]["address"]: it["objects"]
+        for it in found
+        if it["name"].startswith("Hoard.")
+    }
     command = [jvm.jdk.tool("java"), "-cp", jars("newest"), SOURCES / "Dominated.java"]
     theirs = subprocess.check_output([*command, tmp_path / "heap", *ours], text=True)
     assert len(ours) >= 2 and list(map(int, theirs.split())) == list(ours.values())
 
 
+@pytest.mark.parametrize("collector", ["G1", "Z"])
+def test_what_only_running_compiled_code_holds_is_alive(collector):
+    with start("25", f"-XX:+Use{collector}GC", links=0) as jvm:
+        jvm.ask("spin")
+        for _ in range(3):
+            assert histogram(jvm, "--live")["Hoard$Held"][0] == 5001
+
+
+def test_memory_that_no_one_strong_reference_keeps_is_named_too():
+    with start(links=0) as jvm:
+        jvm.ask("spread")
+        found = SHELL.run(jvm, "jheap --retainers --json").ok().records("retainer")
+    kept = {it["name"]: it["bytes"] for it in found}
+    assert kept["the finalizers that have yet to run"] > 499 * 10_000
+    assert kept["soft references"] > 6_000_000
+    assert any("FutureTask with several owners" in it["name"] for it in found)
+
+
 def instance(target, name):
-    [found] = SHELL.run(target, f"jheap --class 'Hoard.{name}$' --json").ok().records("object")
+    [found] = SHELL.run(target, f"jheap --class 'Hoard${name}' --json").ok().records("object")
     return found["address"]
 
 

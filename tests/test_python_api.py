@@ -144,6 +144,8 @@ with jweft.open_core({str(till.path)!r}) as jvm:
     locks = [it for it in jvm.resources() if it.kind == "lock"]
     assert sorted(id for it in locks for id in it.holders) == sorted(finding.threads)
     assert (finding.kind, finding.proven) == ("deadlock", True) and not jvm.warnings()
+    assert "s1" in sessions and "absent" not in sessions and jvm.evaluate("Boolean.FALSE") is False
+    assert "is no index" in refusal(lambda: sessions[0:2])
     assert "lacks such a key" in refusal(lambda: sessions["absent"])
     assert "no field size" in refusal(lambda: sessions["s1"]["size"])
     assert "out of range" in refusal(lambda: sessions["s1"]["basket"][-1])

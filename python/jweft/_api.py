@@ -10,7 +10,7 @@ from os import PathLike
 
 from . import _engine, _host
 from ._engine import Error, Stop
-from ._values import Held, Value, at, wrap, wrap_object
+from ._values import Held, Value, at, unbox, wrap, wrap_object
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Frame:
         read = self.__dict__["_read_slots"]
         slots: tuple[Slot, ...] = read() if read else self.slots
         named = (it for it in slots if it.kind == "local" and it.unavailable is None)
-        return {it.name: it.value for it in named if it.name}
+        return {it.name: unbox(it.value) for it in named if it.name}
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class ClassUse:
 
 @dataclass(frozen=True)
 class Retainer:
-    """What keeps much of the heap alive: a `value`, or so many `threads` with one stack."""
+    """What keeps much alive, such as a `value` or so many `threads` with one stack."""
 
     name: str
     bytes: int
@@ -156,7 +156,7 @@ class Jvm:
 
     def evaluate(self, expression: str) -> Held:
         """The value of one of `jprint`'s expressions that begins with a class or an address."""
-        return wrap(_engine.evaluate(self._stop(), expression), self._stop)
+        return unbox(wrap(_engine.evaluate(self._stop(), expression), self._stop))
 
     def classes(self, *, live: bool = False) -> list[ClassUse]:
         """What fills the heap, the largest first; with `live`, without the garbage."""

@@ -12,6 +12,9 @@ from ._engine import Error, Stop
 if TYPE_CHECKING:
     from ._engine import _Held
 
+_PRIMITIVES = ("Boolean", "Byte", "Character", "Short", "Integer", "Long", "Float", "Double")
+BOXES = {f"java.lang.{it}" for it in _PRIMITIVES}
+
 # Gives a JVM's stop, for as long as that lasts.
 Source = Callable[[], Stop]
 
@@ -40,7 +43,15 @@ class Value:
 
     def __getitem__(self, key: int | str) -> Held:
         """An element of an array or a list, a value of a map, or else a field."""
-        return wrap(_engine.member(self._stop(), self.address, key), self._stop)
+        if not isinstance(key, str) and not (isinstance(key, int) and -(2**63) <= key < 2**63):
+            raise Error(f"{key!r} is no index, key or field's name")
+        return unbox(wrap(_engine.member(self._stop(), self.address, key), self._stop))
+
+    def __contains__(self, wanted: object) -> bool:
+        """Whether it is among the elements or the keys. A string counts by its text."""
+        if isinstance(wanted, str):
+            return any(isinstance(it, Value) and it.text == wanted for it in self)
+        return any(it == wanted for it in self)
 
     def __iter__(self) -> Iterator[Held]:
         """The elements of an array or a collection, or the keys of a map."""
@@ -48,19 +59,21 @@ class Value:
         if length is not None:
             return (self[index] for index in range(length))
         is_map, entries = _engine.entries(self._stop(), self.address)
-        return (at(key if is_map else value, self._stop) for key, value in entries)
+        return (unbox(at(key if is_map else value, self._stop)) for key, value in entries)
 
     def items(self) -> Iterator[tuple[Held, Held]]:
         """The keys of a map, each with its value."""
         is_map, entries = _engine.entries(self._stop(), self.address)
         if not is_map:
             raise Error(f"a {self.class_name} is no map")
-        return ((at(key, self._stop), at(value, self._stop)) for key, value in entries)
+        return (
+            (unbox(at(key, self._stop)), unbox(at(value, self._stop))) for key, value in entries
+        )
 
     def fields(self) -> dict[str, Held]:
         """The instance fields. A subclass's hides one of the same name."""
         fields = _engine.fields(self._stop(), self.address)
-        return {name: wrap(held, self._stop) for name, held in fields}
+        return {name: unbox(wrap(held, self._stop)) for name, held in fields}
 
     def preview(self) -> str:
         """What it holds in one short line, as `jprint` shows it."""
@@ -76,6 +89,10 @@ Held = Union[bool, int, float, Value, None]
 
 def wrap(held: _Held, source: Source) -> Held:
     return Value(*held, source) if isinstance(held, tuple) else held
+
+
+def unbox(held: Held) -> Held:
+    return held["value"] if isinstance(held, Value) and held.class_name in BOXES else held
 
 
 def wrap_object(held: _Held, source: Source) -> Value | None:

@@ -1,6 +1,10 @@
 import java.lang.ref.WeakReference;
+import java.lang.ref.SoftReference;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Executors;
 import java.util.concurrent.locks.LockSupport;
 
 /**
@@ -33,11 +37,40 @@ public final class Hoard {
     static Object chain;
     static WeakReference<Faint> faint;
     static volatile Object sink;
+    static volatile long turns;
+    static Object soft;
 
     static void leak() {
         byte[] buffer = new byte[4000];
         LockSupport.park();
         sink = buffer;
+    }
+
+    /** Only a compiled loop's variable keeps these. */
+    static long spin() {
+        List<Held> mine = new ArrayList<>();
+        for (int i = 0; i < 5000; i++) {
+            mine.add(new Held());
+        }
+        for (long sum = 0; ; ) {
+            for (int i = 0; i < mine.size(); i++) {
+                sum += mine.get(i) == sink ? 1 : 2;
+            }
+            if (sum < 0) {
+                return sum;
+            }
+            turns++;
+        }
+    }
+
+    static final class Mortal {
+        final byte[] body = new byte[10_000];
+
+        @Override
+        @SuppressWarnings("removal")
+        protected void finalize() {
+            Fixture.parkForever();
+        }
     }
 
     static void hold() {
@@ -73,6 +106,23 @@ public final class Hoard {
             faint = new WeakReference<>(new Faint());
             sink = new Dropped();
             return sink = "dropped";
+        });
+        Fixture.on("spin", () -> {
+            Thread.ofPlatform().start(Hoard::spin);
+            Fixture.await(() -> turns > 50_000);
+            return "spinning";
+        });
+        Fixture.on("spread", () -> {
+            var pool = Executors.newSingleThreadExecutor();
+            List<Object> futures = new ArrayList<>();
+            for (int i = 0; i < 200_000; i++) {
+                futures.add(pool.submit(Fixture::parkForever));
+            }
+            for (int i = 0; i < 500; i++) {
+                new Mortal();
+            }
+            sink = futures;
+            return soft = new SoftReference<>(new byte[6_000_000]);
         });
         Fixture.on("overflow", () -> {
             for (int i = ORDERS.size(); ; i++) {

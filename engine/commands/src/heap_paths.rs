@@ -50,6 +50,9 @@ enum By<'a> {
         name: &'a str,
         frame: FrameRecord,
     },
+    Loose {
+        loose: bool,
+    },
     Omitted {
         omitted: usize,
     },
@@ -82,6 +85,7 @@ impl<'a> PathRecord<'a> {
                     name,
                     frame: FrameRecord::new(stacks, *frame),
                 },
+                Link::Loose => By::Loose { loose: true },
                 &Link::Omitted(omitted) => By::Omitted { omitted },
             },
             address: AsText(*object),
@@ -125,6 +129,7 @@ fn link_text(link: &Link, stacks: &Stacks) -> String {
             kind.name(),
             Safe(name)
         ),
+        Link::Loose => " in the code that it runs, a register or a word".into(),
         Link::Omitted(count) => format!(" ... {} ... ", Plural(*count, "link")),
     }
 }
@@ -132,6 +137,9 @@ fn link_text(link: &Link, stacks: &Stacks) -> String {
 /// A path in one line, as in `shop.Cache.ENTRIES.table[3]`.
 pub fn path_text(path: &Path, stacks: &Stacks) -> String {
     let (mut text, count) = (root_text(&path.root), path.links.len());
+    if count == 0 && matches!(path.root, Root::Class(_)) {
+        return format!("the class {text}, by its static fields together,");
+    }
     for (at, (link, ..)) in path.links.iter().enumerate() {
         match at < END || at + END >= count {
             true => text += &link_text(link, stacks),
@@ -171,7 +179,7 @@ pub fn print(found: &Reachability, stacks: &Stacks, whole: bool, cx: &mut Contex
     let how = match (found.is_weak, is_partial) {
         (false, _) => "is kept by",
         (true, false) => {
-            "may be collected. Only through a soft or weak reference is it reached from"
+            "may be collected. Only through a soft or weak reference or a finalizer is it reached from"
         }
         (true, true) => "has no strong path in what could be read. A soft or weak one leads from",
     };

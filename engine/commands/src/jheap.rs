@@ -80,8 +80,18 @@ enum Record<'a> {
 
 /// Whether a class's name matches what the user gave.
 pub fn class_pattern(text: &str) -> Result<impl Fn(&str) -> bool + use<>> {
-    let pattern = regex_of("--class", text)?;
-    Ok(move |name: &str| pattern.is_match(name))
+    // A name may have been copied from the table, with its `$` and its `[]`.
+    let pattern = (!text.ends_with("[]"))
+        .then(|| regex_of("--class", text))
+        .transpose()?;
+    let text = text.to_owned();
+    Ok(move |name: &str| {
+        let spelled = class_text(name);
+        spelled.ends_with(&text)
+            || pattern
+                .as_ref()
+                .is_some_and(|it| it.is_match(name) || it.is_match(&spelled))
+    })
 }
 
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
@@ -103,10 +113,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
             cx.read("heap", |it| Ok((it.retainers()?, it.vm().stacks().clone())))?;
         let proviso = cx.proviso();
         if !json {
-            let title = format!(
-                "Strong references keep {}{proviso}.",
-                Bytes(retainers.bytes)
-            );
+            let title = format!("{} are alive{proviso}.", Bytes(retainers.bytes));
             writeln!(cx.out, "{}", cx.out.palette.paint(Style::Heading, title))?;
         }
         return print_retainers(&retainers, most(USUAL), &stacks, &mut cx.out);
@@ -223,6 +230,14 @@ pub fn retainer_name(retainer: &Kept, stacks: &Stacks) -> String {
     match retainer {
         Kept::Object(path) => path_text(path, stacks),
         Kept::Threads(count, oldest) => crowd_text(*count, oldest, stacks),
+        Kept::Shared(count, path) => format!(
+            "{} of {} with several owners, such as {}",
+            Plural(*count, "instance"),
+            class_text(path.end().1),
+            path_text(path, stacks)
+        ),
+        Kept::Finalizers => "the finalizers that have yet to run".into(),
+        Kept::Soft => "soft references".into(),
     }
 }
 
@@ -280,7 +295,8 @@ fn print_retainers(
         let share = retainer.bytes as f64 / retainers.bytes as f64;
         let name = retainer_name(&retainer.by, stacks);
         let (path, crowd) = match &retainer.by {
-            Kept::Object(path) => (Some(path), None),
+            Kept::Object(path) | Kept::Shared(_, path) => (Some(path), None),
+            Kept::Finalizers | Kept::Soft => (None, None),
             Kept::Threads(count, oldest) => (None, Some((*count, oldest.id))),
         };
         if out.json {
@@ -295,10 +311,14 @@ fn print_retainers(
             })?;
             continue;
         }
-        let verb = if crowd.is_some() { "keep" } else { "keeps" };
+        let verb = match retainer.by {
+            Kept::Object(_) => " keeps",
+            Kept::Shared(..) => ", keep",
+            _ => " keep",
+        };
         write!(
             out,
-            "  {name} {verb} {}, {:.0}% of the live heap",
+            "  {name}{verb} {}, {:.0}% of the live heap",
             Bytes(retainer.bytes),
             100.0 * share
         )?;
@@ -361,7 +381,10 @@ impl Account {
         };
         title("The heap is filled by:", out)?;
         print_classes(&self.classes, IN_A_VERDICT, out)?;
-        title("It is kept by:", out)?;
+        title(
+            &format!("Of the {} that are alive:", Bytes(self.retainers.bytes)),
+            out,
+        )?;
         print_retainers(&self.retainers, IN_A_VERDICT, &self.stacks, out)
     }
 }

@@ -114,6 +114,9 @@ pub fn write(
     session.each(selection, "writing roots", |position, thread| {
         let walk = vm.walk(thread, Detail::Slots);
         damage.add(thread, &walk);
+        for object in vm.loose_references(thread)? {
+            stream.heap(ROOT_UNKNOWN, |record| record.object(Some(object)))?;
+        }
         thread_roots(stacks, position, thread, &walk, &mut stream)
     })?;
     damage.report(session.warnings());

@@ -114,7 +114,12 @@ fn collections(counters: &PerfCounters) -> Vec<Collections> {
         let name = |part| format!("sun.gc.collector.{index}.{part}");
         let ticks = counters.numbers.get(&name("time")).zip(ticks_a_second);
         Some(Collections {
-            name: counters.texts.get(&name("name"))?.clone(),
+            name: match &**counters.texts.get(&name("name"))? {
+                // It counts every step of every cycle there, and nothing in the other.
+                "Shenandoah full" => "Shenandoah pauses and concurrent phases".into(),
+                "Shenandoah partial" => return None,
+                name => name.into(),
+            },
             count: *counters.numbers.get(&name("invocations"))?,
             time: ticks.and_then(|(&ticks, &rate)| {
                 Duration::try_from_secs_f64(ticks as f64 / rate as f64).ok()

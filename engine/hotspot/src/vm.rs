@@ -424,6 +424,13 @@ impl Vm for Handle {
         self.check_slot_layouts()
     }
 
+    fn loose_references(&self, thread: &Thread) -> Result<Vec<Object>> {
+        let Some(host) = self.host(thread)?.filter(|_| thread.carries().is_none()) else {
+            return Ok(Vec::new());
+        };
+        self.loose_references_in(host, &self.walker.upper_frames(&host.view).frames)
+    }
+
     fn settings(&self) -> Result<Settings> {
         crate::settings::read(&self.heap, &self.tables)
     }

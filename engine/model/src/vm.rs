@@ -156,12 +156,17 @@ pub trait Vm {
         Ok(None)
     }
 
-    /// Fails unless [`Heap::roots`] and the slots of the threads' frames are all that keeps objects alive.
+    /// Fails unless [`Heap::roots`] and the threads' slots and loose references are all that keeps objects alive.
     fn require_roots(&self) -> Result<()> {
         let name = self.description().name;
         Err(Error::unsupported(format!(
             "jweft doesn't know all that keeps an object alive on {name}. `vthreads export --format hprof` writes a heap dump"
         )))
+    }
+
+    /// The objects that a running thread may hold although no slot of its frames says so.
+    fn loose_references(&self, _thread: &Thread) -> Result<Vec<Object>> {
+        Ok(Vec::new())
     }
 
     /// How it was started, and what its collectors have done.

@@ -254,7 +254,8 @@ fn retainers(stop: &Stop) -> PyResult<Vec<Retainer>> {
         let (stacks, mut all) = (session.vm().stacks(), Vec::new());
         for it in session.retainers()?.all {
             let (object, threads) = match &it.by {
-                Kept::Object(path) => (Some(path.end().0), None),
+                Kept::Object(path) | Kept::Shared(_, path) => (Some(path.end().0), None),
+                Kept::Finalizers | Kept::Soft => (None, None),
                 Kept::Threads(count, _) => (None, Some(*count)),
             };
             let name = jweft_commands::retainer_name(&it.by, stacks);

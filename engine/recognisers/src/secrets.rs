@@ -57,21 +57,34 @@ pub fn masked_start(text: ObjectRef, most: usize) -> Result<String> {
     Ok(mask(&text.start(most + LOOK_AHEAD)?, most))
 }
 
-/// The value of a property, or with an empty `name` a command line's word, without passwords, tokens and keys.
+/// The value of a property, or with an empty `name` a part of a command line, without passwords, tokens and keys.
 pub fn masked_setting(name: &str, value: &str) -> String {
-    static KEYS: LazyLock<Regex> = LazyLock::new(|| {
-        compile(&format!(
-            r"{NAMES}|token|(?:access|private|license|signing).?key|auth(?:orization)?\b"
-        ))
+    const MORE_NAMES: &str = r"token(?:\b|_)|(?:key|pw|jwt|dsn|sig|signature|webhook|headers|cookie|auth|authorization)\b";
+    static SECRET_NAME: LazyLock<Regex> =
+        LazyLock::new(|| compile(&format!("{NAMES}|{MORE_NAMES}")));
+    // All that follows one of these is hidden.
+    static LEAD: LazyLock<Regex> = LazyLock::new(|| {
+        let leads = [
+            &format!(r"(?:{NAMES}|{MORE_NAMES})[\w.-]*="),
+            &format!(r"(?:^|\s)-[\w.-]*(?:{NAMES}|{MORE_NAMES})[\w.-]*\s"),
+            r"(?:^|\s)(?:-u|--user)\s+[^\s:]*:",
+            r"\b(?:bearer|basic)\s",
+            r"-----BEGIN ",
+            r"hooks\.slack\.com/",
+            r"(?-i:\b(?:eyJ|[sr]k_(?:live|test)_|gh[opsu]_|github_pat_|glpat-|xox[abp]-|AKIA))",
+        ];
+        compile(&leads.join("|"))
     });
-    if KEYS.is_match(name) {
+    // A URL's user who has no password is a token.
+    static USER: LazyLock<Regex> = LazyLock::new(|| compile(r"://[^/:@\s]+@"));
+    if matches!(value, "true" | "false") || name.starts_with("java.") && name.ends_with(".path") {
+        return value.into();
+    } else if SECRET_NAME.is_match(name) {
         return MASK.into();
     }
-    let value = mask(value, usize::MAX);
-    let end_of_name = KEYS
-        .find(&value)
-        .and_then(|it| Some(it.end() + value[it.end()..].find(['=', ' ', ':'])?));
-    end_of_name.map_or(value.clone(), |end| format!("{}{MASK}", &value[..=end]))
+    let value = USER.replace_all(value, format!("://{MASK}@"));
+    let value = mask(&value, usize::MAX);
+    (LEAD.find(&value)).map_or(value.clone(), |it| format!("{}{MASK}", &value[..it.end()]))
 }
 
 /// The first `most` characters of `text`, without the passwords in its URLs, its settings and its SQL.
@@ -102,6 +115,35 @@ mod tests {
     fn assert_masked(cases: &[(&str, &str)]) {
         for (text, expected) in cases {
             assert_eq!(mask(text, 200), *expected);
+        }
+    }
+
+    #[test]
+    fn a_setting_is_hidden_by_its_name_or_its_form() {
+        for (name, value) in [
+            ("stripe.key", "SECRET"),
+            ("db.pw", "SECRET"),
+            ("GITHUB_TOKEN", "SECRET"),
+            ("storage", "Name=shop;AccountKey=SECRET"),
+            ("id", "eyJSECRET.x.y"),
+            ("pem", "-----BEGIN RSA PRIVATE KEY-----SECRET"),
+            ("origin", "https://SECRET@git.example/x"),
+            ("", "-Dheader=Bearer SECRET"),
+            ("", "Shop --key SECRET"),
+            ("", "curl -u admin:SECRET"),
+        ] {
+            assert!(
+                !masked_setting(name, value).contains("SECRET"),
+                "{name}={value}"
+            );
+        }
+        for (name, value) in [
+            ("java.class.path", "auth-api.jar:credentials.jar:shop.jar"),
+            ("mail.smtp.auth", "true"),
+            ("max.tokens", "4096"),
+            ("", "Shop --name auth --port 8080"),
+        ] {
+            assert_eq!(masked_setting(name, value), value);
         }
     }
 

@@ -4,8 +4,7 @@ use jweft_analysis::{Bottleneck, Finding, FindingKind};
 use jweft_model::PinReason;
 use jweft_snapshot::{Action, Facts, Key, Remark, Resource, ResourceKind, Wait, WaitGraph};
 
-pub const FULL_HEAP: &str =
-    "find what fills the heap, with `vthreads export --format hprof`, or raise -Xmx.";
+pub const FULL_HEAP: &str = "let go of what `jheap --retainers` names, or raise -Xmx.";
 
 const OWN_QUEUE: &str =
     "don't let a consumer block on its own queue: have it offer, or handle that element at once.";

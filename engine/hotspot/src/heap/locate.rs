@@ -66,6 +66,11 @@ impl JavaHeap {
         }
     }
 
+    /// Whether `address` is in the used part of the heap.
+    pub fn is_in_use(&self, address: Address) -> bool {
+        matches!(self.span_at(address), Ok(Some(_)))
+    }
+
     /// The object that starts at `address`, or that a reference copied from memory stands for.
     pub fn locate(&self, given: Address, is_alive: IsAlive) -> Result<Object> {
         let is_object = |object: &Object| self.class_of(*object).is_ok();

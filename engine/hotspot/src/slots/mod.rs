@@ -3,6 +3,7 @@
 pub mod compiled;
 pub mod flow;
 mod interpreted;
+mod loose;
 mod unallocated;
 
 use std::borrow::Cow;
@@ -157,9 +158,12 @@ impl HotSpot {
             add(None, &frames);
             return walked;
         }
-        let mut walked = Ok(());
+        let (mut walked, mut loose) = (Ok(()), Vec::new());
         for host in &self.threads()?.all {
-            for segment in self.walker.segments(&host.view) {
+            for (index, segment) in self.walker.segments(&host.view).enumerate() {
+                if index == 0 {
+                    loose.extend(self.loose_references_in(host, &segment.frames)?);
+                }
                 add(Some(host), &segment.frames);
                 if segment.end.is_err() {
                     // The walk may have ended above the frames that are still frozen.
@@ -169,6 +173,7 @@ impl HotSpot {
                 walked = walked.and(segment.end);
             }
         }
+        loose.into_iter().for_each(visit);
         walked
     }
 

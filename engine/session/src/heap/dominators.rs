@@ -44,7 +44,15 @@ impl Builder {
     }
 
     /// Each node's nearest dominator, whose number is lower than its own.
-    pub fn finish(self) -> Vec<u32> {
+    /// `poll` is called now and then, and may end the work.
+    pub fn finish<E>(self, poll: impl Fn() -> Result<(), E>) -> Result<Vec<u32>, E> {
+        let poll = |step: usize| {
+            if step.is_multiple_of(1 << 16) {
+                poll()
+            } else {
+                Ok(())
+            }
+        };
         let Self {
             mut parents,
             mut semis,
@@ -53,7 +61,8 @@ impl Builder {
         back.sort_unstable();
         // A forest of the nodes that are done. `least` is the least semidominator on the way to the ancestor.
         let (mut ancestors, mut least, mut path) = (parents.clone(), semis.clone(), Vec::new());
-        for (to, from) in back.into_iter().rev() {
+        for (step, (to, from)) in back.into_iter().rev().enumerate() {
+            poll(step)?;
             let mut node = from as usize;
             while ancestors[node] > to {
                 path.push(node as u32);
@@ -67,12 +76,30 @@ impl Builder {
             semis[to] = semis[to].min(least[from as usize]);
             least[to] = semis[to];
         }
+        // Each dominator is sought up the tree, which may be as deep as a queue is long. So each node also has a jump
+        // upwards, whose lengths are those of the skew binary numbers.
+        let (mut jumps, mut depths) = (ancestors, least);
         for node in 1..parents.len() {
-            while parents[node] > semis[node] {
-                parents[node] = parents[parents[node] as usize];
+            poll(node)?;
+            let (semi, mut above) = (semis[node], parents[node] as usize);
+            while above as u32 > semi {
+                above = if jumps[above] > semi {
+                    jumps[above]
+                } else {
+                    parents[above]
+                } as usize;
             }
+            let jump = jumps[above] as usize;
+            let is_doubled =
+                depths[above] - depths[jump] == depths[jump] - depths[jumps[jump] as usize];
+            jumps[node] = if is_doubled {
+                jumps[jump]
+            } else {
+                above as u32
+            };
+            (parents[node], depths[node]) = (above as u32, depths[above] + 1);
         }
-        parents
+        Ok(parents)
     }
 }
 
@@ -117,7 +144,7 @@ mod tests {
                     }
                 }
             }
-            let tree = builder.finish();
+            let tree = builder.finish(|| Ok::<_, ()>(())).unwrap();
             for (above, &removed) in order.iter().enumerate().skip(1) {
                 let left = reached(&edges, Some(removed));
                 for (below, &node) in order.iter().enumerate() {

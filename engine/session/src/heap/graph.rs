@@ -91,7 +91,7 @@ impl<'a> Graph<'a> {
     }
 
     #[inline]
-    fn is_root(&self, number: u32) -> bool {
+    pub fn is_root(&self, number: u32) -> bool {
         self.is_root[number as usize / 64] >> (number % 64) & 1 != 0
     }
 
@@ -160,6 +160,7 @@ impl Pass<'_> {
                 match graph.index.number(target) {
                     Some(number) if graph.is_root(number) => {}
                     Some(number) => visit(place, number, target),
+                    None if matches!(place, Place::Loose) => {}
                     None => stray = Some(target),
                 }
             });
@@ -181,8 +182,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Reports what could not be followed.
-    pub fn finish(self) {
+    /// Reports what could not be followed, and returns the references that were too weak to be.
+    pub fn finish(self) -> Vec<Object> {
         let warnings = self.graph.session.warnings();
         self.references.damage.report(warnings);
         if let Some(error) = self.first_failure {
@@ -191,5 +192,6 @@ impl Pass<'_> {
                 "some references of {objects} could not be followed; the first: {error}"
             ));
         }
+        self.references.deferred
     }
 }

@@ -37,6 +37,8 @@ pub enum Link {
     Element(u32),
     /// By a slot of one of its frames, with the slot's name or number.
     Slot(FrameId, SlotKind, String),
+    /// Perhaps by a register or a word of a frame that is running.
+    Loose,
     /// By so many links that are left out.
     Omitted(usize),
 }
@@ -64,7 +66,7 @@ pub struct Reachability {
     pub object: Object,
     /// `None` for garbage.
     pub path: Option<Path>,
-    /// Whether every path has a soft or a weak reference in it.
+    /// Whether every path has a soft or a weak reference in it, or a finalizer's.
     pub is_weak: bool,
 }
 
@@ -159,6 +161,18 @@ impl Graph<'_> {
 
     fn link(&self, from: Object, place: Place, to: Object) -> Link {
         match place {
+            Place::Loose => Link::Loose,
+            Place::Field(field)
+                if !field.is_static
+                    && self
+                        .session
+                        .objects()
+                        .at(from)
+                        .is_a("java.lang.Class")
+                        .unwrap_or(false) =>
+            {
+                Link::Field(format!("class.{}", field.name).into())
+            }
             Place::Field(field) => Link::Field(field.name.clone()),
             Place::Frame(frame, slot) => Link::Slot(
                 frame,

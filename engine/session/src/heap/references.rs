@@ -14,9 +14,11 @@ pub const RUN: u32 = 4096;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Strength {
     Strong,
+    /// Until its finalizer has run.
+    Final,
     /// Until memory runs short.
     Soft,
-    /// A weak, phantom or finalizer's reference.
+    /// A weak or a phantom reference.
     Weak,
 }
 
@@ -27,6 +29,8 @@ pub enum Place<'a> {
     /// Among the [`RUN`] elements from this one on.
     Elements(u32),
     Frame(FrameId, &'a Slot),
+    /// In a register, or a word of a frame that the VM has no record of.
+    Loose,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +41,8 @@ enum Form {
     Mirror,
     /// It has frames, unless they are those of a live thread.
     Continuation,
+    /// It is a reference that holds its object for a while, and is not followed.
+    Deferred,
 }
 
 struct Layout {
@@ -51,6 +57,8 @@ pub struct References<'a> {
     layouts: FxHashMap<Class, Rc<Layout>>,
     elements: Vec<Object>,
     pub damage: DamagedSlots,
+    /// The soft references and finalizers that were too weak to be followed.
+    pub deferred: Vec<Object>,
 }
 
 type Visit<'v> = dyn FnMut(Place, Object) + 'v;
@@ -63,6 +71,7 @@ impl<'a> References<'a> {
             layouts: FxHashMap::default(),
             elements: Vec::new(),
             damage: DamagedSlots::default(),
+            deferred: Vec::new(),
         }
     }
 
@@ -70,22 +79,24 @@ impl<'a> References<'a> {
     fn read_layout(&mut self, class: Class) -> Result<Rc<Layout>> {
         let ancestry = self.vm.heap().ancestry(class)?;
         let is_a = |name| ancestry.iter().any(|(_, info)| &*info.name == name);
+        let strength = match () {
+            () if is_a("java.lang.ref.FinalReference") => Strength::Final,
+            () if is_a("java.lang.ref.SoftReference") => Strength::Soft,
+            () => Strength::Weak,
+        };
         let mut fields = Vec::new();
         for (_, info) in &ancestry {
             let is_followed = |field: &&Field| match (&*info.name, &*field.name) {
                 _ if field.is_static || field.kind != Kind::Reference => false,
-                ("java.lang.ref.Reference", "referent") if is_a("java.lang.ref.SoftReference") => {
-                    self.weakest >= Strength::Soft
-                }
-                ("java.lang.ref.Reference", "referent" | "discovered") => {
-                    self.weakest == Strength::Weak
-                }
+                ("java.lang.ref.Reference", "referent") => self.weakest >= strength,
+                ("java.lang.ref.Reference", "discovered") => false,
                 _ => true,
             };
             fields.extend(info.fields.iter().filter(is_followed).cloned());
         }
         let form = match () {
             () if ancestry[0].1.element == Some(Kind::Reference) => Form::ArrayOfReferences,
+            () if self.weakest < strength && strength < Strength::Weak => Form::Deferred,
             () if is_a("java.lang.Class") => Form::Mirror,
             () if is_a("jdk.internal.vm.Continuation")
                 && !is_a("java.lang.VirtualThread$VThreadContinuation") =>
@@ -117,6 +128,7 @@ impl<'a> References<'a> {
         };
         if let Some(thread) = thread {
             self.in_frames(thread, &mut visit);
+            (self.vm.loose_references(thread)?.into_iter()).for_each(|it| visit(Place::Loose, it));
         }
         for field in &layout.fields {
             if let Some(target) = heap.reference(object, field.offset)? {
@@ -125,6 +137,7 @@ impl<'a> References<'a> {
         }
         match layout.form {
             Form::Plain => {}
+            Form::Deferred => self.deferred.push(object),
             Form::ArrayOfReferences => {
                 let length = heap.array(object)?.length;
                 for first in (0..length).step_by(RUN as usize) {

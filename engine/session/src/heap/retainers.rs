@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use jweft_model::{Object, Result, StackId, Thread, frames};
+use jweft_model::{Class, Object, Result, StackId, Thread, frames};
 use rustc_hash::FxHashMap;
 
 use super::dominators::Builder;
@@ -29,6 +29,12 @@ pub enum Kept {
     Object(Path),
     /// The live threads with one stack: how many, and the oldest.
     Threads(usize, Box<Thread>),
+    /// The objects of one class that several things keep together: how many, and the way to one.
+    Shared(usize, Path),
+    /// The finalizers that have yet to run.
+    Finalizers,
+    /// The soft references.
+    Soft,
 }
 
 /// Something that keeps much of the heap alive.
@@ -45,7 +51,7 @@ pub struct Retainer {
 pub struct Retainers {
     /// The largest first.
     pub all: Vec<Retainer>,
-    /// All that strong references keep.
+    /// All that a collection would leave.
     pub bytes: u64,
 }
 
@@ -58,6 +64,8 @@ struct Tree {
     nodes: Vec<u32>,
     /// The numbers of each crowd's threads, by its node.
     crowds: FxHashMap<u32, Vec<u32>>,
+    /// The soft references and finalizers in it.
+    deferred: Vec<Object>,
 }
 
 /// A node that retains much.
@@ -66,6 +74,14 @@ struct Large {
     parts: Vec<u32>,
     /// Its number, itself and its class, if it is an object.
     object: Option<(u32, Object, Rc<str>)>,
+}
+
+/// Objects of one class, and what they retain.
+struct Shared {
+    /// The number of one.
+    first: u32,
+    nodes: Vec<u32>,
+    bytes: u64,
 }
 
 fn tree(graph: &Graph) -> Result<Tree> {
@@ -82,10 +98,7 @@ fn tree(graph: &Graph) -> Result<Tree> {
     let mut by_stack = FxHashMap::<Option<StackId>, Vec<u32>>::default();
     let mut likeness = likeness(graph.session.vm().stacks());
     for &root in &graph.roots {
-        let stack = graph
-            .thread(root)
-            .filter(|it| it.is_virtual)
-            .and_then(&mut likeness);
+        let stack = graph.thread(root).and_then(&mut likeness);
         by_stack.entry(stack).or_default().push(root);
     }
     let mut crowds = FxHashMap::default();
@@ -111,9 +124,9 @@ fn tree(graph: &Graph) -> Result<Tree> {
         }
         crowds.extend(is_crowd.then_some((top, roots)));
     }
-    pass.finish();
     Ok(Tree {
-        dominators: builder.finish(),
+        deferred: pass.finish(),
+        dominators: builder.finish(|| heap.memory().check_cancelled())?,
         words,
         nodes,
         crowds,
@@ -130,15 +143,64 @@ impl Tree {
         sums
     }
 
-    /// The top of the tree, as far as it retains much.
-    fn large(&self, graph: &Graph) -> Result<FxHashMap<u32, Large>> {
-        let (heap, bytes) = (
+    /// The objects that only the roots together dominate and that are small one by one, by their class.
+    fn shared(&self, graph: &Graph, bytes: &[u64]) -> Result<Vec<Shared>> {
+        let (heap, mut by_class) = (
             graph.session.vm().heap(),
-            self.sums(|words| 8 * u64::from(words)),
+            FxHashMap::<Class, Shared>::default(),
         );
+        for (number, &node) in (0..).zip(&self.nodes) {
+            let is_top = node != UNSEEN && self.dominators[node as usize] == 0;
+            if is_top && bytes[node as usize] * LEAST_SHARE < bytes[0] && !graph.is_root(number) {
+                let new = || Shared {
+                    first: number,
+                    nodes: Vec::new(),
+                    bytes: 0,
+                };
+                let shared = by_class
+                    .entry(heap.class_of(graph.index.object(number))?)
+                    .or_insert_with(new);
+                shared.nodes.push(node);
+                shared.bytes += bytes[node as usize];
+            }
+        }
+        Ok(by_class
+            .into_values()
+            .filter(|it| it.bytes * LEAST_SHARE >= bytes[0])
+            .collect())
+    }
+
+    /// Marks what only references of this strength keep besides, and gives its bytes and objects.
+    fn extend(&mut self, graph: &Graph, strength: Strength) -> Result<(u64, u64)> {
+        let (heap, mut pass) = (
+            graph.session.vm().heap(),
+            graph.pass("finding retainers", strength),
+        );
+        let starts = std::mem::take(&mut self.deferred).into_iter();
+        let mut pending =
+            Vec::from_iter(starts.filter_map(|it| Some((graph.index.number(it)?, it, false))));
+        let (mut bytes, mut objects) = (0, 0);
+        while let Some((number, object, is_new)) = pending.pop() {
+            if is_new {
+                (bytes, objects) = (bytes + heap.size_of(object)?, objects + 1);
+            }
+            pass.follow(number, object, |_, next, target| {
+                if self.nodes[next as usize] == UNSEEN {
+                    self.nodes[next as usize] = 0;
+                    pending.push((next, target, true));
+                }
+            })?;
+        }
+        self.deferred = pass.finish();
+        Ok((bytes, objects))
+    }
+
+    /// The top of the tree, as far as it retains much.
+    fn large(&self, graph: &Graph, bytes: &[u64]) -> Result<FxHashMap<u32, Large>> {
+        let heap = graph.session.vm().heap();
         let (mut large, mut depths) = (FxHashMap::<u32, Large>::default(), FxHashMap::default());
         for (node, &size) in (0..)
-            .zip(&bytes)
+            .zip(bytes)
             .filter(|it| *it.1 * LEAST_SHARE >= bytes[0])
         {
             let dominator = self.dominators[node as usize];
@@ -220,49 +282,63 @@ impl Session {
     /// Those that keep at least a hundredth of what is alive.
     pub fn retainers(&self) -> Result<Retainers> {
         let graph = Graph::read(self)?;
-        let tree = tree(&graph)?;
-        let large = tree.large(&graph)?;
+        let mut tree = tree(&graph)?;
+        let bytes = tree.sums(|words| 8 * u64::from(words));
+        let (large, shared) = (tree.large(&graph, &bytes)?, tree.shared(&graph, &bytes)?);
+        drop(bytes);
+        let counts = tree.sums(|words| u64::from(words > 0));
+
         let name =
             |&top: &u32| parts_to_name(&large, &graph, top, &mut Vec::new()).unwrap_or(vec![top]);
-        let mut named = Vec::from_iter(large[&0].parts.iter().flat_map(name));
-        named.sort_by_key(|it| (Reverse(large[it].bytes), *it));
-        let counts = tree.sums(|words| u64::from(words > 0));
-        let named = Vec::from_iter(named.into_iter().map(|it| (it, counts[it as usize])));
-        let crowds = tree.crowds;
-        drop((counts, tree.dominators, tree.words, tree.nodes));
-
-        let targets = Vec::from_iter(
-            named
+        // Each with the object to seek a path to, and how many there are if it stands for several.
+        let (mut all, mut sought) = (Vec::new(), Vec::new());
+        for node in large[&0].parts.iter().flat_map(name) {
+            let (bytes, objects) = (large[&node].bytes, counts[node as usize]);
+            let crowd = tree.crowds.get(&node).map_or(&[][..], Vec::as_slice);
+            let oldest = crowd
                 .iter()
-                .filter_map(|it| Some(large[&it.0].object.as_ref()?.0)),
-        );
+                .filter_map(|&it| graph.thread(it))
+                .min_by_key(|it| it.id);
+            let by = oldest.map(|it| Kept::Threads(crowd.len(), it.clone().into()));
+            all.extend(by.map(|by| Retainer { by, bytes, objects }));
+            sought.extend(
+                large[&node]
+                    .object
+                    .as_ref()
+                    .map(|it| (it.0, None, bytes, objects)),
+            );
+        }
+        for it in shared {
+            let objects = it.nodes.iter().map(|&node| counts[node as usize]).sum();
+            sought.push((it.first, Some(it.nodes.len()), it.bytes, objects));
+        }
+        drop(counts);
+        let mut total = large[&0].bytes;
+        for (by, strength) in [
+            (Kept::Finalizers, Strength::Final),
+            (Kept::Soft, Strength::Soft),
+        ] {
+            let (bytes, objects) = tree.extend(&graph, strength)?;
+            all.push(Retainer { by, bytes, objects });
+            total += bytes;
+        }
+        drop(tree);
+
         let (of_threads, of_vm): (Vec<u32>, Vec<u32>) = graph
             .roots
             .iter()
             .partition(|&&it| graph.thread(it).is_some());
-        let mut paths = graph
-            .paths(&[&of_vm, &of_threads], &targets, Strength::Strong)?
-            .into_iter();
-        let retainer = |(node, objects)| {
-            let by = match crowds.get(&node) {
-                Some(crowd) => {
-                    let oldest = crowd
-                        .iter()
-                        .filter_map(|&it| graph.thread(it))
-                        .min_by_key(|it| it.id)?;
-                    Kept::Threads(crowd.len(), oldest.clone().into())
-                }
-                None => Kept::Object(paths.next()??),
-            };
-            Some(Retainer {
-                by,
-                bytes: large[&node].bytes,
-                objects,
-            })
-        };
-        Ok(Retainers {
-            all: named.into_iter().filter_map(retainer).collect(),
-            bytes: large[&0].bytes,
-        })
+        let targets = Vec::from_iter(sought.iter().map(|it| it.0));
+        let paths = graph.paths(&[&of_vm, &of_threads], &targets, Strength::Strong)?;
+        for ((_, count, bytes, objects), path) in sought.into_iter().zip(paths) {
+            let by = path.map(|path| match count {
+                Some(count) => Kept::Shared(count, path),
+                None => Kept::Object(path),
+            });
+            all.extend(by.map(|by| Retainer { by, bytes, objects }));
+        }
+        all.retain(|it| it.bytes * LEAST_SHARE >= total);
+        all.sort_by_key(|it| Reverse(it.bytes));
+        Ok(Retainers { all, bytes: total })
     }
 }
