@@ -137,11 +137,20 @@ def test_a_jvm_at_rest_gives_the_same_answers(shapes, jdk):
     jvm = shapes(jdk, "live")
     for words in ("--platform --verbose", "--platform --group", "locks", "why"):
         line = f"vthreads {words} --json"
-        stopped, running = SHELL.session(jvm, [line, f"{line} --no-block"])
-        assert alive_records(running) == alive_records(stopped), words
+        stopped, running = map(alive_records, SHELL.session(jvm, [line, f"{line} --no-block"]))
+        if words in ("locks", "why"):
+            stopped, running = sorted(map(gist, stopped)), sorted(map(gist, running))
+        assert running == stopped, words
     line = "vthreads export --format json"
     dumps = [json.loads(it.ok().stdout) for it in SHELL.session(jvm, [line, f"{line} --no-block"])]
     assert timeless(dumps[0]) == timeless(dumps[1])
+
+
+def gist(record):
+    """Who is named, without the order, which follows that in which threads were read."""
+    names = ("threads", "stuck", "owners", "waiters")
+    named = [sorted(record[it]) for it in names if isinstance(record.get(it), list)]
+    return str([record["type"], record.get("kind"), record.get("outcome"), named])
 
 
 def timeless(value):
