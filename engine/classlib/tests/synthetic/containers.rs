@@ -112,7 +112,7 @@ fn a_cycle_of_scopes_costs_only_those_scopes() {
     server.heap.set(outer, "previous", reference(inner));
     assert_eq!(server.tree(), [(root, None), (executor, Some(0))]);
     assert!(server.heap.warnings().has_gaps());
-    assert!(server.heap.messages()[0].ends_with("its parents form a cycle"));
+    assert!(server.heap.messages()[0].ends_with("the scopes around it form a cycle"));
 }
 
 #[test]
