@@ -119,7 +119,7 @@ def test_threads_are_read_in_shares_if_collections_come_too_often_for_all():
 @pytest.mark.parametrize(("others", "garbage", "reads"), [(0, 0, 25), (10_000, 15, 2)])
 def test_a_scope_around_scopes_that_come_and_go_is_there_once(others, garbage, reads):
     flags = ["-XX:+UseParallelGC", "-Xmx128m", "-Xmn8m"]
-    with Jvm("25", "Nested", *flags, args=[others, garbage], preview=True) as jvm:
+    with Jvm("25", "RestlessScopes", *flags, args=[others, garbage], preview=True) as jvm:
         for _ in range(reads):
             result = SHELL.run(jvm, "vthreads --no-block --name keeper --json")
             ids = [it["id"] for it in result.records("thread")]

@@ -80,6 +80,7 @@ def test_zgc_later_writes_the_address_that_jweft_foretold(jdk, flags):
 
 
 @pytest.mark.parametrize("jdk", [pytest.param("21", marks=pytest.mark.full), "25"])
+@pytest.mark.alone
 def test_stacks_that_shenandoah_has_yet_to_reach_lead_to_the_copy(jdk):
     with Jvm(jdk, "Stale", "-Xint", *EAGER.split(), phases.LOG, args=[16, 1000]) as jvm:
         truth = jvm.truth()

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::dominators::Builder;
 use super::graph::{Graph, likeness};
-use super::paths::Path;
+use super::paths::{Link, Path};
 use super::references::Strength;
 use crate::Session;
 
@@ -278,6 +278,17 @@ fn parts_to_name<'a>(
     is_better.then(|| named.collect())
 }
 
+/// A collection is named in place of its array, which stands alone only because a running method has it too.
+fn without_storage(mut path: Path) -> Path {
+    if let [.., (_, _, owner), (Link::Field(_), _, class)] = &path.links[..]
+        && class.starts_with('[')
+        && owner.starts_with("java.util.")
+    {
+        path.links.pop();
+    }
+    path
+}
+
 impl Session {
     /// Those that keep at least a hundredth of what is alive.
     pub fn retainers(&self) -> Result<Retainers> {
@@ -333,7 +344,7 @@ impl Session {
         for ((_, count, bytes, objects), path) in sought.into_iter().zip(paths) {
             let by = path.map(|path| match count {
                 Some(count) => Kept::Shared(count, path),
-                None => Kept::Object(path),
+                None => Kept::Object(without_storage(path)),
             });
             all.extend(by.map(|by| Retainer { by, bytes, objects }));
         }
