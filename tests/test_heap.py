@@ -64,10 +64,10 @@ def test_counts_and_bytes_are_the_jvms_own(jdk, flags):
         ours, live = histogram(jvm), histogram(jvm, "--live")
         kept = SHELL.run(jvm, "jheap --retainers --json").ok().records("retainer")
     if "ZGC" in flags or "Shenandoah" in flags:
-        # Both trace these heaps, and the VM has a few roots of its own.
+        # Both trace these heaps, and the VM has roots of its own, such as its archived objects.
         differences = [it for it in theirs if it.startswith("Hoard") and ours.get(it) != theirs[it]]
         assert not differences
-        assert total(ours) == pytest.approx(total(theirs), rel=0.01)
+        assert total(ours) == pytest.approx(total(theirs), rel=0.05)
     else:
         assert ours == theirs
     for name in ("Hoard$Order", "Hoard$Link", "Hoard$Held", "java.lang.VirtualThread"):

@@ -38,7 +38,7 @@ WAITS = {
 
 
 def bustle(jdk, flags, count=2000, garbage=30):
-    return Jvm(jdk, "Bustle", "-Xmx128m", *flags.split(), args=[count, garbage])
+    return Jvm(jdk, "Bustle", "-Xms128m", "-Xmx128m", *flags.split(), args=[count, garbage])
 
 
 def alive(jvm):
