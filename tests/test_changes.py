@@ -127,7 +127,11 @@ def test_a_full_pool_that_moves_is_no_finding(vm):
     with Jvm(vm, "Drift") as jvm:
         jvm.ask("relay")
         result = SHELL.run(jvm, "why --fail-on hung --watch 1.5 --json").ok()
-        assert "The carriers change hands" in SHELL.run(jvm, "why --watch 1").stdout
+        # A look may catch a carrier between two threads, and the pool is not full then.
+        wait_until(
+            lambda: "The carriers change hands" in SHELL.run(jvm, "why --watch 1").stdout,
+            "a watch ends on a full pool, and says that its threads take turns",
+        )
     assert result.records("verdict")[0]["findings"] == 0
     [relay] = [it for it in result.records("processor") if it["method"] == "Drift.relay"]
     assert relay["virtual"] and len(relay["threads"]) > 2
