@@ -32,6 +32,7 @@ mod nmt;
 mod objects;
 mod options;
 mod output;
+mod page;
 mod palette;
 mod records;
 mod recursion;

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::io::Write;
 
-use jweft_analysis::{Bottleneck, Diagnosis, FindingKind, Observation, ObservationKind, Outcome};
+use jweft_analysis::{
+    Bottleneck, Diagnosis, Finding, FindingKind, Observation, ObservationKind, Outcome,
+};
 use jweft_model::text::{Bytes, Count, Plural};
 use jweft_model::{FullHeap, StackId, frames};
 use jweft_snapshot::{KnownWait, ResourceKind, Wait};
@@ -35,6 +37,20 @@ pub struct Verdict<'a> {
     pub is_partial: bool,
 }
 
+/// One paragraph of a verdict.
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "the page is about to read these")]
+pub enum Part<'a> {
+    Heading,
+    Finding(&'a Finding),
+    Observation(&'a Observation),
+    FullHeap,
+    Bottleneck(&'a Bottleneck),
+    Unexplained(&'a [&'a Vec<usize>]),
+    /// The threads that run, and the schedulers.
+    Rest,
+}
+
 /// What a full heap means.
 pub fn heap_text(heap: FullHeap) -> String {
     let collections = match heap.full_collections_a_second {
@@ -64,26 +80,41 @@ fn is_about(observation: &Observation, bottleneck: &Bottleneck) -> bool {
 
 impl Verdict<'_> {
     pub fn write(&self, limit: &Limit, out: &mut Output) -> Result<()> {
+        let mut is_first = true;
+        self.write_parts(limit, out, |part, out| {
+            if !std::mem::take(&mut is_first) || matches!(part, Part::Rest) {
+                writeln!(out)?;
+            }
+            Ok(())
+        })?;
+        if self.outcome != Outcome::Hung {
+            writeln!(
+                out,
+                "  `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are."
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Calls `begin` before each paragraph.
+    pub fn write_parts(
+        &self,
+        limit: &Limit,
+        out: &mut Output,
+        mut begin: impl FnMut(Part, &mut Output) -> Result<()>,
+    ) -> Result<()> {
         let (chain, diagnosis, palette) = (self.chain, self.diagnosis, out.palette);
         let (findings, others) = (limit.or(FINDINGS), limit.or(OTHERS));
         let observed = || diagnosis.observations.iter().take(findings);
         let is_new = |bottleneck: &&Bottleneck| !observed().any(|it| is_about(it, bottleneck));
         let bottlenecks = Vec::from_iter(diagnosis.bottlenecks.iter().filter(is_new));
-        let mut is_first = true;
-        let mut gap = |out: &mut Output| {
-            if std::mem::take(&mut is_first) {
-                Ok(())
-            } else {
-                writeln!(out)
-            }
-        };
         if diagnosis.findings.is_empty()
             && (bottlenecks.is_empty() && !diagnosis.heap_is_full
                 || !diagnosis.observations.is_empty()
                 || self.is_partial && bottlenecks.iter().all(|it| it.behind.is_empty())
                 || self.outcome == Outcome::Hung)
         {
-            gap(out)?;
+            begin(Part::Heading, out)?;
             self.write_heading(out)?;
         }
         // The crash has opened the answer.
@@ -93,12 +124,12 @@ impl Verdict<'_> {
             .take(findings)
             .filter(|it| it.kind != FindingKind::Crashed)
         {
-            gap(out)?;
+            begin(Part::Finding(finding), out)?;
             FindingText { chain, finding }.write(out, palette)?;
         }
         end_part(diagnosis.findings.len(), findings, out)?;
         for observation in observed() {
-            gap(out)?;
+            begin(Part::Observation(observation), out)?;
             let title = palette.paint(Style::Notice, "Worth a second look:");
             writeln!(
                 out,
@@ -118,7 +149,7 @@ impl Verdict<'_> {
         }
         end_part(diagnosis.observations.len(), findings, out)?;
         if let Some(heap) = chain.graph.full_heap {
-            gap(out)?;
+            begin(Part::FullHeap, out)?;
             writeln!(
                 out,
                 "{} {}",
@@ -133,7 +164,7 @@ impl Verdict<'_> {
             )?;
         }
         for bottleneck in bottlenecks.iter().take(others) {
-            gap(out)?;
+            begin(Part::Bottleneck(bottleneck), out)?;
             BottleneckText { chain, bottleneck }.write(out, palette)?;
         }
         end_part(bottlenecks.len(), others, out)?;
@@ -147,7 +178,7 @@ impl Verdict<'_> {
         let (lost, unknown): (Vec<_>, Vec<_>) =
             untold.partition(|it| cures::may_be_lost(chain.graph, it[0]));
         if !lost.is_empty() {
-            gap(out)?;
+            begin(Part::Unexplained(&lost), out)?;
             let words = (
                 "Perhaps a lost signal:",
                 "no thread or queued task has code left to run that would wake",
@@ -157,11 +188,12 @@ impl Verdict<'_> {
             writeln!(out, "  {title} {}", cures::LOST_SIGNAL)?;
         }
         if !unknown.is_empty() {
-            gap(out)?;
+            begin(Part::Unexplained(&unknown), out)?;
             let words = ("Not understood:", "nothing shows who would wake");
             self.write_unexplained(words, &unknown, others, out)?;
         }
         if self.outcome != Outcome::Hung {
+            begin(Part::Rest, out)?;
             self.write_rest(others, out)?;
         }
         Ok(())
@@ -228,7 +260,6 @@ impl Verdict<'_> {
     /// What one look can't judge: the threads that run, and those that only their code shows to be idle.
     fn write_rest(&self, limit: usize, out: &mut Output) -> Result<()> {
         let ChainText { graph, stacks, .. } = self.chain;
-        writeln!(out)?;
         let mut groups = FxHashMap::<(bool, StackId), (usize, usize)>::default();
         // A worker that keeps queued tasks from starting counts as busy, whatever its loop looks like.
         let backlogged = graph
@@ -293,9 +324,6 @@ impl Verdict<'_> {
                 phrases::list(graph, keepers)
             )?;
         }
-        Ok(writeln!(
-            out,
-            "  `vthreads locks` shows who waits for what, and `vthreads --group --platform` where the threads are."
-        )?)
+        Ok(())
     }
 }

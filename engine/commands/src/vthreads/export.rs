@@ -3,20 +3,18 @@
 use std::path::Path;
 
 use jweft_analysis::{Filter, Selection};
-use jweft_formats::{folded, hprof, html, jdk_dump, pprof};
+use jweft_formats::{folded, hprof, jdk_dump, pprof};
 use jweft_model::text::{Plural, Safe};
 use jweft_model::{Reach, searches};
 use jweft_session::{Request, StacksWanted};
-use jweft_snapshot::{Columns, Fact, Snapshot};
+use jweft_snapshot::{Columns, Fact};
 use serde::Serialize;
 
 use crate::context::Context;
 use crate::destination::Access;
 use crate::failure::{Failure, Result};
-use crate::hang::PageVerdict;
-use crate::jcrash;
-use crate::nmt::MemoryRecords;
 use crate::output::Output;
+use crate::{jcrash, page};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +24,9 @@ pub struct Args {
     /// What a stack counts for, in folded and pprof [default: threads]
     #[arg(long, ignore_case = true)]
     weight: Option<Weight>,
+    /// In html: add each thread's request and whole SQL statements, which may hold secrets
+    #[arg(long)]
+    context: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
@@ -41,7 +42,7 @@ enum Format {
     Pprof,
     /// A heap dump, with every thread's stack and locals
     Hprof,
-    /// One page with the verdict, a flame graph, the groups and stack memory
+    /// One page for a ticket, with the verdict and every thread
     Html,
     /// A small core for --core, with what the thread commands read
     Core,
@@ -64,15 +65,6 @@ struct Record<'a> {
     threads: usize,
 }
 
-/// What the page shows beside the threads.
-#[derive(Serialize)]
-struct PageParts<'a> {
-    /// Why there is no verdict, if there is none.
-    no_verdict: Option<&'static str>,
-    verdict: Option<PageVerdict>,
-    memory: Option<MemoryRecords<'a>>,
-}
-
 pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
     let (format, path) = (args.format, cx.options.output.as_deref());
     if args.weight.is_some() && !matches!(format, Format::Folded | Format::Pprof) {
@@ -80,12 +72,15 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
             "--weight is for the folded and pprof formats".into(),
         ));
     }
+    if args.context && format != Format::Html {
+        return Err(Failure::Usage("--context is for the html format".into()));
+    }
     if matches!(format, Format::Hprof | Format::Core) {
         cx.jvm("heap")?;
     }
     let mut out = match (path, format) {
         // These hold the application's data.
-        (Some(path), Format::Hprof | Format::Core) => {
+        (Some(path), _) if args.context || matches!(format, Format::Hprof | Format::Core) => {
             Output::to_file(cx.console, path, Access::Private, false)?
         }
         (Some(path), _) => Output::to_file(cx.console, path, Access::Usual, false)?,
@@ -109,6 +104,7 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
     let threads = match format {
         Format::Hprof => write_heap(&filter, &mut out, cx)?,
         Format::Core => write_core(&filter, &mut out, cx)?,
+        Format::Html => page::write(filter, args.context, &mut out, cx)?,
         _ => write_threads(args, &filter, &mut out, cx)?,
     };
     out.finish()?;
@@ -142,18 +138,13 @@ fn write_threads(
     out: &mut Output,
     cx: &mut Context,
 ) -> Result<usize> {
-    let (is_dump, is_page) = (
-        matches!(args.format, Format::Json | Format::Text),
-        args.format == Format::Html,
-    );
+    let is_dump = matches!(args.format, Format::Json | Format::Text);
     let request = Request {
         filter,
         stacks: StacksWanted::Selected(None),
         columns: Columns {
             containers: is_dump,
             locks: is_dump,
-            waits: is_page,
-            stack_memory: is_page,
             ..Columns::default()
         },
     };
@@ -178,29 +169,11 @@ fn write_threads(
         Format::Text => jdk_dump::text(&snapshot, &selection, out)?,
         Format::Folded => folded::write(&selection, weight, out)?,
         Format::Pprof => pprof::write(&selection, weight, out)?,
-        Format::Html => html::write(
-            &snapshot.source,
-            &selection,
-            &page_parts(&snapshot, cx.warnings.has_gaps())?,
-            &cx.shown_warnings(),
-            out,
-        )?,
-        Format::Hprof | Format::Core => unreachable!("these are written from the session"),
+        Format::Html | Format::Hprof | Format::Core => {
+            unreachable!("these have writers of their own")
+        }
     }
     Ok(selection.len())
-}
-
-fn page_parts(snapshot: &Snapshot, is_partial: bool) -> Result<PageParts<'_>> {
-    let graph = snapshot.waits.as_ref();
-    Ok(PageParts {
-        no_verdict: graph
-            .is_none()
-            .then_some("This thread dump has no locks. Export from a core or a live process."),
-        verdict: graph
-            .map(|graph| PageVerdict::new(graph, &snapshot.stacks, is_partial))
-            .transpose()?,
-        memory: snapshot.stack_memory.as_ref().map(MemoryRecords::new),
-    })
 }
 
 fn write_core(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usize> {
