@@ -18,6 +18,8 @@ pub struct Criteria {
     pub terminated: bool,
     pub scan: bool,
     pub hidden: bool,
+    /// `--async`.
+    pub tasks: bool,
     pub name: Vec<String>,
     pub frame: Vec<String>,
     pub without: Vec<String>,
@@ -142,7 +144,7 @@ impl Filter {
     /// For a form that leaves out threads not yet started, unless they were asked for.
     pub fn without_unstarted(self) -> Self {
         Self {
-            unstarted: self.reach() == Reach::Heap,
+            unstarted: self.reach() == Reach::Heap || self.criteria.tasks,
             ..self
         }
     }
@@ -180,6 +182,11 @@ impl Filter {
         self.platform
     }
 
+    /// Whether tasks were asked for.
+    pub fn lists_tasks(&self) -> bool {
+        self.criteria.tasks
+    }
+
     /// Whether hidden frames are shown and matched.
     pub fn hidden(&self) -> bool {
         self.criteria.hidden
@@ -191,6 +198,7 @@ impl Filter {
             (Fact::States, !self.states.is_empty()),
             (Fact::Carriers, self.criteria.mounted),
             (Fact::Context, !self.about.is_empty()),
+            (Fact::Tasks, self.criteria.tasks),
             (Fact::Pins, self.criteria.pinned),
         ];
         facts
@@ -205,7 +213,8 @@ impl Filter {
 
     /// How hard to look for the threads that were asked for.
     pub fn reach(&self) -> Reach {
-        if self.criteria.scan || self.wants_ended() || self.names_state(State::New) {
+        let wants_unstarted = self.names_state(State::New) && !self.criteria.tasks;
+        if self.criteria.scan || self.wants_ended() || wants_unstarted {
             Reach::Heap
         } else {
             Reach::Alive
@@ -232,7 +241,7 @@ impl Filter {
     /// Whether the thread is of a kind that a listing shows, filters apart.
     #[inline]
     pub fn in_scope(&self, thread: &Thread) -> bool {
-        (thread.is_virtual || self.platform)
+        (thread.is_virtual || self.platform || thread.task_kind().is_some())
             && (thread.state != Some(State::New) || self.unstarted)
             && (thread.state != Some(State::Terminated) || self.wants_ended())
     }
@@ -240,7 +249,7 @@ impl Filter {
     /// Whether the thread passes the filters that need no stack.
     #[inline]
     pub fn may_match(&self, thread: &Thread) -> bool {
-        let mounted = thread.is_mounted();
+        let mounted = thread.is_mounted() || thread.carrier().is_some();
         (!self.criteria.pinned || mounted)
             && (!self.criteria.mounted || mounted || thread.carries().is_some())
             && (self.criteria.id.is_empty()
@@ -297,6 +306,7 @@ impl Filter {
 
     fn names_state(&self, state: State) -> bool {
         self.states.contains(&StateName::Java(state))
+            || self.states.contains(&StateName::OfTask(state))
     }
 
     fn stack_matches(&self, stack: StackId, stacks: &Stacks) -> bool {
@@ -335,13 +345,19 @@ impl Filter {
 enum StateName {
     Java(State),
     Finer(VmState),
+    /// One that only a task has, by what stands for it.
+    OfTask(State),
 }
 
 impl StateName {
     fn is_of(&self, thread: &Thread) -> bool {
         match *self {
             Self::Java(state) => thread.state == Some(state),
+            Self::Finer(VmState::Running) if thread.task_kind().is_some() => {
+                thread.state == Some(State::Runnable)
+            }
             Self::Finer(state) => thread.vm_state == Some(state),
+            Self::OfTask(state) => thread.task_kind().is_some() && thread.state == Some(state),
         }
     }
 }
@@ -349,7 +365,13 @@ impl StateName {
 fn parse_state(text: &str) -> Result<StateName> {
     let name = text.trim().to_uppercase().replace(['-', ' '], "_");
     let finer = VmState::ALL.iter().copied().find(|it| it.name() == name);
-    (State::named(&name).map(StateName::Java).or(finer.map(StateName::Finer))).ok_or_else(|| {
+    let of_task = [State::Waiting, State::Terminated]
+        .into_iter()
+        .find(|it| it.name_for_task() == name);
+    let named = State::named(&name)
+        .map(StateName::Java)
+        .or(finer.map(StateName::Finer));
+    (named.or(of_task.map(StateName::OfTask))).ok_or_else(|| {
         FilterError(format!(
             "--state {name} is no thread state. Give one of {}, or a finer one of the VM's, such as PARKED",
             State::ALL.map(State::name).join(", ")

@@ -25,5 +25,5 @@ pub use finding::{
 };
 pub use groups::{Group, Shapes, groups};
 pub use selection::{Counts, Selection, report_incomplete};
-pub use tree::{Branch, Item, tree};
+pub use tree::{Branch, Item, task_tree, tree};
 pub use watch::{ProcessorUse, add_spins, processor_use, turns_taken};

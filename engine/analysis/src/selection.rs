@@ -33,15 +33,16 @@ pub struct Counts {
     unreadable: usize,
     pub virtual_threads: usize,
     pub platform_threads: usize,
+    pub tasks: usize,
     pub mounted: usize,
     pub pinned: usize,
     pub states: BTreeMap<Option<State>, usize>,
 }
 
 impl Counts {
-    /// Virtual and platform threads together.
+    /// Threads of both kinds, and tasks.
     pub fn total(&self) -> usize {
-        self.virtual_threads + self.platform_threads
+        self.virtual_threads + self.platform_threads + self.tasks
     }
 
     /// Whether any thread's state is known. The older thread dumps have none.
@@ -87,7 +88,9 @@ impl<'a> Selection<'a> {
             counts.unreadable += usize::from(thread.error.is_some());
             if filter.matches(thread, stacks) {
                 counts.virtual_threads += usize::from(thread.is_virtual);
-                counts.platform_threads += usize::from(!thread.is_virtual);
+                let is_task = thread.task_kind().is_some();
+                counts.platform_threads += usize::from(!thread.is_virtual && !is_task);
+                counts.tasks += usize::from(is_task);
                 counts.mounted += usize::from(thread.is_mounted());
                 counts.pinned += usize::from(thread.pin().is_some());
                 by_state[thread.state.map_or(0, |state| state as usize + 1)] += 1;
@@ -191,9 +194,9 @@ pub fn report_incomplete<'a>(
     if let Some((first, error)) = broken.next() {
         warnings.gap(match broken.count() {
             0 => format!("{} is incomplete: {error}", Subject(first)),
-            more if first.is_bare_continuation() => format!(
+            more if first.task_kind().is_some() => format!(
                 "{} are incomplete, among them {}: {error}",
-                Plural(more + 1, "continuation"),
+                Plural(more + 1, "task"),
                 Subject(first)
             ),
             more => format!(

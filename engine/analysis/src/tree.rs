@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use jweft_model::Thread;
-use jweft_snapshot::{ContainerKind, Containers};
+use jweft_model::{Object, Thread};
+use jweft_snapshot::{ContainerKind, Containers, Tasks};
 use rustc_hash::FxHashMap;
 
 /// What a [`Branch`] shows: the first of the equal siblings.
@@ -15,6 +15,8 @@ pub enum Item {
     Thread(usize),
     /// An index into the containers.
     Container(usize),
+    /// The job of a scope that coroutines were launched in.
+    Job(Object),
 }
 
 /// One line of the tree.
@@ -164,6 +166,61 @@ pub fn tree<K: Eq + Hash>(
             siblings,
             Label::Container(container.kind),
             Item::Container(index),
+            children,
+        );
+    }
+    forest.unfold(&roots)
+}
+
+/// The same for tasks: each is beneath its parent or, without one, beneath its scope.
+pub fn task_tree<K: Eq + Hash>(
+    tasks: &Tasks,
+    wanted: impl Fn(&Thread) -> bool,
+    mut likeness: impl FnMut(&Thread) -> K,
+) -> Vec<Branch> {
+    let all = tasks.all.iter().enumerate();
+    let indexes = FxHashMap::from_iter(all.filter_map(|(at, it)| Some((it.continuation?, at))));
+    let parent_of = |task: usize| indexes.get(&tasks.parents[task]?).copied();
+    let mut unplaced = vec![0_u32; tasks.all.len()];
+    (0..tasks.all.len())
+        .filter_map(parent_of)
+        .for_each(|parent| unplaced[parent] += 1);
+    // A task is placed once all its children are.
+    let mut ready = Vec::from_iter((0..tasks.all.len()).rev().filter(|&it| unplaced[it] == 0));
+    let mut forest = Forest {
+        shapes: FxHashMap::default(),
+        nodes: Vec::new(),
+    };
+    let (mut beneath, mut roots) = (FxHashMap::<usize, Children>::default(), Children::new());
+    let mut scopes = BTreeMap::<Object, Children>::new();
+    while let Some(index) = ready.pop() {
+        let (task, children) = (
+            &tasks.all[index],
+            beneath.remove(&index).unwrap_or_default(),
+        );
+        let siblings = match (parent_of(index), task.container) {
+            (Some(parent), _) => {
+                unplaced[parent] -= 1;
+                ready.extend((unplaced[parent] == 0).then_some(parent));
+                beneath.entry(parent).or_default()
+            }
+            (None, Some(scope)) => scopes.entry(scope).or_default(),
+            (None, None) => &mut roots,
+        };
+        if wanted(task) || !children.is_empty() {
+            forest.add(
+                siblings,
+                Label::Thread(likeness(task)),
+                Item::Thread(index),
+                children,
+            );
+        }
+    }
+    for (job, children) in scopes.into_iter().filter(|it| !it.1.is_empty()) {
+        forest.add(
+            &mut roots,
+            Label::Container(ContainerKind::Scope),
+            Item::Job(job),
             children,
         );
     }

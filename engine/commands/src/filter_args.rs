@@ -14,6 +14,9 @@ pub struct Args {
     /// Search the whole heap, which also finds threads not yet started
     #[arg(long, global = true, help_heading = "Threads")]
     scan: bool,
+    /// Tasks in place of threads: coroutines, chains of futures and bare continuations
+    #[arg(long = "async", global = true, conflicts_with_all = ["platform", "id", "about", "pinned"], help_heading = "Threads")]
+    tasks: bool,
     /// Show and match the frames that the JVM hides too
     #[arg(long, global = true, help_heading = "Threads")]
     hidden: bool,
@@ -59,6 +62,7 @@ impl Args {
             terminated: self.terminated,
             scan: self.scan,
             hidden: self.hidden,
+            tasks: self.tasks,
             name: self.name.clone(),
             frame: self.frame.clone(),
             without: self.without.clone(),

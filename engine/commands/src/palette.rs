@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use jweft_model::text::Safe;
-use jweft_model::{FrameId, Stacks, State, frames};
+use jweft_model::{FrameId, Stacks, State, Thread, frames};
 
 /// What a piece of text is to the reader.
 #[derive(Clone, Copy)]
@@ -36,16 +36,27 @@ impl Palette {
 
     /// A state's name, in a colour if it stands out.
     pub fn state(self, state: Option<State>) -> impl Display + use<> {
+        self.named_state(state, state.map(State::name))
+    }
+
+    /// The same for a thread's or a task's own.
+    pub fn state_of(self, thread: &Thread) -> impl Display + use<> {
+        self.named_state(thread.state, thread.state_name())
+    }
+
+    /// The same under another name.
+    pub fn named_state(
+        self,
+        state: Option<State>,
+        name: Option<&'static str>,
+    ) -> impl Display + use<> {
         let style = match state {
             Some(State::Runnable) => Some(Style::Good),
             Some(State::Blocked) => Some(Style::Bad),
             Some(State::Waiting | State::TimedWaiting) => None,
             _ => Some(Style::Faint),
         };
-        Painted(
-            style.filter(|_| self.colour),
-            state.map_or("UNKNOWN", State::name),
-        )
+        Painted(style.filter(|_| self.colour), name.unwrap_or("UNKNOWN"))
     }
 
     /// A command that shows a thread, to be pasted.

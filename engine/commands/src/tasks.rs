@@ -1,110 +1,53 @@
-//! Continuations that belong to no virtual thread, such as generators.
+//! The `task` record: a coroutine, a chain of futures or a bare continuation.
 
-use std::io::Write;
-
-use jweft_analysis::Selection;
 use jweft_formats::AsText;
-use jweft_model::text::{Label, Plural};
-use jweft_model::{Object, State, Thread};
-use jweft_snapshot::{Task, Tasks};
+use jweft_model::{Object, TaskKind, Thread};
+use jweft_snapshot::Awaited;
 use serde::Serialize;
 
-use crate::failure::Result;
-use crate::limit::end_part;
-use crate::output::Output;
-use crate::palette::Style;
-use crate::records::frames_json;
-use crate::stack_text::{gist, stack_text};
+use crate::records::AwaitedRecord;
 
-/// The `task` record of a continuation. `F` is its list of frames.
+/// The `task` record. `F` is its list of frames.
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "task")]
-pub struct TaskRecord<F> {
-    kind: &'static str,
+pub struct TaskRecord<'a, F> {
+    kind: Option<&'static str>,
     address: Option<AsText<Object>>,
-    /// A continuation has no name, and nothing records what it waits for.
-    name: (),
-    waits_for: (),
+    name: Option<&'a str>,
+    waits_for: Option<AwaitedRecord<'a>>,
     state: Option<&'static str>,
     parent: Option<AsText<Object>>,
+    children: Vec<AsText<Object>>,
+    scope: Option<AsText<Object>>,
+    /// The id of the thread that runs it.
+    thread: Option<i64>,
     frames: F,
     error: Option<String>,
 }
 
-impl<F> TaskRecord<F> {
-    pub fn new(task: &Thread, parent: Option<Object>, frames: F, error: Option<String>) -> Self {
+/// A task's parent and its children.
+pub type Family<'a> = (Option<Object>, &'a [Object]);
+
+impl<'a, F> TaskRecord<'a, F> {
+    pub fn new(
+        task: &'a Thread,
+        (parent, children): Family,
+        awaited: Option<&'a Awaited>,
+        frames: F,
+        error: Option<String>,
+    ) -> Self {
         Self {
-            kind: "continuation",
+            kind: task.task_kind().map(TaskKind::name),
             address: task.continuation.map(AsText),
-            name: (),
-            waits_for: (),
-            state: state_of(task),
+            name: Some(&*task.name).filter(|it| !it.is_empty()),
+            waits_for: awaited.map(AwaitedRecord::new),
+            state: task.state_name(),
             parent: parent.map(AsText),
+            children: children.iter().copied().map(AsText).collect(),
+            scope: task.container.map(AsText),
+            thread: task.carrier().and_then(|it| it.id),
             frames,
             error,
         }
     }
-}
-
-/// A continuation's state, in words that are not a thread's.
-pub fn state_of(task: &Thread) -> Option<&'static str> {
-    Some(match task.state? {
-        State::New => "NEW",
-        State::Runnable => "RUNNING",
-        State::Blocked | State::Waiting | State::TimedWaiting => "SUSPENDED",
-        State::Terminated => "DONE",
-    })
-}
-
-/// Prints a record or a line for each, or with `whole` its stack.
-pub fn print(tasks: &Tasks, selection: &Selection, whole: bool, out: &mut Output) -> Result<()> {
-    let (stacks, hidden) = (selection.stacks, selection.hidden);
-    if out.json {
-        return tasks.shown.iter().try_for_each(
-            |Task {
-                 continuation: task,
-                 parent,
-             }| {
-                let frames = frames_json(stacks, task.stack, hidden)?;
-                out.record(&TaskRecord::new(
-                    task,
-                    *parent,
-                    frames,
-                    task.error_in(stacks),
-                ))
-            },
-        );
-    }
-    let palette = out.palette;
-    if tasks.count > 0 {
-        let title = format!("{} without a thread", Plural(tasks.count, "continuation"));
-        writeln!(out, "\n{}", palette.paint(Style::Heading, title))?;
-    }
-    for Task {
-        continuation: task,
-        parent,
-    } in &tasks.shown
-    {
-        let (Some(address), Some(stack)) = (task.continuation, task.stack) else {
-            continue;
-        };
-        let command = palette.cstack(address);
-        let mut line = format!("{command}  {:9}", state_of(task).unwrap_or("UNKNOWN"));
-        if !whole {
-            line += &gist(stacks, stack, palette);
-        }
-        match (task.carrier(), parent) {
-            (Some(thread), _) => line += &format!("  [run by {}]", Label(thread.id, &thread.name)),
-            (None, Some(parent)) => line += &format!("  [inside continuation {parent}]"),
-            (None, None) => {}
-        }
-        writeln!(out, "{}", line.trim_end())?;
-        if whole {
-            out.write_all(stack_text(stacks, stack, hidden, palette)?.as_bytes())?;
-        }
-        if let Some(error) = task.error_in(stacks) {
-            writeln!(out, "    {}", palette.incomplete(&error))?;
-        }
-    }
-    end_part(tasks.count, tasks.shown.len(), out)
 }

@@ -103,6 +103,15 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
             "--nth picks one of the dumps in the file that --dump names".into(),
         ));
     }
+    if filter.lists_tasks()
+        && matches!(
+            args.form,
+            Some(Form::Diff(_) | Form::Check(_) | Form::Search(_))
+        )
+    {
+        let why = "--async is for the listing, tree, export, why and locks";
+        return Err(Failure::Usage(why.into()));
+    }
     match &args.form {
         None => listing::run(&args.listing, &filter, cx),
         Some(Form::Export(args)) => export::run(args, filter, cx),

@@ -46,7 +46,7 @@ pub use pool::PoolCounts;
 pub use settings::{Collections, Settings};
 pub use stacks::{End, Stacks};
 pub use stall::{FullHeap, Stall};
-pub use thread::{Name, OnOs, Peer, Pin, PinReason, State, Thread};
+pub use thread::{Name, OnOs, Peer, Pin, PinReason, State, TaskKind, Thread};
 pub use value::{Kind, Value};
 pub use vm::{Description, Found, Reach, Step, Vm};
 pub use vm_state::VmState;

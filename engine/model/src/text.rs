@@ -76,9 +76,29 @@ impl Display for Shortened<'_> {
 pub struct Label<'a>(pub Option<i64>, pub &'a str);
 
 impl<'a> Label<'a> {
-    /// A thread's own.
-    pub fn of(thread: &'a Thread) -> Self {
-        Self(thread.id, &thread.name)
+    /// A thread's own. A task has no id, so its kind and its address stand in: `coroutine 0x7f3a10 "worker"`.
+    pub fn of(thread: &'a Thread) -> impl Display + use<'a> {
+        OwnLabel(thread)
+    }
+}
+
+struct OwnLabel<'a>(&'a Thread);
+
+impl Display for OwnLabel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, quoted) = (&*self.0.name, true);
+        match self.0.task_kind().zip(self.0.continuation) {
+            None => Label(self.0.id, name).fmt(f),
+            Some((kind, address)) if name.is_empty() => write!(f, "{} {address}", kind.name()),
+            Some((kind, address)) => {
+                write!(
+                    f,
+                    "{} {address} {}",
+                    kind.name(),
+                    Shortened { name, quoted }
+                )
+            }
+        }
     }
 }
 
@@ -97,19 +117,13 @@ impl Display for Label<'_> {
     }
 }
 
-/// How a message names a thread or a bare continuation.
+/// How a message names a thread or a task.
 pub struct Subject<'a>(pub &'a Thread);
 
 impl Display for Subject<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self
-            .0
-            .continuation
-            .filter(|_| self.0.is_bare_continuation())
-        {
-            Some(continuation) => write!(f, "continuation {continuation}"),
-            None => write!(f, "thread {}", Label::of(self.0)),
-        }
+        let noun = self.0.task_kind().map_or("thread ", |_| "");
+        write!(f, "{noun}{}", Label::of(self.0))
     }
 }
 

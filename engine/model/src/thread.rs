@@ -50,12 +50,44 @@ impl State {
             Self::Terminated => "TERMINATED",
         }
     }
+
+    /// What it is called in a task.
+    pub fn name_for_task(self) -> &'static str {
+        match self {
+            Self::New => "NEW",
+            Self::Runnable => "RUNNING",
+            Self::Blocked | Self::Waiting | Self::TimedWaiting => "SUSPENDED",
+            Self::Terminated => "DONE",
+        }
+    }
+}
+
+/// The kinds of work that have a stack and no thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TaskKind {
+    /// One of Kotlin's.
+    Coroutine,
+    /// A chain of `CompletableFuture`s.
+    Future,
+    /// A continuation that belongs to no virtual thread.
+    Continuation,
+}
+
+impl TaskKind {
+    /// The word used in records.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Coroutine => "coroutine",
+            Self::Future => "future",
+            Self::Continuation => "continuation",
+        }
+    }
 }
 
 /// A thread's name. The usual short ones need no allocation, and copies of a long one share its text.
 pub type Name = smol_str::SmolStr;
 
-/// One thread. There may be millions, so what few of them have is boxed.
+/// One thread, or one [task](Thread::task_kind). There may be millions, so what few of them have is boxed.
 #[derive(Clone, Debug, Default)]
 pub struct Thread {
     /// `Thread.threadId()`.
@@ -64,16 +96,18 @@ pub struct Thread {
     pub name: Name,
     /// `Thread.isVirtual()`.
     pub is_virtual: bool,
+    /// Set for a task that the VM knows nothing of, and so can't walk.
+    pub library_task: Option<TaskKind>,
     /// `Thread.getState()`.
     pub state: Option<State>,
     /// The VM's finer state, such as `PARKED` or `IN_NATIVE`.
     pub vm_state: Option<VmState>,
     /// The `java.lang.Thread`.
     pub object: Option<Object>,
-    /// A virtual thread's `Continuation`.
+    /// A virtual thread's `Continuation`, or the object that stands for a task.
     pub continuation: Option<Object>,
     /// The container that a virtual thread was started in, where that was read with the thread. This and the next
-    /// field spare a command another pass through the heap.
+    /// field spare a command another pass through the heap. For a coroutine, the job of the scope at its root.
     pub container: Option<Object>,
     /// `LockSupport.getBlocker`, if `knows_park_blocker`.
     pub park_blocker: Option<Object>,
@@ -100,7 +134,26 @@ impl Thread {
     /// Whether this is a continuation that belongs to no virtual thread, and so no thread at all. One that is
     /// running has the thread that runs it as its carrier.
     pub fn is_bare_continuation(&self) -> bool {
-        self.object.is_none() && self.continuation.is_some() && self.error.is_none()
+        self.object.is_none()
+            && self.continuation.is_some()
+            && self.error.is_none()
+            && self.library_task.is_none()
+    }
+
+    /// What it is, if it is no thread. A task that is running has the thread that runs it as its carrier.
+    #[inline]
+    pub fn task_kind(&self) -> Option<TaskKind> {
+        (self.library_task).or(self
+            .is_bare_continuation()
+            .then_some(TaskKind::Continuation))
+    }
+
+    /// The name of its state. A task's are not a thread's.
+    pub fn state_name(&self) -> Option<&'static str> {
+        Some(match (self.task_kind(), self.state?) {
+            (None, state) => state.name(),
+            (_, state) => state.name_for_task(),
+        })
     }
 
     /// An OS thread that the VM doesn't know as a Java thread.

@@ -35,7 +35,7 @@ impl StackOptions {
 
 /// One thread's stack.
 pub struct FullStack {
-    /// The thread, or a bare continuation.
+    /// The thread, or a task.
     pub thread: Thread,
     /// Innermost first.
     pub rows: Vec<Row>,
@@ -45,8 +45,10 @@ pub struct FullStack {
     pub error: Option<String>,
     /// What the thread waits for.
     pub awaited: Option<Awaited>,
-    /// The continuation that a bare one runs inside.
+    /// The task that started a task, or that it runs inside.
     pub parent: Option<Object>,
+    /// The tasks that a task has started.
+    pub children: Vec<Object>,
 }
 
 /// A frame, and what lies between it and the one before.
@@ -165,6 +167,7 @@ impl FullStack {
         Ok(Self {
             awaited,
             parent: tasks::parent_of(session, &thread)?,
+            children: Vec::new(),
             thread,
             rows,
             pinned,

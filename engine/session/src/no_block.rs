@@ -102,6 +102,9 @@ impl LiveJvm {
                 "only a scan of the heap finds the threads that were never started or have ended",
             ));
         }
+        if request.filter.lists_tasks() {
+            return Err(refusal("only a scan of the heap finds tasks"));
+        }
         let process = look.persist(|_| look.running())?.session.process().clone();
         request.filter.translate_tids(|tid| process.inner_tid(tid));
         let snapshot = match request.columns.waits {

@@ -126,7 +126,7 @@ impl Session {
             snapshot.waited = timed_parks::waited(self, &threads, filter)?;
         }
         if columns.tasks {
-            snapshot.tasks = tasks::read(self, filter, limit)?;
+            snapshot.tasks = tasks::read(self, filter)?;
         }
         if columns.crash {
             snapshot.crash = self.crash()?;

@@ -1,47 +1,31 @@
 //! Continuations that belong to no virtual thread, such as generators.
 
-use jweft_analysis::{Filter, report_incomplete};
+use std::rc::Rc;
+
+use jweft_analysis::Filter;
 use jweft_classlib::ObjectRef;
-use jweft_model::{Object, Reach, Result, State, Thread};
-use jweft_snapshot::{Task, Tasks};
+use jweft_model::{Object, Reach, Result, Thread};
+use jweft_snapshot::Tasks;
 
 use crate::Session;
 
-/// The first `limit` that pass the filters. No list holds them, so only a search of the heap finds any.
-pub(crate) fn read(session: &Session, filter: &Filter, limit: Option<usize>) -> Result<Tasks> {
-    let (vm, warnings, mut tasks) = (session.vm(), session.warnings(), Tasks::default());
-    if filter.reach() != Reach::Heap {
-        return Ok(tasks);
+/// No list holds them, so only a search of the heap finds any.
+pub(crate) fn read(session: &Session, filter: &Filter) -> Result<Tasks> {
+    let (vm, warnings) = (session.vm(), session.warnings());
+    if filter.reach() != Reach::Heap && !filter.lists_tasks() {
+        return Ok(Tasks::default());
     }
-    let all = warnings.survive(
-        "continuations that are no threads are missing",
-        vm.bare_continuations(),
-    )?;
-    for mut continuation in all.into_iter().flatten() {
-        if continuation.state == Some(State::Terminated) && !filter.wants_ended() {
-            continue;
-        }
-        let is_shown = tasks.shown.len() < limit.unwrap_or(usize::MAX);
-        if is_shown || filter.reads_stacks() {
-            session.trace(&mut continuation)?;
-        }
-        if filter.matches(&continuation, vm.stacks()) {
-            tasks.count += 1;
-            if is_shown {
-                let parent = parent_of(session, &continuation)?;
-                tasks.shown.push(Task {
-                    continuation,
-                    parent,
-                });
-            }
-        }
-    }
-    report_incomplete(
-        tasks.shown.iter().map(|it| &it.continuation),
-        vm.stacks(),
-        warnings,
-    );
-    Ok(tasks)
+    let missing = "continuations that are no threads are missing";
+    let mut all = (warnings.survive(missing, vm.bare_continuations())?).unwrap_or_default();
+    all.iter_mut().try_for_each(|it| session.trace(it))?;
+    Ok(Tasks {
+        parents: all
+            .iter()
+            .map(|it| parent_of(session, it))
+            .collect::<Result<_>>()?,
+        all: Rc::new(all),
+        ..Tasks::default()
+    })
 }
 
 /// The continuation that a bare one runs inside.

@@ -16,6 +16,7 @@ mod sample;
 mod snapshot;
 mod source;
 mod stack_memory;
+mod tasks;
 mod wait_graph;
 
 pub use awaited::{Awaited, AwaitedColumn};
@@ -27,7 +28,8 @@ pub use known_stacks::KnownWait;
 pub use locks::{Identity, RareLocks, ThreadLocks};
 pub use resource::{Key, Resource, ResourceKind, Supply};
 pub use sample::{ProcessorUser, Sample};
-pub use snapshot::{Columns, Context, Details, Snapshot, Task, Tasks};
+pub use snapshot::{Columns, Context, Details, Snapshot};
 pub use source::{Fact, Source, SourceKind, Time};
 pub use stack_memory::{OsStackUse, Role, Sizes, StackMemory, VirtualStacks};
+pub use tasks::Tasks;
 pub use wait_graph::{Edge, Recheck, Wait, WaitGraph};

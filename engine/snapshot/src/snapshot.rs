@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use jweft_model::{MethodId, Object, Stacks, Thread, Warnings};
+use jweft_model::{MethodId, Stacks, Thread, Warnings};
 use rustc_hash::FxHashMap;
 
-use crate::{AwaitedColumn, Containers, Crash, Source, StackMemory, ThreadLocks, WaitGraph};
+use crate::{AwaitedColumn, Containers, Crash, Source, StackMemory, Tasks, ThreadLocks, WaitGraph};
 
 /// The threads of one JVM, and what else was asked of it. A part is `None` if it was not asked for, or if the source
 /// has none.
@@ -64,6 +64,15 @@ impl Snapshot {
             warnings: Warnings::default(),
         }
     }
+
+    /// Puts the tasks in place of the threads, so that whatever lists, groups or exports threads does so for them.
+    pub fn list_tasks(&mut self) {
+        self.threads = self.tasks.all.clone();
+        self.awaited = std::mem::take(&mut self.tasks.awaited);
+        (self.containers, self.locks, self.waits) = (None, None, None);
+        self.context.clear();
+        self.details.clear();
+    }
 }
 
 /// Which optional parts of a [`Snapshot`] to fill. Each costs time while the JVM stands still.
@@ -82,7 +91,10 @@ pub struct Columns {
     pub containers: bool,
     pub locks: bool,
     pub details: bool,
+    /// All that the filter asks for. With `waits`: those that are worth a search in any case, which join the graph.
     pub tasks: bool,
+    /// With `tasks` and `waits`: search no large heap.
+    pub is_brief: bool,
     pub crash: bool,
     pub stack_memory: bool,
 }
@@ -92,20 +104,3 @@ pub type Details = Vec<(&'static str, String)>;
 
 /// A thread's thread-locals, scoped values and logging context, each as a name and a text. Both are untrusted.
 pub type Context = Vec<(String, String)>;
-
-/// A continuation that belongs to no virtual thread, such as a generator.
-pub struct Task {
-    /// Its state and its stack.
-    pub continuation: Thread,
-    /// The continuation that it runs inside.
-    pub parent: Option<Object>,
-}
-
-/// The tasks that pass the filters.
-#[derive(Default)]
-pub struct Tasks {
-    /// Those within the limit.
-    pub shown: Vec<Task>,
-    /// How many there are.
-    pub count: usize,
-}

@@ -24,6 +24,8 @@ pub enum Fact {
     Addresses,
     /// Thread-locals, scoped values and the peers of sockets.
     Context,
+    /// Coroutines, chains of futures and bare continuations.
+    Tasks,
     /// All threads are shown at one instant, so a cycle among them is real.
     OneInstant,
 }
@@ -41,6 +43,7 @@ impl Fact {
             Self::StackSizes => "stack sizes",
             Self::Addresses => "addresses or records of the VM",
             Self::Context => "thread-locals or peers",
+            Self::Tasks => "coroutines or futures",
             Self::OneInstant => "common instant",
         }
     }

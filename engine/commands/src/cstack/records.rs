@@ -15,7 +15,7 @@ use crate::values::SlotRecord;
 #[serde(untagged)]
 pub enum Record<'a> {
     Thread(Box<ThreadRecord<'a, Vec<RowRecord<'a>>>>),
-    Task(TaskRecord<Vec<RowRecord<'a>>>),
+    Task(Box<TaskRecord<'a, Vec<RowRecord<'a>>>>),
 }
 
 /// A `frame` record.
@@ -58,13 +58,14 @@ pub fn record<'a>(
     stacks: &Stacks,
 ) -> Record<'a> {
     let rows = |stack: &'a FullStack| Vec::from_iter(stack.rows.iter().map(|it| row(it, stacks)));
-    if stack.thread.is_bare_continuation() {
-        return Record::Task(TaskRecord::new(
+    if stack.thread.task_kind().is_some() {
+        return Record::Task(Box::new(TaskRecord::new(
             &stack.thread,
-            stack.parent,
+            (stack.parent, &stack.children),
+            stack.awaited.as_ref(),
             rows(stack),
             stack.error.clone(),
-        ));
+        )));
     }
     let mut record = ThreadRecord::new(&stack.thread, rows(stack), stack.error.clone());
     record.pinned_frame = stack.pinned;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use jweft_model::text::{Label, Safe};
+use jweft_model::text::{Count, Label, Safe};
 use jweft_model::{FrameId, FrameKind, Stacks};
 use jweft_session::{FrameLock, FullStack, LockRelation, RowFrame};
 use jweft_snapshot::{Awaited, Key, NativeFrame, ResourceKind};
@@ -15,10 +15,12 @@ use crate::output::Output;
 use crate::palette::{Palette, Style};
 use crate::recursion::{self, Piece};
 use crate::values::SlotRecord;
-use crate::{resource_names, tasks};
+use crate::{resource_names, thread_place};
 
 /// A recursion of fewer frames is shown whole.
 const SHORTEST_FOLD: usize = 100;
+/// The children of a task that its heading names.
+const NAMED_CHILDREN: usize = 5;
 
 /// A row as text, without its number and its slots.
 #[derive(PartialEq, Eq, Hash)]
@@ -166,10 +168,14 @@ fn print_heading(stack: &FullStack, out: &mut Output) -> Result<()> {
         })?);
     };
     let mut mounted = "mounted on";
-    if thread.is_bare_continuation() {
+    if thread.task_kind().is_some() {
         mounted = "run by";
-        write!(out, "{}", palette.paint(Style::Heading, "continuation"))?;
-        if let Some(state) = tasks::state_of(thread) {
+        write!(
+            out,
+            "{}",
+            palette.paint(Style::Heading, thread_place::title(thread))
+        )?;
+        if let Some(state) = thread.state_name() {
             write!(out, " {state}")?;
         }
     } else {
@@ -203,11 +209,30 @@ fn print_heading(stack: &FullStack, out: &mut Output) -> Result<()> {
         }
     }
     if let Some(parent) = stack.parent {
+        let relation = match thread.is_bare_continuation() {
+            true => "inside another continuation",
+            false => "parent",
+        };
+        writeln!(out, "  {relation}  {}", palette.cstack(parent))?;
+    }
+    for &child in stack.children.iter().take(NAMED_CHILDREN) {
+        writeln!(out, "  child   {}", palette.cstack(child))?;
+    }
+    if let Some(more @ 1..) = stack.children.len().checked_sub(NAMED_CHILDREN) {
         writeln!(
             out,
-            "  inside another continuation  {}",
-            palette.cstack(parent)
+            "  and {} more; `vthreads tree --async` shows them",
+            Count(more as u64)
         )?;
+    }
+    // A thread's wait is told at the frame that waits, and a task may have no frame.
+    if let Some(awaited) = stack
+        .awaited
+        .as_ref()
+        .filter(|_| thread.task_kind().is_some())
+    {
+        let wait = resource_names::doing(awaited, 1);
+        writeln!(out, "  {}", palette.paint(Style::Notice, wait))?;
     }
     if let Some(pin) = thread.pin() {
         let frame = stack

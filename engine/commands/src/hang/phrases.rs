@@ -23,13 +23,13 @@ pub fn list(graph: &WaitGraph, threads: &[usize]) -> String {
 
 /// `#31, #32 and 7 more`. A server's thread names are long, so a line names its subject only, unless a thread has no id.
 pub fn ids(graph: &WaitGraph, threads: &[usize]) -> String {
-    join(
-        threads.iter().map(|&thread| match graph.thread(thread) {
-            it if it.id.is_none() => Label::of(it),
-            it => Label(it.id, ""),
-        }),
-        2 * NAMED,
-    )
+    let label = |&thread: &usize| match graph.thread(thread) {
+        it if it.id.is_none() => Label::of(it).to_string(),
+        it => Label(it.id, "").to_string(),
+    };
+    let named = threads.iter().take(2 * NAMED).map(label);
+    let rest = std::iter::repeat_n(String::new(), threads.len().saturating_sub(2 * NAMED));
+    join(named.chain(rest), 2 * NAMED)
 }
 
 /// `#31 "a" and 8 more`.

@@ -1,6 +1,7 @@
 //! `vthreads export`: the threads in formats that other tools read.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use jweft_analysis::{Filter, Selection};
 use jweft_formats::{folded, hprof, jdk_dump, pprof};
@@ -75,6 +76,11 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
     if args.context && format != Format::Html {
         return Err(Failure::Usage("--context is for the html format".into()));
     }
+    if filter.lists_tasks() && format == Format::Hprof {
+        let why = "a heap dump has the tasks' objects in any case, so leave out --async";
+        return Err(Failure::Usage(why.into()));
+    }
+    let is_of_tasks = filter.lists_tasks() && !matches!(format, Format::Html | Format::Core);
     if matches!(format, Format::Hprof | Format::Core) {
         cx.jvm("heap")?;
     }
@@ -121,7 +127,7 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
     }
     (cx.console).warn(&format!(
         "Wrote {} to {}",
-        Plural(threads, "thread"),
+        Plural(threads, if is_of_tasks { "task" } else { "thread" }),
         Safe(&path)
     ));
     Ok(())
@@ -143,8 +149,9 @@ fn write_threads(
         filter,
         stacks: StacksWanted::Selected(None),
         columns: Columns {
-            containers: is_dump,
-            locks: is_dump,
+            containers: is_dump && !filter.lists_tasks(),
+            locks: is_dump && !filter.lists_tasks(),
+            tasks: filter.lists_tasks(),
             ..Columns::default()
         },
     };
@@ -152,10 +159,19 @@ fn write_threads(
         Some(Weight::Bytes) => (jweft_formats::Weight::Bytes, Some(Fact::StackSizes)),
         _ => (jweft_formats::Weight::Threads, None),
     };
-    let snapshot = cx.snapshot(&request, needs.as_slice())?;
+    let mut snapshot = cx.snapshot(&request, needs.as_slice())?;
+    if filter.lists_tasks() {
+        snapshot.list_tasks();
+    }
+    if filter.lists_tasks() && is_dump {
+        // The readers of a dump tell threads apart by their ids, so a task's address stands in for one.
+        for task in Rc::make_mut(&mut snapshot.threads) {
+            task.id = task.address().map(|it| it.0 as i64);
+        }
+    }
     let mut selection = Selection::new(&snapshot.threads, &snapshot.stacks, filter, None);
     selection.report_incomplete(&cx.warnings);
-    if selection.is_empty() && !filter.lists_platform() {
+    if selection.is_empty() && !filter.lists_platform() && !filter.lists_tasks() {
         cx.warnings.note(format!(
             "there are no virtual threads to export{}; --platform adds the platform threads",
             cx.proviso()

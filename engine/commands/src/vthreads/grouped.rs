@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use jweft_analysis::{Group, Selection, groups};
-use jweft_model::State;
+use jweft_formats::AsText;
 use jweft_model::text::{Bytes, Count, Label, Plural};
+use jweft_model::{Object, State, TaskKind};
 use jweft_snapshot::{AwaitedColumn, ResourceKind};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -14,8 +15,8 @@ use crate::limit::end_list;
 use crate::output::Output;
 use crate::palette::Style;
 use crate::records::{AwaitedRecord, frames_json};
-use crate::resource_names;
 use crate::stack_text::stack_text;
+use crate::{resource_names, thread_place};
 
 /// How many of a group's threads its text names.
 const NAMED: usize = 3;
@@ -25,6 +26,9 @@ const RECORDED: usize = 20;
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "group")]
 struct Record<'a> {
+    /// For a group of tasks, their kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'static str>,
     count: usize,
     state: Option<&'static str>,
     mounted: usize,
@@ -32,6 +36,8 @@ struct Record<'a> {
     stack_id: usize,
     stack_bytes: Option<u64>,
     sample_ids: Vec<i64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sample_addresses: Vec<AsText<Object>>,
     frames: Box<RawValue>,
     error: Option<String>,
     waits_for: Vec<WaitRecord<'a>>,
@@ -66,7 +72,7 @@ pub fn print(
             format_args!(
                 "{} with {}",
                 Plural(rest.len(), "more group"),
-                Plural(left_out, "thread")
+                Plural(left_out, thread_place::noun(selection.get(0)))
             ),
             "",
             out,
@@ -79,7 +85,8 @@ fn record<'a>(group: &'a Group, selection: &Selection) -> Result<Record<'a>> {
     let first = selection.get(group.samples[0]);
     Ok(Record {
         count: group.count,
-        state: group.state.map(State::name),
+        kind: first.task_kind().map(TaskKind::name),
+        state: first.state_name(),
         mounted: group.mounted,
         pinned: group.pinned,
         stack_id: group.stack_id,
@@ -89,6 +96,12 @@ fn record<'a>(group: &'a Group, selection: &Selection) -> Result<Record<'a>> {
             .iter()
             .filter_map(|&position| selection.get(position).id)
             .collect(),
+        sample_addresses: (group
+            .samples
+            .iter()
+            .map(|&position| selection.get(position)))
+        .filter_map(|it| it.task_kind().and(it.continuation).map(AsText))
+        .collect(),
         frames: frames_json(selection.stacks, group.stack, selection.hidden)?,
         error: first.error_in(selection.stacks),
         waits_for: (group.awaited.iter().take(RECORDED))
@@ -142,10 +155,16 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
     write!(
         out,
         "\n{}",
-        palette.paint(Style::Heading, Plural(group.count, "thread"))
+        palette.paint(
+            Style::Heading,
+            Plural(
+                group.count,
+                first.task_kind().map_or("thread", TaskKind::name)
+            )
+        )
     )?;
     if selection.counts.has_states() {
-        write!(out, " {}", palette.state(group.state))?;
+        write!(out, " {}", palette.state_of(first))?;
     }
     if group.mounted > group.pinned {
         write!(out, ", {} mounted", Count(group.mounted as u64))?;
@@ -162,7 +181,7 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
     // Platform threads without frames may share a group with virtual ones that have yet to run.
     if group.state == Some(State::Runnable)
         && group.count > group.mounted
-        && selection.counts.platform_threads == 0
+        && selection.counts.platform_threads + selection.counts.tasks == 0
     {
         write!(
             out,
@@ -177,7 +196,13 @@ fn text(group: &Group, selection: &Selection, out: &mut Output) -> Result<()> {
         .samples
         .iter()
         .take(NAMED)
-        .map(|&position| Label::of(selection.get(position)).to_string())
+        .map(|&position| {
+            let thread = selection.get(position);
+            let kind = thread.task_kind().map_or("", TaskKind::name);
+            Label::of(thread).to_string()[kind.len()..]
+                .trim_start()
+                .to_owned()
+        })
         .collect();
     write!(
         out,

@@ -1,4 +1,4 @@
-//! The plain listing: a line or a record for each thread.
+//! The plain listing: a line or a record for each thread or task.
 
 use std::fmt::Write as _;
 use std::io::Write;
@@ -14,8 +14,9 @@ use crate::limit::end_list;
 use crate::output::Output;
 use crate::palette::{Palette, Style};
 use crate::records::{AwaitedRecord, ContextRecord, ThreadRecord, frames_json};
-use crate::resource_names;
 use crate::stack_text::{gist, stack_text};
+use crate::tasks::TaskRecord;
+use crate::{resource_names, thread_place};
 
 /// The columns are as wide as the first rows need, so that the rest can stream.
 const MEASURED_ROWS: usize = 1000;
@@ -24,12 +25,27 @@ const WIDEST_LABEL: usize = 36;
 /// Prints a record for each thread, and returns how many.
 pub fn records(selection: &Selection, snapshot: &Snapshot, out: &mut Output) -> Result<usize> {
     let (stacks, hidden) = (selection.stacks, selection.hidden);
-    let mut rendered = StackTexts::default();
+    let (mut rendered, children) = (StackTexts::default(), snapshot.tasks.children());
     for (position, thread) in selection.iter().enumerate() {
         let frames = rendered.get(thread.stack, || frames_json(stacks, thread.stack, hidden))?;
+        let index = selection.index(position);
+        if let Some(address) = thread.task_kind().and(thread.continuation) {
+            let children = children.get(&address).map_or(&[][..], Vec::as_slice);
+            let (family, awaited) = (
+                (snapshot.tasks.parents[index], children),
+                snapshot.awaited.get(index),
+            );
+            out.record(&TaskRecord::new(
+                thread,
+                family,
+                awaited,
+                frames,
+                thread.error_in(stacks),
+            ))?;
+            continue;
+        }
         let mut record = ThreadRecord::new(thread, frames, thread.error_in(stacks));
         record.pinned_frame = frames::pinning_frame(thread, stacks, hidden).map(|(place, _)| place);
-        let index = selection.index(position);
         record.details = snapshot.details.get(&index).map_or(&[], Vec::as_slice);
         record.waits_for = snapshot.awaited.get(index).map(AwaitedRecord::new);
         record.context = snapshot.context.get(&index).map(ContextRecord);
@@ -62,8 +78,8 @@ pub fn text(
             .map(|address| address.to_string())
             .unwrap_or_default()
     });
-    let state_width = widest(&|thread| Palette { colour: false }.state(thread.state).to_string());
-    let label_width = widest(&|thread| Label::of(thread).to_string()).min(WIDEST_LABEL);
+    let state_width = widest(&|thread| Palette { colour: false }.state_of(thread).to_string());
+    let label_width = widest(&|thread| thread_place::title(thread)).min(WIDEST_LABEL);
 
     let mut rendered = StackTexts::<str>::default();
     let (mut line, mut last_wait) = (String::new(), None::<(&Awaited, String)>);
@@ -79,9 +95,9 @@ pub fn text(
                 )
             )?;
         }
-        let label = palette.paint(Style::Heading, Label::of(thread).to_string());
+        let label = palette.paint(Style::Heading, thread_place::title(thread));
         if selection.counts.has_states() {
-            write!(line, "{:state_width$}  ", palette.state(thread.state))?;
+            write!(line, "{:state_width$}  ", palette.state_of(thread))?;
         }
         write!(line, "{label:label_width$}")?;
         let frames = rendered.get(thread.stack, || {
@@ -101,6 +117,11 @@ pub fn text(
         let awaited = snapshot.awaited.get(index);
         if let Some(place) = place(thread, stacks, whole, palette) {
             write!(line, "  [{place}]")?;
+        }
+        if thread.is_bare_continuation()
+            && let (None, Some(parent)) = (thread.carrier(), snapshot.tasks.parents[index])
+        {
+            write!(line, "  [inside continuation {parent}]")?;
         }
         if let Some(awaited) = awaited {
             if last_wait
@@ -140,7 +161,14 @@ pub fn text(
     let more = selection.counts.total() - selection.len();
     if more > 0 {
         end_list(
-            Plural(more, "more thread"),
+            Plural(
+                more,
+                if selection.counts.tasks > 0 {
+                    "more task"
+                } else {
+                    "more thread"
+                },
+            ),
             ", and --group sums them up",
             out,
         )?;
@@ -151,6 +179,9 @@ pub fn text(
 /// How a thread stands to its OS thread, where that is worth saying.
 fn place(thread: &Thread, stacks: &Stacks, whole: bool, palette: Palette) -> Option<String> {
     let mut text = match (thread.carrier(), thread.carries()) {
+        (runner, _) if thread.task_kind().is_some() => {
+            format!("run by {}", Label(runner?.id, &runner?.name))
+        }
         (Some(carrier), _) => format!("on {}", Label(carrier.id, &carrier.name)),
         (_, Some(mounted)) => format!("platform, carries {}", Label(mounted.id, &mounted.name)),
         _ if !thread.is_virtual && thread.is_daemon == Some(true) => "platform, daemon".to_owned(),

@@ -1,14 +1,18 @@
 //! `vthreads` without a form: the list of threads, or of their groups.
 
+use std::io::Write;
+
 use jweft_analysis::{Filter, Selection};
+use jweft_model::text::Plural;
 use jweft_session::{Request, StacksWanted};
 use jweft_snapshot::{Columns, Fact};
 
 use super::{grouped, list, summary};
 use crate::context::Context;
-use crate::failure::Result;
+use crate::crash;
+use crate::failure::{Failure, Result};
 use crate::limit::Limit;
-use crate::{crash, tasks};
+use crate::palette::Style;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(skip)]
@@ -39,9 +43,13 @@ enum Format {
 }
 
 pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
+    if filter.lists_tasks() && (args.verbose || args.context || args.format.is_some()) {
+        let why = "--verbose, --context and --format are for threads; `cstack ADDR --slots` shows what a task holds";
+        return Err(Failure::Usage(why.into()));
+    }
     let limit = args.limit.of_list(cx.out.json || args.format.is_some());
     let threads_limit = limit.filter(|_| !args.group);
-    cx.lists_unstarted = !filter.narrows();
+    cx.lists_unstarted = !filter.narrows() && !filter.lists_tasks();
     let request = Request {
         filter,
         stacks: StacksWanted::Selected(threads_limit),
@@ -49,7 +57,7 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
             details: args.verbose,
             tasks: args.format.is_none(),
             crash: true,
-            awaited: args.format.is_none(),
+            awaited: args.format.is_none() && !filter.lists_tasks(),
             sampled: args.group,
             context: args.context,
             ..Columns::default()
@@ -62,8 +70,9 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
             .chain(args.context.then_some(Fact::Context)),
     );
     let mut snapshot = cx.snapshot(&request, &needs)?;
-    // Groups are made from every thread, but tasks are not grouped, so the limit applies to them one by one.
-    snapshot.tasks.shown.truncate(limit.unwrap_or(usize::MAX));
+    if filter.lists_tasks() {
+        snapshot.list_tasks();
+    }
     let selection = match args.group {
         true => Selection::unordered(&snapshot.threads, &snapshot.stacks, filter),
         false => Selection::new(&snapshot.threads, &snapshot.stacks, filter, limit),
@@ -93,9 +102,25 @@ pub fn run(args: &Args, filter: &Filter, cx: &mut Context) -> Result<()> {
         (false, true) => list::records(&selection, &snapshot, out)?,
         (false, false) => list::text(&selection, &snapshot, args.stacks, out)?,
     };
-    tasks::print(&snapshot.tasks, &selection, args.stacks || args.group, out)?;
+    let counts = selection.counts;
+    // A scan for threads comes upon the bare continuations too.
+    if !filter.lists_tasks() && !snapshot.tasks.all.is_empty() {
+        snapshot.list_tasks();
+        let tasks = Selection::new(&snapshot.threads, &snapshot.stacks, filter, limit);
+        tasks.report_incomplete(&cx.warnings);
+        if out.json {
+            list::records(&tasks, &snapshot, out)?;
+        } else if tasks.counts.tasks > 0 {
+            let title = format!(
+                "{} without a thread",
+                Plural(tasks.counts.tasks, "continuation")
+            );
+            write!(out, "\n{}", out.palette.paint(Style::Heading, title))?;
+            list::text(&tasks, &snapshot, args.stacks || args.group, out)?;
+        }
+    }
     if out.json {
-        summary::record(&selection.counts, shown, out)?;
+        summary::record(&counts, filter, shown, out)?;
     }
     Ok(())
 }

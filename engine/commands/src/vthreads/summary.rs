@@ -23,7 +23,9 @@ pub fn heading(
 ) -> Result<()> {
     let palette = out.palette;
     let mut title = Plural(counts.virtual_threads, "virtual thread").to_string();
-    if filter.lists_platform() {
+    if filter.lists_tasks() {
+        title = Plural(counts.tasks, "task").to_string();
+    } else if filter.lists_platform() {
         title += &format!(
             " and {}",
             Plural(counts.platform_threads, "platform thread")
@@ -42,7 +44,7 @@ pub fn heading(
             }
         )?;
     }
-    if counts.virtual_threads == 0 {
+    if counts.virtual_threads + counts.tasks == 0 {
         write!(out, "{}", palette.paint(Style::Notice, proviso))?;
     }
     writeln!(
@@ -55,9 +57,12 @@ pub fn heading(
     states.sort_by_key(|&(_, count)| Reverse(count));
     let by_state: Vec<_> = states
         .iter()
-        .map(|&(&state, &count)| format!("{} {}", Count(count as u64), palette.state(state)))
+        .map(|&(&state, &count)| {
+            let state = palette.named_state(state, state_name(counts, state));
+            format!("{} {state}", Count(count as u64))
+        })
         .collect();
-    if counts.total() == 0 && !filter.lists_platform() {
+    if counts.total() == 0 && !filter.lists_platform() && !filter.lists_tasks() {
         writeln!(out, "--platform lists the platform threads too.")?;
     }
     if !counts.has_states() {
@@ -80,9 +85,17 @@ pub fn heading(
     Ok(writeln!(out)?)
 }
 
+fn state_name(counts: &Counts, state: Option<State>) -> Option<&'static str> {
+    state.map(if counts.tasks > 0 {
+        State::name_for_task
+    } else {
+        State::name
+    })
+}
+
 /// Follows an answer that found no thread in scope, since many a JVM has platform threads alone.
 pub fn suggest_platform(filter: &Filter, cx: &Context) {
-    if !filter.lists_platform() {
+    if !filter.lists_platform() && !filter.lists_tasks() {
         cx.warnings.note(format!(
             "there are no virtual threads{}; --platform adds the platform threads",
             cx.proviso()
@@ -96,6 +109,8 @@ struct Summary {
     threads: usize,
     r#virtual: usize,
     platform: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tasks: Option<usize>,
     mounted: usize,
     pinned: usize,
     states: BTreeMap<&'static str, usize>,
@@ -103,9 +118,10 @@ struct Summary {
     left_out: usize,
 }
 
-pub fn record(counts: &Counts, shown: usize, out: &mut Output) -> Result<()> {
+pub fn record(counts: &Counts, filter: &Filter, shown: usize, out: &mut Output) -> Result<()> {
     out.record(&Summary {
-        threads: counts.total(),
+        threads: counts.total() - counts.tasks,
+        tasks: filter.lists_tasks().then_some(counts.tasks),
         r#virtual: counts.virtual_threads,
         platform: counts.platform_threads,
         mounted: counts.mounted,
@@ -113,7 +129,7 @@ pub fn record(counts: &Counts, shown: usize, out: &mut Output) -> Result<()> {
         states: counts
             .states
             .iter()
-            .map(|(state, &count)| (state.map_or("UNKNOWN", State::name), count))
+            .map(|(state, &count)| (state_name(counts, *state).unwrap_or("UNKNOWN"), count))
             .collect(),
         left_out: counts.total() - shown,
     })

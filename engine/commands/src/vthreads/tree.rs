@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use jweft_analysis::{Branch, Filter, Item, Shapes, tree};
+use jweft_analysis::{Branch, Filter, Item, Shapes, task_tree, tree};
 use jweft_formats::AsText;
 use jweft_model::text::{Count, Label, Plural, Quoted};
-use jweft_model::{Object, StackId, Stacks, State, Thread, memo};
+use jweft_model::{Object, StackId, Stacks, Thread, memo};
 use jweft_session::{Request, StacksWanted};
 use jweft_snapshot::{Columns, Container, ContainerKind, Fact};
 use serde::Serialize;
@@ -42,15 +42,16 @@ pub fn run(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
         filter,
         stacks: StacksWanted::All,
         columns: Columns {
-            containers: true,
+            containers: !filter.lists_tasks(),
+            tasks: filter.lists_tasks(),
             ..Columns::default()
         },
     };
-    let snapshot = cx.snapshot(&request, &[Fact::Containers])?;
+    let mut snapshot = cx.snapshot(&request, &[Fact::Containers])?;
+    if filter.lists_tasks() {
+        snapshot.list_tasks();
+    }
     let (threads, stacks) = (&snapshot.threads[..], &*snapshot.stacks);
-    let Some(containers) = &snapshot.containers else {
-        return Ok(());
-    };
     let (mut shapes, mut known) = (Shapes::default(), Vec::new());
     let likeness = |thread: &Thread| {
         let shape = |stack: StackId| {
@@ -61,23 +62,32 @@ pub fn run(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
         (thread.is_virtual, thread.state, thread.stack.map(shape))
     };
     let wanted = |thread: &Thread| filter.in_scope(thread) && filter.matches(thread, stacks);
-    let branches = tree(threads, containers, wanted, likeness);
+    let (branches, containers) = match &snapshot.containers {
+        Some(containers) => (
+            tree(threads, containers, wanted, likeness),
+            &containers.all[..],
+        ),
+        None => (task_tree(&snapshot.tasks, wanted, likeness), &[][..]),
+    };
 
     if !threads.iter().any(|thread| filter.in_scope(thread)) {
         suggest_platform(filter, cx);
     }
     if cx.out.json {
-        return branches.iter().try_for_each(|branch| {
-            cx.out
-                .record(&record(branch, threads, &containers.all, stacks))
-        });
+        return branches
+            .iter()
+            .try_for_each(|branch| cx.out.record(&record(branch, threads, containers, stacks)));
+    }
+    if branches.is_empty() {
+        let proviso = cx.proviso();
+        return Ok(writeln!(cx.out, "No tasks{proviso}.")?);
     }
     if branches.iter().all(|branch| branch.threads == 0) && cx.warnings.has_gaps() {
         return Ok(writeln!(cx.out, "No threads in what could be read.")?);
     }
     let limit = limit.or(USUAL_LIMIT);
     for branch in branches.iter().take(limit) {
-        write_branch(&mut cx.out, branch, threads, &containers.all, stacks)?;
+        write_branch(&mut cx.out, branch, threads, containers, stacks)?;
     }
     end_part(branches.len(), limit, &mut cx.out)
 }
@@ -98,14 +108,20 @@ fn record<'a>(
                 None,
             )
         }
+        Item::Job(job) => (ContainerKind::Scope.name(), Some(*job), None, None),
         Item::Thread(index) => {
             let thread = &threads[*index];
-            let kind = if thread.is_virtual {
-                "virtual-thread"
-            } else {
-                "platform-thread"
+            let kind = match thread.task_kind() {
+                Some(kind) => kind.name(),
+                None if thread.is_virtual => "virtual-thread",
+                None => "platform-thread",
             };
-            (kind, thread.object, Some(&*thread.name), Some(thread))
+            (
+                kind,
+                thread.object.or(thread.continuation),
+                Some(&*thread.name),
+                Some(thread),
+            )
         }
     };
     Record {
@@ -116,7 +132,7 @@ fn record<'a>(
         address: object.map(AsText),
         name,
         id: thread.and_then(|thread| thread.id),
-        state: thread.and_then(|thread| thread.state).map(State::name),
+        state: thread.and_then(Thread::state_name),
         frame: thread
             .and_then(|thread| thread_place::place(stacks, thread))
             .map(|frame| FrameRecord::new(stacks, frame)),
@@ -142,16 +158,25 @@ fn write_branch(
             palette.paint(Style::Notice, Count(branch.count as u64))
         )?;
     }
+    let each = if branch.count > 1 { " each" } else { "" };
     match &branch.item {
         Item::Thread(index) => {
             let thread = &threads[*index];
-            let kind = if thread.is_virtual { "" } else { " (platform)" };
+            let is_platform = !thread.is_virtual && thread.task_kind().is_none();
+            let kind = if is_platform { " (platform)" } else { "" };
             let (state, place) = (
                 thread_place::state(thread),
                 thread_place::at(stacks, thread),
             );
             write!(out, "{}{kind} {state}{place}", Label::of(thread))?;
         }
+        Item::Job(job) => write!(
+            out,
+            "{} {}: {}{each}",
+            palette.paint(Style::Heading, ContainerKind::Scope.name()),
+            palette.paint(Style::Address, job),
+            Plural(branch.threads, "task")
+        )?,
         Item::Container(index) => {
             let container = &containers[*index];
             write!(
@@ -168,12 +193,7 @@ fn write_branch(
             {
                 write!(out, " {}", palette.paint(Style::Address, object))?;
             }
-            write!(
-                out,
-                ": {}{}",
-                Plural(branch.threads, "thread"),
-                if branch.count > 1 { " each" } else { "" }
-            )?;
+            write!(out, ": {}{each}", Plural(branch.threads, "thread"))?;
         }
     }
     Ok(writeln!(out)?)

@@ -32,6 +32,7 @@ fn stack_of(jvm: &SyntheticJvm, thread: &Thread) -> FullStack {
         }))
     });
     FullStack {
+        children: Vec::new(),
         awaited: None,
         thread: thread.clone(),
         rows: rows.collect(),

@@ -2,7 +2,7 @@
 
 use expect_test::expect;
 use jweft_model::{State, Topic, VmState};
-use jweft_snapshot::{Fact, SourceKind, Task};
+use jweft_snapshot::{Fact, SourceKind};
 use jweft_target::Address;
 
 use super::synthetic::{DECODER, PARK, RUN, SyntheticJvm, object, server};
@@ -179,19 +179,16 @@ fn continuations_without_a_thread_follow_the_threads() {
     );
     let snapshot = || {
         let mut snapshot = jvm.snapshot();
-        let task = |address, parent: Option<u64>, place| Task {
-            continuation: jvm.continuation(
-                address,
-                State::Waiting,
-                &["jdk.internal.vm.Continuation.yield:357", place],
-            ),
-            parent: parent.map(object),
+        let task = |address, place| {
+            let frames = ["jdk.internal.vm.Continuation.yield:357", place];
+            jvm.continuation(address, State::Waiting, &frames)
         };
-        snapshot.tasks.count = 3;
-        snapshot.tasks.shown = vec![
-            task(0x7400_0000, None, "shop.Pages.next:30"),
-            task(0x7400_0100, Some(0x7400_0000), "shop.Rows.next:44"),
-        ];
+        snapshot.tasks.all = vec![
+            task(0x7400_0000, "shop.Pages.next:30"),
+            task(0x7400_0100, "shop.Rows.next:44"),
+        ]
+        .into();
+        snapshot.tasks.parents = vec![None, Some(object(0x7400_0000))];
         snapshot
     };
     expect![[r#"
@@ -200,10 +197,9 @@ fn continuations_without_a_thread_follow_the_threads() {
 
         cstack 0x71001f00  WAITING  #31 "reader"  shop.Feed.read(Feed.java:8) calls LockSupport.park
 
-        3 continuations without a thread
-        cstack 0x74000000  SUSPENDED  shop.Pages.next(Pages.java:30) calls Continuation.yield
-        cstack 0x74000100  SUSPENDED  shop.Rows.next(Rows.java:44) calls Continuation.yield  [inside continuation 0x74000000]
-        1 more not shown; --all shows them.
+        2 continuations without a thread
+        cstack 0x74000000  SUSPENDED  continuation  shop.Pages.next(Pages.java:30) calls Continuation.yield
+        cstack 0x74000100  SUSPENDED  continuation  shop.Rows.next(Rows.java:44) calls Continuation.yield  [inside continuation 0x74000000]
     "#]].assert_eq(&run("vthreads --scan", snapshot()));
     expect![[r#"
         1 virtual thread (HotSpot 25.0.1+8, G1)
@@ -214,14 +210,14 @@ fn continuations_without_a_thread_follow_the_threads() {
             at shop.Feed.read(Feed.java:8)
             at java.lang.VirtualThread.run(VirtualThread.java:456)
 
-        3 continuations without a thread
-        cstack 0x74000000  SUSPENDED
+        2 continuations without a thread
+        cstack 0x74000000  SUSPENDED  continuation
             at jdk.internal.vm.Continuation.yield(Continuation.java:357)
             at shop.Pages.next(Pages.java:30)
-        cstack 0x74000100  SUSPENDED  [inside continuation 0x74000000]
+
+        cstack 0x74000100  SUSPENDED  continuation  [inside continuation 0x74000000]
             at jdk.internal.vm.Continuation.yield(Continuation.java:357)
             at shop.Rows.next(Rows.java:44)
-        1 more not shown; --all shows them.
     "#]]
     .assert_eq(&run("vthreads --scan --stacks", snapshot()));
     expect![[r#"
@@ -233,11 +229,12 @@ fn continuations_without_a_thread_follow_the_threads() {
             at shop.Feed.read(Feed.java:8)
             at java.lang.VirtualThread.run(VirtualThread.java:456)
 
-        3 continuations without a thread
-        cstack 0x74000000  SUSPENDED
+        2 continuations without a thread
+        cstack 0x74000000  SUSPENDED  continuation
             at jdk.internal.vm.Continuation.yield(Continuation.java:357)
             at shop.Pages.next(Pages.java:30)
-        2 more not shown; --all shows them.
+
+        1 more task not shown: --all shows every one, and --group sums them up.
     "#]]
     .assert_eq(&run("vthreads --scan --group --limit 1", snapshot()));
 }
