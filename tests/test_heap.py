@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import SHELL, Jvm
+from harness import SHELL, Jvm, jdks
 from harness.jvm import SOURCES, jars
 
 LINKS = 100_000
@@ -29,13 +29,14 @@ HEAPS = [
 ]
 
 
-def start(jdk="25", flags="-XX:+UseSerialGC", links=LINKS):
+def start(jdk="25", flags=None, links=LINKS):
+    flags = flags or ("-Xmn32m" if jdk == "openj9" else "-XX:+UseSerialGC")
     return Jvm(jdk, "Hoard", "-Xmx128m", *flags.split(), args=[links, 0])
 
 
-@pytest.fixture(scope="module")
-def hoard():
-    with start() as jvm:
+@pytest.fixture(scope="module", params=["25", "openj9"])
+def hoard(request):
+    with start(request.param) as jvm:
         jvm.ask("gc")
         jvm.ask("drop")
         jvm.settle()
@@ -43,8 +44,9 @@ def hoard():
 
 
 def own_histogram(jvm, *options):
+    options = [it.removeprefix("-") if jvm.jdk.openj9 else it for it in options]
     rows = re.findall(
-        r"^ *\d+: +(\d+) +(\d+) +(\S+)", jvm.jcmd("GC.class_histogram", *options), re.M
+        r"^ *\d+:? +(\d+) +(\d+) +(\S+)", jvm.jcmd("GC.class_histogram", *options), re.M
     )
     return {name: (int(count), int(size)) for count, size, name in rows}
 
@@ -63,20 +65,10 @@ def test_counts_and_bytes_are_the_jvms_own(jdk, flags):
         jvm.settle()
         ours, live = histogram(jvm), histogram(jvm, "--live")
         kept = SHELL.run(jvm, "jheap --retainers --json").ok().records("retainer")
-    if "ZGC" in flags or "Shenandoah" in flags:
-        # Both trace these heaps, and the VM has roots of its own, such as its archived objects.
-        differences = [it for it in theirs if it.startswith("Hoard") and ours.get(it) != theirs[it]]
-        assert not differences
-        assert total(ours) == pytest.approx(total(theirs), rel=0.05)
-    else:
-        assert ours == theirs
+    assert ours == theirs
     for name in ("Hoard$Order", "Hoard$Link", "Hoard$Held", "java.lang.VirtualThread"):
         assert live[name] == theirs[name]
     assert kept[0]["name"] == ORDERS
-
-
-def total(classes):
-    return sum(size for _, size in classes.values())
 
 
 def test_the_retainers_are_named_with_exactly_what_they_keep(hoard, frontend):
@@ -92,8 +84,9 @@ def test_the_retainers_are_named_with_exactly_what_they_keep(hoard, frontend):
     assert chain["bytes"] == LINKS * sizes["Hoard$Link"] + sizes["Hoard$Last"]
 
 
-def test_another_analyser_finds_as_many_retained_objects_in_our_heap_dump(tmp_path):
-    with start(links=2000) as jvm:
+@pytest.mark.parametrize("jdk", ["25", "openj9"])
+def test_another_analyser_finds_as_many_retained_objects_in_our_heap_dump(jdk, tmp_path):
+    with start(jdk, links=2000) as jvm:
         core = jvm.kernel_core()
         SHELL.run(core, f"vthreads export --format hprof -o {tmp_path}/heap").ok()
         found = SHELL.run(core, "jheap --retainers --json").ok().records("retainer")
@@ -102,21 +95,26 @@ def test_another_analyser_finds_as_many_retained_objects_in_our_heap_dump(tmp_pa
         for it in found
         if it["name"].startswith("Hoard.")
     }
-    command = [jvm.jdk.tool("java"), "-cp", jars("newest"), SOURCES / "Dominated.java"]
+    command = [jdks.jdk("25").tool("java"), "-cp", jars("newest"), SOURCES / "Dominated.java"]
     theirs = subprocess.check_output([*command, tmp_path / "heap", *ours], text=True)
     assert len(ours) >= 2 and list(map(int, theirs.split())) == list(ours.values())
 
 
-@pytest.mark.parametrize("collector", ["G1", "Z"])
-def test_what_only_running_compiled_code_holds_is_alive(collector):
-    with start("25", f"-XX:+Use{collector}GC", links=0) as jvm:
+@pytest.mark.parametrize(
+    ("jdk", "flags"), [("25", "-XX:+UseG1GC"), ("25", "-XX:+UseZGC"), ("openj9", None)]
+)
+def test_what_only_running_compiled_code_holds_is_alive(jdk, flags, tmp_path):
+    with start(jdk, flags, links=0) as jvm:
         jvm.ask("spin")
         for _ in range(3):
             assert histogram(jvm, "--live")["Hoard$Held"][0] == 5001
+        SHELL.run(jvm, f"vthreads export --format hprof -o {tmp_path}/heap").ok()
+    assert (tmp_path / "heap").read_bytes().count(b"ONLYMINE") == 1
 
 
-def test_memory_that_no_one_strong_reference_keeps_is_named_too():
-    with start(links=0) as jvm:
+@pytest.mark.parametrize("jdk", ["25", "openj9"])
+def test_memory_that_no_one_strong_reference_keeps_is_named_too(jdk):
+    with start(jdk, links=0) as jvm:
         jvm.ask("spread")
         found = SHELL.run(jvm, "jheap --retainers --json").ok().records("retainer")
     kept = {it["name"]: it["bytes"] for it in found}
@@ -145,6 +143,20 @@ def test_a_path_begins_at_the_local_of_an_unmounted_thread(hoard):
     assert '"holder"' in text and "local mine" in text
 
 
+def test_what_only_the_vm_or_the_launcher_keeps_is_no_garbage():
+    with start(flags="-Xcomp -XX:CompileOnly=Hoard::main", links=0) as jvm:
+        jvm.ask("gc")
+        jvm.settle()
+        found = SHELL.run(jvm, "jheap --class OutOfMemoryError$ --json").ok().records("object")
+        [spare] = SHELL.run(jvm, f"jobject {found[0]['address']} --path --json").records("path")
+        arrays = SHELL.run(jvm, "jheap --class 'java.lang.String[]' --json").ok().records("object")
+        lines = [f"jobject {it['address']} --path" for it in arrays if it["length"] == 2]
+        paths = [it.ok().stdout for it in SHELL.session(jvm, lines)]
+    assert (spare["strength"], spare["root"]) == ("strong", "vm")
+    # The compiled `main` is done with its arguments.
+    assert any('"main"' in it and "in a JNI local reference" in it for it in paths), paths
+
+
 def test_a_long_path_is_folded(hoard):
     record, text = path(hoard, "Last")
     assert (record["root"], record["root_class"]) == ("class", "Hoard")
@@ -163,6 +175,7 @@ def test_garbage_and_what_is_weakly_held_are_said_to_be_so(hoard):
     assert inside.status == 1 and "8 bytes into the Hoard$Services" in inside.stderr
 
 
+@pytest.mark.parametrize("hoard", ["25"], indirect=True)
 def test_stack_chunks_are_shown_by_the_stacks_that_own_them(hoard):
     result = SHELL.run(hoard, "jheap --json").ok()
     leaks = [
@@ -191,6 +204,29 @@ def test_the_core_of_an_out_of_memory_error_names_the_field_that_keeps_the_heap(
     )
 
 
+def test_so_does_the_dump_that_openj9_writes_for_it():
+    dumps = (
+        "-Xdump:none -Xdump:system:events=systhrow,filter=*OutOfMemoryError,file=core,range=1..1"
+    )
+    with start("openj9", f"-Xmx48m {dumps}") as jvm:
+        jvm.send("overflow")
+        records, text = SHELL.session(jvm.await_core(), ["why --json", "why"])
+    assert records.records("class")[0]["class"] == "[B"
+    assert records.records("retainer")[0]["name"] == ORDERS and "heap is full" in text.stdout
+
+
+def test_a_heap_that_several_cores_count_gives_the_same():
+    with Jvm("25", "Hoard", "-Xmx160m", "-XX:+UseG1GC", args=[0, 700_000]) as jvm:
+        own_histogram(jvm)
+        jvm.settle()
+        theirs = own_histogram(jvm, "-all")
+        jvm.settle()
+        assert sum(size for _, size in theirs.values()) > 64 << 20
+        assert histogram(jvm) == theirs
+        first = SHELL.run(jvm, "jheap --retainers --json").ok().records("retainer")[0]
+    assert (first["name"], first["objects"]) == ("Hoard.MANY", 2 + 4 * 700_000 - 127)
+
+
 @pytest.mark.full
 def test_a_list_of_ten_million_nodes():
     with start("25", "-Xmx512m -XX:+UseG1GC", 10_000_000) as jvm:
@@ -198,10 +234,3 @@ def test_a_list_of_ten_million_nodes():
         _, text = path(jvm, "Last")
     assert (first["name"], first["objects"]) == ("Hoard.chain", 10_000_001)
     assert len(text.splitlines()) < 20
-
-
-def test_openj9_has_counts_and_no_paths():
-    with Jvm("openj9", "Hoard", "-Xmx128m", args=[LINKS, 0]) as jvm:
-        counts, refused = histogram(jvm), SHELL.run(jvm, "jheap --retainers")
-    assert (counts["Hoard$Order"][0], counts["Hoard$Link"][0]) == (20_000, LINKS)
-    assert refused.status == 1 and "on OpenJ9" in refused.stderr

@@ -1,5 +1,6 @@
 """`jinfo`, against the JVM's own account."""
 
+import json
 import re
 import time
 
@@ -65,3 +66,21 @@ def test_a_core_gives_the_rest_with_or_without_the_counters(flag):
     is_unknown = result.records("jvm")[0]["uptime_seconds"] is None
     assert is_unknown == ("the collections' times are not known" in result.stderr)
     assert is_unknown or flag == "-XX:+UsePerfData"
+
+
+def test_openj9_says_what_its_management_beans_say():
+    began = time.time()
+    with Jvm("openj9", "Beans", "-Xgcpolicy:gencon", "-Ddb.password=hunter2", args=["-v"]) as jvm:
+        jvm.ask("gc")
+        jvm.ask("beans")
+        theirs = json.loads(jvm.ask("beans"))
+        result, masked = SHELL.session(jvm, ["jinfo --secrets --json", "jinfo"])
+        [process] = result.ok().records("jvm")
+        assert process["pid"] == jvm.pid and 0 < process["uptime_seconds"] < time.time() - began
+    assert (process["command"], process["heap_limit"]) == ("Beans -v", 64 << 20)
+    options = [it for it in theirs["options"] if not it.startswith("-Dsun.java.command=")]
+    assert process["options"] == options and 0 < process["heap_used"] < 8 << 20
+    assert process["metaspace_used"] == theirs["class storage"]
+    ours = {it["name"]: [it["count"], it["seconds"]] for it in result.records("collections")}
+    assert ours == theirs["collections"] and ours["global"][0] > 0
+    assert "db.password" in masked.ok().stdout and "hunter2" not in masked.stdout

@@ -1,7 +1,11 @@
 """What a real OpenJ9's collectors leave behind is never taken for a live object."""
 
+import re
+from collections import Counter
+
 import pytest
 
+import jdmpview
 from harness import SHELL, Jvm
 from test_slots import frame_of, variables
 
@@ -51,3 +55,22 @@ def test_the_continuation_of_an_ended_thread_names_that_thread():
         address = variables(frame_of(jvm, "keeper", "keep"))["continuation"]["value"]["address"]
         [thread] = SHELL.run(jvm, f"cstack --json {address}").ok().records("thread")
     assert (thread["name"], thread["state"]) == ("ended", "TERMINATED")
+
+
+@pytest.mark.parametrize("policy", ["gencon", "optthruput", "balanced"])
+def test_counts_and_bytes_are_jdmpviews(policy):
+    flags = ["-Xmx128m", f"-Xgcpolicy:{policy}", *jdmpview.SYSTEM_DUMP]
+    with Jvm("openj9", "Hoard", *flags, args=[1000, 100_000]) as jvm:
+        jvm.ask("gc")
+        jvm.ask("drop")
+        core = jdmpview.system_dump(jvm)
+        [listed] = jdmpview.run(core, ["info class"])
+        records = SHELL.run(core, "jheap --json").ok().records("class")
+    ours, theirs = Counter(), Counter()
+    for count, size, name in re.findall(r"(?m)^\s*([1-9]\d*)\s+(\d+)\s+(\S+)\s*$", listed):
+        name = re.sub(r"[/.]0x\w+", "", name).replace("/", ".")
+        theirs.update({(name, "instances"): int(count), (name, "bytes"): int(size)})
+    for it in records:
+        name = re.sub(r"[/.]0x\w+", "", it["class"])
+        ours.update({(name, unit): it[unit] for unit in ("instances", "bytes")})
+    assert ours == theirs and ours["Hoard$Order", "instances"] == 20_000

@@ -140,6 +140,12 @@ with jweft.open_core({str(till.path)!r}) as jvm:
     assert next(jvm.instances("Customer$")).fields()["discount"] == 0.1
     assert jweft.ClassUse("Till$Session", 1000, 24000) in jvm.classes()
     assert jvm.properties()["sun.java.command"] == "Till"
+    info = jvm.info()
+    assert (info.name, info.command, info.heap_limit) == ("HotSpot", "Till", 64 << 20)
+    assert info.flags["MaxHeapSize"] == str(64 << 20) and "-Xmx64m" in info.options
+    assert all(isinstance(it, jweft.Collections) for it in info.collections) and info.collections
+    contexts = sorted(it.context() for it in jvm.threads())
+    assert contexts == [[("Till.BUYER", "first")], [("Till.BUYER", "second")]], contexts
     [finding] = jvm.findings()
     locks = [it for it in jvm.resources() if it.kind == "lock"]
     assert sorted(id for it in locks for id in it.holders) == sorted(finding.threads)

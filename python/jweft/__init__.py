@@ -4,9 +4,11 @@ from ._engine import Error
 
 __all__ = [
     "ClassUse",
+    "Collections",
     "Error",
     "Finding",
     "Frame",
+    "Info",
     "Jvm",
     "Resource",
     "Retainer",
@@ -21,19 +23,8 @@ __all__ = [
 # The API loads on first use, since `typing` alone would double the start of the `jweft` command.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._api import (
-        ClassUse,
-        Finding,
-        Frame,
-        Jvm,
-        Resource,
-        Retainer,
-        Slot,
-        Thread,
-        attach,
-        current,
-        open_core,
-    )
+    from ._answers import ClassUse, Collections, Finding, Info, Resource, Retainer
+    from ._api import Frame, Jvm, Slot, Thread, attach, current, open_core
     from ._values import Value
 else:
 

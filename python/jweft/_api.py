@@ -9,6 +9,7 @@ from dataclasses import InitVar, dataclass, field
 from os import PathLike
 
 from . import _engine, _host
+from ._answers import ClassUse, Collections, Finding, Info, Resource, Retainer
 from ._engine import Error, Stop
 from ._values import Held, Value, at, unbox, wrap, wrap_object
 
@@ -54,49 +55,6 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class ClassUse:
-    """The instances of one class, and their own size."""
-
-    name: str
-    instances: int
-    bytes: int
-
-
-@dataclass(frozen=True)
-class Retainer:
-    """What keeps much alive, such as a `value` or so many `threads` with one stack."""
-
-    name: str
-    bytes: int
-    objects: int
-    value: Value | None
-    threads: int | None
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A hang, with the ids of the `threads` to blame and of those that are `stuck` behind them."""
-
-    kind: str
-    proven: bool
-    explanation: str
-    threads: list[int]
-    stuck: list[int]
-
-
-@dataclass(frozen=True)
-class Resource:
-    """Something that threads wait for, with the ids of its holders and its waiters."""
-
-    kind: str
-    value: Value | None
-    name: str | None
-    peer: str | None
-    holders: list[int]
-    waiters: list[int]
-
-
-@dataclass(frozen=True)
 class Thread:
     """A Java thread. What is unreadable is `None`."""
 
@@ -129,6 +87,10 @@ class Thread:
             yield Frame(*frame[:6], read() if slots else (), read)
         if error:
             raise Error(f"the stack of thread {self.id} is incomplete: {error}")
+
+    def context(self) -> list[tuple[str, str]]:
+        """Its thread-locals, scoped values and logging context, each as a name and a text."""
+        return _engine.context(self._jvm._stop(), self._index)
 
 
 class Jvm:
@@ -175,6 +137,11 @@ class Jvm:
     def properties(self, *, secrets: bool = False) -> dict[str, str]:
         """The system properties. Without `secrets`, those that look like one are masked."""
         return dict(_engine.properties(self._stop(), secrets))
+
+    def info(self, *, secrets: bool = False) -> Info:
+        """How it was started, and its use of memory. Without `secrets`, those are masked."""
+        facts = _engine.info(self._stop(), secrets)
+        return Info(**{**facts, "collections": [Collections(*it) for it in facts["collections"]]})
 
     def findings(self) -> list[Finding]:
         """The hangs that `vthreads why` finds. Check `warnings` before you trust an empty list."""

@@ -48,7 +48,7 @@ public final class Hoard {
 
     /** Only a compiled loop's variable keeps these. */
     static long spin() {
-        List<Held> mine = new ArrayList<>();
+        List<Object> mine = new ArrayList<>(List.<Object>of(new byte[] {'O', 'N', 'L', 'Y', 'M', 'I', 'N', 'E'}));
         for (int i = 0; i < 5000; i++) {
             mine.add(new Held());
         }

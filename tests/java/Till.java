@@ -18,9 +18,11 @@ public final class Till {
     static final Map<String, Session> SESSIONS = new HashMap<>();
     static final ReentrantLock STOCK = new ReentrantLock();
     static final ReentrantLock LEDGER = new ReentrantLock();
+    static final ThreadLocal<String> BUYER = new ThreadLocal<>();
     static final CountDownLatch BOTH = new CountDownLatch(2);
 
     static Order pay(Order order, ReentrantLock first, ReentrantLock second) throws InterruptedException {
+        BUYER.set(order.customer().name());
         first.lock();
         BOTH.countDown();
         BOTH.await();

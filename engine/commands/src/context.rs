@@ -120,7 +120,9 @@ impl<'a> Context<'a> {
                     .into(),
             ));
         }
-        let session = open()?;
+        // A core is opened once: it may have to be unpacked, or come through a pipe.
+        let same_core = self.session.clone().filter(|_| self.options.core.is_some());
+        let session = same_core.map_or_else(open, Ok)?;
         let long_scan = |reach| {
             let bytes = session
                 .vm()

@@ -42,16 +42,16 @@ impl FrameArgs {
     ) -> jweft_model::Result<(ShownFrames, usize)> {
         let (frames, selected) = match self.id {
             Some(id) => (session.shown_frames(session.thread_with_id(id)?)?, 0),
-            None if let Some(thread) = chosen_thread(selection, session)? => {
-                (session.shown_frames(thread)?, selection.frame.unwrap_or(0))
-            }
-            None => {
-                let thread = default_thread(selection, session)?;
-                match (selection.activation, selection.sp) {
-                    (None, None) => (session.shown_frames(thread)?, 0),
-                    (activation, sp) => session.frames_at(thread, activation, sp)?,
+            None => match chosen_thread(selection, session)? {
+                Some(thread) => (session.shown_frames(thread)?, selection.frame.unwrap_or(0)),
+                None => {
+                    let thread = default_thread(selection, session)?;
+                    match (selection.activation, selection.sp) {
+                        (None, None) => (session.shown_frames(thread)?, 0),
+                        (activation, sp) => session.frames_at(thread, activation, sp)?,
+                    }
                 }
-            }
+            },
         };
         Ok((frames, self.frame.unwrap_or(selected)))
     }

@@ -50,6 +50,9 @@ enum By<'a> {
         name: &'a str,
         frame: FrameRecord,
     },
+    Handle {
+        jni_local: bool,
+    },
     Loose {
         loose: bool,
     },
@@ -74,6 +77,8 @@ impl<'a> PathRecord<'a> {
             Root::Constants(name) => ("constants", Some(&**name), None),
             Root::JniGlobal => ("jni-global", None, None),
             Root::Thrown => ("exception", None, None),
+            Root::Internal => ("vm", None, None),
+            Root::Finalizer => ("finalizer", None, None),
             Root::Thread(thread) => ("thread", None, thread.id),
         };
         let link = |(link, object, class): &'a (Link, Object, std::rc::Rc<str>)| LinkRecord {
@@ -85,6 +90,7 @@ impl<'a> PathRecord<'a> {
                     name,
                     frame: FrameRecord::new(stacks, *frame),
                 },
+                Link::Handle => By::Handle { jni_local: true },
                 Link::Loose => By::Loose { loose: true },
                 &Link::Omitted(omitted) => By::Omitted { omitted },
             },
@@ -115,6 +121,8 @@ fn root_text(root: &Root) -> String {
         Root::Constants(name) => format!("the constants of {}", Safe(name)),
         Root::JniGlobal => "a JNI global reference".into(),
         Root::Thrown => "an exception that is being thrown".into(),
+        Root::Internal => "the JVM itself".into(),
+        Root::Finalizer => "the objects that await their finalizers".into(),
         Root::Thread(thread) => format!("thread {}", Label::of(thread)),
     }
 }
@@ -129,6 +137,7 @@ fn link_text(link: &Link, stacks: &Stacks) -> String {
             kind.name(),
             Safe(name)
         ),
+        Link::Handle => " in a JNI local reference".into(),
         Link::Loose => " in the code that it runs, a register or a word".into(),
         Link::Omitted(count) => format!(" ... {} ... ", Plural(*count, "link")),
     }

@@ -354,7 +354,7 @@ pub fn account(cx: &mut Context) -> Result<Option<Account>> {
         let mut retainers = session.retainers()?;
         retainers.all.truncate(IN_A_VERDICT);
         Ok(Account {
-            classes: session.histogram(false)?.classes,
+            classes: session.class_uses(false)?,
             retainers,
             stacks: session.vm().stacks().clone(),
         })

@@ -73,7 +73,7 @@ fn records(info: &Info, uptime: Option<Duration>, out: &mut Output) -> Result<()
         uptime_seconds: uptime.map(|it| it.as_secs_f64()),
         command: settings.command.as_deref(),
         options: &settings.options,
-        heap_used: info.heap_used,
+        heap_used: settings.heap_used,
         heap_limit: settings.heap_limit,
         metaspace_used: settings.metaspace_used,
     })?;
@@ -101,10 +101,18 @@ fn text(info: &Info, uptime: Option<Duration>, out: &mut Output) -> Result<()> {
         .collector
         .map(|it| format!(", {it}"))
         .unwrap_or_default();
-    let limit = settings
-        .heap_limit
-        .map(|it| format!(" of at most {}", Bytes(it)))
-        .unwrap_or_default();
+    let when = match settings.is_heap_used_at_last_collection {
+        true => " after the last collection,",
+        false => "",
+    };
+    let heap = match (
+        settings.heap_used.map(Bytes),
+        settings.heap_limit.map(Bytes),
+    ) {
+        (Some(used), Some(limit)) => Some(format!("{used} in use{when} of at most {limit}")),
+        (Some(used), None) => Some(format!("{used} in use")),
+        (None, limit) => limit.map(|it| format!("at most {it}")),
+    };
     let facts = [
         (
             "JVM",
@@ -125,11 +133,7 @@ fn text(info: &Info, uptime: Option<Duration>, out: &mut Output) -> Result<()> {
             "Options",
             Some(settings.options.join(" ")).filter(|it| !it.is_empty()),
         ),
-        (
-            "Heap",
-            info.heap_used
-                .map(|it| format!("{} in use{limit}", Bytes(it))),
-        ),
+        ("Heap", heap),
         (
             "Metaspace",
             settings

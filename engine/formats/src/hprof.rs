@@ -114,7 +114,13 @@ pub fn write(
     session.each(selection, "writing roots", |position, thread| {
         let walk = vm.walk(thread, Detail::Slots);
         damage.add(thread, &walk);
-        for object in vm.loose_references(thread)? {
+        let handles = (session.warnings()).survive(
+            "some JNI references are missing",
+            vm.local_references(thread),
+        )?;
+        for object in
+            (vm.loose_references(thread)?.into_iter()).chain(handles.into_iter().flatten())
+        {
             stream.heap(ROOT_UNKNOWN, |record| record.object(Some(object)))?;
         }
         thread_roots(stacks, position, thread, &walk, &mut stream)

@@ -111,7 +111,7 @@ impl Pointers for HotSpot {
 
     fn further_local_references(&self, thread: &Thread) -> Result<Vec<Slot>> {
         let host = self.host(thread)?;
-        host.map_or(Ok(Vec::new()), |host| self.local_references(host))
+        host.map_or(Ok(Vec::new()), |host| self.local_handles(host))
     }
 
     fn jni_method(&self, id: Address) -> Result<Option<MethodId>> {

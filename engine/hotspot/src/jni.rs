@@ -91,7 +91,7 @@ impl HotSpot {
     }
 
     /// The handles in all of a thread's blocks, and those in which static native methods get their class.
-    pub(crate) fn local_references(&self, host: &JavaThread) -> Result<Vec<Slot>> {
+    pub(crate) fn local_handles(&self, host: &JavaThread) -> Result<Vec<Slot>> {
         let heap = &self.heap;
         let segments = self.walker.segments(&host.view);
         let frames = Vec::from_iter(segments.into_iter().flat_map(|it| it.frames));

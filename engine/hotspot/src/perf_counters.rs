@@ -26,8 +26,7 @@ pub fn read(memory: &Memory, tables: &Tables) -> Result<PerfCounters> {
         return Ok(counters);
     };
     let number = |name, at| tables.field(name)?.unsigned(memory, at);
-    let text =
-        |at| Ok::<_, Error>(String::from_utf8_lossy(&memory.c_string(at, MOST_TEXT)?).into_owned());
+    let text = |at| memory.c_text(at, MOST_TEXT);
     let mut read = || {
         let mut entry = start + number("PerfDataPrologue::entry_offset", start)?;
         for _ in 0..number("PerfDataPrologue::num_entries", start)?.min(MOST_COUNTERS) {

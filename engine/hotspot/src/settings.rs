@@ -7,7 +7,7 @@ use jweft_target::{Address, Memory};
 
 use crate::heap::JavaHeap;
 use crate::perf_counters::{self, PerfCounters};
-use crate::tables::{Tables, text};
+use crate::tables::{Tables, long_text, text};
 
 const MOST_OPTIONS: u32 = 1 << 16;
 /// Who set a flag, by the lowest four bits of its `_flags`. Zero is its default.
@@ -36,19 +36,11 @@ const TYPES: [&str; 10] = [
     "ccstrlist",
 ];
 
-fn long_text(memory: &Memory, slot: Address) -> Result<Option<String>> {
-    let Some(start) = memory.pointer(slot)?.non_null() else {
-        return Ok(None);
-    };
-    Ok(Some(
-        String::from_utf8_lossy(&memory.c_string(start, limits::STRING_LENGTH)?).into_owned(),
-    ))
-}
-
 fn options(memory: &Memory, tables: &Tables) -> Result<Vec<String>> {
     let array = memory.pointer(tables.global("Arguments::_jvm_args_array")?)?;
     let count = memory.u32(tables.global("Arguments::_num_jvm_args")?)?;
-    let read = |index| long_text(memory, array + 8 * u64::from(index)).transpose();
+    let read =
+        |index| long_text(memory, array + 8 * u64::from(index), limits::STRING_LENGTH).transpose();
     (0..count.min(MOST_OPTIONS)).filter_map(read).collect()
 }
 
@@ -60,7 +52,7 @@ fn flag_value(memory: &Memory, kind: &str, at: Address) -> Result<String> {
         "intx" => memory.i64(at)?.to_string(),
         "uintx" | "uint64_t" | "size_t" => memory.u64(at)?.to_string(),
         "double" => f64::from_bits(memory.u64(at)?).to_string(),
-        "ccstr" | "ccstrlist" => long_text(memory, at)?.unwrap_or_default(),
+        "ccstr" | "ccstrlist" => long_text(memory, at, limits::STRING_LENGTH)?.unwrap_or_default(),
         _ => {
             return Err(Error::corrupt(
                 "the flag",
@@ -153,7 +145,8 @@ pub fn read(heap: &JavaHeap, tables: &Tables) -> Result<Settings> {
         });
     }
     let number = |name| counters.numbers.get(name).copied().filter(|&it| it > 0);
-    let command = (tables.global("Arguments::_java_command")).and_then(|it| long_text(memory, it));
+    let command = (tables.global("Arguments::_java_command"))
+        .and_then(|it| long_text(memory, it, limits::STRING_LENGTH));
     Ok(Settings {
         started: number("sun.rt.createVmBeginTime")
             .and_then(|it| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(it))),
@@ -164,6 +157,8 @@ pub fn read(heap: &JavaHeap, tables: &Tables) -> Result<Settings> {
             .flatten(),
         flags: (warnings.survive("the flags are missing", flags(memory, tables))?)
             .unwrap_or_default(),
+        heap_used: warnings.survive("the heap's use is missing", heap.used_bytes())?,
+        is_heap_used_at_last_collection: false,
         heap_limit: Some(memory.u64(tables.flag("MaxHeapSize")?)?),
         metaspace_used: number("sun.gc.metaspace.used"),
         collections,

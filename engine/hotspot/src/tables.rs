@@ -150,12 +150,13 @@ impl Exports<'_> {
 
 /// The C string that the pointer at `slot` points to.
 pub fn text(memory: &Memory, slot: Address) -> Result<Option<String>> {
-    let Some(start) = memory.pointer(slot)?.non_null() else {
-        return Ok(None);
-    };
-    Ok(Some(
-        String::from_utf8_lossy(&memory.c_string(start, MAX_NAME)?).into_owned(),
-    ))
+    long_text(memory, slot, MAX_NAME)
+}
+
+/// [`text`], up to `most` bytes.
+pub fn long_text(memory: &Memory, slot: Address, most: usize) -> Result<Option<String>> {
+    let start = memory.pointer(slot)?.non_null();
+    Ok(start.map(|it| memory.c_text(it, most)).transpose()?)
 }
 
 fn missing(name: &str) -> Error {

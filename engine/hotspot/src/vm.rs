@@ -420,10 +420,6 @@ impl Vm for Handle {
         self.heap.fullness()
     }
 
-    fn require_roots(&self) -> Result<()> {
-        self.check_slot_layouts()
-    }
-
     fn loose_references(&self, thread: &Thread) -> Result<Vec<Object>> {
         let Some(host) = self.host(thread)?.filter(|_| thread.carries().is_none()) else {
             return Ok(Vec::new());

@@ -5,7 +5,13 @@ use std::rc::Rc;
 
 use jweft_target::{Address, Memory};
 
-use crate::{Class, Context, Error, Kind, Object, Result, Value, Warnings, limits};
+use crate::{
+    Class, Context, Error, Kind, Measured, Object, Region, RegionWalk, Regions, Result, Value,
+    Warnings, limits,
+};
+
+/// The class of the objects that hold frozen frames on HotSpot.
+pub const STACK_CHUNK: &str = "jdk.internal.vm.StackChunk";
 
 /// A field that a class declares.
 #[derive(Clone, Debug)]
@@ -66,6 +72,8 @@ pub enum RootKind {
     Constants(Class),
     /// It is an exception that a thread is throwing.
     Thrown,
+    /// The VM has a use of its own for it, as for a spare `OutOfMemoryError`.
+    Internal,
 }
 
 /// A JVM's objects and classes.
@@ -83,8 +91,13 @@ pub trait Heap {
     /// An object's class. It is checked to be one, so this also tells whether a reference is sound.
     fn class_of(&self, object: Object) -> Result<Class>;
 
+    /// An object's class and size.
+    fn measure(&self, object: Object) -> Result<Measured>;
+
     /// The bytes that an object takes in the heap.
-    fn size_of(&self, object: Object) -> Result<u64>;
+    fn size_of(&self, object: Object) -> Result<u64> {
+        Ok(self.measure(object)?.size)
+    }
 
     /// The reference field at `offset` in `object`.
     fn reference(&self, object: Object, offset: u32) -> Result<Option<Object>>;
@@ -137,11 +150,27 @@ pub trait Heap {
     /// Roughly how many bytes [`Heap::objects`] would go through.
     fn used_bytes(&self) -> Result<u64>;
 
+    /// The parts of the heap that hold objects, by address. [`Regions`] walks them.
+    fn regions(&self) -> Result<Vec<Region>>;
+
+    /// Tells `walk` of each object in one of those, and of what can't be read.
+    fn walk_region(&self, region: &Region, walk: &mut RegionWalk) -> Result<()>;
+
     /// Visits every object once, dead ones not yet collected included. What can't be walked is a gap in the warnings.
-    fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()>;
+    fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        let regions = Regions::of(self)?;
+        regions.walk(self, 0..regions.count(), &mut |batch| {
+            batch.iter().try_for_each(|it| visit(it.object, it.class))
+        })
+    }
 
     /// Visits the objects that the VM itself keeps alive, such as JNI global references, apart from those in stacks.
     fn roots(&self, visit: &mut dyn FnMut(Object, RootKind) -> Result<()>) -> Result<()>;
+
+    /// The objects whose finalizers have yet to run, where no `FinalReference` in the heap says so.
+    fn unfinalized(&self) -> Result<Vec<Object>> {
+        Ok(Vec::new())
+    }
 
     /// `System.identityHashCode`, if the object has ever been asked for it and the VM's record can be read.
     fn identity_hash(&self, _object: Object) -> Result<Option<u32>> {

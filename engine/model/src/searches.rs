@@ -9,7 +9,7 @@ use crate::{Class, Error, Heap, Object, Result, Severity};
 const SOUGHT: [&str; 2] = ["java.lang.Thread", "jdk.internal.vm.Continuation"];
 
 /// Fails in a small core, for work that needs the whole heap.
-pub fn require_whole(heap: &dyn Heap) -> Result<()> {
+pub fn require_whole(heap: &(impl Heap + ?Sized)) -> Result<()> {
     heap.memory().require_whole().map_err(Error::unsupported)
 }
 

@@ -13,6 +13,10 @@ pub struct Settings {
     pub command: Option<String>,
     /// The flags that don't have their default: the name, the value, and who set it.
     pub flags: Vec<(String, String, &'static str)>,
+    /// The bytes of the heap that hold objects, garbage included.
+    pub heap_used: Option<u64>,
+    /// Whether that figure is not the current one.
+    pub is_heap_used_at_last_collection: bool,
     /// The most that the heap may grow to.
     pub heap_limit: Option<u64>,
     /// The bytes of class metadata, as of the last collection.

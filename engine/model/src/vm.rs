@@ -80,10 +80,9 @@ pub trait Vm {
         false
     }
 
-    /// Visits the objects that belong in a heap dump: those of [`Heap::objects`], less any dead ones whose references
-    /// a collection may have left dangling.
-    fn live_objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
-        self.heap().objects(visit)
+    /// Whether its collector leaves dead objects in place whose references lead to memory that others have taken since.
+    fn leaves_dangling_references(&self) -> bool {
+        false
     }
 
     /// The platform threads, carriers included, without stacks.
@@ -156,17 +155,21 @@ pub trait Vm {
         Ok(None)
     }
 
-    /// Fails unless [`Heap::roots`] and the threads' slots and loose references are all that keeps objects alive.
-    fn require_roots(&self) -> Result<()> {
-        let name = self.description().name;
-        Err(Error::unsupported(format!(
-            "jweft doesn't know all that keeps an object alive on {name}. `vthreads export --format hprof` writes a heap dump"
-        )))
-    }
-
     /// The objects that a running thread may hold although no slot of its frames says so.
     fn loose_references(&self, _thread: &Thread) -> Result<Vec<Object>> {
         Ok(Vec::new())
+    }
+
+    /// What the JNI local references of a running thread stand for. Some belong to none of its frames, such as those
+    /// of the native code that started or attached it.
+    fn local_references(&self, thread: &Thread) -> Result<Vec<Object>> {
+        if thread.on_os.is_none() || thread.carries().is_some() {
+            return Ok(Vec::new());
+        }
+        let slots = self.pointers()?.further_local_references(thread)?;
+        Ok(Vec::from_iter(
+            slots.into_iter().filter_map(|it| it.value.ok()?.object()),
+        ))
     }
 
     /// How it was started, and what its collectors have done.

@@ -4,14 +4,15 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use jweft_model::{
-    Array, Class, ClassInfo, Context, Error, Field, Heap, Kind, Object, Result, RootKind, Value,
-    Warnings,
+    Array, Class, ClassInfo, Context, Error, Field, Heap, Kind, Measured, Object, Region,
+    RegionWalk, Result, RootKind, Value, Warnings,
 };
 use jweft_target::{Address, Memory};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classes::Classes;
 use crate::image::Image;
+use crate::regions::Stretch;
 
 /// What sizing an object needs of its class.
 #[derive(Clone, Copy)]
@@ -243,6 +244,22 @@ impl J9Heap {
         }
         Ok(size.next_multiple_of(self.alignment).max(objects.smallest))
     }
+
+    /// Adds to a [footprint](J9Heap::footprint) the elements that an array keeps elsewhere.
+    #[inline]
+    pub fn with_elements(&self, object: Object, class: Class, footprint: u64) -> Result<Measured> {
+        let size = match self.shape(class)? {
+            Shape::Array(element) => {
+                footprint.max(self.array_header + self.storage(object)?.0 * self.width(element))
+            }
+            Shape::Instance { .. } => footprint,
+        };
+        Ok(Measured {
+            object,
+            class,
+            size,
+        })
+    }
 }
 
 impl Heap for J9Heap {
@@ -258,13 +275,11 @@ impl Heap for J9Heap {
     fn object_at(&self, address: Address) -> Result<Object> {
         // A backtrace of every OS thread asks for each of these, and the VM's own reference spares the walk.
         let running = jweft_classlib::cached(&self.running, || self.running_threads())?;
-        match Object::at(address).filter(|object| running.contains(object)) {
-            Some(thread) => Ok(thread),
+        match Object::at(address) {
+            Some(thread) if running.contains(&thread) => Ok(thread),
             // A small core has too little around an object for a walk.
-            None if let Some(object) = Object::at(address).filter(|_| self.memory().is_small()) => {
-                self.class_of(object).map(|_| object)
-            }
-            None => self.find_object(address),
+            Some(object) if self.memory().is_small() => self.class_of(object).map(|_| object),
+            _ => self.find_object(address),
         }
     }
 
@@ -286,15 +301,9 @@ impl Heap for J9Heap {
         }
     }
 
-    fn size_of(&self, object: Object) -> Result<u64> {
+    fn measure(&self, object: Object) -> Result<Measured> {
         let class = self.class_of(object)?;
-        let size = self.footprint(object, class)?;
-        Ok(match self.shape(class)? {
-            Shape::Array(element) => {
-                size.max(self.array_header + self.storage(object)?.0 * self.width(element))
-            }
-            Shape::Instance { .. } => size,
-        })
+        self.with_elements(object, class, self.footprint(object, class)?)
     }
 
     #[inline]
@@ -388,16 +397,23 @@ impl Heap for J9Heap {
     }
 
     fn used_bytes(&self) -> Result<u64> {
-        Ok(self
-            .regions()?
-            .iter()
-            .map(|region| region.range.end - region.range.start)
-            .sum())
+        Ok(self.heap_regions()?.iter().map(Region::bytes).sum())
     }
 
-    fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
-        jweft_model::searches::require_whole(self)?;
-        self.scan(visit)
+    fn regions(&self) -> Result<Vec<Region>> {
+        self.allocated_regions()
+    }
+
+    fn walk_region(&self, region: &Region, walk: &mut RegionWalk) -> Result<()> {
+        self.scan_region(region, region.range.end, &mut |stretch| match stretch {
+            Stretch::Object(object, class, size) => {
+                walk.add(self.with_elements(object, class, size)?)
+            }
+            Stretch::Broken(range, error) => {
+                walk.skip(range, error);
+                Ok(())
+            }
+        })
     }
 
     fn identity_hash(&self, object: Object) -> Result<Option<u32>> {
@@ -405,12 +421,10 @@ impl Heap for J9Heap {
     }
 
     fn roots(&self, visit: &mut dyn FnMut(Object, RootKind) -> Result<()>) -> Result<()> {
-        let (image, layout) = (&self.image, self.image.layout.roots.get()?);
-        let globals = image.pool(image.pointer(image.vm + layout.vm.global_references)?)?;
-        let globals = globals.into_iter().map(|slot| (slot, RootKind::JniGlobal));
-        let thrown = (image.threads()?.into_iter())
-            .map(|thread| (thread + layout.thread.exception, RootKind::Thrown));
-        (globals.chain(thrown))
-            .try_for_each(|(slot, kind)| self.root(slot)?.map_or(Ok(()), |it| visit(it, kind)))
+        self.visit_roots(visit)
+    }
+
+    fn unfinalized(&self) -> Result<Vec<Object>> {
+        self.unfinalized_objects()
     }
 }

@@ -199,6 +199,6 @@ layout! {
 
     parts {
         continuations, continuation_lists, pins, locks, unmounted_locks, slots, pools, compressed_interpreter,
-        full_interpreter, heap_walk, roots, hashes, stack_memory, details, crash, pointers,
+        full_interpreter, heap_walk, roots, finalizers, settings, hashes, stack_memory, details, crash, pointers,
     }
 }

@@ -163,7 +163,7 @@ impl OpenJ9 {
             || self.image.library.contains(&pc)
     }
 
-    fn thread_on_os(&self, os_tid: u32) -> Result<Option<Address>> {
+    pub fn thread_on_os(&self, os_tid: u32) -> Result<Option<Address>> {
         if self.by_os_tid.get().is_none() {
             let threads = self.vm_threads()?.all.iter();
             let known = threads

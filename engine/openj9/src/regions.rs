@@ -3,28 +3,18 @@
 
 use std::ops::Range;
 
-use jweft_model::{Class, Context, Error, Heap, Object, Result};
+use jweft_model::{Class, Context, Error, Heap, Object, Region, RegionKind, Result};
 use jweft_target::Address;
 
 use crate::heap::J9Heap;
 use crate::linkage::SLOT;
 use crate::vm::Collector;
 
-/// Objects between two reports of progress.
-const BATCH: u64 = 16384;
-
 /// Bytes of the heap for each bit of a mark map.
 const GRANULE: u64 = 8;
 
-/// A part of the heap that holds objects.
-pub struct Region {
-    pub range: Range<Address>,
-    /// Its objects are those in the mark map.
-    marked: bool,
-}
-
 /// What a walk meets, apart from free memory.
-enum Stretch {
+pub enum Stretch {
     /// With its size.
     Object(Object, Class, u64),
     Broken(Range<Address>, Error),
@@ -34,7 +24,7 @@ type Visitor<'a> = &'a mut dyn FnMut(Stretch) -> Result<()>;
 
 impl J9Heap {
     /// The regions that hold objects, by address.
-    pub fn regions(&self) -> Result<Vec<Region>> {
+    pub fn heap_regions(&self) -> Result<Vec<Region>> {
         let (image, layout) = (&self.image, self.image.layout.heap_walk.get()?);
         if image.collector()? == Some(Collector::Metronome) {
             return Err(Error::unsupported(
@@ -62,7 +52,10 @@ impl J9Heap {
                 let span = image.word(descriptor + layout.region.span)?.max(1);
                 regions.push(Region {
                     range: low..low + size.wrapping_mul(span),
-                    marked: kind == layout.kinds.marked,
+                    kind: match kind == layout.kinds.marked {
+                        true => RegionKind::Marked,
+                        false => RegionKind::Packed,
+                    },
                 });
             }
         }
@@ -91,6 +84,25 @@ impl J9Heap {
         unused.retain(|range| !range.start.is_null() && range.start < range.end);
         unused.sort_by_key(|range| range.start);
         Ok(unused)
+    }
+
+    /// [`J9Heap::heap_regions`] without those.
+    pub fn allocated_regions(&self) -> Result<Vec<Region>> {
+        let (mut unused, mut parts) = (self.unused_buffers()?.into_iter().peekable(), Vec::new());
+        for Region { mut range, kind } in self.heap_regions()? {
+            while let Some(buffer) = unused.next_if(|buffer| buffer.start < range.end) {
+                if kind == RegionKind::Packed && buffer.end > range.start {
+                    parts.push(Region {
+                        range: range.start..buffer.start,
+                        kind,
+                    });
+                    range.start = buffer.end;
+                }
+            }
+            parts.push(Region { range, kind });
+        }
+        parts.retain(|it| !it.range.is_empty());
+        Ok(parts)
     }
 
     /// The object or hole at `address`, and its size.
@@ -127,26 +139,12 @@ impl J9Heap {
 
     /// Visits what starts in a region before `stop`. Where the run of objects breaks, it is taken up at the next
     /// address from which two objects follow one another.
-    fn scan_region(
-        &self,
-        region: &Region,
-        stop: Address,
-        unused: &[Range<Address>],
-        visit: Visitor,
-    ) -> Result<()> {
-        if region.marked {
+    pub fn scan_region(&self, region: &Region, stop: Address, visit: Visitor) -> Result<()> {
+        if region.kind == RegionKind::Marked {
             return self.scan_marked(&region.range, stop, visit);
         }
-        let region = &region.range;
-        let mut unused = unused[unused.partition_point(|range| range.end <= region.start)..]
-            .iter()
-            .peekable();
-        let mut at = region.start;
+        let (region, mut at) = (&region.range, region.range.start);
         while at < stop {
-            if let Some(buffer) = unused.next_if(|buffer| buffer.start <= at) {
-                at = at.max(buffer.end);
-                continue;
-            }
             match self.entry(at, region.end) {
                 Ok((found, size)) => {
                     found.map_or(Ok(()), |(object, class)| {
@@ -156,10 +154,7 @@ impl J9Heap {
                 }
                 Err(error) if error.is_cancelled() => return Err(error),
                 Err(error) => {
-                    let limit = unused
-                        .peek()
-                        .map_or(region.end, |buffer| buffer.start.min(region.end));
-                    let next = self.next_run(at, limit)?;
+                    let next = self.next_run(at, region.end)?;
                     visit(Stretch::Broken(at..next, error))?;
                     at = next;
                 }
@@ -221,58 +216,23 @@ impl J9Heap {
         Ok(limit)
     }
 
-    /// Visits every object.
-    pub fn scan(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
-        let (unused, total) = (self.unused_buffers()?, self.used_bytes()?);
-        let (mut done, mut count) = (0, 0);
-        for region in self.regions()? {
-            self.scan_region(&region, region.range.end, &unused, &mut |stretch| {
-                let (object, class) = match stretch {
-                    Stretch::Object(object, class, _) => (object, class),
-                    Stretch::Broken(Range { start, end }, error) => {
-                        let missing = format!("the objects from {start} to {end}");
-                        return self
-                            .warnings()
-                            .survive::<()>(&missing, Err(error))
-                            .map(drop);
-                    }
-                };
-                count += 1;
-                if count % BATCH == 0 {
-                    self.memory().progress(
-                        "scanning the heap",
-                        done + (object.address() - region.range.start),
-                        total,
-                    );
-                    self.memory().check_cancelled()?;
-                }
-                visit(object, class)
-            })?;
-            done += region.range.end - region.range.start;
-        }
-        Ok(())
-    }
-
     /// See [`Heap::object_at`]. A collection leaves old copies behind, headers and all, so only a walk of the region
     /// shows that an object starts at an address.
     pub fn find_object(&self, address: Address) -> Result<Object> {
         let object = self
             .current(address)
             .filter(|&object| address.0.is_multiple_of(SLOT) && self.class_of(object).is_ok());
-        let regions = match self.regions() {
+        let regions = match self.heap_regions() {
             Ok(regions) => regions,
             Err(error) => return object.ok_or(error),
         };
         let address = object.map_or(address, Object::address);
-        let Some(region) = regions
-            .iter()
-            .find(|region| region.range.contains(&address))
-        else {
+        if !regions.iter().any(|it| it.range.contains(&address)) {
             return Err(Error::not_found(format!(
                 "{address} is not in the Java heap, or is in a part that a collection has emptied"
             )));
-        };
-        match self.walk_to(region, address) {
+        }
+        match self.walk_to(address) {
             Ok(Some((object, _))) if object.address() == address => Ok(object),
             Ok(Some((object, class))) => {
                 let (name, offset) = (&self.class(class)?.name, address - object.address());
@@ -289,32 +249,27 @@ impl J9Heap {
 
     /// See [`Pointers::enclosing_object`](jweft_model::Pointers::enclosing_object).
     pub fn enclosing(&self, address: Address) -> Result<Option<Object>> {
-        let regions = self.regions()?;
+        Ok(self.walk_to(address)?.map(|(object, _)| object))
+    }
+
+    /// The object that covers an address; `None` in a free part of the heap, or outside it.
+    fn walk_to(&self, address: Address) -> Result<Option<(Object, Class)>> {
+        let regions = self.allocated_regions()?;
         let Some(region) = regions.iter().find(|it| it.range.contains(&address)) else {
             return Ok(None);
         };
-        Ok(self.walk_to(region, address)?.map(|(object, _)| object))
-    }
-
-    /// The object that covers an address in `region`; `None` in a free part.
-    fn walk_to(&self, region: &Region, address: Address) -> Result<Option<(Object, Class)>> {
         let mut found = Ok(None);
-        self.scan_region(
-            region,
-            address + 1,
-            &self.unused_buffers()?,
-            &mut |stretch| {
-                self.memory().check_cancelled()?;
-                match stretch {
-                    Stretch::Object(object, class, size) if address - object.address() < size => {
-                        found = Ok(Some((object, class)));
-                    }
-                    Stretch::Broken(range, error) if range.contains(&address) => found = Err(error),
-                    _ => {}
+        self.scan_region(region, address + 1, &mut |stretch| {
+            self.memory().check_cancelled()?;
+            match stretch {
+                Stretch::Object(object, class, size) if address - object.address() < size => {
+                    found = Ok(Some((object, class)));
                 }
-                Ok(())
-            },
-        )?;
+                Stretch::Broken(range, error) if range.contains(&address) => found = Err(error),
+                _ => {}
+            }
+            Ok(())
+        })?;
         found
     }
 }

@@ -374,8 +374,20 @@ impl Vm for OpenJ9 {
         self.collecting
     }
 
-    fn live_objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
-        self.visit_reachable(visit)
+    fn leaves_dangling_references(&self) -> bool {
+        true
+    }
+
+    fn loose_references(&self, thread: &Thread) -> Result<Vec<Object>> {
+        self.loose_references_of(thread)
+    }
+
+    fn full_heap(&self) -> Result<Option<jweft_model::FullHeap>> {
+        self.fullness()
+    }
+
+    fn settings(&self) -> Result<jweft_model::Settings> {
+        self.image.settings()
     }
 
     fn platform_threads(&self) -> Result<Vec<Thread>> {

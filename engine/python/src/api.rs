@@ -1,10 +1,13 @@
 //! What the Python API asks of a [`Stop`], as plain tuples. `python/jweft/_api.py` gives them their names.
 
+use std::collections::BTreeMap;
+use std::time::UNIX_EPOCH;
+
 use jweft_commands::{Failure, Verdict, class_pattern, path_text};
 use jweft_model::{Object, Value};
 use jweft_session::{
-    Brief, Content, Expression, FullStack, Kept, RowFrame, Scope, Session, SlotValue, StackOptions,
-    Subscript,
+    Brief, Content, ContextReader, Expression, FullStack, Kept, RowFrame, Scope, Session,
+    SlotValue, StackOptions, Subscript,
 };
 use jweft_target::Address;
 use pyo3::prelude::*;
@@ -53,6 +56,24 @@ enum Held {
     Int(i64),
     Float(f64),
     Object(Reference),
+}
+
+/// The fields of Python's `Info`.
+#[derive(IntoPyObject)]
+struct Info {
+    name: &'static str,
+    version: String,
+    collector: Option<&'static str>,
+    pid: Option<u32>,
+    started: Option<f64>,
+    command: Option<String>,
+    options: Vec<String>,
+    flags: BTreeMap<String, String>,
+    heap_used: Option<u64>,
+    heap_limit: Option<u64>,
+    metaspace_used: Option<u64>,
+    /// Each kind's name, count and seconds.
+    collections: Vec<(String, u64, Option<f64>)>,
 }
 
 #[derive(FromPyObject)]
@@ -235,7 +256,7 @@ fn strong_path(stop: &Stop, address: u64) -> PyResult<Option<String>> {
 
 #[pyfunction]
 fn classes(stop: &Stop, live: bool) -> PyResult<Vec<(String, u64, u64)>> {
-    let classes = stop.ask(|session| Ok(session.histogram(live)?.classes))?;
+    let classes = stop.ask(|session| Ok(session.class_uses(live)?))?;
     Ok(classes
         .iter()
         .map(|it| (it.class.to_string(), it.instances, it.bytes))
@@ -274,6 +295,37 @@ fn retainers(stop: &Stop) -> PyResult<Vec<Retainer>> {
 #[pyfunction]
 fn properties(stop: &Stop, secrets: bool) -> PyResult<Vec<(String, String)>> {
     stop.ask(|session| Ok(session.properties(secrets)?))
+}
+
+#[pyfunction]
+fn info(stop: &Stop, secrets: bool) -> PyResult<Info> {
+    let info = stop.ask(|session| Ok(session.info(secrets)?))?;
+    let (description, settings) = (info.description, info.settings);
+    let started = (settings.started).and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+    let collections = settings.collections.into_iter();
+    Ok(Info {
+        name: description.name,
+        version: description.version,
+        collector: description.collector,
+        pid: info.pid,
+        started: started.map(|it| it.as_secs_f64()),
+        command: settings.command,
+        options: settings.options,
+        flags: settings.flags.into_iter().map(|it| (it.0, it.1)).collect(),
+        heap_used: settings.heap_used,
+        heap_limit: settings.heap_limit,
+        metaspace_used: settings.metaspace_used,
+        collections: (collections
+            .map(|it| (it.name, it.count, it.time.map(|it| it.as_secs_f64()))))
+        .collect(),
+    })
+}
+
+/// A listed thread's thread-locals, scoped values and logging context.
+#[pyfunction]
+fn context(stop: &Stop, index: usize) -> PyResult<Vec<(String, String)>> {
+    let thread = stop.thread(index)?;
+    stop.ask(|session| Ok(ContextReader::new(session).read(&thread)?))
 }
 
 #[pyfunction]
@@ -327,6 +379,6 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         ($($name:ident)*) => {$(module.add_function(wrap_pyfunction!($name, module)?)?;)*};
     }
     add!(frames evaluate member fields array_length entries value_at preview strong_path);
-    add!(classes instances retainers properties findings resources);
+    add!(classes instances retainers properties info context findings resources);
     Ok(())
 }

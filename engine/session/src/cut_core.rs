@@ -168,7 +168,7 @@ impl Heap for LostVm {
     lost_methods! {
         fn object_at(Address) -> Object;
         fn class_of(Object) -> Class;
-        fn size_of(Object) -> u64;
+        fn measure(Object) -> jweft_model::Measured;
         fn reference(Object, u32) -> Option<Object>;
         fn array(Object) -> Array;
         fn element(Object, u32) -> Option<Object>;
@@ -180,7 +180,8 @@ impl Heap for LostVm {
         fn mirror(Class) -> Option<Object>;
         fn mirrored(Object) -> Option<Class>;
         fn used_bytes() -> u64;
-        fn objects(&mut dyn FnMut(Object, Class) -> Result<()>) -> ();
+        fn regions() -> Vec<jweft_model::Region>;
+        fn walk_region(&jweft_model::Region, &mut jweft_model::RegionWalk) -> ();
         fn roots(&mut dyn FnMut(Object, jweft_model::RootKind) -> Result<()>) -> ();
     }
 }

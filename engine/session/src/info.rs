@@ -14,8 +14,6 @@ pub struct Info {
     pub description: Description,
     /// The process id, as the JVM sees it.
     pub pid: Option<u32>,
-    /// The bytes of the heap that hold objects, garbage included.
-    pub heap_used: Option<u64>,
     /// What only the VM knows.
     pub settings: Settings,
     /// The system properties, by name. Untrusted text.
@@ -46,7 +44,6 @@ impl Session {
         Ok(Info {
             description: vm.description().clone(),
             pid: self.process().pid(),
-            heap_used: warnings.survive("the heap's use is missing", vm.heap().used_bytes())?,
             settings,
             properties,
         })

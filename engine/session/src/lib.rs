@@ -55,6 +55,7 @@ pub use mixed_stack::UnwoundFrame;
 pub use object_tree::{BYTES_IN_A_ROW, Declaration, Member, ObjectTree, OpenedObject, Place, View};
 pub use parallel::without_signals;
 pub use preview::as_text;
+pub use request_context::ContextReader;
 pub use search::{Match, MatchedFrame, Relation, Searched};
 pub use selected_frame::{SelectedFrame, ShownFrames, Variables};
 pub use session::{Layouts, Session};

@@ -1,4 +1,4 @@
-//! Spreads the reading of many threads over the processor's cores.
+//! Spreads the reading of many threads, or of a large heap, over the processor's cores.
 //!
 //! A [`Session`] belongs to one thread, so each helper opens its own over the same target. Helpers only save time:
 //! a batch that fails or gives a warning in a helper is read again by the command's own session.
@@ -8,9 +8,10 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 use std::{io, thread};
 
-use jweft_model::Result;
+use jweft_model::{Measured, Regions, Result};
 use jweft_target::{Observer, Shared};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
@@ -20,6 +21,11 @@ use crate::{Layouts, Session};
 const BATCH: usize = 2048;
 /// Fewer items are read before a helper has opened the JVM.
 const WORTH_HELP: usize = 150_000;
+/// The same as [`BATCH`] and [`WORTH_HELP`] for the bytes of a heap.
+const HEAP_BATCH: u64 = 8 << 20;
+const HEAP_WORTH_HELP: u64 = 64 << 20;
+/// How long the command's own thread waits for a helper before it looks for Ctrl-C.
+const PATIENCE: Duration = Duration::from_millis(50);
 /// The command's own thread gathers every batch, and more helpers would wait for it.
 const MAX_HELPERS: usize = 3;
 /// How many batches may lie ready before the helpers, or the command's own thread, stop reading ahead.
@@ -40,17 +46,18 @@ type Offer<T> = (usize, Option<Batch<T>>);
 /// The batches that nobody has begun.
 struct Queue {
     count: usize,
+    batch: usize,
     next: AtomicUsize,
     closed: AtomicBool,
 }
 
 impl Queue {
     fn range(&self, start: usize) -> Range<usize> {
-        start..self.count.min(start + BATCH)
+        start..self.count.min(start + self.batch)
     }
 
     fn claim(&self) -> Option<usize> {
-        let start = self.next.fetch_add(BATCH, Ordering::Relaxed);
+        let start = self.next.fetch_add(self.batch, Ordering::Relaxed);
         (start < self.count && !self.closed.load(Ordering::Relaxed)).then_some(start)
     }
 }
@@ -84,8 +91,54 @@ pub fn read<T: Send>(
     work: Work<T>,
     mut take: impl FnMut(Batch<T>) -> Result<()>,
 ) -> Result<()> {
+    let memory = session.process().memory();
+    spread(
+        session,
+        (count, BATCH),
+        count >= WORTH_HELP,
+        work,
+        |batch| {
+            memory.progress(what, batch.range.start as u64, count as u64);
+            take(batch)
+        },
+    )
+}
+
+/// Visits every object of the heap. `add` sums up those of a few regions, and `take` gets each such sum.
+pub fn scan<T: Default + Send>(
+    session: &Session,
+    add: impl Fn(&mut T, &[Measured]) + Sync,
+    mut take: impl FnMut(T),
+) -> Result<()> {
+    let regions = Regions::of(session.vm().heap())?;
+    let (count, bytes) = (regions.count(), regions.bytes());
+    let batch = (count as u64 * HEAP_BATCH / bytes.max(1)).max(1) as usize;
+    // One region is walked by one core, so a heap that is mostly one gains nothing.
+    let is_worth_help = bytes >= HEAP_WORTH_HELP && regions.largest() <= bytes / 4 * 3;
+    let work = |session: &Session, indexes| {
+        let mut sum = T::default();
+        regions.walk(session.vm().heap(), indexes, &mut |objects| {
+            add(&mut sum, objects);
+            Ok(())
+        })?;
+        Ok(vec![sum])
+    };
+    spread(session, (count, batch), is_worth_help, &work, |batch| {
+        batch.items.into_iter().for_each(&mut take);
+        Ok(())
+    })
+}
+
+fn spread<T: Send>(
+    session: &Session,
+    (count, batch): (usize, usize),
+    is_worth_help: bool,
+    work: Work<T>,
+    mut take: impl FnMut(Batch<T>) -> Result<()>,
+) -> Result<()> {
     let queue = Arc::new(Queue {
         count,
+        batch,
         next: AtomicUsize::new(0),
         closed: AtomicBool::new(false),
     });
@@ -105,24 +158,27 @@ pub fn read<T: Send>(
             let help = move || help(helper, shared, queue, work, &sender);
             without_signals(|| thread::Builder::new().spawn_scoped(scope, help)).ok()
         };
-        let helpers: Vec<_> = (0..helpers_for(count)).map_while(start_helper).collect();
+        let wanted = if is_worth_help { spare_cores() } else { 0 };
+        let helpers: Vec<_> = (0..wanted).map_while(start_helper).collect();
         drop(sender);
 
         let (memory, mut ready, mut done) = (session.process().memory(), BTreeMap::new(), 0);
         while done < count {
             memory.check_cancelled()?;
-            memory.progress(what, done as u64, count as u64);
             if let Some(batch) = ready.remove(&done) {
                 take(Option::map_or_else(batch, || own(done), Ok)?)?;
-                done += BATCH;
+                done += queue.batch;
             } else if let Ok((start, batch)) = offers.try_recv() {
                 ready.insert(start, batch);
             } else if let Some(start) = (ready.len() < BACKLOG).then(|| queue.claim()).flatten() {
                 ready.insert(start, Some(own(start)?));
             } else {
-                // If every helper is gone, the one that had this batch panicked.
-                let (start, batch) = offers.recv().unwrap_or((done, None));
-                ready.insert(start, batch);
+                match offers.recv_timeout(PATIENCE) {
+                    Ok((start, batch)) => drop(ready.insert(start, batch)),
+                    Err(mpsc::RecvTimeoutError::Timeout) => {}
+                    // Every helper is gone, so the one that had this batch panicked.
+                    Err(mpsc::RecvTimeoutError::Disconnected) => drop(ready.insert(done, None)),
+                }
             }
         }
         drop(closer);
@@ -145,10 +201,7 @@ pub fn without_signals<T>(spawn: impl FnOnce() -> io::Result<T>) -> io::Result<T
     spawned
 }
 
-fn helpers_for(count: usize) -> usize {
-    if count < WORTH_HELP {
-        return 0;
-    }
+fn spare_cores() -> usize {
     thread::available_parallelism().map_or(0, |cores| MAX_HELPERS.min(cores.get() - 1))
 }
 

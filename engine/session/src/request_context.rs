@@ -12,18 +12,21 @@ use crate::Session;
 const MOST: usize = 100;
 
 /// Reads the context of one thread after another.
-pub(crate) struct ContextReader<'a> {
+pub struct ContextReader<'a> {
     session: &'a Session,
-    /// The static field that holds each `ThreadLocal` and `ScopedValue`. It is read when a thread first has one.
-    names: Option<FxHashMap<Object, StaticField>>,
+    /// They are read when a thread first has a value, and may then be missing.
+    names: Option<Option<&'a StaticNames>>,
 }
 
-struct StaticField {
+/// The static field that holds each `ThreadLocal` and `ScopedValue`.
+pub(crate) type StaticNames = FxHashMap<Object, StaticField>;
+
+pub(crate) struct StaticField {
     name: String,
     is_in_library: bool,
 }
 
-fn static_names(objects: Objects) -> Result<FxHashMap<Object, StaticField>> {
+fn static_names(objects: Objects) -> Result<StaticNames> {
     let mut names = FxHashMap::default();
     for class in objects.heap.classes()? {
         let info = objects.heap.class(class)?;
@@ -47,6 +50,7 @@ fn static_names(objects: Objects) -> Result<FxHashMap<Object, StaticField>> {
 }
 
 impl<'a> ContextReader<'a> {
+    /// A reader for the threads of one stop.
     pub fn new(session: &'a Session) -> Self {
         Self {
             session,
@@ -81,11 +85,13 @@ impl<'a> ContextReader<'a> {
                 if self.names.is_none() {
                     let names = warnings.survive(
                         "the names of thread-locals are missing",
-                        static_names(objects),
+                        jweft_classlib::cached(&self.session.static_names, || {
+                            static_names(objects)
+                        }),
                     )?;
-                    self.names = Some(names.unwrap_or_default());
+                    self.names = Some(names);
                 }
-                let field = self.names.as_ref().and_then(|names| names.get(&local));
+                let field = self.names.flatten().and_then(|names| names.get(&local));
                 // Libraries keep counters and flags in thread-locals of their objects.
                 if field.is_none() && value.is_a("java.lang.Integer")? {
                     continue;

@@ -11,6 +11,7 @@ use crate::cut_core::{self, LostVm};
 use crate::expression::ClassIndex;
 use crate::jni::LocalReferences;
 use crate::mixed_stack::MixedStacks;
+use crate::request_context::StaticNames;
 
 /// What holds for a process's whole life. Whoever opens one stop after another keeps it, so that it is read once.
 #[derive(Default)]
@@ -28,6 +29,7 @@ pub struct Session {
     class_index: ClassIndex,
     local_references: LocalReferences,
     os_stacks: OnceCell<Vec<OsStack>>,
+    pub(crate) static_names: OnceCell<StaticNames>,
     /// What opening the VM found. It holds for every command.
     standing: Warnings,
     loss: Option<String>,
@@ -89,6 +91,7 @@ impl Session {
             class_index: ClassIndex::default(),
             local_references: LocalReferences::default(),
             os_stacks: OnceCell::new(),
+            static_names: OnceCell::new(),
             process,
             vm,
             standing,

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use jweft_analysis::Filter;
-use jweft_model::{Error, Object, Result};
+use jweft_model::{Error, Object, Result, STACK_CHUNK};
 use jweft_snapshot::Columns;
 use jweft_target::Recording;
 use rustc_hash::FxHashMap;
@@ -14,7 +14,6 @@ use crate::{FullStack, Layouts, Request, Session, StackOptions, StacksWanted};
 const WALKED_ALIKE: usize = 256;
 /// A size beyond this is damage.
 const LARGEST_OBJECT: u64 = 1 << 20;
-const STACK_CHUNK: &str = "jdk.internal.vm.StackChunk";
 
 impl Session {
     /// Records what the thread commands read, and what `also` does. Returns how many threads there are too.

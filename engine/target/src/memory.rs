@@ -248,6 +248,11 @@ impl Memory {
         Ok(text)
     }
 
+    /// [`Memory::c_string`] as text. What is no UTF-8 is replaced.
+    pub fn c_text(&self, address: Address, max: usize) -> Result<String, Fault> {
+        Ok(String::from_utf8_lossy(&self.c_string(address, max)?).into_owned())
+    }
+
     /// The cache's counters.
     pub fn stats(&self) -> Stats {
         Stats {

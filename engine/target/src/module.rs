@@ -168,13 +168,14 @@ impl Module {
         let file = self.file();
         let symbols = match (
             file.ok().and_then(|(_, bytes)| Symbols::of_file(bytes)),
+            self.memory.manifest(),
             self.segment(PT_DYNAMIC),
         ) {
-            (Some(symbols), _) => Ok(symbols),
-            (None, _) if let Some(small) = self.memory.manifest() => Ok(Symbols::of_list(
+            (Some(symbols), ..) => Ok(symbols),
+            (None, Some(small), _) => Ok(Symbols::of_list(
                 small.symbols.get(&self.range.start.0).map_or(&[], |it| it),
             )),
-            (None, Some(dynamic)) => {
+            (None, None, Some(dynamic)) => {
                 match Symbols::of_memory(&self.memory, dynamic, self.bias, &self.range) {
                     // Not remembered: the next command may try again.
                     Err(fault) if fault.is_cancelled() => return &INTERRUPTED,
@@ -183,7 +184,7 @@ impl Module {
                     }),
                 }
             }
-            (None, None) => Err(file.err().unwrap_or("it has no symbol table").to_owned()),
+            (None, None, None) => Err(file.err().unwrap_or("it has no symbol table").to_owned()),
         };
         let explain = |why| format!("cannot read the symbols of {}: {why}", self.path.display());
         self.symbols.get_or_init(|| symbols.map_err(explain))

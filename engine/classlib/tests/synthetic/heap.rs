@@ -265,8 +265,16 @@ impl Heap for SyntheticHeap {
         unreachable!("the class library checks no addresses")
     }
 
-    fn size_of(&self, _: Object) -> Result<u64> {
+    fn measure(&self, _: Object) -> Result<jweft_model::Measured> {
         unreachable!("the class library needs no sizes")
+    }
+
+    fn regions(&self) -> Result<Vec<jweft_model::Region>> {
+        unreachable!("the class library goes through all objects")
+    }
+
+    fn walk_region(&self, _: &jweft_model::Region, _: &mut jweft_model::RegionWalk) -> Result<()> {
+        unreachable!("the class library goes through all objects")
     }
 
     fn classes(&self) -> Result<Vec<Class>> {

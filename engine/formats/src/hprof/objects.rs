@@ -105,7 +105,7 @@ pub fn write(session: &Session, classes: &Classes, stream: &mut Stream) -> Resul
 
     // The visit can only end with an error of the heap's kind, so a failure to write waits here.
     let mut failure: Option<HprofError> = None;
-    let visited = session.vm().live_objects(&mut |object, class| {
+    let visited = session.sound_objects(&mut |object, class| {
         dumper.object(object, class, stream).map_err(|failed| {
             failure = Some(failed);
             Error::unsupported("the dump has failed")

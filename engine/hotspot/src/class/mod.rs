@@ -94,7 +94,7 @@ pub struct Classes {
     refines_arrays: bool,
     /// `java.lang.Object`.
     root: Class,
-    shapes: Box<[Cell<Checked>]>,
+    shapes: Box<[Cell<Checked>; SHAPES]>,
     symbols: RefCell<FxHashMap<Address, Rc<str>>>,
     names: RefCell<FxHashMap<Class, Rc<str>>>,
     infos: RefCell<FxHashMap<Class, Rc<ClassInfo>>>,
@@ -169,7 +169,7 @@ impl Classes {
             primary_supers: tables.field("Klass::_primary_supers[0]")?,
             fields: FieldLayout::new(process.memory(), &tables)?,
             root,
-            shapes: vec![Cell::new((None, root, Shape(0))); SHAPES].into(),
+            shapes: Box::new(std::array::from_fn(|_| Cell::new((None, root, Shape(0))))),
             symbols: RefCell::default(),
             names: RefCell::default(),
             infos: RefCell::default(),
@@ -213,19 +213,30 @@ impl Classes {
     /// that address.
     #[inline]
     pub fn identify(&self, class: Class) -> Result<(Class, Shape)> {
+        (self.identified(class)).map_or_else(|| self.identify_anew(class), Ok)
+    }
+
+    /// What [`Classes::identify`] has said, if that is still in the cache.
+    #[inline]
+    pub fn identified(&self, class: Class) -> Option<(Class, Shape)> {
+        let (cached, known, shape) = self.slot(class).get();
+        (cached == Some(class)).then_some((known, shape))
+    }
+
+    #[inline]
+    fn slot(&self, class: Class) -> &Cell<Checked> {
         let address = class.address().0;
-        let slot = &self.shapes[((address >> 3) ^ (address >> 15)) as usize % SHAPES];
-        if let (cached, known, shape) = slot.get()
-            && cached == Some(class)
-        {
-            return Ok((known, shape));
-        }
+        &self.shapes[((address >> 3) ^ (address >> 15)) as usize % SHAPES]
+    }
+
+    #[cold]
+    fn identify_anew(&self, class: Class) -> Result<(Class, Shape)> {
         let shape = self.check(class)?;
         let known = match shape.element() {
             Some(Kind::Reference) if self.refines_arrays => self.unrefined(class)?,
             _ => class,
         };
-        slot.set((Some(class), known, shape));
+        self.slot(class).set((Some(class), known, shape));
         Ok((known, shape))
     }
 

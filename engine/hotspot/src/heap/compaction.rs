@@ -88,7 +88,7 @@ impl JavaHeap {
             leaving: Vec::new(),
             base: None,
         };
-        self.walk_strictly(&mut |object, _| {
+        self.walk_strictly(&mut |object| {
             let mark = self.mark(object)?;
             let destination = match (mark & mask) >> DESTINATION_SHIFT {
                 _ if mark & LOCK_BITS != MARKED => return Ok(()),

@@ -7,7 +7,9 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use jweft_classlib::cached;
-use jweft_model::{Cause, Class, Context, Error, Heap, Object, Result, Severity};
+use jweft_model::{
+    Cause, Class, Context, Error, Heap, Object, Region, RegionKind, Result, Severity,
+};
 use jweft_target::Address;
 
 use super::collector::Span;
@@ -160,10 +162,14 @@ impl JavaHeap {
     /// Goes from one object to the next, from the nearest known start up to `address`.
     fn walk_to(&self, address: Address) -> Result<Walked> {
         let mut stretches = self.stretches()?.into_iter();
-        let Some((stretch, is_buffer)) = stretches.find(|it| it.0.contains(&address)) else {
+        let Some(Region {
+            range: stretch,
+            kind,
+        }) = stretches.find(|it| it.range.contains(&address))
+        else {
             return Ok(Walked::Free);
         };
-        if !is_buffer && !self.is_walkable() {
+        if kind != RegionKind::Buffer && !self.is_walkable() {
             return Ok(Walked::Unwalkable);
         }
         let (memory, chunk) = (self.memory(), self.chunk_class()?);
@@ -234,8 +240,12 @@ impl JavaHeap {
         // What this trace misses is no gap in the command's answer.
         let mut objects = Vec::new();
         let (traced, own) = self.warnings.capture(|| {
-            self.trace(&mut |object, _| {
-                objects.push(object);
+            self.trace(&mut |it| {
+                objects.push(it.object);
+                if objects.len().is_multiple_of(4096) {
+                    let (done, most) = (objects.len() as u64, MOST_TRACED as u64);
+                    self.memory().progress("tracing the heap", done, most);
+                }
                 match objects.len() {
                     ..MOST_TRACED => Ok(()),
                     _ => Err(Error::unsupported(

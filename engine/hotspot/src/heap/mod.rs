@@ -9,6 +9,7 @@ mod header;
 mod locate;
 mod pause;
 mod roots;
+mod storages;
 mod trace;
 mod walk;
 mod watermark;
@@ -19,7 +20,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use jweft_model::{
-    Array, Class, ClassInfo, Context, Error, Field, Heap, Object, Result, RootKind, Value, Warnings,
+    Array, Class, ClassInfo, Context, Error, Field, Heap, Measured, Object, Region, RegionKind,
+    RegionWalk, Result, RootKind, Value, Warnings,
 };
 use jweft_target::{Address, Memory, Process};
 
@@ -73,6 +75,34 @@ enum Header {
     Narrow(Narrow),
     /// In the mark word, from this bit up.
     Compact(Narrow, u32),
+}
+
+impl Header {
+    /// An array's length follows it.
+    #[inline(always)]
+    fn size(self) -> usize {
+        match self {
+            Self::Compact(..) => 8,
+            Self::Narrow(_) => 12,
+            Self::Wide => 16,
+        }
+    }
+
+    /// Which of an object's first two words has its class.
+    #[inline]
+    fn word(self) -> usize {
+        usize::from(!matches!(self, Self::Compact(..)))
+    }
+
+    /// The class that this word names, unchecked.
+    #[inline]
+    fn class(self, word: u64) -> Option<Class> {
+        Class::at(Address(match self {
+            Self::Wide => word,
+            Self::Narrow(classes) => classes.widen(word & u64::from(u32::MAX)),
+            Self::Compact(classes, shift) => classes.widen(word >> shift),
+        }))
+    }
 }
 
 /// What lies between a reference and its object at this stop.
@@ -285,17 +315,17 @@ impl JavaHeap {
     }
 
     /// The class that the header at `at` names, unchecked.
-    #[inline]
+    #[inline(always)]
     fn class_pointer(&self, at: Address) -> Result<Option<Class>> {
-        let memory = self.memory();
-        Ok(Class::at(Address(match self.header {
-            Header::Wide => memory.u64(at + 8)?,
-            Header::Narrow(classes) => classes.widen(memory.u32(at + 8)?.into()),
-            Header::Compact(classes, shift) => classes.widen(memory.u64(at)? >> shift),
-        })))
+        // A small core has no more of a header than was read.
+        let word = match self.header {
+            Header::Narrow(_) => self.memory().u32(at + 8)?.into(),
+            header => self.memory().u64(at + 8 * header.word() as u64)?,
+        };
+        Ok(self.header.class(word))
     }
 
-    #[inline]
+    #[inline(always)]
     fn header_of(&self, at: Address) -> Result<(Class, Shape)> {
         let class = self.class_pointer(at).reading("the object", at)?;
         match class.map(|class| self.classes.identify(class)) {
@@ -306,23 +336,21 @@ impl JavaHeap {
 
     #[inline]
     fn length(&self, array: Address) -> Result<u32> {
-        let offset = match self.header {
-            Header::Compact(..) => 8,
-            Header::Narrow(_) => 12,
-            Header::Wide => 16,
-        };
         let length = self
             .memory()
-            .i32(array + offset)
+            .i32(array + self.header.size() as u64)
             .reading("the array", array)?;
         u32::try_from(length)
             .map_err(|_| Error::corrupt("the array", array, "its length is negative"))
     }
 
+    #[inline]
     fn chunk_class(&self) -> Result<Option<(Class, u64)>> {
-        if let Some(&chunk) = self.chunk.get() {
-            return Ok(chunk);
-        }
+        (self.chunk.get()).map_or_else(|| self.find_chunk_class(), |&chunk| Ok(chunk))
+    }
+
+    #[cold]
+    fn find_chunk_class(&self) -> Result<Option<(Class, u64)>> {
         let mut chunk = None;
         if let Some(class) = self.classes.boot("jdk.internal.vm.StackChunk")? {
             chunk = self
@@ -417,12 +445,13 @@ impl Heap for JavaHeap {
         Ok(self.header_of(object.address())?.0)
     }
 
-    fn size_of(&self, object: Object) -> Result<u64> {
-        self.size(
-            object.address(),
-            self.header_of(object.address())?,
-            self.chunk_class()?,
-        )
+    fn measure(&self, object: Object) -> Result<Measured> {
+        let header = self.header_of(object.address())?;
+        Ok(Measured {
+            object,
+            class: header.0,
+            size: self.size(object.address(), header, self.chunk_class()?)?,
+        })
     }
 
     #[inline]
@@ -456,16 +485,20 @@ impl Heap for JavaHeap {
         found: &mut Vec<Object>,
     ) -> Result<()> {
         let shape = self.plain_array(array)?;
-        let (mut present, mut count) = (vec![0; indexes.len()], 0);
-        for index in indexes {
-            let slot = array.address() + shape.element_offset(index);
-            present[count] = self.raw(slot).reading("the array", array.address())?;
-            // Without a branch, since nothing foretells which bins of a hash table are empty.
-            count += usize::from(present[count] != 0);
+        let mut present = [0; 64];
+        for first in indexes.clone().step_by(present.len()) {
+            let mut count = 0;
+            for index in (first..indexes.end).take(present.len()) {
+                let slot = array.address() + shape.element_offset(index);
+                present[count] = self.raw(slot).reading("the array", array.address())?;
+                // Without a branch, since nothing foretells which bins of a hash table are empty.
+                count += usize::from(present[count] != 0);
+            }
+            for &raw in &present[..count] {
+                found.extend(self.resolve(raw)?);
+            }
         }
-        present[..count]
-            .iter()
-            .try_for_each(|&raw| self.resolve(raw).map(|it| found.extend(it)))
+        Ok(())
     }
 
     fn elements(&self, array: Object, first: u32, bytes: &mut [u8]) -> Result<()> {
@@ -530,12 +563,21 @@ impl Heap for JavaHeap {
             .fold(0, |sum, span| sum.saturating_add(span.end - span.start)))
     }
 
-    fn objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
-        jweft_model::searches::require_whole(self)?;
+    fn regions(&self) -> Result<Vec<Region>> {
         match &self.motion {
             Motion::Lost(why) => Err(why.clone()),
-            _ if self.is_walkable() => self.walk(visit),
-            _ => self.trace(visit),
+            _ if self.is_walkable() => self.stretches(),
+            _ => Ok(vec![Region {
+                range: Address::NULL..Address(self.used_bytes()?),
+                kind: RegionKind::Traced,
+            }]),
+        }
+    }
+
+    fn walk_region(&self, region: &Region, walk: &mut RegionWalk) -> Result<()> {
+        match region.kind {
+            RegionKind::Traced => self.trace(&mut |it| walk.add(it)),
+            _ => self.walk(region, walk),
         }
     }
 

@@ -1,10 +1,9 @@
 //! The objects that the VM keeps alive outside any stack.
 
-use jweft_model::{Cause, Context, Error, Heap, Lifetime, Object, Result, RootKind, limits};
+use jweft_model::{Context, Error, Heap, Lifetime, Object, Result, RootKind, limits};
 use jweft_target::Address;
 
 use super::JavaHeap;
-use super::constants::{ACTIVE_ARRAY, STORAGE_BLOCK, STORAGE_WORDS};
 
 type Visit<'a> = &'a mut dyn FnMut(Object, RootKind) -> Result<()>;
 
@@ -60,7 +59,7 @@ impl JavaHeap {
         self.oop_handle(slot)
     }
 
-    /// Visits the JNI global references, and each class's mirror and resolved constants.
+    /// Visits the JNI global references, each class's mirror and resolved constants, and the VM's own references.
     pub(super) fn visit_roots(&self, visit: Visit) -> Result<()> {
         let globals = self.jni_globals(Lifetime::Global);
         for slot in self
@@ -103,7 +102,28 @@ impl JavaHeap {
                 root.flatten().map_or(Ok(()), |it| visit(it, kind))?;
             }
         }
-        Ok(())
+        (self.own_references(false)?.into_iter()).try_for_each(|it| visit(it, RootKind::Internal))
+    }
+
+    /// What the VM's own structures refer to, strongly or weakly. Little depends on them, so their loss is a note.
+    pub(super) fn own_references(&self, weak: bool) -> Result<Vec<Object>> {
+        let mut found = Vec::new();
+        let mut read = || {
+            for storage in self.own_storages()?.iter().filter(|it| it.is_weak == weak) {
+                for slot in self.storage_slots(storage.address)?.into_iter().flatten() {
+                    found.extend(self.oop_handle(slot)?);
+                }
+            }
+            Ok::<_, Error>(())
+        };
+        match read() {
+            Err(error) if error.is_cancelled() => return Err(error),
+            Err(error) => (self.warnings).note(format!(
+                "the few objects that only the VM itself keeps count as garbage: {error}"
+            )),
+            Ok(()) => {}
+        }
+        Ok(found)
     }
 
     /// The slots of the JNI global references, or of the weak ones.
@@ -122,55 +142,16 @@ impl JavaHeap {
         }
         let slots = match self.tables.find_global("JNIHandles::_deleted_handle") {
             Some(deleted) => self.handle_blocks(storage, self.memory().u64(deleted)?),
-            None => self.storage_slots(storage),
+            None => match (self.storage_slots(storage), lifetime) {
+                // The VM makes global references of its own, and no weak ones.
+                (Ok(None), Lifetime::Weak) => Ok(Vec::new()),
+                (Ok(None), _) => Err(Error::unsupported(
+                    "this JVM keeps them in a way that jweft doesn't know",
+                )),
+                (slots, _) => slots.map(Option::unwrap_or_default),
+            },
         };
-        // A storage is known by its blocks, and has none until its first reference. The VM makes no weak ones.
-        let is_unknown = |error: &Error| matches!(error.cause(), Cause::Unsupported(_));
-        if lifetime == Lifetime::Weak && slots.as_ref().is_err_and(is_unknown) {
-            return Ok(Vec::new());
-        }
         slots.reading("the JNI global references", storage)
-    }
-
-    /// The slots in use in an `OopStorage`.
-    fn storage_slots(&self, storage: Address) -> Result<Vec<Address>> {
-        let memory = self.memory();
-        let owned = |block: Address| {
-            memory
-                .pointer(block + STORAGE_BLOCK.1)
-                .is_ok_and(|owner| owner == storage)
-        };
-        let mut candidates =
-            (0..STORAGE_WORDS).filter_map(|word| memory.pointer(storage + 8 * word).ok());
-        let Some(array) =
-            candidates.find(|&array| memory.pointer(array + ACTIVE_ARRAY.1).is_ok_and(owned))
-        else {
-            memory.check_cancelled()?;
-            return Err(Error::unsupported(
-                "this JVM keeps them in a way that jweft doesn't know",
-            ));
-        };
-        let mut slots = Vec::new();
-        for index in 0..memory
-            .u64(array + ACTIVE_ARRAY.0)?
-            .min(limits::LIST_LENGTH as u64 / 64)
-        {
-            let block = memory.pointer(array + ACTIVE_ARRAY.1 + 8 * index)?;
-            if !owned(block) {
-                return Err(Error::corrupt(
-                    "the block of handles",
-                    block,
-                    "it belongs to no storage",
-                ));
-            }
-            let used = memory.u64(block + STORAGE_BLOCK.0)?;
-            slots.extend(
-                (0..64)
-                    .filter(|bit| used >> bit & 1 != 0)
-                    .map(|bit| block + 8 * bit),
-            );
-        }
-        Ok(slots)
     }
 
     /// The slots in use in a chain of `JNIHandleBlock`s, as JDK 8 has for global references.

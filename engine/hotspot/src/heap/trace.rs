@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Class, Error, Heap, Kind, Object, Result};
+use jweft_model::{Class, Error, Heap, Kind, Measured, Object, Result};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
@@ -108,15 +108,16 @@ impl JavaHeap {
     }
 
     /// Visits every reachable object. What can't be followed is a gap.
-    pub(super) fn trace(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+    pub(super) fn trace(&self, visit: &mut dyn FnMut(Measured) -> Result<()>) -> Result<()> {
         let mut found = Found::default();
         self.visit_roots(&mut |object, _| found.follow(Ok(Some(object))))?;
+        (self.own_references(true)?.into_iter()).for_each(|it| found.add(it));
         self.add_threads(&mut found)?;
         let (chunk, total) = (self.chunk_class()?, self.used_bytes()?);
         let mut layouts = FxHashMap::<Class, Result<Rc<[u32]>>>::default();
         let continuations = self.boot_class(CONTINUATION)?;
         let mut has_frames = FxHashMap::default();
-        let (mut count, mut done) = (0u64, 0u64);
+        let mut count = 0u64;
         while let Some(object) = found.pending.pop() {
             let at = object.address();
             let header = self
@@ -129,11 +130,9 @@ impl JavaHeap {
             if self.collector == Collector::Shenandoah && self.mark(object)? & LOCK_BITS == MARKED {
                 continue;
             }
-            (count, done) = (count + 1, done.saturating_add(size));
-            if count % 4096 == 0 {
+            count += 1;
+            if count.is_multiple_of(4096) {
                 self.memory().check_cancelled()?;
-                self.memory()
-                    .progress("tracing the heap", done.min(total), total);
             }
             if size > total {
                 found.survive::<()>(Err(Error::corrupt(
@@ -143,7 +142,11 @@ impl JavaHeap {
                 )))?;
                 continue;
             }
-            visit(object, class)?;
+            visit(Measured {
+                object,
+                class,
+                size,
+            })?;
             match shape.element() {
                 Some(_) if shape.is_flat() => {
                     let offsets = layouts

@@ -2,20 +2,24 @@
 
 use std::ops::Range;
 
-use jweft_model::{Class, Context, Error, Heap, Object, Result};
+use jweft_model::{
+    Class, Context, Error, Heap, Measured, Object, Region, RegionKind, RegionWalk, Result,
+};
 use jweft_target::Address;
 
-use super::collector::{Collector, Span};
+use super::collector::Collector;
 use super::{JavaHeap, Motion};
 
 /// Bytes between two looks at Ctrl-C.
 pub(super) const STRIDE: u64 = 1 << 20;
 /// Objects that must follow one another before a walk that lost its way goes on.
 const RUN: usize = 4;
-/// Times that one walk may lose its way.
+/// Times that the walk of one region may lose its way.
 const MAX_BREAKS: usize = 10_000;
-
-type Visit<'a> = &'a mut dyn FnMut(Object, Class) -> Result<()>;
+/// The bytes that a walk has in view at once.
+const VIEW: u64 = 256 << 10;
+/// The most bytes that a header and an array's length take.
+const HEAD: usize = 20;
 
 /// A thread's allocation buffer: objects up to `top`, then stale bytes up to `end`.
 struct Buffer {
@@ -84,23 +88,33 @@ impl JavaHeap {
         Ok(buffers)
     }
 
-    /// The spans without the buffers' unused parts. The flag marks the used part of a buffer.
-    pub(super) fn stretches(&self) -> Result<Vec<(Span, bool)>> {
+    /// The spans without the buffers' unused parts.
+    pub(super) fn stretches(&self) -> Result<Vec<Region>> {
         let mut buffers = self.buffers()?.into_iter().peekable();
         let mut stretches = Vec::new();
+        let mut add = |range, kind| stretches.push(Region { range, kind });
+        let region_size = match self.collector {
+            Collector::G1 => self.memory().u64(self.tables.flag("G1HeapRegionSize")?)?,
+            _ => u64::MAX,
+        };
         for mut span in self.spans()? {
+            // A filler follows an object that takes several of G1's regions, and the VM counts it as none.
+            if span.end - span.start > region_size
+                && let Ok((_, end)) = self.parse(span.start, span.end, self.chunk_class()?)
+                && end - span.start > region_size
+            {
+                span.end = end;
+            }
             while let Some(buffer) = buffers.next_if(|buffer| buffer.start < span.end) {
                 if buffer.start >= span.start {
-                    stretches.extend([
-                        (span.start..buffer.start, false),
-                        (buffer.start..buffer.top.min(span.end), true),
-                    ]);
+                    add(span.start..buffer.start, RegionKind::Packed);
+                    add(buffer.start..buffer.top.min(span.end), RegionKind::Buffer);
                     span.start = buffer.end;
                 }
             }
-            stretches.push((span, false));
+            add(span, RegionKind::Packed);
         }
-        stretches.retain(|(stretch, _)| stretch.start < stretch.end);
+        stretches.retain(|it| !it.range.is_empty());
         Ok(stretches)
     }
 
@@ -123,73 +137,115 @@ impl JavaHeap {
         }
     }
 
-    /// Walks every stretch. Where no object can be read, `lost` gets the rest of the stretch and says where to go on.
-    fn walk_with(
-        &self,
-        visit: Visit,
-        lost: &mut dyn FnMut(Range<Address>, bool, Error) -> Result<Address>,
-    ) -> Result<()> {
-        let (memory, chunk) = (self.memory(), self.chunk_class()?);
-        let stretches = self.stretches()?;
-        let total = stretches.iter().fold(0u64, |sum, (stretch, _)| {
-            sum.saturating_add(stretch.end - stretch.start)
-        });
-        let mut done = 0u64;
-        for (stretch, is_buffer) in stretches {
-            let mut at = stretch.start;
-            while at < stretch.end {
-                memory.check_cancelled()?;
-                memory.progress(
-                    "scanning the heap",
-                    done.saturating_add(at - stretch.start),
-                    total,
-                );
-                let pause = at + STRIDE.min(stretch.end - at);
-                while at < pause {
-                    at = match (self.parse(at, stretch.end, chunk), Object::at(at)) {
-                        (Ok((class, end)), Some(object)) => visit(object, class).map(|()| end)?,
-                        (Ok((_, end)), None) => end,
-                        (Err(error), _) if error.is_cancelled() => return Err(error),
-                        (Err(error), _) => lost(at..stretch.end, is_buffer, error)?,
-                    };
+    /// Visits every object, and fails at the first thing that is none. It reads nothing but headers.
+    pub(super) fn walk_strictly(&self, visit: &mut dyn FnMut(Object) -> Result<()>) -> Result<()> {
+        let chunk = self.chunk_class()?;
+        for Region { range, .. } in self.stretches()? {
+            let (mut at, mut pause) = (range.start, range.start);
+            while at < range.end {
+                if at >= pause {
+                    self.memory().check_cancelled()?;
+                    pause = at + STRIDE;
                 }
+                let end = self.parse(at, range.end, chunk)?.1;
+                Object::at(at).map_or(Ok(()), &mut *visit)?;
+                at = end;
             }
-            done = done.saturating_add(stretch.end - stretch.start);
         }
         Ok(())
     }
 
-    /// Visits every object, and fails at the first thing that is none.
-    pub(super) fn walk_strictly(&self, visit: Visit) -> Result<()> {
-        self.walk_with(visit, &mut |_, _, error| Err(error))
+    /// See [`Heap::walk_region`].
+    pub(super) fn walk(&self, region: &Region, walk: &mut RegionWalk) -> Result<()> {
+        let (chunk, mut scratch) = (self.chunk_class()?, Vec::new());
+        let (Range { start: mut at, end }, mut breaks) = (region.range.clone(), 0);
+        while at < end {
+            let (start, length) = (at, VIEW.min(end - at));
+            // Where some of the view can't be read, each object is tried by itself.
+            let bytes = (self.memory().view(start, length as usize, &mut scratch)).unwrap_or(&[]);
+            self.memory().check_not_interrupted()?;
+            while at - start < length {
+                let rest = bytes.get((at - start) as usize..).unwrap_or(&[]);
+                at = self.walk_usual(rest, at..end, chunk.map(|it| it.0), walk)?;
+                if at == end {
+                    break;
+                }
+                at = match (self.parse(at, end, chunk), Object::at(at)) {
+                    (Ok((class, next)), Some(object)) => {
+                        let size = next - at;
+                        walk.add(Measured {
+                            object,
+                            class,
+                            size,
+                        })?;
+                        next
+                    }
+                    (Ok((_, next)), None) => next,
+                    (Err(error), _) if error.is_cancelled() => return Err(error),
+                    (Err(error), _) => {
+                        breaks += 1;
+                        let next = match breaks {
+                            ..=MAX_BREAKS => self.next_run(&(at..end))?,
+                            _ => end,
+                        };
+                        // A thread claims the space for its newest object before it writes the header.
+                        let is_newest = region.kind == RegionKind::Buffer
+                            && next == end
+                            && matches!(error.cause(), jweft_model::Cause::Corrupt(_));
+                        if !is_newest {
+                            walk.skip(at..next, error);
+                        }
+                        next
+                    }
+                };
+            }
+        }
+        Ok(())
     }
 
-    /// Visits every object. What can't be walked is a gap.
-    pub(super) fn walk(&self, visit: Visit) -> Result<()> {
-        let (mut skipped, mut breaks, mut first) = (0u64, 0, None);
-        self.walk_with(visit, &mut |rest, is_buffer, error| {
-            breaks += 1;
-            let next = if breaks > MAX_BREAKS {
-                rest.end
-            } else {
-                self.next_run(&rest)?
+    /// Goes through `bytes`, which begin `rest`, for as long as the header alone gives the size of an object of a class
+    /// that has been checked. Returns where that ends. Nearly all of a walk's time is spent here.
+    #[inline(never)]
+    fn walk_usual(
+        &self,
+        bytes: &[u8],
+        rest: Range<Address>,
+        chunk: Option<Class>,
+        walk: &mut RegionWalk,
+    ) -> Result<Address> {
+        let (header, padding, mut offset) = (self.header, self.alignment - 1, 0);
+        if rest.start.0 & padding != 0 {
+            return Ok(rest.start);
+        }
+        while let Some(head) = (bytes.get(offset as usize..)).and_then(<[u8]>::first_chunk::<HEAD>)
+        {
+            let word = head.as_chunks::<8>().0[header.word()];
+            let known = (header.class(u64::from_le_bytes(word)))
+                .and_then(|class| self.classes.identified(class))
+                .filter(|it| it.0 != self.mirror_class && Some(it.0) != chunk);
+            let (Some((class, shape)), Some(object)) = (known, Object::at(rest.start + offset))
+            else {
+                break;
             };
-            // A thread claims the space for its newest object before it writes the header.
-            if !(is_buffer
-                && next == rest.end
-                && matches!(error.cause(), jweft_model::Cause::Corrupt(_)))
-            {
-                skipped = skipped.saturating_add(next - rest.start);
-                first.get_or_insert(error);
+            let size = match shape.instance_size() {
+                Some(size) => size,
+                None => match u32::from_le_bytes(head.as_chunks::<4>().0[header.size() / 4]) {
+                    length if length <= i32::MAX as u32 => shape.element_offset(length),
+                    _ => break,
+                },
+            };
+            let size = (size + padding) & !padding;
+            if size > rest.end - object.address() {
+                break;
             }
-            Ok(next)
-        })?;
-        if let Some(error) = first {
-            self.warnings.gap(format!(
-                "{skipped} bytes of the heap could not be scanned: {error}"
-            ));
+            walk.add(Measured {
+                object,
+                class,
+                size,
+            })?;
+            offset += size;
         }
-        Ok(())
+        Ok(rest.start + offset)
     }
 
     /// Like [`JavaHeap::parse`] for a place that is only suspected to hold an object.

@@ -172,6 +172,11 @@ impl HotSpot {
                 }
                 walked = walked.and(segment.end);
             }
+            let handles = self.local_handles(host);
+            let objects =
+                (handles.iter().flatten()).filter_map(|it| it.value.as_ref().ok()?.object());
+            loose.extend(objects);
+            walked = walked.and(handles.map(drop));
         }
         loose.into_iter().for_each(visit);
         walked

@@ -183,12 +183,49 @@ pub mod roots {
     crate::layout::layout! {
         structures {
             vm: J9JavaVM { global_references: "jniGlobalReferences" }
-            thread: J9VMThread { exception: "currentException" }
+            thread: J9VMThread {
+                exception: "currentException", jit_exception: "jitException", stop: "stopThrowable",
+                spare_error: "outOfMemoryError", scoped_values: "scopedValueCache" optional,
+            }
             class: J9Class { pool: "ramConstantPool", call_sites: "callSites", invocations: "invokeCache" }
             rom_class: J9ROMClass {
                 pool: "ramConstantPoolCount", call_sites: "callSiteCount", invocations: "invokeCacheCount",
             }
             pool_entry: J9RAMConstantPoolItem (size) {}
+        }
+    }
+}
+
+/// The objects whose finalizers have yet to run.
+pub mod finalizers {
+    crate::layout::layout! {
+        structures {
+            gc: MM_GCExtensions { lists: "unfinalizedObjectLists", queues: "finalizeListManager" }
+            queues: GC_FinalizeListManager { system: "_systemFinalizableObjects", others: "_defaultFinalizableObjects" }
+            thread: J9VMThread { gc: "gcExtensions" }
+            environment: MM_EnvironmentBase { delegate: "_delegate" }
+            delegate: MM_EnvironmentDelegate { buffers: "_gcEnv" }
+            buffers: GC_Environment { unfinalized: "_unfinalizedObjectBuffer" }
+            list: MM_UnfinalizedObjectList { head: "_head", next: "_nextList" }
+            buffer: MM_UnfinalizedObjectBuffer { head: "_head" }
+        }
+    }
+}
+
+/// `jinfo`.
+pub mod settings {
+    crate::layout::layout! {
+        structures {
+            vm: J9JavaVM { arguments: "vmArgsArray", management: "managementData" }
+            arguments: J9VMInitArgs { jni: "actualVMArgs" }
+            management: J9JavaLangManagementData {
+                started: "vmStartTime", heap_used: "postCollectionHeapUsed", collectors: "garbageCollectors",
+                collector_count: "supportedCollectors",
+            }
+            collector: J9GarbageCollectorData (size) { name: "name", time: "totalGCTime", last: "lastGcInfo" }
+            collection: J9GarbageCollectionInfo { number: "index" }
+            gc: MM_GCExtensionsBase { limit: "memoryMax" }
+            segment: J9MemorySegment { top: "heapAlloc" }
         }
     }
 }

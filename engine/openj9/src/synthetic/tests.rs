@@ -484,7 +484,10 @@ fn read_everything(scene: &Scene) {
         vm.trace(thread);
         let _ = (vm.walk(thread, Detail::Slots), vm.wait(thread));
         let _ = (vm.details(thread), vm.inconsistencies(thread));
+        let _ = vm.loose_references(thread);
     }
     let _ = (vm.os_stacks(), vm.stack_pools());
-    let _ = vm.live_objects(&mut |_, _| Ok(()));
+    let _ = (vm.settings(), vm.full_heap(), vm.heap().unfinalized());
+    let _ = vm.heap().roots(&mut |_, _| Ok(()));
+    let _ = vm.heap().objects(&mut |_, _| Ok(()));
 }

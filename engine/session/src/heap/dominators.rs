@@ -11,6 +11,28 @@ pub struct Builder {
     back: Vec<(u32, u32)>,
 }
 
+/// A node further up, and a number that goes with the way there. It is laid out as the sum that later takes its place.
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+struct Link {
+    above: u32,
+    note: u32,
+}
+
+/// The finished tree.
+pub struct Dominators {
+    nearest: Vec<u32>,
+    spare: (Vec<Link>, Vec<u32>),
+}
+
+/// For each node, what it dominates, itself included.
+pub struct Retained {
+    /// Its nearest dominator, whose number is lower than its own.
+    pub dominators: Vec<u32>,
+    pub bytes: Vec<u64>,
+    pub objects: Vec<u32>,
+}
+
 impl Builder {
     /// A graph with node zero, and room for `count`.
     pub fn new(count: usize) -> Self {
@@ -27,6 +49,7 @@ impl Builder {
     }
 
     /// Adds the node that the search has come to from `parent`, and returns its number.
+    #[inline]
     pub fn add(&mut self, parent: u32) -> u32 {
         self.parents.push(parent);
         self.semis.push(parent);
@@ -34,6 +57,7 @@ impl Builder {
     }
 
     /// Adds an edge between two nodes that the search has come to.
+    #[inline]
     pub fn link(&mut self, from: u32, to: u32) {
         let semi = &mut self.semis[to as usize];
         if from < to {
@@ -43,9 +67,8 @@ impl Builder {
         }
     }
 
-    /// Each node's nearest dominator, whose number is lower than its own.
     /// `poll` is called now and then, and may end the work.
-    pub fn finish<E>(self, poll: impl Fn() -> Result<(), E>) -> Result<Vec<u32>, E> {
+    pub fn finish<E>(self, poll: impl Fn() -> Result<(), E>) -> Result<Dominators, E> {
         let poll = |step: usize| {
             if step.is_multiple_of(1 << 16) {
                 poll()
@@ -59,47 +82,74 @@ impl Builder {
             mut back,
         } = self;
         back.sort_unstable();
-        // A forest of the nodes that are done. `least` is the least semidominator on the way to the ancestor.
-        let (mut ancestors, mut least, mut path) = (parents.clone(), semis.clone(), Vec::new());
+        // A forest of the nodes that are done, with the least semidominator on the way to each one's ancestor.
+        let links = parents.iter().zip(&semis);
+        let mut forest = Vec::from_iter(links.map(|(&above, &least)| Link { above, note: least }));
+        let mut path = Vec::new();
         for (step, (to, from)) in back.into_iter().rev().enumerate() {
             poll(step)?;
             let mut node = from as usize;
-            while ancestors[node] > to {
+            while forest[node].above > to {
                 path.push(node as u32);
-                node = ancestors[node] as usize;
+                node = forest[node].above as usize;
             }
             while let Some(below) = path.pop().map(|it| it as usize) {
-                (least[below], ancestors[below]) = (least[below].min(least[node]), ancestors[node]);
+                forest[below].above = forest[node].above;
+                forest[below].note = forest[below].note.min(forest[node].note);
                 node = below;
             }
             let to = to as usize;
-            semis[to] = semis[to].min(least[from as usize]);
-            least[to] = semis[to];
+            semis[to] = semis[to].min(forest[from as usize].note);
+            forest[to].note = semis[to];
         }
         // Each dominator is sought up the tree, which may be as deep as a queue is long. So each node also has a jump
-        // upwards, whose lengths are those of the skew binary numbers.
-        let (mut jumps, mut depths) = (ancestors, least);
+        // upwards, whose lengths are those of the skew binary numbers, and its depth.
+        let mut jumps = forest;
         for node in 1..parents.len() {
             poll(node)?;
-            let (semi, mut above) = (semis[node], parents[node] as usize);
-            while above as u32 > semi {
-                above = if jumps[above] > semi {
-                    jumps[above]
+            let (semi, mut above) = (semis[node], parents[node]);
+            while above > semi {
+                let jump = jumps[above as usize].above;
+                above = if jump > semi {
+                    jump
                 } else {
-                    parents[above]
-                } as usize;
+                    parents[above as usize]
+                };
             }
-            let jump = jumps[above] as usize;
+            let first = jumps[above as usize];
+            let second = jumps[first.above as usize];
             let is_doubled =
-                depths[above] - depths[jump] == depths[jump] - depths[jumps[jump] as usize];
-            jumps[node] = if is_doubled {
-                jumps[jump]
-            } else {
-                above as u32
+                first.note - second.note == second.note - jumps[second.above as usize].note;
+            parents[node] = above;
+            jumps[node] = Link {
+                above: if is_doubled { second.above } else { above },
+                note: first.note + 1,
             };
-            (parents[node], depths[node]) = (above as u32, depths[above] + 1);
         }
-        Ok(parents)
+        Ok(Dominators {
+            nearest: parents,
+            spare: (jumps, semis),
+        })
+    }
+}
+
+impl Dominators {
+    /// Sums up the nodes' own `words`. A node of none is no object.
+    pub fn retained(self, words: &[u32]) -> Retained {
+        let (jumps, mut objects) = self.spare;
+        // These take the place of the tables that are done with, since fresh memory costs more than the sums.
+        let mut bytes =
+            Vec::from_iter((jumps.into_iter().zip(words)).map(|(_, &it)| 8 * u64::from(it)));
+        (objects.iter_mut().zip(words)).for_each(|(count, &it)| *count = u32::from(it > 0));
+        for (node, &above) in self.nearest.iter().enumerate().skip(1).rev() {
+            bytes[above as usize] += bytes[node];
+            objects[above as usize] += objects[node];
+        }
+        Retained {
+            dominators: self.nearest,
+            bytes,
+            objects,
+        }
     }
 }
 
@@ -144,9 +194,14 @@ mod tests {
                     }
                 }
             }
-            let tree = builder.finish(|| Ok::<_, ()>(())).unwrap();
+            let retained = builder.finish(|| Ok::<_, ()>(())).unwrap();
+            let retained = retained.retained(&vec![2; order.len()]);
+            let tree = &retained.dominators;
             for (above, &removed) in order.iter().enumerate().skip(1) {
                 let left = reached(&edges, Some(removed));
+                let lost = order.iter().filter(|&&it| !left[it]).count();
+                assert_eq!(retained.objects[above] as usize, lost);
+                assert_eq!(retained.bytes[above] as usize, 16 * lost);
                 for (below, &node) in order.iter().enumerate() {
                     let mut chain = std::iter::successors(Some(below), |&it| {
                         (it > 0).then(|| tree[it] as usize)

@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use jweft_analysis::Shapes;
 use jweft_model::text::Plural;
-use jweft_model::{Error, Object, Reach, Result, RootKind, StackId, Stacks, State, Thread, memo};
+use jweft_model::{
+    Error, Measured, Object, Reach, Result, RootKind, StackId, Stacks, State, Thread, memo,
+};
 use rustc_hash::FxHashMap;
 
 use super::object_index::ObjectIndex;
@@ -34,6 +36,8 @@ pub struct Graph<'a> {
     /// The classes first, then the VM's other roots, then the threads.
     pub roots: Vec<u32>,
     pub anchors: FxHashMap<u32, Anchor>,
+    /// What the VM keeps until its finalizer has run, where no reference in the heap says so.
+    pub unfinalized: Vec<u32>,
     /// One bit for each object, which spares most a look at `anchors`.
     is_root: Vec<u64>,
 }
@@ -51,8 +55,7 @@ pub struct Pass<'a> {
 impl<'a> Graph<'a> {
     pub fn read(session: &'a Session) -> Result<Self> {
         let heap = session.vm().heap();
-        session.vm().require_roots()?;
-        let index = ObjectIndex::of(heap)?;
+        let index = ObjectIndex::of(session)?;
         let threads = session.threads(Reach::Alive, &|_| true)?;
         let mut found = Vec::new();
         heap.roots(&mut |object, kind| {
@@ -80,7 +83,11 @@ impl<'a> Graph<'a> {
                 is_root[number as usize / 64] |= 1 << (number % 64);
             }
         }
+        let unfinalized = (session.warnings())
+            .survive("what awaits its finalizer is missing", heap.unfinalized())?;
+        let unfinalized = (unfinalized.into_iter().flatten()).filter_map(|it| index.number(it));
         Ok(Self {
+            unfinalized: unfinalized.collect(),
             session,
             index,
             threads,
@@ -93,6 +100,12 @@ impl<'a> Graph<'a> {
     #[inline]
     pub fn is_root(&self, number: u32) -> bool {
         self.is_root[number as usize / 64] >> (number % 64) & 1 != 0
+    }
+
+    /// The roots of which users know, and then those that the VM has for its own use.
+    pub fn roots_by_interest(&self) -> (Vec<u32>, Vec<u32>) {
+        (self.roots.iter())
+            .partition(|it| !matches!(self.anchors[it], Anchor::Vm(RootKind::Internal)))
     }
 
     /// The live thread that an object is.
@@ -119,19 +132,23 @@ impl<'a> Graph<'a> {
     pub fn each_reachable(
         &self,
         weakest: Strength,
-        visit: &mut dyn FnMut(Object) -> Result<()>,
+        mut visit: impl FnMut(Measured) -> Result<()>,
     ) -> Result<()> {
         let (mut pass, mut seen) = (self.pass("tracing the heap", weakest), self.is_root.clone());
-        let mut pending = Vec::from_iter(self.roots.iter().map(|&it| (it, self.index.object(it))));
+        let mut is_new = |number: u32| {
+            let (word, bit) = (&mut seen[number as usize / 64], 1 << (number % 64));
+            std::mem::replace(word, *word | bit) & bit == 0
+        };
+        let unfinalized =
+            (self.unfinalized.iter()).filter(|&&it| weakest >= Strength::Final && is_new(it));
+        let starts = self.roots.iter().chain(unfinalized);
+        let mut pending = Vec::from_iter(starts.map(|&it| (it, self.index.object(it))));
         while let Some((number, object)) = pending.pop() {
-            visit(object)?;
-            pass.follow(number, object, |_, number, target| {
-                let (word, bit) = (&mut seen[number as usize / 64], 1 << (number % 64));
-                if *word & bit == 0 {
-                    *word |= bit;
+            visit(pass.follow(number, object, |_, number, target| {
+                if is_new(number) {
                     pending.push((number, target));
                 }
-            })?;
+            })?)?;
         }
         pass.finish();
         Ok(())
@@ -139,46 +156,51 @@ impl<'a> Graph<'a> {
 }
 
 impl Pass<'_> {
-    /// Visits what an object refers to, with its number. Roots are left out, since nothing but their anchor keeps them.
+    /// Measures an object, and visits what it refers to, with its number. Roots are left out, since nothing but their
+    /// anchor keeps them.
     #[inline]
     pub fn follow(
         &mut self,
         number: u32,
         object: Object,
         mut visit: impl FnMut(Place, u32, Object),
-    ) -> Result<()> {
+    ) -> Result<Measured> {
         let (graph, mut stray) = (self.graph, None);
         self.done += 1;
-        if self.done.is_multiple_of(1024) {
+        if self.done.is_multiple_of(4096) {
             let memory = graph.session.process().memory();
             memory.progress(self.what, self.done, graph.index.len() as u64);
             memory.check_cancelled()?;
         }
-        let followed = self
-            .references
-            .each(object, graph.thread(number), |place, target| {
-                match graph.index.number(target) {
+        let measured = self.references.heap.measure(object)?;
+        let followed =
+            self.references
+                .each(measured, graph.thread(number), |place, target| match graph
+                    .index
+                    .number(target)
+                {
                     Some(number) if graph.is_root(number) => {}
                     Some(number) => visit(place, number, target),
                     None if matches!(place, Place::Loose) => {}
                     None => stray = Some(target),
-                }
-            });
+                });
+        if followed.is_err() || stray.is_some() {
+            self.fail(object, followed, stray)?;
+        }
+        Ok(measured)
+    }
+
+    #[cold]
+    fn fail(&mut self, object: Object, followed: Result<()>, stray: Option<Object>) -> Result<()> {
         let stray = stray.map(|it| {
-            Error::corrupt(
-                "the object",
-                object.address(),
-                format!("it refers to {it}, where the scan found no object"),
-            )
+            let detail = format!("it refers to {it}, where the scan found no object");
+            Error::corrupt("the object", object.address(), detail)
         });
         match followed.err().or(stray) {
             Some(error) if error.is_cancelled() => return Err(error),
-            Some(error) => {
-                self.failures += 1;
-                self.first_failure.get_or_insert(error);
-            }
-            None => {}
+            error => self.first_failure = self.first_failure.take().or(error),
         }
+        self.failures += 1;
         Ok(())
     }
 

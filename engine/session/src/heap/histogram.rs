@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use jweft_model::{Class, Object, Reach, Result, StackId, Thread};
+use jweft_model::{Class, Object, Reach, Result, STACK_CHUNK, StackId, Thread};
 use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, likeness};
 use super::references::Strength;
-use crate::{Brief, Session};
+use crate::{Brief, Session, parallel};
 
-const CHUNK: &str = "jdk.internal.vm.StackChunk";
 /// Frozen frames that are less than one part in this many of the heap are not worth a look at the threads.
 const LEAST_SHARE: u64 = 100;
 /// The characters that are shown of a string in a list of instances.
@@ -44,33 +43,50 @@ pub struct Histogram {
     pub stacks: Vec<FrozenStacks>,
 }
 
+/// The instances and the bytes of each class.
+type Sums = FxHashMap<Class, (u64, u64)>;
+
+#[inline]
+fn add(sums: &mut Sums, class: Class, (instances, bytes): (u64, u64)) {
+    // A lookup alone is far cheaper than an entry.
+    let sum = match sums.get_mut(&class) {
+        Some(sum) => sum,
+        None => sums.entry(class).or_default(),
+    };
+    *sum = (sum.0 + instances, sum.1.saturating_add(bytes));
+}
+
 impl Session {
-    /// Visits every object or, with `only_live`, those that a collection would leave.
-    fn each_object(
-        &self,
-        only_live: bool,
-        visit: &mut dyn FnMut(Object, Class) -> Result<()>,
-    ) -> Result<()> {
-        let heap = self.vm().heap();
-        match only_live {
-            true => Graph::read(self)?
-                .each_reachable(Strength::Soft, &mut |it| visit(it, heap.class_of(it)?)),
-            false => heap.objects(visit),
+    /// Visits the objects that belong in a heap dump: all, less any dead ones whose references may dangle.
+    pub fn sound_objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
+        let graph = self
+            .vm()
+            .leaves_dangling_references()
+            .then(|| Graph::read(self));
+        let missing = "dead objects are among the live ones";
+        match (self.warnings().survive(missing, graph.transpose())?).flatten() {
+            Some(graph) => graph.each_reachable(Strength::Weak, |it| visit(it.object, it.class)),
+            None => self.vm().heap().objects(visit),
         }
     }
 
-    /// Counts the objects.
-    pub fn histogram(&self, only_live: bool) -> Result<Histogram> {
-        let (heap, mut sums) = (self.vm().heap(), FxHashMap::<Class, (u64, u64)>::default());
-        self.each_object(only_live, &mut |object, class| {
-            // A lookup alone is far cheaper than an entry.
-            let sum = match sums.get_mut(&class) {
-                Some(sum) => sum,
-                None => sums.entry(class).or_default(),
-            };
-            *sum = (sum.0 + 1, sum.1 + heap.size_of(object)?);
-            Ok(())
-        })?;
+    /// Counts the objects or, with `only_live`, those that a collection would leave. The largest class comes first.
+    pub fn class_uses(&self, only_live: bool) -> Result<Vec<ClassUse>> {
+        let (heap, mut sums) = (self.vm().heap(), Sums::default());
+        if only_live {
+            Graph::read(self)?.each_reachable(Strength::Soft, |it| {
+                add(&mut sums, it.class, (1, it.size));
+                Ok(())
+            })?;
+        } else {
+            parallel::scan(
+                self,
+                |part: &mut Sums, objects| {
+                    (objects.iter()).for_each(|it| add(part, it.class, (1, it.size)))
+                },
+                |part| (part.into_iter()).for_each(|(class, sum)| add(&mut sums, class, sum)),
+            )?;
+        }
         let mut classes = Vec::new();
         for (class, (instances, bytes)) in sums {
             let name = self
@@ -84,10 +100,16 @@ impl Session {
             });
         }
         classes.sort_by(|a, b| (b.bytes, &a.class).cmp(&(a.bytes, &b.class)));
+        Ok(classes)
+    }
+
+    /// [`Session::class_uses`], with the owners of the stack chunks.
+    pub fn histogram(&self, only_live: bool) -> Result<Histogram> {
+        let classes = self.class_uses(only_live)?;
         let total: u64 = classes.iter().map(|it| it.bytes).sum();
         let has_many = classes
             .iter()
-            .any(|it| &*it.class == CHUNK && it.bytes * LEAST_SHARE >= total);
+            .any(|it| &*it.class == STACK_CHUNK && it.bytes * LEAST_SHARE >= total);
         let stacks = if has_many {
             self.frozen_stacks()?
         } else {
@@ -123,13 +145,19 @@ impl Session {
     /// The instances of the classes that are `wanted`, in the order of their addresses.
     pub fn instances(&self, wanted: &dyn Fn(&str) -> bool, only_live: bool) -> Result<Vec<Object>> {
         let (heap, mut verdicts, mut found) = (self.vm().heap(), FxHashMap::default(), Vec::new());
-        self.each_object(only_live, &mut |object, class| {
+        let mut visit = |object, class| {
             let is_wanted = verdicts
                 .entry(class)
                 .or_insert_with(|| heap.name_of(class).is_ok_and(|it| wanted(&it)));
             found.extend(is_wanted.then_some(object));
             Ok(())
-        })?;
+        };
+        match only_live {
+            true => {
+                Graph::read(self)?.each_reachable(Strength::Soft, |it| visit(it.object, it.class))
+            }
+            false => heap.objects(&mut visit),
+        }?;
         found.sort_unstable();
         Ok(found)
     }

@@ -1,61 +1,77 @@
-//! Numbers the heap's objects, at a cost of a bit and a half for each word of the heap.
+//! Numbers the heap's objects, at a cost of two bits for each word of the heap.
 
-use jweft_model::{Error, Heap, Object, Result};
+use jweft_model::{Error, Measured, Object, Result};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
-/// A page covers 2 MiB of the heap.
-const PAGE_SHIFT: u32 = 21;
-const WORDS: usize = 1 << (PAGE_SHIFT - 3 - 6);
+use crate::{Session, parallel};
 
-struct Page {
+/// A page covers 2 MiB of the heap, and each of its groups 32 words.
+const PAGE_SHIFT: u32 = 21;
+const GROUP_SHIFT: u32 = 8;
+const GROUPS: usize = 1 << (PAGE_SHIFT - GROUP_SHIFT);
+
+#[derive(Clone, Copy, Default)]
+struct Group {
     /// One bit at the start of each object.
-    starts: [u64; WORDS],
-    /// The number of the first object in each of those words.
-    firsts: [u32; WORDS],
+    starts: u32,
+    /// The number of the first of those.
+    first: u32,
 }
+
+type Page = Box<[Group; GROUPS]>;
 
 /// The objects of a heap, numbered from zero in the order of their addresses.
 #[derive(Default)]
 pub struct ObjectIndex {
-    pages: FxHashMap<u64, Box<Page>>,
-    /// The keys of `pages`, in order.
-    order: Vec<u64>,
+    pages: FxHashMap<u64, Page>,
+    /// The keys of `pages` in order, each with the number of its first object.
+    order: Vec<(u64, u32)>,
     count: usize,
 }
 
-/// An address's page, word and bit.
+/// An address's page, group and bit.
 #[inline]
-fn place(object: Object) -> (u64, usize, u64) {
+fn place(object: Object) -> (u64, usize, u32) {
     let address = object.address().0;
     (
         address >> PAGE_SHIFT,
-        (address >> 9) as usize % WORDS,
-        1 << ((address >> 3) % 64),
+        (address >> GROUP_SHIFT) as usize % GROUPS,
+        1 << ((address >> 3) % 32),
     )
 }
 
+fn add(pages: &mut FxHashMap<u64, Page>, objects: &[Measured]) {
+    for run in objects.chunk_by(|a, b| place(a.object).0 == place(b.object).0) {
+        let page = (pages.entry(place(run[0].object).0))
+            .or_insert_with(|| Box::new([Group::default(); GROUPS]));
+        for it in run {
+            let (_, group, bit) = place(it.object);
+            page[group].starts |= bit;
+        }
+    }
+}
+
 impl ObjectIndex {
-    pub fn of(heap: &dyn Heap) -> Result<Self> {
+    pub fn of(session: &Session) -> Result<Self> {
         let mut index = Self::default();
-        heap.objects(&mut |object, _| {
-            let (page, word, bit) = place(object);
-            let empty = || {
-                Box::new(Page {
-                    starts: [0; WORDS],
-                    firsts: [0; WORDS],
-                })
-            };
-            index.pages.entry(page).or_insert_with(empty).starts[word] |= bit;
-            Ok(())
+        parallel::scan(session, add, |pages| {
+            for (key, page) in pages {
+                match index.pages.get_mut(&key) {
+                    Some(known) => {
+                        (known.iter_mut().zip(&*page)).for_each(|(a, b)| a.starts |= b.starts)
+                    }
+                    None => drop(index.pages.insert(key, page)),
+                }
+            }
         })?;
-        index.order = index.pages.keys().copied().collect();
-        index.order.sort_unstable();
-        for key in &index.order {
-            let page = index.pages.get_mut(key).expect("it is one of the keys");
-            for (starts, first) in page.starts.iter().zip(&mut page.firsts) {
-                *first = index.count as u32;
-                index.count += starts.count_ones() as usize;
+        let mut pages = Vec::from_iter(&mut index.pages);
+        pages.sort_unstable_by_key(|it| *it.0);
+        for (&key, page) in pages {
+            index.order.push((key, index.count as u32));
+            for group in page.iter_mut() {
+                group.first = index.count as u32;
+                index.count += group.starts.count_ones() as usize;
             }
         }
         if index.count > i32::MAX as usize {
@@ -73,23 +89,22 @@ impl ObjectIndex {
     /// `None` if no object starts there.
     #[inline]
     pub fn number(&self, object: Object) -> Option<u32> {
-        let (page, word, bit) = place(object);
-        let page = self.pages.get(&page)?;
-        let is_start = page.starts[word] & bit != 0 && object.address().0.is_multiple_of(8);
-        is_start.then(|| page.firsts[word] + (page.starts[word] & (bit - 1)).count_ones())
+        let (page, group, bit) = place(object);
+        let Group { starts, first } = self.pages.get(&page)?[group];
+        let is_start = starts & bit != 0 && object.address().0.is_multiple_of(8);
+        is_start.then(|| first + (starts & (bit - 1)).count_ones())
     }
 
     /// The object with a number below [`ObjectIndex::len`].
     pub fn object(&self, number: u32) -> Object {
-        let key = self.order[self
-            .order
-            .partition_point(|key| self.pages[key].firsts[0] <= number)
-            - 1];
+        let key = self.order[self.order.partition_point(|it| it.1 <= number) - 1].0;
         let page = &self.pages[&key];
-        let word = page.firsts.partition_point(|&first| first <= number) - 1;
-        let rest = (page.firsts[word]..number).fold(page.starts[word], |bits, _| bits & (bits - 1));
-        let address =
-            key << PAGE_SHIFT | (word as u64) << 9 | u64::from(rest.trailing_zeros()) << 3;
+        let group = page.partition_point(|it| it.first <= number) - 1;
+        let Group { starts, first } = page[group];
+        let rest = (first..number).fold(starts, |bits, _| bits & (bits - 1));
+        let address = key << PAGE_SHIFT
+            | (group as u64) << GROUP_SHIFT
+            | u64::from(rest.trailing_zeros()) << 3;
         Object::at(Address(address)).expect("no object is at zero")
     }
 }

@@ -10,7 +10,6 @@ use super::graph::{Anchor, Graph};
 use super::references::{Place, RUN, Strength};
 use crate::Session;
 
-const UNSEEN: u32 = u32::MAX;
 /// The links that are kept of each end of a longer path.
 const END: usize = 5000;
 
@@ -24,6 +23,10 @@ pub enum Root {
     JniGlobal,
     /// An exception that is being thrown.
     Thrown,
+    /// The VM itself.
+    Internal,
+    /// The VM's list of the objects whose finalizers have yet to run.
+    Finalizer,
     /// A live thread.
     Thread(Box<Thread>),
 }
@@ -37,6 +40,8 @@ pub enum Link {
     Element(u32),
     /// By a slot of one of its frames, with the slot's name or number.
     Slot(FrameId, SlotKind, String),
+    /// By a JNI local reference that belongs to no frame.
+    Handle,
     /// Perhaps by a register or a word of a frame that is running.
     Loose,
     /// By so many links that are left out.
@@ -70,6 +75,27 @@ pub struct Reachability {
     pub is_weak: bool,
 }
 
+/// The object from which a search first came to each, plus one. So pages that it never comes to cost no memory.
+struct Parents(Vec<u32>);
+
+impl Parents {
+    /// A root is its own.
+    fn of(&self, number: u32) -> Option<u32> {
+        self.0[number as usize].checked_sub(1)
+    }
+
+    /// Whether it had none.
+    #[inline]
+    fn offer(&mut self, number: u32, parent: u32) -> bool {
+        let known = &mut self.0[number as usize];
+        let is_first = *known == 0;
+        if is_first {
+            *known = parent + 1;
+        }
+        is_first
+    }
+}
+
 impl Graph<'_> {
     /// The shortest path to each of `targets`. Each of the `rounds` of roots is tried only once those before have failed.
     pub(super) fn paths(
@@ -80,7 +106,7 @@ impl Graph<'_> {
     ) -> Result<Vec<Option<Path>>> {
         let (mut pass, mut parents) = (
             self.pass("seeking paths", weakest),
-            vec![UNSEEN; self.index.len()],
+            Parents(vec![0; self.index.len()]),
         );
         let mut sought = FxHashSet::from_iter(
             targets
@@ -88,14 +114,18 @@ impl Graph<'_> {
                 .copied()
                 .filter(|it| !self.anchors.contains_key(it)),
         );
-        self.roots.iter().for_each(|&it| parents[it as usize] = it);
+        self.roots.iter().for_each(|&it| _ = parents.offer(it, it));
         for roots in rounds {
-            let mut queue =
-                VecDeque::from_iter(roots.iter().map(|&it| (it, self.index.object(it))));
+            let mut queue = VecDeque::new();
+            for &root in *roots {
+                if parents.offer(root, root) {
+                    sought.remove(&root);
+                }
+                queue.push_back((root, self.index.object(root)));
+            }
             while let Some((number, object)) = queue.pop_front().filter(|_| !sought.is_empty()) {
                 pass.follow(number, object, |_, next, target| {
-                    if parents[next as usize] == UNSEEN {
-                        parents[next as usize] = number;
+                    if parents.offer(next, number) {
                         queue.push_back((next, target));
                         sought.remove(&next);
                     }
@@ -103,15 +133,14 @@ impl Graph<'_> {
             }
         }
         pass.finish();
-        let path = |&target: &u32| {
-            (parents[target as usize] != UNSEEN).then(|| self.path(target, &parents, weakest))
-        };
+        let path =
+            |&target: &u32| (parents.of(target)).map(|_| self.path(target, &parents, weakest));
         targets.iter().map(|it| path(it).transpose()).collect()
     }
 
-    fn path(&self, target: u32, parents: &[u32], weakest: Strength) -> Result<Path> {
+    fn path(&self, target: u32, parents: &Parents, weakest: Strength) -> Result<Path> {
         let heap = self.session.vm().heap();
-        let parent = |&it: &u32| Some(parents[it as usize]).filter(|&parent| parent != it);
+        let parent = |&it: &u32| parents.of(it).filter(|&parent| parent != it);
         let mut chain = Vec::from_iter(std::iter::successors(Some(target), parent));
         chain.reverse();
         let named = |number| {
@@ -119,12 +148,16 @@ impl Graph<'_> {
             Ok::<_, Error>((object, heap.name_of(heap.class_of(object)?)?))
         };
         let start = named(chain[0])?;
-        let root = match self.anchors[&chain[0]] {
-            Anchor::Thread(index) => Root::Thread(self.threads[index as usize].clone().into()),
-            Anchor::Vm(RootKind::JniGlobal) => Root::JniGlobal,
-            Anchor::Vm(RootKind::Thrown) => Root::Thrown,
-            Anchor::Vm(RootKind::Constants(class)) => Root::Constants(heap.name_of(class)?),
-            Anchor::Vm(RootKind::Mirror) => Root::Class(
+        let root = match self.anchors.get(&chain[0]).copied() {
+            None => Root::Finalizer,
+            Some(Anchor::Thread(index)) => {
+                Root::Thread(self.threads[index as usize].clone().into())
+            }
+            Some(Anchor::Vm(RootKind::JniGlobal)) => Root::JniGlobal,
+            Some(Anchor::Vm(RootKind::Thrown)) => Root::Thrown,
+            Some(Anchor::Vm(RootKind::Internal)) => Root::Internal,
+            Some(Anchor::Vm(RootKind::Constants(class))) => Root::Constants(heap.name_of(class)?),
+            Some(Anchor::Vm(RootKind::Mirror)) => Root::Class(
                 heap.mirrored(start.0)?
                     .map_or(Ok(start.1.clone()), |it| heap.name_of(it))?,
             ),
@@ -140,17 +173,20 @@ impl Graph<'_> {
             at += omitted.saturating_sub(1);
             let (object, class) = named(chain[at])?;
             match omitted {
-                0 => pass.follow(chain[at - 1], from, |place, number, _| {
-                    // A variable with a name says more than an operand.
-                    let is_named = matches!(place, Place::Frame(_, slot) if slot.name.is_some());
-                    if number == chain[at]
-                        && link
-                            .as_ref()
-                            .is_none_or(|&(_, was_named)| is_named && !was_named)
-                    {
-                        link = Some((self.link(from, place, object), is_named));
-                    }
-                })?,
+                0 => pass
+                    .follow(chain[at - 1], from, |place, number, _| {
+                        // A variable with a name says more than an operand.
+                        let is_named =
+                            matches!(place, Place::Frame(_, slot) if slot.name.is_some());
+                        if number == chain[at]
+                            && link
+                                .as_ref()
+                                .is_none_or(|&(_, was_named)| is_named && !was_named)
+                        {
+                            link = Some((self.link(from, place, object), is_named));
+                        }
+                    })
+                    .map(drop)?,
                 count => link = Some((Link::Omitted(count), false)),
             }
             links.push((link.map_or(Link::Omitted(1), |it| it.0), object, class));
@@ -161,6 +197,7 @@ impl Graph<'_> {
 
     fn link(&self, from: Object, place: Place, to: Object) -> Link {
         match place {
+            Place::Handle => Link::Handle,
             Place::Loose => Link::Loose,
             Place::Field(field)
                 if !field.is_static
@@ -193,16 +230,17 @@ impl Session {
     /// The shortest strong path to an object or, without one, the shortest of any strength.
     pub fn reachability(&self, object: Object) -> Result<Reachability> {
         let graph = Graph::read(self)?;
-        let find = |weakest| match graph.index.number(object) {
-            Some(number) => Ok(graph
-                .paths(&[&graph.roots], &[number], weakest)?
-                .pop()
-                .flatten()),
+        let find = |rounds: &[&[u32]], weakest| match graph.index.number(object) {
+            Some(number) => Ok(graph.paths(rounds, &[number], weakest)?.pop().flatten()),
             None => Result::Ok(None),
         };
-        let (path, is_weak) = match find(Strength::Strong)? {
+        let (usual, internal) = graph.roots_by_interest();
+        let (path, is_weak) = match find(&[&usual, &internal], Strength::Strong)? {
             Some(path) => (Some(path), false),
-            None => (find(Strength::Weak)?, true),
+            None => (
+                find(&[&usual, &internal, &graph.unfinalized], Strength::Weak)?,
+                true,
+            ),
         };
         Ok(Reachability {
             object,

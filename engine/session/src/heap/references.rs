@@ -1,8 +1,8 @@
 //! The references that an object holds, and how strongly.
 
-use std::rc::Rc;
-
-use jweft_model::{Class, Detail, Field, FrameId, Kind, Object, Result, Slot, Thread, Vm};
+use jweft_model::{
+    Class, Detail, Field, FrameId, Heap, Kind, Measured, Object, Result, Slot, Thread, Vm,
+};
 use rustc_hash::FxHashMap;
 
 use crate::values::DamagedSlots;
@@ -29,6 +29,8 @@ pub enum Place<'a> {
     /// Among the [`RUN`] elements from this one on.
     Elements(u32),
     Frame(FrameId, &'a Slot),
+    /// In a JNI local reference that belongs to no frame.
+    Handle,
     /// In a register, or a word of a frame that the VM has no record of.
     Loose,
 }
@@ -53,8 +55,9 @@ struct Layout {
 /// Reads the references up to some strength.
 pub struct References<'a> {
     vm: &'a dyn Vm,
+    pub heap: &'a dyn Heap,
     weakest: Strength,
-    layouts: FxHashMap<Class, Rc<Layout>>,
+    layouts: FxHashMap<Class, Layout>,
     elements: Vec<Object>,
     pub damage: DamagedSlots,
     /// The soft references and finalizers that were too weak to be followed.
@@ -67,6 +70,7 @@ impl<'a> References<'a> {
     pub fn new(vm: &'a dyn Vm, weakest: Strength) -> Self {
         Self {
             vm,
+            heap: vm.heap(),
             weakest,
             layouts: FxHashMap::default(),
             elements: Vec::new(),
@@ -76,8 +80,8 @@ impl<'a> References<'a> {
     }
 
     #[cold]
-    fn read_layout(&mut self, class: Class) -> Result<Rc<Layout>> {
-        let ancestry = self.vm.heap().ancestry(class)?;
+    fn read_layout(&mut self, class: Class) -> Result<&Layout> {
+        let ancestry = self.heap.ancestry(class)?;
         let is_a = |name| ancestry.iter().any(|(_, info)| &*info.name == name);
         let strength = match () {
             () if is_a("java.lang.ref.FinalReference") => Strength::Final,
@@ -105,37 +109,48 @@ impl<'a> References<'a> {
             }
             () => Form::Plain,
         };
-        Ok(self
-            .layouts
-            .entry(class)
-            .or_insert(Rc::new(Layout { form, fields }))
-            .clone())
+        Ok(self.layouts.entry(class).or_insert(Layout { form, fields }))
     }
 
     /// Visits what `object` refers to. If it is a live `thread`, that includes what its frames hold.
     #[inline]
     pub fn each(
         &mut self,
-        object: Object,
+        Measured { object, class, .. }: Measured,
         thread: Option<&Thread>,
         mut visit: impl FnMut(Place, Object),
     ) -> Result<()> {
-        let heap = self.vm.heap();
-        let class = heap.class_of(object)?;
+        if let Some(thread) = thread {
+            self.in_thread(thread, &mut visit)?;
+        }
+        let heap = self.heap;
         let layout = match self.layouts.get(&class) {
-            Some(layout) => layout.clone(),
+            Some(layout) => layout,
             None => self.read_layout(class)?,
         };
-        if let Some(thread) = thread {
-            self.in_frames(thread, &mut visit);
-            (self.vm.loose_references(thread)?.into_iter()).for_each(|it| visit(Place::Loose, it));
-        }
         for field in &layout.fields {
             if let Some(target) = heap.reference(object, field.offset)? {
                 visit(Place::Field(field), target);
             }
         }
         match layout.form {
+            Form::Plain => Ok(()),
+            form => self.beyond_fields(object, form, &mut visit),
+        }
+    }
+
+    #[inline(never)]
+    fn in_thread(&mut self, thread: &Thread, visit: &mut Visit) -> Result<()> {
+        self.in_frames(thread, visit);
+        (self.vm.local_references(thread)?.into_iter()).for_each(|it| visit(Place::Handle, it));
+        (self.vm.loose_references(thread)?.into_iter()).for_each(|it| visit(Place::Loose, it));
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn beyond_fields(&mut self, object: Object, form: Form, visit: &mut Visit) -> Result<()> {
+        let heap = self.heap;
+        match form {
             Form::Plain => {}
             Form::Deferred => self.deferred.push(object),
             Form::ArrayOfReferences => {
@@ -166,7 +181,7 @@ impl<'a> References<'a> {
                     }
                 }
             }
-            Form::Continuation => self.in_frames(&self.vm.thread_at(object.address())?, &mut visit),
+            Form::Continuation => self.in_frames(&self.vm.thread_at(object.address())?, visit),
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use jweft_model::{Class, Object, Result, StackId, Thread, frames};
 use rustc_hash::FxHashMap;
 
-use super::dominators::Builder;
+use super::dominators::{Builder, Retained};
 use super::graph::{Graph, likeness};
 use super::paths::{Link, Path};
 use super::references::Strength;
@@ -57,9 +57,7 @@ pub struct Retainers {
 
 /// The dominator tree. Node zero stands for all roots, and one node for each stack's threads.
 struct Tree {
-    dominators: Vec<u32>,
-    /// Each node's own size in words. One that is no object has none.
-    words: Vec<u32>,
+    retained: Retained,
     /// Each object's node, by its number.
     nodes: Vec<u32>,
     /// The numbers of each crowd's threads, by its node.
@@ -72,8 +70,8 @@ struct Tree {
 struct Large {
     bytes: u64,
     parts: Vec<u32>,
-    /// Its number, itself and its class, if it is an object.
-    object: Option<(u32, Object, Rc<str>)>,
+    /// Its number and its class, if it is an object.
+    object: Option<(u32, Rc<str>)>,
 }
 
 /// Objects of one class, and what they retain.
@@ -114,43 +112,36 @@ fn tree(graph: &Graph) -> Result<Tree> {
             }
             let node = builder.add(from);
             nodes[number as usize] = node;
-            words.push((heap.size_of(object)? / 8) as u32);
-            pass.follow(number, object, |_, next, target| {
+            let measured = pass.follow(number, object, |_, next, target| {
                 match nodes[next as usize] {
                     UNSEEN => pending.push((node, next, target)),
                     known => builder.link(node, known),
                 }
             })?;
+            words.push((measured.size / 8) as u32);
         }
         crowds.extend(is_crowd.then_some((top, roots)));
     }
     Ok(Tree {
         deferred: pass.finish(),
-        dominators: builder.finish(|| heap.memory().check_cancelled())?,
-        words,
+        retained: (builder.finish(|| heap.memory().check_cancelled())?).retained(&words),
         nodes,
         crowds,
     })
 }
 
 impl Tree {
-    /// For each node, the sum of `weight` over all that it dominates.
-    fn sums(&self, weight: impl Fn(u32) -> u64) -> Vec<u64> {
-        let mut sums = Vec::from_iter(self.words.iter().map(|&it| weight(it)));
-        for node in (1..sums.len()).rev() {
-            sums[self.dominators[node] as usize] += sums[node];
-        }
-        sums
-    }
-
     /// The objects that only the roots together dominate and that are small one by one, by their class.
-    fn shared(&self, graph: &Graph, bytes: &[u64]) -> Result<Vec<Shared>> {
+    fn shared(&self, graph: &Graph) -> Result<Vec<Shared>> {
+        let Retained {
+            dominators, bytes, ..
+        } = &self.retained;
         let (heap, mut by_class) = (
             graph.session.vm().heap(),
             FxHashMap::<Class, Shared>::default(),
         );
         for (number, &node) in (0..).zip(&self.nodes) {
-            let is_top = node != UNSEEN && self.dominators[node as usize] == 0;
+            let is_top = node != UNSEEN && dominators[node as usize] == 0;
             if is_top && bytes[node as usize] * LEAST_SHARE < bytes[0] && !graph.is_root(number) {
                 let new = || Shared {
                     first: number,
@@ -172,38 +163,47 @@ impl Tree {
 
     /// Marks what only references of this strength keep besides, and gives its bytes and objects.
     fn extend(&mut self, graph: &Graph, strength: Strength) -> Result<(u64, u64)> {
-        let (heap, mut pass) = (
-            graph.session.vm().heap(),
-            graph.pass("finding retainers", strength),
-        );
+        let mut pass = graph.pass("finding retainers", strength);
         let starts = std::mem::take(&mut self.deferred).into_iter();
         let mut pending =
             Vec::from_iter(starts.filter_map(|it| Some((graph.index.number(it)?, it, false))));
+        let mut reach = |number: u32, object, pending: &mut Vec<_>| {
+            if self.nodes[number as usize] == UNSEEN {
+                self.nodes[number as usize] = 0;
+                pending.push((number, object, true));
+            }
+        };
+        for &number in graph
+            .unfinalized
+            .iter()
+            .filter(|_| strength == Strength::Final)
+        {
+            reach(number, graph.index.object(number), &mut pending);
+        }
         let (mut bytes, mut objects) = (0, 0);
         while let Some((number, object, is_new)) = pending.pop() {
+            let measured =
+                pass.follow(number, object, |_, next, it| reach(next, it, &mut pending))?;
             if is_new {
-                (bytes, objects) = (bytes + heap.size_of(object)?, objects + 1);
+                (bytes, objects) = (bytes + measured.size, objects + 1);
             }
-            pass.follow(number, object, |_, next, target| {
-                if self.nodes[next as usize] == UNSEEN {
-                    self.nodes[next as usize] = 0;
-                    pending.push((next, target, true));
-                }
-            })?;
         }
         self.deferred = pass.finish();
         Ok((bytes, objects))
     }
 
     /// The top of the tree, as far as it retains much.
-    fn large(&self, graph: &Graph, bytes: &[u64]) -> Result<FxHashMap<u32, Large>> {
+    fn large(&self, graph: &Graph) -> Result<FxHashMap<u32, Large>> {
+        let Retained {
+            dominators, bytes, ..
+        } = &self.retained;
         let heap = graph.session.vm().heap();
         let (mut large, mut depths) = (FxHashMap::<u32, Large>::default(), FxHashMap::default());
         for (node, &size) in (0..)
             .zip(bytes)
             .filter(|it| *it.1 * LEAST_SHARE >= bytes[0])
         {
-            let dominator = self.dominators[node as usize];
+            let dominator = dominators[node as usize];
             let depth = depths.get(&dominator).map(|it| it + 1);
             if let Some(depth) = depth
                 .filter(|&it| it <= DEEPEST)
@@ -227,7 +227,7 @@ impl Tree {
                 && let Some(it) = large.get_mut(&node)
             {
                 let object = graph.index.object(number);
-                it.object = Some((number, object, heap.name_of(heap.class_of(object)?)?));
+                it.object = Some((number, heap.name_of(heap.class_of(object)?)?));
             }
         }
         Ok(large)
@@ -247,13 +247,13 @@ fn parts_to_name<'a>(
         parts,
         object,
     } = &large[&node];
-    let (number, _, class) = object.as_ref()?;
+    let (number, class) = object.as_ref()?;
     let of_parts: u64 = parts.iter().map(|it| large[it].bytes).sum();
     // A linked list would be followed link by link, and a collection of large things would be named by each.
     let classes = Vec::from_iter(
         parts
             .iter()
-            .filter_map(|it| Some(&*large[it].object.as_ref()?.2)),
+            .filter_map(|it| Some(&*large[it].object.as_ref()?.1)),
     );
     let is_own =
         graph.anchors.contains_key(number) || !(frames::is_jdk(class) || class.starts_with('['));
@@ -294,17 +294,15 @@ impl Session {
     pub fn retainers(&self) -> Result<Retainers> {
         let graph = Graph::read(self)?;
         let mut tree = tree(&graph)?;
-        let bytes = tree.sums(|words| 8 * u64::from(words));
-        let (large, shared) = (tree.large(&graph, &bytes)?, tree.shared(&graph, &bytes)?);
-        drop(bytes);
-        let counts = tree.sums(|words| u64::from(words > 0));
+        let (large, shared) = (tree.large(&graph)?, tree.shared(&graph)?);
+        let count = |node: u32| u64::from(tree.retained.objects[node as usize]);
 
         let name =
             |&top: &u32| parts_to_name(&large, &graph, top, &mut Vec::new()).unwrap_or(vec![top]);
         // Each with the object to seek a path to, and how many there are if it stands for several.
         let (mut all, mut sought) = (Vec::new(), Vec::new());
         for node in large[&0].parts.iter().flat_map(name) {
-            let (bytes, objects) = (large[&node].bytes, counts[node as usize]);
+            let (bytes, objects) = (large[&node].bytes, count(node));
             let crowd = tree.crowds.get(&node).map_or(&[][..], Vec::as_slice);
             let oldest = crowd
                 .iter()
@@ -320,10 +318,9 @@ impl Session {
             );
         }
         for it in shared {
-            let objects = it.nodes.iter().map(|&node| counts[node as usize]).sum();
+            let objects = it.nodes.iter().map(|&node| count(node)).sum();
             sought.push((it.first, Some(it.nodes.len()), it.bytes, objects));
         }
-        drop(counts);
         let mut total = large[&0].bytes;
         for (by, strength) in [
             (Kept::Finalizers, Strength::Final),
@@ -335,12 +332,15 @@ impl Session {
         }
         drop(tree);
 
-        let (of_threads, of_vm): (Vec<u32>, Vec<u32>) = graph
-            .roots
-            .iter()
-            .partition(|&&it| graph.thread(it).is_some());
+        let (usual, internal) = graph.roots_by_interest();
+        let (of_threads, of_vm): (Vec<u32>, Vec<u32>) =
+            usual.iter().partition(|&&it| graph.thread(it).is_some());
         let targets = Vec::from_iter(sought.iter().map(|it| it.0));
-        let paths = graph.paths(&[&of_vm, &of_threads], &targets, Strength::Strong)?;
+        let paths = graph.paths(
+            &[&of_vm, &of_threads, &internal],
+            &targets,
+            Strength::Strong,
+        )?;
         for ((_, count, bytes, objects), path) in sought.into_iter().zip(paths) {
             let by = path.map(|path| match count {
                 Some(count) => Kept::Shared(count, path),

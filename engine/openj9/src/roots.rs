@@ -1,0 +1,152 @@
+//! What keeps objects alive, apart from other objects and the slots of frames.
+
+use std::ops::Range;
+
+use jweft_model::{Class, Context, Detail, Heap, Object, Region, Result, RootKind, Thread, Vm};
+use jweft_target::Address;
+
+use crate::heap::J9Heap;
+use crate::linkage::SLOT;
+use crate::vm::OpenJ9;
+
+type Visit<'a> = &'a mut dyn FnMut(Object, RootKind) -> Result<()>;
+
+/// Finds the objects among words of which no map says whether they are references.
+struct Guesser<'a> {
+    heap: &'a J9Heap,
+    regions: Vec<Region>,
+}
+
+impl<'a> Guesser<'a> {
+    fn new(heap: &'a J9Heap) -> Result<Self> {
+        let regions = heap.allocated_regions()?;
+        Ok(Self { heap, regions })
+    }
+
+    /// The object whose address `word` is.
+    fn object(&self, word: Address) -> Option<Object> {
+        let next = self.regions.partition_point(|it| it.range.end <= word);
+        let is_in_heap = self.regions.get(next)?.range.contains(&word);
+        let object =
+            (is_in_heap && word.0.is_multiple_of(SLOT)).then(|| self.heap.current(word))??;
+        self.heap.class_of(object).is_ok().then_some(object)
+    }
+
+    fn add_words(&self, words: Range<Address>, found: &mut Vec<Object>) -> Result<()> {
+        for at in (words.start.0..words.end.0).step_by(SLOT as usize) {
+            found.extend(self.object(self.heap.image.pointer(Address(at))?));
+        }
+        Ok(self.heap.memory().check_cancelled()?)
+    }
+}
+
+impl J9Heap {
+    /// See [`Heap::roots`].
+    pub fn visit_roots(&self, visit: Visit) -> Result<()> {
+        let (image, layout) = (&self.image, self.image.layout.roots.get()?);
+        let globals = image.pool(image.pointer(image.vm + layout.vm.global_references)?)?;
+        let mut slots = Vec::from_iter(globals.into_iter().map(|it| (it, RootKind::JniGlobal)));
+        for thread in image.threads()? {
+            let members = &layout.thread;
+            let thrown = [members.exception, members.jit_exception, members.stop];
+            slots.extend(thrown.map(|it| (thread + it, RootKind::Thrown)));
+            let own = [Some(members.spare_error), members.scoped_values];
+            slots.extend((own.into_iter().flatten()).map(|it| (thread + it, RootKind::Internal)));
+        }
+        for (slot, kind) in slots {
+            self.root(slot)?.map_or(Ok(()), |it| visit(it, kind))?;
+        }
+        let guesser = Guesser::new(self)?;
+        for class in self.classes()? {
+            let roots =
+                (self.mirror(class)).and_then(|it| Ok((it, self.constants(class, &guesser)?)));
+            let roots = (self.warnings()).survive("some roots of classes are missing", roots)?;
+            let (mirror, constants) = roots.unwrap_or_default();
+            mirror.map_or(Ok(()), |it| visit(it, RootKind::Mirror))?;
+            (constants.into_iter()).try_for_each(|it| visit(it, RootKind::Constants(class)))?;
+        }
+        Ok(())
+    }
+
+    /// The strings, method handles and call sites that a class's code has resolved.
+    fn constants(&self, class: Class, guesser: &Guesser) -> Result<Vec<Object>> {
+        let (image, mut found) = (&self.image, Vec::new());
+        if image.array_type(class)?.is_some() {
+            return Ok(found);
+        }
+        let (layout, rom) = (image.layout.roots.get()?, image.rom_class(class)?);
+        let (tables, lengths) = (&layout.class, &layout.rom_class);
+        for (table, length, width) in [
+            (tables.pool, lengths.pool, layout.pool_entry.size),
+            (tables.call_sites, lengths.call_sites, SLOT),
+            (tables.invocations, lengths.invocations, SLOT),
+        ] {
+            if let Some(table) = image.pointer(class.address() + table)?.non_null() {
+                let end = table + image.count("the class", rom + length)? * width;
+                guesser.add_words(table..end, &mut found)?;
+            }
+        }
+        Ok(found)
+    }
+
+    /// See [`Heap::unfinalized`]. An object is in its creator's buffer, then in one of the collector's lists, and
+    /// once it is found dead in a queue of the finalizer thread.
+    pub fn unfinalized_objects(&self) -> Result<Vec<Object>> {
+        let (image, layout) = (&self.image, self.image.layout.finalizers.get()?);
+        let gc = image.pointer(image.vm + image.layout.vm.gc)?;
+        let (queues, first) = (
+            image.pointer(gc + layout.gc.queues)?,
+            image.pointer(gc + layout.gc.lists)?,
+        );
+        let mut heads = vec![queues + layout.queues.system, queues + layout.queues.others];
+        let lists = image.list(
+            "the lists of objects with finalizers",
+            first,
+            layout.list.next,
+        )?;
+        heads.extend(lists.into_iter().map(|it| it + layout.list.head));
+        for thread in image.threads()? {
+            if let Some(environment) = image.pointer(thread + layout.thread.gc)?.non_null() {
+                let buffers = environment + layout.environment.delegate + layout.delegate.buffers;
+                let buffer = image.pointer(buffers + layout.buffers.unfinalized)?;
+                heads.extend(buffer.non_null().map(|it| it + layout.buffer.head));
+            }
+        }
+        let mut found = Vec::new();
+        for head in heads {
+            let first = image
+                .pointer(head)
+                .reading("the list of finalizers", head)?;
+            image.follow("the list of finalizers", first, |address| {
+                let Some(object) = self.current(address) else {
+                    return Ok(Address::NULL);
+                };
+                found.push(object);
+                let class = self.class_of(object)?.address();
+                self.decode(address + image.word(class + image.layout.class.finalize_link)?)
+            })?;
+        }
+        Ok(found)
+    }
+}
+
+impl OpenJ9 {
+    /// See [`Vm::loose_references`].
+    pub fn loose_references_of(&self, thread: &Thread) -> Result<Vec<Object>> {
+        let (image, mut found) = (&self.image, Vec::new());
+        let Some(os_tid) = thread.os_tid().filter(|_| thread.carries().is_none()) else {
+            return Ok(found);
+        };
+        let Some(host) = self.thread_on_os(os_tid)? else {
+            return Ok(found);
+        };
+        if self.is_running(host)? || self.walk(thread, Detail::Slots).end.error().is_some() {
+            let (guesser, start) = (Guesser::new(&self.heap)?, self.recorded_start(host)?);
+            guesser.add_words(start.stack, &mut found)?;
+            let registers = image.process.registers(os_tid);
+            let words = registers.iter().flat_map(|it| it.iter());
+            found.extend(words.filter_map(|(_, word)| guesser.object(Address(word))));
+        }
+        Ok(found)
+    }
+}
