@@ -1,103 +1,483 @@
-"""The HTML export, in Chromium."""
+"""The HTML export in Chromium, which is light here, and in Firefox, which is dark."""
 
-import html
+import base64
+import gzip
 import json
 import re
-import subprocess
+import socket
+from collections import Counter
 
 import pytest
+from selenium.webdriver import Keys
 
-from exhibits import JDKS, SCRIPT_NAME
-from harness import SHELL, Jvm, jweft, require
-from harness.tools import PATIENCE
+from exhibits import JDKS, SCRIPT_NAME, assert_inert, assert_refused
+from harness import jweft, named
+from harness.browser import BROWSERS, DESKTOP, PHONE, Browser
+from pages import ESCAPE_NAME, MARKUP_NAME, OVERSIZED_THREADS, Pages
 
-# Runs after the page's own script, as a reader's hands and eyes.
-PROBE = """<script>
-const all = (selector) => [...document.querySelectorAll(selector)];
-const texts = (selector) => all(selector).map((node) => node.textContent);
-const type = (text) => {
-  byId("search").value = text;
-  byId("search").dispatchEvent(new Event("input"));
-  return texts("details");
-};
-const seen = (() => { %s })();
-document.body.replaceChildren(html("output", {}, JSON.stringify(seen)));
-</script>"""
+full = pytest.mark.full
+SCHEMES = [
+    *(pytest.param((it, it == "firefox"), id=it) for it in BROWSERS),
+    pytest.param(("chromium", True), id="dark-chromium", marks=full),
+    pytest.param(("firefox", False), id="light-firefox", marks=full),
+]
 
 
-def in_chromium(page, script):
-    """What `script` returns in the page."""
-    page.write_text(page.read_text() + PROBE % script)
-    command = [require("chromium"), "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom"]
-    command += ["--disable-background-networking", f"--user-data-dir={page.parent}/profile"]
-    done = subprocess.run(
-        [*command, page.as_uri()], capture_output=True, text=True, timeout=PATIENCE
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    return Pages(tmp_path_factory.mktemp("pages"))
+
+
+@pytest.fixture(scope="module", params=SCHEMES)
+def window(request):
+    with Browser(*request.param) as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(window):
+    yield window
+    assert window.problems() == []
+
+
+@pytest.fixture
+def bank(browser, pages):
+    browser.open(pages.bank["page"])
+    return pages.bank
+
+
+def tally(text):
+    """The threads that a search has found."""
+    return 0 if text == "No thread matches" else int(text.split()[0].replace(",", ""))
+
+
+def facts(browser):
+    return dict(zip(browser.texts(".facts dt"), browser.texts(".facts dd"), strict=True))
+
+
+def tone(browser):
+    return browser.text("#banner h2"), browser.element("#banner").get_attribute("data-tone")
+
+
+def all_data(page):
+    """All that the file holds, with its compressed columns unpacked."""
+    text = page.read_text()
+    columns = json.loads(re.search('id="data">(.*?)</script>', text)[1])["columns"]
+    packed = [it for it in columns.values() if isinstance(it, str)]
+    return text + "".join(gzip.decompress(base64.b64decode(it)).decode() for it in packed)
+
+
+# The verdict
+
+
+def test_the_page_says_which_process_it_is_about(browser, bank):
+    assert browser.text("h1").endswith("Bank.java")
+    shown = facts(browser)
+    assert (shown["pid"], shown["host"]) == (str(bank["pid"]), socket.gethostname())
+    assert re.fullmatch(r"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d UTC", shown["time"])
+    assert shown["read from"] == "a live process"
+
+
+def test_the_page_leads_with_all_that_why_says(browser, bank):
+    assert tone(browser) == ("Hung", "bad")
+    lines = [it.strip() for it in bank["why"].splitlines() if it]
+    assert [it.strip() for it in browser.texts(".account :is(h3, p:not(.actions))")] == lines
+    assert bank["why"] in browser.copy("Copy verdict")
+    pool, peer = (browser.element(".resource", it).text for it in ('"pool-1"', "127.0.0.1"))
+    assert re.match(r"60\swaiting\s.*4 of 4 workers busy, 56 tasks queued", pool, re.DOTALL)
+    assert re.match(r"4\swaiting\sinput from 127", peer)
+
+
+def test_each_thread_and_resource_in_the_verdict_leads_to_stacks(browser, bank):
+    by_id = {it["id"]: it for it in bank["threads"]}
+    links = browser.run(
+        "return [...document.querySelectorAll('.account a')].map(it => [it.textContent, it.hash])"
     )
-    found = re.search("<output>(.*)</output>", done.stdout, re.DOTALL)
-    assert found, f"the page's script failed:\n{done.stderr[-2000:]}"
-    return json.loads(html.unescape(found[1]))
+    threads = [it for it in links if it[0].startswith("#")]
+    assert [it[0].split()[0] for it in threads] == re.findall(r"#\d+", bank["why"])
+    for address, label in {address: label for label, address in threads}.items():
+        browser.navigate(lambda it=address: browser.run("location.hash = arguments[0]", it))
+        thread = by_id[int(label.split()[0][1:])]
+        assert browser.text("h2") == f"#{thread['id']} {thread['name']}"
+        shown = [it.partition("(")[0] for it in browser.texts(".frames li")]
+        assert shown == [f"{it['class']}.{it['method']}" for it in thread["frames"]]
+    for link, count, frame in [
+        ('executor "pool-1"', 64, "Bank.fetchStatement"),
+        ("127.0.0.1", 4, "Bank.fetchStatement"),
+        ("40 threads held up", 40, "Bank$Account.balance"),
+    ]:
+        browser.follow("#tab-verdict")
+        browser.follow(".account a", link)
+        assert tally(browser.text("#matches")) == count
+        assert browser.texts(".frames .own")[0].startswith(frame)
 
 
-@pytest.mark.parametrize("jdk", JDKS[1:])
-def test_the_page_shows_the_verdict_the_stacks_and_the_memory(exhibits, jdk, tmp_path):
+def test_a_crowd_points_at_the_lock_that_it_waits_for(browser, bank):
+    lock = named(bank["threads"], "customer-0")["waits_for"]["address"]
+    nodes = browser.texts("#card-0 .node")
+    assert nodes[0] == "40 threads" and lock in nodes[1]
+    assert "alice-pays-bob" in nodes[2] and "bob-pays-alice" in nodes[4]
+    assert browser.texts("#card-0 .down") == ["wait for", "held by", "waits for", "held by"]
+    assert lock in browser.text("#card-0 .aside")
+
+
+def test_only_a_whole_look_at_a_quiet_jvm_is_green(browser, pages):
+    for page, expected in [
+        (pages.quiet["live"], ("No hang found", "good")),
+        (pages.quiet["jstack"], ("No deadlock found", "plain")),
+        (pages.quiet["cut"], ("Not clear", "notice")),
+        (pages.pool["no locks"], ("No verdict", "plain")),
+        (pages.pool["live"], ("Held up", "notice")),
+    ]:
+        browser.open(page)
+        assert tone(browser) == expected
+        assert bool(browser.texts("#gaps li")) == (page == pages.quiet["cut"])
+    assert browser.texts(".card h3")[0].startswith("Held up: 7 threads wait for executor")
+
+
+def test_a_crash_comes_first_with_what_filled_the_heap(browser, pages):
+    browser.open(pages.out_of_memory)
+    assert tone(browser) == ("Crashed", "bad")
+    assert "Java heap space" in browser.texts(".card h3")[0]
+    assert "byte[]" in browser.text(".card pre")
+    browser.follow("#card-0 .account a", "#")
+    assert browser.texts(".frames .own") and "cause" not in browser.texts(".badge")
+
+
+@pytest.mark.parametrize("source", ["live", "jstack"])
+def test_a_deadlock_of_platform_threads_has_its_stacks(browser, pages, source):
+    browser.open(pages.platform[source])
+    assert (browser.text("h1"), tone(browser)) == ("PlatformHangs", ("Hung", "bad"))
+    browser.follow(".card h3 a", "holds-monitor")
+    assert browser.texts(".frames .own")[0].startswith("PlatformHangs.lambda$main$")
+    assert any("ReentrantLock.lock(" in it for it in browser.texts(".frames .library"))
+    browser.follow(".sheet a", "holds-lock")
+    assert browser.text(".state") == "BLOCKED"
+
+
+def test_a_page_from_a_dump_says_what_the_dump_lacks(browser, pages):
+    browser.open(pages.platform["jstack"])
+    assert facts(browser)["host"] == "not recorded"
+    assert browser.search("pinned") == "No thread matches"
+    assert "pinning" in browser.text("#notes")
+
+
+def test_a_filtered_page_says_so_and_still_has_the_verdicts_threads(browser, pages):
+    browser.open(pages.bank["filtered"])
+    assert re.match(r"Filtered: .* 111 of 1,3\d\d .*--name clerk-1", browser.text("header .notice"))
+    assert browser.search("session") == "No thread matches"
+    browser.follow("#tab-verdict")
+    browser.follow(".card h3 a", "alice-pays-bob")
+    assert browser.texts(".frames .own")[0].startswith("Bank$Account.credit")
+
+
+@pytest.mark.parametrize("jdk", [pytest.param("21", marks=full), *JDKS[1:]])
+def test_a_core_of_each_vm_has_its_verdict_threads_and_memory(browser, exhibits, jdk, tmp_path):
     exhibit, page = exhibits(jdk), tmp_path / "page.html"
     exhibit.run(f"vthreads export --format html -o {page}").ok()
-    seen = in_chromium(
-        page,
-        """
-        const seen = {
-          heading: texts("h1")[0], findings: texts(".finding"), graph: texts("svg title"),
-          largest: texts("details")[0], memory: texts("#memory td"),
-          root: all("#flame div")[0].title,
-        };
-        const serve = () => all("#flame div").find((box) => box.title.startsWith("Exhibits.serve"));
-        seen.widths = [serve().style.width];
-        serve().click();
-        seen.widths.push(serve().style.width);
-        [seen.script, seen.image, seen.none] = ["owned'", "<IMG", "no such frame"].map(type);
-        type("");
-        return { ...seen, title: document.title, elements: all("script, img").length };
-        """,
+    browser.open(page)
+    assert (browser.text("h1"), tone(browser)) == ("Exhibits", ("Hung", "bad"))
+    assert tally(browser.search("Exhibits.serve")) == 60
+    assert tally(browser.search(SCRIPT_NAME)) == 1
+    browser.search("deep")
+    browser.follow("#exact a")
+    assert re.search(r"and 1,\d+ more frames", browser.text(".frames .folded"))
+    browser.follow("#tab-memory")
+    assert "main" in browser.texts("tbody th")
+
+
+# Search
+
+
+def test_every_thread_is_found_by_its_name_and_by_its_id(browser, bank):
+    threads = [it for it in bank["threads"] if it["virtual"] or it["name"].startswith("pool-")]
+    found = browser.run(
+        """return arguments[0].map((q) => {
+          const hash = `#${new URLSearchParams({ view: "threads", q })}`;
+          history.replaceState(null, "", hash);
+          dispatchEvent(new HashChangeEvent("hashchange"));
+          return document.querySelector("#exact a")?.textContent;
+        })""",
+        [text for it in threads[::37] for text in (it["name"], f"#{it['id']}")],
     )
-    count = sum(t["virtual"] and bool(t["frames"]) for t in exhibit.core.truth())
-    assert seen["heading"] == f"{count} virtual threads"
-    assert f"{count} threads" in seen["root"]
-    finding, *bottlenecks = seen["findings"]
-    assert all(it.startswith("Held up:") for it in bottlenecks)
-    assert "Deadlock" in finding
-    assert all(any(name in node for node in seen["graph"]) for name in ("left", "right"))
-    assert seen["largest"].startswith("60WAITING") and "Exhibits.serve" in seen["largest"]
-    assert [round(float(width[:-1])) for width in seen["widths"]] == [round(6000 / count), 100]
-    assert "main" in seen["memory"]
-
-    assert [SCRIPT_NAME[:30] in group for group in seen["script"]] == [True]
-    assert ["<img src=x>" in group for group in seen["image"]] == [True]
-    assert seen["none"] == []
-    assert (seen["title"], seen["elements"]) == ("jweft thread report", 3)
+    assert found == [f"#{it['id']} {it['name']}" for it in threads[::37] for _ in "12"]
+    assert browser.search("session-999").startswith("1 of 1,3")
+    assert browser.texts(".members a")[0].endswith(" session-999")
+    for start, count in [("session-", 1000), ("CLERK-", 200), ("customer-3", 11)]:
+        assert tally(browser.search(start)) == count
 
 
-def test_the_page_stays_small_however_many_stacks_there_are(tmp_path):
-    def thread(n):
-        stack = [f"shop.Cart.add(Cart.java:{n + 1})", f"shop.Step{n % 500}.run(Step.java:1)"]
-        return {"tid": n, "virtual": True, "state": "WAITING", "stack": stack}
+def test_a_search_finds_states_pins_frames_and_waits(browser, bank):
+    states = Counter(it["state"] for it in bank["threads"] if it["virtual"])
+    lock = named(bank["threads"], "customer-0")["waits_for"]["address"]
+    for text, count in [
+        ("WAITING virtual", states["WAITING"]),
+        ("timed_waiting virtual", states["TIMED_WAITING"]),
+        ("Bank.printStatement(Bank.java:78)", 60),
+        (lock, 41),
+        ("input from 127.0.0.1", 4),
+        ("WAITING Account.transfer", 2),
+        ("no such thing", 0),
+        ("pinned", 1),
+    ]:
+        assert tally(browser.search(text)) == count, text
+    assert browser.text(".members a").endswith(" exchange-rates")
+    browser.search("WAITING")
+    assert set(browser.texts(".group .state")) == {"WAITING"}
 
-    dump, page = tmp_path / "synthetic.json", tmp_path / "page.html"
-    finalizer = {"tid": 99_999, "name": "Finalizer", "state": "WAITING", "stack": []}
-    container = {"container": "<root>", "threads": [*map(thread, range(12_000)), finalizer]}
-    dump.write_text(json.dumps({"threadDump": {"threadContainers": [container]}}))
-    jweft("vthreads", "export", "--format", "html", "--dump", dump, "-o", page).ok()
-    heading, matches, elements = in_chromium(
-        page, """return [texts("h1")[0], texts("#matches")[0], all("*").length];"""
-    )
-    assert heading == "12,000 virtual threads"
-    assert "leaves out the 2,000 smallest groups" in matches
-    assert elements < 2000
+
+def test_a_long_list_shows_more_on_request(browser, bank):
+    browser.search("customer-")
+    while (button := browser.element(".group .more")).is_displayed():
+        button.click()
+    names = {it.split()[1] for it in browser.texts(".members a")}
+    assert names == {f"customer-{n}" for n in range(40)}
 
 
-def test_a_hung_pool_gets_no_green_verdict(tmp_path):
-    page = tmp_path / "page.html"
-    with Jvm("25", "Incidents", args=["workersAwaitPeer"]) as jvm:
-        jvm.truth()
-        SHELL.run(jvm, f"vthreads export --format html -o {page}").ok()
-    green, [card] = in_chromium(page, """return [texts("#verdict .good"), texts(".finding")];""")
-    assert (green, card[:31]) == ([], "Held up: 7 threads wait for exe")
+def test_the_applications_frames_stand_out(browser, bank):
+    browser.search("customer-7")
+    own, library = browser.texts(".frames .own"), browser.texts(".frames .library")
+    assert {it[:4] for it in own} == {"Bank"} and {it[:5] for it in library} == {"java."}
+    weights = [browser.element(f".frames .{it}") for it in ("own", "library")]
+    assert [it.value_of_css_property("font-weight") for it in weights] == ["700", "400"]
+    browser.choose("#frames", "the application's")
+    assert (browser.texts(".frames .own"), browser.texts(".frames .library")) == (own, [])
+    head, wait, *frames = browser.copy("Copy stack").splitlines()
+    assert head.endswith(' "customer-7" virtual WAITING') and "waits for lock" in wait
+    assert sorted(frames) == sorted(f"    at {it}" for it in own + library)
+
+
+# Links
+
+
+def test_back_and_a_link_restore_the_view_and_its_controls(browser, bank):
+    def seen():
+        controls = browser.run(
+            "return [...document.querySelectorAll('input, select')].map(it => it.value)"
+        )
+        return browser.address, controls, browser.texts("h2, li, #flame, td, [aria-current]")
+
+    views = [seen()]
+    for step in [
+        lambda: browser.search("Bank"),
+        lambda: browser.choose("#trait", "WAITING"),
+        lambda: browser.choose("#field", "frames"),
+        lambda: browser.follow(".summary", "Bank.serve"),
+        lambda: browser.follow("#tab-flame"),
+        lambda: browser.follow("#flame a", "Bank.serve"),
+        lambda: browser.choose("#weight", "stack bytes"),
+        lambda: browser.follow("#tab-memory"),
+        lambda: browser.follow("#sort-name"),
+    ]:
+        step()
+        views.append(seen())
+    assert len({it[0] for it in views}) == len(views)
+    assert browser.copy("Copy link") == bank["page"].as_uri() + views[-1][0]
+    for view in views[-2::-1]:
+        browser.back()
+        assert seen() == view
+    for view in (views[4], views[7], views[9]):
+        browser.open(bank["page"], view[0])
+        assert seen() == view
+
+
+def test_a_broken_link_opens_the_default_view(browser, pages):
+    browser.open(pages.bank["page"], "#view=thread&thread=99999")
+    for address in [
+        "#view=nothing",
+        "#%E0%A4%A",
+        "#view=thread",
+        "#view=threads&card=7",
+        "#view=threads&resource=-1",
+        "#view=flame&zoom=3.x",
+        "#view=memory&sort=__proto__",
+        "#constructor=<img src=x>",
+    ]:
+        assert tone(browser) == ("Hung", "bad")
+        assert browser.text("main .notice").startswith("That link doesn't fit")
+        browser.navigate(lambda it=address: browser.run("location.hash = arguments[0]", it))
+    assert tone(browser) == ("Hung", "bad")
+
+
+# The flame graph and the memory
+
+
+def test_the_zoom_outlasts_a_change_of_weight_and_can_be_reset(browser, bank):
+    def zoomed():
+        return browser.element("#zoomed").get_attribute("aria-label")
+
+    browser.follow("#tab-flame")
+    browser.follow("#flame a", "Bank.serve")
+    assert zoomed().startswith("Bank.serve: 200 threads, 15.")
+    browser.choose("#weight", "stack bytes")
+    assert re.match(r"Bank.serve: [\d.]+ KiB", zoomed())
+    browser.follow(".button", "List 200 threads")
+    assert tally(browser.text("#matches")) == 200
+    browser.back()
+    browser.follow("#reset")
+    assert zoomed().startswith("all: ") and browser.value("#weight") == "bytes"
+
+
+def test_the_memory_table_sorts_and_has_a_legend(browser, bank):
+    def tids():
+        return list(map(int, browser.texts("tbody:last-child td:nth-child(2)")))
+
+    browser.follow("#tab-memory")
+    assert browser.texts("#legend dt")[:-1] == browser.texts("thead .number")
+    browser.follow("#sort-os_tid")
+    assert tids() == sorted(tids()) and tids()[0] == bank["pid"]
+    browser.follow("#sort-os_tid")
+    assert tids() == sorted(tids(), reverse=True)
+    assert browser.text("[aria-sort=descending]") == "OS thread"
+    browser.follow("tbody a", "pool-1-thread-2")
+    assert browser.text("h2").endswith(" pool-1-thread-2")
+
+
+# Keyboard, phone and accessibility
+
+
+def test_the_keyboard_alone_finds_a_thread_and_zooms_the_flame_graph(browser, bank):
+    def tab_to(name):
+        for _ in range(15):
+            browser.press(Keys.TAB)
+            if browser.run("return document.activeElement.matches(arguments[0])", name):
+                return
+        pytest.fail(f"Tab never reaches {name}")
+
+    def enter():
+        browser.navigate(lambda: browser.press(Keys.ENTER))
+
+    tab_to("#tab-flame")
+    enter()
+    tab_to("#zoomed")
+    browser.press(*[Keys.DOWN] * 4, Keys.UP, Keys.RIGHT)
+    enter()
+    assert browser.focused().get_attribute("aria-label").startswith("Bank.serve: 200")
+    browser.press("/", "clerk-1")
+    enter()
+    assert browser.text("h2").endswith(" clerk-1")
+    browser.press("/", "clerk")
+    tab_to(".summary")
+    enter()
+    assert browser.focused().get_attribute("aria-expanded") == "false"
+    browser.back()
+    browser.back()
+    assert browser.text("h2").endswith(" clerk-1"), "Back undoes a whole search"
+
+
+# What sticks out of the window, or has text and no room for it.
+MISFITS = """const width = document.documentElement.clientWidth;
+return [...document.querySelectorAll("header *, main *")]
+  .filter((it) => it.checkVisibility() && it.textContent.trim().length > 8)
+  .filter((it) => !it.closest("option, #flame, .samples *, .scroll *"))
+  .filter((it) => it.getBoundingClientRect().right > width || it.getBoundingClientRect().width < 30)
+  .map((it) => it.outerHTML.slice(0, 200))"""
+VIEWS = ["", "threads&q=park", "thread&thread=0", "waits", "flame&q=park", "memory"]
+
+
+@pytest.mark.parametrize(
+    "size", [PHONE, pytest.param(DESKTOP, marks=full)], ids=["phone", "desktop"]
+)
+def test_every_view_fits_the_window_and_passes_the_accessibility_check(browser, pages, size):
+    browser.resize(size)
+    try:
+        browser.open(pages.markup["context"])
+        dark = browser.run("return matchMedia('(prefers-color-scheme: dark)').matches")
+        red = re.search(r"\d+", browser.element("body").value_of_css_property("background-color"))
+        assert (dark, int(red[0]) < 128) == (browser.is_dark, browser.is_dark)
+        for view in VIEWS:
+            if view:
+                browser.navigate(
+                    lambda it=view: browser.run("location.hash = arguments[0]", f"view={it}")
+                )
+            assert (browser.run(MISFITS), browser.violations()) == ([], []), view
+    finally:
+        browser.resize(DESKTOP)
+
+
+@full
+def test_every_kind_of_verdict_passes_the_accessibility_check(browser, pages):
+    kinds = [*pages.quiet.values(), *pages.pool.values(), *pages.platform.values()]
+    for page in [*kinds, pages.out_of_memory, pages.bank["filtered"], pages.synthetic_oversized]:
+        browser.open(page)
+        assert browser.violations() == [], page.name
+
+
+# Bad input
+
+
+def test_names_stay_text_in_the_page_in_links_and_in_copies(browser, pages):
+    page = pages.markup["plain"]
+    browser.open(page)
+    assert facts(browser)["host"] == "<u>web-1</u>"
+    for name in (MARKUP_NAME, ESCAPE_NAME):
+        assert [it for it in browser.texts(".card h3 a") if it.endswith(f' "{name}"')]
+        assert [it for it in browser.texts(".node") if f' "{name}"' in it], "no label is cut"
+    assert_inert(browser.copy("Copy verdict"))
+    for text, name in [
+        ('say "hi" \\', MARKUP_NAME),
+        ("🧵🧵", ESCAPE_NAME),
+        ("\x1b[2j", ESCAPE_NAME),
+    ]:
+        assert tally(browser.search(text)) == 1
+        assert browser.text(".members a").endswith(f" {name}")
+    assert tally(browser.search("borrower")) == 3, "names after a letter that grows in lower case"
+    browser.search(MARKUP_NAME)
+    assert not re.search("""[<>"' ]""", browser.address)
+    browser.open(page, browser.address)
+    assert browser.value("#search") == MARKUP_NAME
+    assert "<img src=x onerror=alert(1)> &amp;" in browser.copy("Copy stack")
+    assert browser.texts("img, u") == [] and len(browser.texts("script")) == 2
+
+
+def test_with_context_requests_are_found_and_stay_text(browser, pages):
+    browser.open(pages.markup["context"])
+    card = browser.element(".card", "orders-db").text
+    assert "<i>card-4111</i>" in card and "<b>trace-1</b>" in card
+    assert "#1" not in browser.texts(".card a")
+    assert tally(browser.search("trace-of-")) == 3
+    assert tally(browser.search("<b>trace-1")) == 1
+    browser.follow(".members a", "holder")
+    request = 'Markup.REQUEST=<b>trace-1</b>\\u001b[0m\\t"#1"'
+    assert {request, "Markup.PASSWORD=***"} <= set(browser.texts(".sheet code"))
+    assert request in browser.copy("Copy stack")
+
+
+def test_only_a_page_with_context_holds_requests_and_none_holds_passwords(pages):
+    texts = {name: all_data(page) for name, page in pages.markup.items()}
+    for name, text in texts.items():
+        assert "hunter2" not in text and "call nap(" in text
+        for datum in ("trace-1", "trace-of-", "card-4111"):
+            assert (datum in text) == (name == "context"), (name, datum)
+    assert pages.markup["context"].stat().st_mode & 0o077 == 0
+
+
+def test_context_is_refused_where_there_is_none_to_give(pages):
+    dump = pages.platform["jstack"].with_suffix("")
+    words = ["vthreads", "export", "--context", "--dump", dump, "--format"]
+    assert_refused(jweft(*words, "html"), 2, "thread-locals")
+    assert_refused(jweft(*words, "json"), 2, "--context is for the html format")
+
+
+def test_a_viewer_that_runs_no_script_gets_the_verdict_as_text(pages):
+    plain = re.search('<pre id="summary">(.*?)</pre>', pages.markup["plain"].read_text(), re.DOTALL)
+    assert "Deadlock (proven)" in plain[1] and "&lt;/pre>&lt;img" in plain[1]
+    assert "<" not in plain[1]
+
+
+def test_an_oversized_synthetic_dump_says_which_names_and_stacks_are_left_out(browser, pages):
+    page = pages.synthetic_oversized
+    assert page.stat().st_size < 10_000_000
+    browser.open(page)
+    notices = "".join(browser.texts("p.notice"))
+    nameless = tally(re.search(r"the names of ([\d,]+)", notices)[1])
+    assert "the rarest stacks, of 1,000 threads" in notices
+    assert 0 < nameless == OVERSIZED_THREADS - tally(browser.search("-"))
+    browser.search("")
+    assert "stack left out" in browser.text(".summary[aria-expanded=true]")
+    first = re.search(
+        r"names of .* left out, from (#\d+) on", browser.element(".group .notice", "names").text
+    )[1]
+    browser.search(first)
+    assert browser.text("#exact a") == f"{first} name left out"
+    assert len(browser.texts("*")) < 2000

@@ -250,7 +250,8 @@ def stacks_and_objects(compare, exhibits, jdk):
 def exports(compare, exhibits, jdk):
     compare.on(exhibits(jdk).core)
     for form in ["json", *TEXT_FORMATS, *STARTS]:
-        compare.export(form)
+        # A page now has the platform threads, with or without the option.
+        compare.export(form, "--platform" if form == "html" else "")
     compare.export("json", "--hidden --name holder")
     compare.export("folded", "--weight bytes --platform")
     compare.same_text("vthreads export --format folded")
@@ -271,7 +272,7 @@ def dumps(compare, exhibits, jdk):
             compare.export(form)
         # From JDK 25 a dump has locks, so its page has a verdict and a status of its own.
         if jdk == "21":
-            compare.export("html")
+            compare.export("html", "--platform")
 
 
 def refusals(compare, exhibits, jdk):

@@ -233,6 +233,11 @@ impl Filter {
                 > 0
     }
 
+    /// What it was made from.
+    pub fn criteria(&self) -> &Criteria {
+        &self.criteria
+    }
+
     /// Whether [`Filter::matches`] looks at stacks.
     pub fn reads_stacks(&self) -> bool {
         self.criteria.pinned || !self.patterns.is_empty()

@@ -17,5 +17,5 @@ mod why;
 
 pub use for_scripts::Verdict;
 pub use locks::locks;
-pub use page_verdict::PageVerdict;
+pub use page_verdict::{PageVerdict, PageWaits, Role, WaitColumns};
 pub use why::{WhyArgs, why};

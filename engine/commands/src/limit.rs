@@ -24,6 +24,14 @@ impl Limit {
     /// Entries that a list shows in text unless told otherwise.
     const USUAL: usize = 50;
 
+    /// As if `--limit` had been given.
+    pub fn of(limit: usize) -> Self {
+        Self {
+            all: false,
+            limit: Some(limit),
+        }
+    }
+
     /// For a list. `None` is every entry, which is also what output for programs gets unless told otherwise.
     pub fn of_list(&self, for_programs: bool) -> Option<usize> {
         self.limit

@@ -16,6 +16,7 @@ mod expression;
 mod frame_locks;
 mod full_stack;
 mod heap;
+mod host_name;
 mod identify;
 mod info;
 mod jni;

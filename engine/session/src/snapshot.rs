@@ -95,7 +95,7 @@ impl Session {
                 columns.sampled,
             )?;
         }
-        if columns.details || columns.context && !columns.waits {
+        if columns.details || columns.context && (!columns.waits || columns.every_context) {
             let (selection, mut contexts) = (
                 Selection::new(&threads, vm.stacks(), filter, limit),
                 ContextReader::new(self),

@@ -54,6 +54,7 @@ struct GraphBuilder<'a> {
     reader: WaitReader<'a>,
     /// Whether to read facts that are the application's data.
     reads_values: bool,
+    reads_statements: bool,
     graph: WaitGraph,
     threads: ThreadIndex<'a>,
     /// By their object and kind, and whether it is room in a queue that is wanted.
@@ -92,6 +93,7 @@ pub(crate) fn read(
         warnings,
         reader: WaitReader::new(vm, objects),
         reads_values: columns.values,
+        reads_statements: columns.values || columns.statements,
         graph: WaitGraph::new(threads.clone()),
         threads: ThreadIndex::new(threads),
         resources: FxHashMap::default(),

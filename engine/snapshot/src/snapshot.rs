@@ -82,12 +82,16 @@ pub struct Columns {
     pub waits: bool,
     /// With `waits`: the facts that are the application's data, such as SQL and the keys of maps.
     pub values: bool,
+    /// With `waits`: the SQL, even without `values`.
+    pub statements: bool,
     pub awaited: bool,
     /// With `awaited`: read only [`AwaitedColumn::SAMPLE`] threads of each stack. With `waits`: let the futures that
     /// were not traced share one resource.
     pub sampled: bool,
     pub waited: bool,
     pub context: bool,
+    /// With `context` and `waits`: that of every selected thread, and not only of those that a verdict names.
+    pub every_context: bool,
     pub containers: bool,
     pub locks: bool,
     pub details: bool,

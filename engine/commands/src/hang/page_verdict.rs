@@ -1,169 +1,230 @@
-//! The verdict and its wait-for graphs, as the HTML export shows them.
+//! The verdict as the page shows it: the paragraphs of `why`, with links to the threads and resources that they name.
 
-use jweft_analysis::{Outcome, diagnose};
-use jweft_model::Stacks;
-use jweft_model::text::Plural;
-use jweft_snapshot::{ResourceKind, WaitGraph};
-use rustc_hash::FxHashMap;
+mod drawing;
+mod executors;
+mod links;
+mod resources;
+mod transcript;
+mod waits;
+
+use jweft_analysis::{Diagnosis, diagnose};
+use jweft_snapshot::{Snapshot, WaitGraph};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::bottleneck_text::BottleneckText;
-use super::chain::{ChainText, USUAL_LINKS};
-use super::finding_text::FindingText;
-use super::phrases;
+use self::drawing::Drawing;
+use self::executors::Executors;
+use self::links::{Cast, Span, Targets};
+use self::resources::PageResource;
+use self::transcript::Transcript;
+pub use self::waits::{PageWaits, WaitColumns};
+use super::chain::ChainText;
+use super::verdict_text::{Part, Verdict, is_about};
+use super::why::ran_out_of_heap;
+use crate::context::Context;
 use crate::failure::Result;
-use crate::palette::Palette;
+use crate::limit::Limit;
+use crate::{crash, jheap};
 
-/// Findings in a page, and links of a chain in its drawing. More can't be taken in at a glance.
-const FINDINGS: usize = 100;
-const LINKS: usize = 24;
-const BOTTLENECKS: usize = 10;
+/// Findings, bottlenecks and so on, of each kind.
+const MOST_CARDS: usize = 100;
+/// Links of one chain. More can't be taken in at a glance.
+const MOST_LINKS: usize = 24;
 
-/// The verdict, as the HTML export shows it.
+const NO_LOCKS: &str =
+    "This thread dump has no locks, so it can't show a hang. The stacks are all that it tells.";
+
+/// A card's number, and the part that a thread has in it.
+pub type Role = (usize, &'static str);
+
+/// The verdict, which is of all threads, whatever the filters.
 #[derive(Default, Serialize)]
 pub struct PageVerdict {
-    pub findings: Vec<Finding>,
-    /// Findings beyond those.
-    pub left_out: usize,
-    /// Whether nothing is worth a look.
-    pub is_clear: bool,
-    /// What `why` prints for the largest bottlenecks.
-    pub bottlenecks: Vec<String>,
-}
-
-/// One finding with its part of the wait-for graph.
-#[derive(Serialize)]
-pub struct Finding {
-    pub kind: &'static str,
-    pub proven: bool,
-    /// What `why` prints for it, without colour.
+    /// As in the `verdict` record, if the source allows one.
+    outcome: Option<&'static str>,
+    shows_only_locks: bool,
+    cards: Vec<Card>,
+    resources: Vec<PageResource>,
+    resources_left_out: usize,
+    /// What `why` would print.
+    #[serde(skip)]
     pub text: String,
-    /// Threads, locks and pools of carriers.
-    pub nodes: Vec<Node>,
-    /// From a node, to a node, and the verb between them.
-    pub edges: Vec<(usize, usize, String)>,
+    #[serde(skip)]
+    targets: Targets,
+    #[serde(skip)]
+    executors: Executors,
+    #[serde(skip)]
+    roles: FxHashMap<usize, Vec<Role>>,
 }
 
+/// One paragraph.
 #[derive(Serialize)]
-pub struct Node {
-    pub label: String,
-    pub is_thread: bool,
+struct Card {
+    kind: &'static str,
+    lines: Vec<Vec<Span>>,
+    /// How many threads have each part in it.
+    roles: Vec<(&'static str, usize)>,
+    drawing: Option<Drawing>,
 }
 
 impl PageVerdict {
-    pub fn new(graph: &WaitGraph, stacks: &Stacks, is_partial: bool) -> Result<Self> {
-        let diagnosis = diagnose(graph);
-        let found = &diagnosis.findings;
-        let chain = ChainText {
-            graph,
-            stacks,
-            context: None,
-            are_in_tasks: false,
-            most_links: USUAL_LINKS,
+    pub fn new(snapshot: &Snapshot, cx: &mut Context) -> Result<Self> {
+        let mut page = Self::default();
+        let Some(graph) = &snapshot.waits else {
+            page.text = format!("No verdict: {NO_LOCKS}\n");
+            return Ok(page);
         };
-        let drawn = found
-            .iter()
-            .take(FINDINGS)
-            .map(|finding| draw(&FindingText { chain, finding }));
-        let bottlenecks = diagnosis
-            .bottlenecks
-            .iter()
-            .take(BOTTLENECKS)
-            .map(|bottleneck| {
-                let mut text = Vec::new();
-                BottleneckText { chain, bottleneck }.write(&mut text, Palette { colour: false })?;
-                Ok(String::from_utf8_lossy(&text).into_owned())
-            });
-        Ok(Self {
-            is_clear: diagnosis.outcome(is_partial) == Outcome::Clear,
-            bottlenecks: bottlenecks.collect::<Result<_>>()?,
-            findings: drawn.collect::<Result<_>>()?,
-            left_out: found.len().saturating_sub(FINDINGS),
-        })
+        let (diagnosis, is_partial) = (diagnose(graph), cx.warnings.has_gaps());
+        let verdict = Verdict {
+            chain: chain_text(graph, snapshot),
+            diagnosis: &diagnosis,
+            outcome: diagnosis.outcome(is_partial),
+            unexplained: diagnosis.unexplained.iter().map(Vec::len).sum(),
+            is_partial,
+        };
+        (page.outcome, page.shows_only_locks) =
+            (Some(verdict.outcome.name()), graph.shows_only_locks);
+
+        page.executors = Executors::new(graph);
+
+        if let Some(crash) = &snapshot.crash {
+            let text = Transcript::of(|out| crash::print(crash, &snapshot.stacks, out))?;
+            let object = crash.thread.as_ref().and_then(|it| it.object);
+            let thread =
+                (snapshot.threads.iter()).position(|it| object.is_some() && it.object == object);
+            let mut cast = Cast::new("crash");
+            // The thread that allocated last need not have used up the memory.
+            let role = if crash.is_out_of_memory() {
+                "last to allocate"
+            } else {
+                "crashed"
+            };
+            cast.roles.push((role, Vec::from_iter(thread)));
+            // The text ends in a command, which is of no use to the page's readers.
+            let text = text.rsplit_once("  cstack ").map_or(&*text, |it| it.0);
+            page.add(text, cast, verdict.chain);
+        }
+        let (transcript, mut paragraphs) = (Transcript::default(), Vec::new());
+        let mut out = transcript.output();
+        verdict.write_parts(&Limit::of(MOST_CARDS), &mut out, |part, out| {
+            paragraphs.push((transcript.length(out)?, cast_of(part, &diagnosis, graph)));
+            Ok(())
+        })?;
+        out.finish()?;
+        let text = transcript.into_text();
+        let ends = Vec::from_iter(paragraphs.iter().skip(1).map(|it| it.0).chain([text.len()]));
+        for ((start, cast), end) in paragraphs.into_iter().zip(ends) {
+            page.add(&text[start..end], cast, verdict.chain);
+        }
+        let last_words = snapshot.crash.as_ref().and_then(|it| it.message.as_deref());
+        if (graph.full_heap.is_some() || last_words.is_some_and(ran_out_of_heap))
+            && let Some(account) = jheap::account(cx)?
+        {
+            let text = Transcript::of(|out| account.print(out))?;
+            page.add(&text, Cast::new("heap"), verdict.chain);
+        }
+        (page.resources, page.resources_left_out) =
+            resources::list(graph, &page.executors, &mut page.targets);
+        Ok(page)
+    }
+
+    fn add(&mut self, text: &str, cast: Cast, chain: ChainText) {
+        let (text, number) = (text.trim_matches('\n'), self.cards.len());
+        if text.is_empty() {
+            return;
+        }
+        self.text += &format!("{}{text}\n", if number == 0 { "" } else { "\n" });
+        let names = cast.names(chain.graph);
+        let lines = text.lines().map(|line| names.link(line, &mut self.targets));
+        let roles = cast.roles.iter().filter(|it| !it.1.is_empty());
+        self.cards.push(Card {
+            kind: cast.kind,
+            lines: lines.collect(),
+            roles: roles
+                .map(|(role, threads)| (*role, threads.len()))
+                .collect(),
+            drawing: Drawing::new(chain, &self.executors, &cast, number, &mut self.targets),
+        });
+        for (role, threads) in &cast.roles {
+            for &thread in threads {
+                self.roles.entry(thread).or_default().push((number, role));
+            }
+        }
+    }
+
+    /// The threads that it links to, which take the page's first rows in this order.
+    pub fn named(&self) -> &[usize] {
+        &self.targets.threads.values
+    }
+
+    /// A thread's place among [`PageVerdict::named`].
+    pub fn row_of(&self, thread: usize) -> Option<usize> {
+        self.targets.threads.get(&thread)
+    }
+
+    pub fn roles_of(&self, thread: usize) -> &[Role] {
+        self.roles.get(&thread).map_or(&[], Vec::as_slice)
     }
 }
 
-fn draw(text: &FindingText) -> Result<Finding> {
-    let (graph, finding) = (text.chain.graph, text.finding);
-    let (mut nodes, mut edges) = (Vec::new(), Vec::new());
-    let mut add = |label, is_thread| {
-        nodes.push(Node { label, is_thread });
-        nodes.len() - 1
-    };
-    let (mut of_thread, mut drawn) = (FxHashMap::default(), Vec::<(usize, usize)>::new());
-    let mut waits = Vec::new();
-    for link in text.chain.links(&finding.threads).iter().take(LINKS) {
-        let node = add(phrases::brief(graph, &link.threads), true);
-        of_thread.extend(link.threads.iter().map(|&thread| (thread, node)));
-        let awaited = link
-            .resource
-            .into_iter()
-            .chain(graph.carriers_needed(link.threads[0]));
-        waits.extend(awaited.map(|resource| (Some(node), resource)));
+fn chain_text<'a>(graph: &'a WaitGraph, snapshot: &'a Snapshot) -> ChainText<'a> {
+    ChainText {
+        graph,
+        stacks: &snapshot.stacks,
+        context: Some(&snapshot.context),
+        are_in_tasks: false,
+        most_links: MOST_LINKS,
     }
-    if let Some(edge) = finding
-        .behind
-        .first()
-        .and_then(|&thread| graph.edge(thread))
-    {
-        let crowd = Plural(finding.behind.len(), "other thread").to_string();
-        let known = waits
-            .iter()
-            .map(|wait| wait.1)
-            .chain(finding.resources.iter().copied());
-        let resource = known
-            .clone()
-            .find(|&index| index == edge.resource)
-            .or(known.clone().next());
-        waits.extend(resource.map(|resource| (Some(add(crowd, true)), resource)));
+}
+
+/// Whom a paragraph is about.
+fn cast_of(part: Part, diagnosis: &Diagnosis, graph: &WaitGraph) -> Cast {
+    match part {
+        Part::Heading => Cast::new("heading"),
+        Part::FullHeap => Cast::new("bottleneck"),
+        Part::Finding(it) => {
+            let kind = if it.proven { "proven" } else { "suspected" };
+            Cast::of_chain(kind, &it.threads, &it.behind, it.resources.clone())
+        }
+        Part::Bottleneck(it) => Cast {
+            leads_to: (it.resource != it.head).then_some((it.resource, it.head)),
+            ..Cast::of_chain(
+                "bottleneck",
+                &it.threads,
+                &it.behind,
+                vec![it.resource, it.head],
+            )
+        },
+        Part::Observation(observation) => {
+            let told = diagnosis
+                .bottlenecks
+                .iter()
+                .find(|it| is_about(observation, it));
+            let own = FxHashSet::from_iter(&observation.threads);
+            let behind = told
+                .iter()
+                .flat_map(|it| &it.behind)
+                .filter(|it| !own.contains(it));
+            let mut cast = Cast::of_chain(
+                "observation",
+                &observation.threads,
+                &Vec::from_iter(behind.copied()),
+                Vec::new(),
+            );
+            cast.roles[0].0 = "worth a look";
+            cast
+        }
+        Part::Unexplained(groups) => Cast {
+            roles: vec![(
+                "not understood",
+                groups.iter().copied().flatten().copied().collect(),
+            )],
+            mentioned: groups.iter().map(|it| it[0]).collect(),
+            ..Cast::new("unexplained")
+        },
+        Part::Rest => Cast {
+            mentioned: graph.keep_alive.clone(),
+            ..Cast::new("rest")
+        },
     }
-    waits.extend(finding.resources.iter().map(|&resource| (None, resource)));
-    for (waiter, index) in waits {
-        let known = drawn
-            .iter()
-            .find(|&&(resource, _)| resource == index)
-            .map(|&(_, node)| node);
-        let node = known.unwrap_or_else(|| {
-            let resource = &graph.resources[index];
-            let is_carriers = resource.kind == ResourceKind::Carriers;
-            let label = if is_carriers {
-                Plural(resource.holders.len(), "carrier").to_string()
-            } else {
-                phrases::resource(graph, resource)
-            };
-            let node = add(label, false);
-            let holders = resource.holders.iter().map(|holder| {
-                (
-                    holder,
-                    if is_carriers {
-                        "pinned by"
-                    } else {
-                        phrases::holding(resource)
-                    },
-                )
-            });
-            let taker = resource.taker();
-            for (thread, verb) in holders.chain(taker.iter().map(|taker| (taker, "next taker"))) {
-                edges.extend(
-                    of_thread
-                        .get(thread)
-                        .map(|&holder| (node, holder, verb.to_owned())),
-                );
-            }
-            drawn.push((index, node));
-            node
-        });
-        edges.extend(waiter.map(|waiter| (waiter, node, "waits for".to_owned())));
-    }
-    edges.sort_unstable();
-    edges.dedup();
-    let mut written = Vec::new();
-    text.write(&mut written, Palette { colour: false })?;
-    Ok(Finding {
-        kind: finding.kind.name(),
-        proven: finding.proven,
-        text: String::from_utf8_lossy(&written).into_owned(),
-        nodes,
-        edges,
-    })
 }

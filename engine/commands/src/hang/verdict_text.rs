@@ -39,7 +39,6 @@ pub struct Verdict<'a> {
 
 /// One paragraph of a verdict.
 #[derive(Clone, Copy)]
-#[allow(dead_code, reason = "the page is about to read these")]
 pub enum Part<'a> {
     Heading,
     Finding(&'a Finding),
@@ -69,7 +68,7 @@ pub fn heap_text(heap: FullHeap) -> String {
 }
 
 /// Whether an observation tells of the same waits as a bottleneck, and says more.
-fn is_about(observation: &Observation, bottleneck: &Bottleneck) -> bool {
+pub fn is_about(observation: &Observation, bottleneck: &Bottleneck) -> bool {
     match observation.kind {
         ObservationKind::PossiblyAbandoned(it) | ObservationKind::CarriersBlocked(it) => {
             it == bottleneck.head

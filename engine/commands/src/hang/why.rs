@@ -40,7 +40,7 @@ enum FailOn {
     Hung,
 }
 
-fn ran_out_of_heap(message: &str) -> bool {
+pub fn ran_out_of_heap(message: &str) -> bool {
     (["Java heap space", "GC overhead limit"].iter()).any(|it| message.contains(it))
 }
 

@@ -87,7 +87,7 @@ impl GraphBuilder<'_> {
         holders.sort_by_key(|&thread| self.graph.thread(thread).id);
         let mut loans = Vec::new();
         for &thread in &holders {
-            let slots = if self.reads_values {
+            let slots = if self.reads_statements {
                 self.objects_in(thread, 0..FRAMES)?
             } else {
                 Vec::new()

@@ -1,0 +1,18 @@
+// The verdict in a word or two. It is green only after a whole look that could have seen any hang.
+
+import { cards, data } from "./data.js";
+
+/** @param {CardKind} kind */
+export const cardsOf = (kind) => cards.filter((card) => card.kind === kind);
+
+/** @returns {{title: string, tone: "bad" | "notice" | "good" | "plain"}} */
+function judge() {
+  const { outcome, shows_only_locks } = data.verdict;
+  if (outcome === null) return { title: "No verdict", tone: "plain" };
+  if (cardsOf("crash").length) return { title: "Crashed", tone: "bad" };
+  if (outcome === "hung") return { title: cardsOf("proven").length ? "Hung" : "Probably hung", tone: "bad" };
+  if (outcome === "held-up") return { title: cardsOf("bottleneck").length ? "Held up" : "Not clear", tone: "notice" };
+  return shows_only_locks ? { title: "No deadlock found", tone: "plain" } : { title: "No hang found", tone: "good" };
+}
+
+export const outcome = judge();

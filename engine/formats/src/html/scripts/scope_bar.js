@@ -1,0 +1,110 @@
+// The controls that choose threads, above the list and the flame graph, and the sentence that says what they found.
+
+import { go, hrefOf, numbersIn } from "./address.js";
+import { cardTitle } from "./cards.js";
+import { data, groups, resources, TRAITS, threadsWhere } from "./data.js";
+import { html } from "./dom.js";
+import { methods } from "./flame_tree.js";
+import { omissions, warnings } from "./omissions.js";
+import { rowsWith } from "./search.js";
+import { choice, notice } from "./widgets.js";
+import { count, listed, plural, unescaped } from "./words.js";
+
+/** @typedef {import("./address.js").Address} Address */
+/** @typedef {import("./search.js").Found} Found */
+
+/**
+ * What narrows the view besides its controls, each as a link that removes it.
+ * @param {Address} address
+ */
+function scopeChips(address) {
+  const { card, role, resource, under } = address;
+  /** @type {(text: string, removal: import("./address.js").Changes) => HTMLElement} */
+  const chip = (text, removal) =>
+    html(
+      "a",
+      { class: "chip", href: hrefOf({ ...address, ...removal, open: "" }), "aria-label": `${text}: remove` },
+      text,
+    );
+  return [
+    card && chip(`${cardTitle(Number(card))}${role && `: ${role}`}`, { card: "", role: "" }),
+    resource && chip(unescaped(resources[Number(resource)].name), { resource: "" }),
+    under && chip(`under ${methods[numbersIn(under).at(-1) ?? 0].name}`, { under: "" }),
+  ];
+}
+
+/**
+ * Says that a word was taken for a state, and offers the names that have it.
+ * @param {Address} address
+ * @param {Found} found
+ */
+function traitHint(address, { traits, words }) {
+  if (!traits.length) return null;
+  const isInNames = traits.length === 1 && !words.length && rowsWith(traits[0].toLowerCase(), "names").includes(1);
+  const offer =
+    isInNames && html("a", { href: hrefOf({ ...address, in: "names", open: "" }) }, "Some names have that word too.");
+  return html("span", { class: "faint" }, ` These are the threads that are ${listed(traits)}. `, offer);
+}
+
+/**
+ * @param {Address} address
+ * @param {Found} found
+ * @param {import("./dom.js").Child[]} controls The view's own.
+ */
+export function scopeBar(address, found, controls) {
+  const fields = ["names", "frames", "waits", "requests"].filter(
+    (it) => it !== "requests" || data.has_requests || it === address.in,
+  );
+  const traits = [...TRAITS].filter(([is, test]) => is === address.is || groups.some(test)).map(([is]) => [is, is]);
+  const [all, filled] = [threadsWhere(() => true), found.counts.filter(Boolean).length];
+  const mayLack = data.filter !== null && (address.card !== "" || address.resource !== "");
+  const isPart = found.total < all && !mayLack;
+  const tally = isPart ? `${count(found.total)} of ${plural(all, "thread")}` : plural(found.total, "thread");
+  return [
+    html(
+      "div",
+      { class: "toolbar" },
+      html("h2", { id: "matches" }, found.total ? `${tally} in ${plural(filled, "group")}` : "No thread matches"),
+      choice("field", "Search in", [["", "everything"], ...fields.map((it) => [it, it])], address.in, (it) =>
+        go({ ...address, in: it, open: "" }),
+      ),
+      choice("trait", "Only", [["", "any state"], ...traits], address.is, (it) => go({ ...address, is: it, open: "" })),
+      controls,
+    ),
+    html("p", { class: "scope" }, scopeChips(address), traitHint(address, found)),
+    mayLack && notice("The export was filtered, so this may be only some of the threads that the verdict counts."),
+    ...omissions(),
+  ];
+}
+
+/**
+ * Why a search may have found nothing, and the way back.
+ * @param {Address} address
+ */
+export function nothingFound(address) {
+  return html(
+    "div",
+    { class: "panel empty" },
+    html(
+      "p",
+      {},
+      "Search for a part of a name, an id such as #31, a state, “pinned”, a frame, or a lock, pool or peer.",
+    ),
+    !data.has_requests &&
+      html("p", {}, "This page has no requests, so a trace id is found only if it is in a thread's name."),
+    warnings(),
+    html("a", { class: "button", href: hrefOf({ view: address.view }) }, "Show all threads"),
+  );
+}
+
+/**
+ * The control that folds the libraries' frames.
+ * @param {Address} address
+ */
+export function framesChoice(address) {
+  const options = [
+    ["", "all"],
+    ["own", "the application's"],
+  ];
+  return choice("frames", "Frames", options, address.frames, (frames) => go({ ...address, frames }));
+}

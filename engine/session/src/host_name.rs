@@ -1,0 +1,46 @@
+//! The name of the machine or container that the JVM runs in.
+
+use std::fs;
+
+use jweft_target::Origin;
+
+use crate::Session;
+
+/// Far more variables than any environment has.
+const MOST_VARIABLES: u64 = 10_000;
+const PREFIX: &[u8] = b"HOSTNAME=";
+/// The longest name that DNS allows.
+const LONGEST_NAME: usize = 255;
+
+impl Session {
+    /// This machine's name, for a live JVM that shares it. A core records none, and a container has its own, so for
+    /// those it is the JVM's `HOSTNAME` variable, which container runtimes set. Untrusted text.
+    pub fn host_name(&self) -> Option<String> {
+        let names_of = |process: &str| fs::read_link(format!("/proc/{process}/ns/uts")).ok();
+        match self.process().origin() {
+            Origin::Local { pid } if names_of(&pid.to_string())? == names_of("self")? => {
+                Some(nix::unistd::gethostname().ok()?.to_string_lossy().into())
+            }
+            _ => self.host_name_variable(),
+        }
+    }
+
+    fn host_name_variable(&self) -> Option<String> {
+        let (process, memory) = (self.process(), self.process().memory());
+        // An executable may have its own copy of the C library's variable, and then that one is null.
+        let mut lists = (process.modules().iter())
+            .filter_map(|module| memory.pointer(module.symbol("environ")?).ok()?.non_null());
+        let list = lists.next()?;
+        let entry = (0..MOST_VARIABLES)
+            .map_while(|index| memory.pointer(list + 8 * index).ok()?.non_null())
+            .find(|&entry| {
+                memory
+                    .bytes(entry, PREFIX.len())
+                    .is_ok_and(|it| it == PREFIX)
+            })?;
+        let name = memory
+            .c_string(entry + PREFIX.len() as u64, LONGEST_NAME)
+            .ok()?;
+        (!name.is_empty()).then(|| String::from_utf8_lossy(&name).into())
+    }
+}
