@@ -66,6 +66,11 @@ def test_a_scan_lists_bare_continuations_apart_from_the_threads(jvm):
     assert text.startswith("2 virtual threads") and "8 continuations without a thread" in text
 
 
+def test_async_lists_the_same_continuations_without_the_threads(jvm):
+    result = SHELL.run(jvm, "vthreads --async --json").ok()
+    assert result.records("task") == tasks(jvm) and not result.records("thread")
+
+
 def test_cstack_calls_a_continuation_a_continuation(jvm, frontend):
     [suspended] = tasks(jvm, "--frame Nested.generate")
     running = next(it for it in tasks(jvm, "--state runnable") if it["parent"])

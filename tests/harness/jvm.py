@@ -1,4 +1,4 @@
-"""Compiles and runs the programs in tests/java. Fixture.java is the other end of the protocol."""
+"""Compiles and runs the programs in tests/java and tests/kotlin, with Fixture.java inside each."""
 
 import contextlib
 import ctypes
@@ -15,7 +15,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from . import cores, jdks
+from . import cores, jdks, kotlin
 from .frontends import NEWEST_GDB
 from .tools import PATIENCE, ROOT, TOOLS, missing, wait_until
 
@@ -108,8 +108,12 @@ class Jvm:
         self.jdk = jdks.jdk(jdk) if isinstance(jdk, str) else jdk
         if "-Xnocompressedrefs" in flags and not (self.jdk.home / "lib/default").exists():
             missing("full references in this OpenJ9", "test a build with both kinds", optional=True)
-        classes = compile_java(program, self.jdk, preview, libraries)
-        classes = f"{classes}{os.pathsep}{jars(libraries)}" if libraries else classes
+        if (kotlin.SOURCES / f"{program}.kt").exists():
+            classes = kotlin.compile_kotlin(program, compile_java("Fixture", jdks.jdk("8")))
+            classes = f"{classes}{os.pathsep}{kotlin.jars(libraries)}"
+        else:
+            classes = compile_java(program, self.jdk, preview, libraries)
+            classes = f"{classes}{os.pathsep}{jars(libraries)}" if libraries else classes
         command = [*wrapper, self.jdk.tool("java"), "-cp", classes]
         command += OPENJ9_FLAGS if self.jdk.openj9 else HOTSPOT_FLAGS
         command += ["--enable-preview"] if preview else []

@@ -51,6 +51,22 @@ fn is_scarce(resource: &Resource) -> bool {
     resource.supply != Supply::Free && !is_unexplained(resource)
 }
 
+/// Whether it is the end or the result of coroutines. Parents wait for their children all the time, and that holds
+/// nothing up unless the chain passes through something scarce.
+fn is_end_of_tasks(graph: &WaitGraph, resource: &Resource) -> bool {
+    let is_end = matches!(
+        resource.kind,
+        ResourceKind::Join | ResourceKind::Subtasks | ResourceKind::Future
+    );
+    // Threads come before tasks among the waiters.
+    is_end
+        && (resource.is_of_coroutines()
+            || resource
+                .waiters
+                .first()
+                .is_some_and(|&it| graph.is_task(it)))
+}
+
 fn holders(resource: &Resource) -> impl Iterator<Item = usize> + '_ {
     resource
         .holders
@@ -183,6 +199,9 @@ pub fn bottlenecks(graph: &WaitGraph, is_told: &[bool]) -> Vec<Bottleneck> {
             continue;
         }
         let head = chains.head(gate);
+        if is_end_of_tasks(graph, resource) && is_end_of_tasks(graph, &graph.resources[head]) {
+            continue;
+        }
         let position = *positions.entry(chains.likeness(head)).or_insert_with(|| {
             found.push((
                 Bottleneck {

@@ -44,6 +44,7 @@ pub fn diagnose(graph: &WaitGraph) -> Diagnosis {
     diagnosis.bottlenecks = bottlenecks(graph, &is_told);
     diagnosis.unexplained = unexplained(graph, &is_told);
     diagnosis.heap_is_full = graph.full_heap.is_some();
+    diagnosis.lacks_tasks = graph.lacks_tasks;
     diagnosis
 }
 
@@ -151,7 +152,7 @@ pub fn timed_waiters_in_cycles(graph: &WaitGraph) -> Vec<usize> {
 /// The position of the oldest of `threads`. It is told first, so that two snapshots read alike.
 fn oldest(graph: &WaitGraph, threads: &[usize]) -> usize {
     (0..threads.len())
-        .min_by_key(|&at| graph.thread(threads[at]).id)
+        .min_by_key(|&at| (graph.is_task(threads[at]), graph.thread(threads[at]).id))
         .unwrap_or(0)
 }
 

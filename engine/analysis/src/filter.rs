@@ -331,9 +331,10 @@ impl Filter {
                 .all(|(pattern, by_frame)| {
                     let found = frames::shown(stacks, stack, self.criteria.hidden).any(|frame| {
                         *memo(by_frame, frame.index(), || {
-                            // Both forms, so that `take$` finds a method and `Pool.java:12` a line.
+                            // Each form, so that `take$` finds a method and `Pool.java:12` a line.
                             let forms = [
                                 frames::Element(stacks, frame).to_string(),
+                                frames::Text(stacks, frame).to_string(),
                                 frames::method_name(stacks, frame),
                             ];
                             forms.iter().any(|text| pattern.regex.is_match(text))

@@ -13,7 +13,7 @@ pub enum FindingKind {
     AbandonedLock,
     /// A lock is free, and the first in its queue sleeps on.
     LostWakeup,
-    /// No live thread would take from a full queue, or give back a permit.
+    /// No live thread would take from a full queue, give back a permit, or complete a future.
     Orphaned,
     /// The process had crashed, or was ending itself on an error.
     Crashed,
@@ -85,6 +85,8 @@ pub struct Diagnosis {
     pub unexplained: Vec<Vec<usize>>,
     /// Whether collections have stopped making room.
     pub heap_is_full: bool,
+    /// Whether there may be coroutines that were not looked at.
+    pub lacks_tasks: bool,
 }
 
 impl Diagnosis {
@@ -95,7 +97,9 @@ impl Diagnosis {
             && self.unexplained.is_empty();
         match () {
             () if !self.findings.is_empty() => Outcome::Hung,
-            () if is_quiet && !self.heap_is_full && !is_partial => Outcome::Clear,
+            () if is_quiet && !self.heap_is_full && !self.lacks_tasks && !is_partial => {
+                Outcome::Clear
+            }
             () => Outcome::HeldUp,
         }
     }

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 pub fn is_unexplained(resource: &Resource) -> bool {
     let is_signal = match resource.kind {
         ResourceKind::Queue => resource.facts().action != Some(Action::Put),
+        ResourceKind::Join => resource.is_of_coroutines(),
         kind => matches!(
             kind,
             ResourceKind::Notification

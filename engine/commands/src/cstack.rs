@@ -20,7 +20,7 @@ use crate::output::Output;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A thread, a continuation or the VM's structure for either; in a debugger, any expression
+    /// A thread, a task or the VM's structure for one; in a debugger, any expression
     /// [default: the selected thread, or the one that crashed]
     #[arg(value_name = "ADDR", conflicts_with_all = ["id", "jit"])]
     address: Vec<String>,
@@ -100,10 +100,15 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
             let chosen =
                 (id.is_none() && address.is_none()).then(|| chosen_thread(&selection, session));
             let thread = match chosen.transpose()?.flatten() {
-                Some(thread) => thread,
-                None => choose(args, address, id, os_tid, session)?,
+                Some(thread) => Ok(thread),
+                None => choose(args, address, id, os_tid, session),
             };
-            FullStack::read(session, thread, options)?
+            match (thread, address) {
+                (Err(refusal @ Failure::NoAnswer(_)), Some(address)) => {
+                    session.task_stack(address, options)?.ok_or(refusal)?
+                }
+                (thread, _) => FullStack::read(session, thread?, options)?,
+            }
         };
         let carrier = args
             .carrier

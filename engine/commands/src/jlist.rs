@@ -53,7 +53,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         let places = Places::of(&frame, given, session)?;
         Ok((frame, places, session.vm().stacks().clone()))
     })?;
-    let own = stacks.frame(frame.id).line;
+    let own = stacks.source_line(frame.id);
     let Some(wanted) = args.line.or(u32::try_from(own).ok()) else {
         let why = if own == Frame::NATIVE_LINE {
             "it is a native method"

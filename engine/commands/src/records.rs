@@ -63,6 +63,10 @@ pub struct AwaitedRecord<'a> {
     path: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     action: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    holder: Option<AsText<Object>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<&'a str>,
 }
 
 impl<'a> AwaitedRecord<'a> {
@@ -76,6 +80,8 @@ impl<'a> AwaitedRecord<'a> {
             peer: facts.peer.as_deref(),
             path: facts.path.as_deref(),
             action: facts.action.map(|it| it.name()),
+            field: facts.field.as_deref(),
+            holder: facts.holder.as_ref().map(|it| AsText(it.0)),
         }
     }
 }
@@ -158,6 +164,17 @@ pub struct FrameRecord {
     hidden: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     approximate: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inline: Option<Box<InlineRecord>>,
+}
+
+/// Where a line of an inline function was written, and where that function was called.
+#[derive(Serialize)]
+struct InlineRecord {
+    call_line: Option<i32>,
+    class: Rc<str>,
+    file: Rc<str>,
+    line: i32,
 }
 
 impl FrameRecord {
@@ -179,6 +196,14 @@ impl FrameRecord {
             kind: kind.name(),
             hidden,
             approximate,
+            inline: stacks.inlined(frame).map(|it| {
+                Box::new(InlineRecord {
+                    call_line: it.call_line,
+                    class: it.class,
+                    file: it.file,
+                    line: it.line,
+                })
+            }),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How text names the things that threads wait for. Everything here is safe for a terminal.
 
 use jweft_model::Kind;
-use jweft_model::text::{Quoted, Safe};
+use jweft_model::text::{Quoted, Safe, Shortened};
 use jweft_snapshot::{Action, Awaited, Facts, Key, ResourceKind};
 
 /// A class by the name that its users know. They hold the lock or the latch, and not its nested synchronizer.
@@ -50,10 +50,56 @@ fn outside(kind: ResourceKind, facts: &Facts) -> String {
     format!("{what}{}", place(kind, facts))
 }
 
+/// One of the things of kotlinx.coroutines, by the words that its users know.
+fn of_coroutines(awaited: &Awaited) -> Option<String> {
+    let (class, facts) = (
+        awaited.class.split_once("kotlinx.coroutines.")?.1,
+        awaited.facts(),
+    );
+    let noun = match awaited.kind {
+        ResourceKind::Lock => "mutex",
+        ResourceKind::Semaphore => "semaphore",
+        ResourceKind::Queue if facts.action == Some(Action::Put) => "room in channel",
+        ResourceKind::Queue => "an element of channel",
+        ResourceKind::Join if class.ends_with("Coroutine") => "the end of coroutine",
+        ResourceKind::Join => "the end of job",
+        ResourceKind::Future if class.ends_with("Coroutine") => "the result of coroutine",
+        ResourceKind::Future => "deferred value",
+        ResourceKind::Subtasks if class == "AwaitAll" => "all results of awaitAll",
+        ResourceKind::Subtasks => "the children of job",
+        ResourceKind::Park if class.starts_with("selects.") => "a clause of select",
+        ResourceKind::Executor if facts.name.is_none() && class.ends_with("EventLoop") => {
+            "event loop"
+        }
+        ResourceKind::Executor if facts.name.is_none() => "dispatcher",
+        ResourceKind::Executor => {
+            return Some(format!("dispatcher {}", Quoted(facts.name.as_deref()?)));
+        }
+        _ => return None,
+    };
+    let mut text = format!("{noun} {}", awaited.key.object()?);
+    text.extend(
+        facts
+            .field
+            .iter()
+            .map(|field| format!(" (in {})", Safe(field))),
+    );
+    if let Some((holder, name)) = &facts.holder {
+        text.extend(
+            (awaited.kind == ResourceKind::Lock).then(|| format!(", held by coroutine {holder}")),
+        );
+        text.extend((!name.is_empty()).then(|| format!(" {}", Shortened { name, quoted: true })));
+    }
+    Some(text)
+}
+
 /// What follows "waits for": `monitor 0x7f… (java.lang.Object in shop.Till.lock)`, and the like.
 pub fn name(awaited: &Awaited) -> String {
     let (kind, class, facts) = (awaited.kind, &*awaited.class, awaited.facts());
     let given = facts.name.as_deref();
+    if let Some(name) = of_coroutines(awaited) {
+        return name;
+    }
     let object = match (awaited.key, kind) {
         (_, ResourceKind::ClassInit) => return format!("the initializer of class {}", Safe(class)),
         (_, ResourceKind::Carriers) => return "a carrier".into(),
@@ -68,6 +114,10 @@ pub fn name(awaited: &Awaited) -> String {
             );
         }
         (_, ResourceKind::CriticalRegion) => return "a collection".into(),
+        (_, ResourceKind::Delay) => return "the end of a delay".into(),
+        (Key::Unnamed, ResourceKind::Executor) => return "a worker".into(),
+        (Key::Unnamed, ResourceKind::Semaphore) => return "a semaphore".into(),
+        (Key::Unnamed, ResourceKind::Queue) => return "room in a channel".into(),
         (_, ResourceKind::Exit) => return "the JVM's exit".into(),
         (Key::Object(object), _) => object.to_string(),
         (Key::Native(address), _) => address.to_string(),

@@ -148,7 +148,7 @@ fn choose(
         });
     }
     print_place(&frame, &stacks, &mut cx.out)?;
-    let line = usize::try_from(stacks.frame(frame.id).line).unwrap_or(0);
+    let line = usize::try_from(stacks.source_line(frame.id)).unwrap_or(0);
     if let Ok(source) = places.find()
         && let Some(text) = line
             .checked_sub(1)

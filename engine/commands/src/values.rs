@@ -17,6 +17,8 @@ pub struct BriefRecord<'a> {
     address: AsText<Object>,
     class: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    lambda: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     length: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<&'a str>,
@@ -33,6 +35,7 @@ impl<'a> BriefRecord<'a> {
         Self {
             address: AsText(brief.address),
             class: &brief.class,
+            lambda: brief.lambda.as_deref(),
             length: brief.length,
             text: brief.text.as_deref(),
             truncated: brief.truncated,
@@ -63,7 +66,7 @@ impl Display for BriefRecord<'_> {
                 write!(f, " {}", Safe(&shape))?;
             }
             _ if f.alternate() => {}
-            _ => write!(f, " {}", Safe(self.class))?,
+            _ => write!(f, " {}", Safe(self.lambda.unwrap_or(self.class)))?,
         }
         if let (Some(text), Some(length)) = (self.text, self.length) {
             let shown = f.precision().unwrap_or(SHOWN_LENGTH);

@@ -183,7 +183,7 @@ pub fn write(selection: &Selection, weight: Weight, out: &mut impl Write) -> Res
                     builder.location(
                         &frames::method_name(stacks, id),
                         stacks.method(frame.method).file.as_deref().unwrap_or(""),
-                        frame.line,
+                        stacks.source_line(id),
                     )
                 })
             })

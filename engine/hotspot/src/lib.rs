@@ -10,6 +10,7 @@ use jweft_target::{Module, Process};
 mod backtrace;
 mod breakpoints;
 mod class;
+mod class_attributes;
 mod code;
 mod constants;
 mod cpu;

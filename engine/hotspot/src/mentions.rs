@@ -67,12 +67,16 @@ impl HotSpot {
             .handlers(method)?
             .into_iter()
             .map(|it| it.bci as usize);
-        Code::follow(
+        let followed = Code::follow(
             &self.interned().method(method.id),
             code.len(),
             handlers,
             decode,
-        )
+        )?;
+        Ok(Code {
+            first_line: method.line(0),
+            ..followed
+        })
     }
 
     fn constant_index(&self, pool: Address, operand: [u8; 2], is_call: bool) -> Result<u64> {

@@ -10,6 +10,7 @@ use jweft_model::{
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
+use crate::class_attributes::SourceMapLayout;
 use crate::constants::{
     ACC_NATIVE, ACC_STATIC, ACC_SYNCHRONIZED, CONTINUATION, METHOD_IS_HIDDEN, WORD,
 };
@@ -200,9 +201,10 @@ impl Layout {
 
 /// Reads methods, each once.
 pub struct Methods {
-    heap: Rc<JavaHeap>,
+    pub heap: Rc<JavaHeap>,
     pub stacks: Rc<Stacks>,
     pub encoding: Encoding,
+    pub source_map: Deferred<SourceMapLayout>,
     layout: Layout,
     known: RefCell<FxHashMap<Address, Rc<MethodInfo>>>,
 }
@@ -214,6 +216,7 @@ impl Methods {
             heap,
             stacks,
             encoding,
+            source_map: SourceMapLayout::new(tables),
             layout: Layout::new(tables)?,
             known: RefCell::default(),
         })
@@ -278,6 +281,7 @@ impl Methods {
         let start = constant + layout.const_method_size;
         let bytecodes = start..start + read(layout.code_size)?;
         let end = constant + read(layout.words)?.wrapping_mul(WORD);
+        self.map_source(&method);
         let id = self.stacks.intern_method(method);
         let code = memory.bytes(start, (bytecodes.end - start) as usize);
         // A breakpoint may hide that opcode. An operand may have either value too, which costs only time.

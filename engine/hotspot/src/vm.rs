@@ -412,6 +412,18 @@ impl Vm for Handle {
         self.code_in(class, name)
     }
 
+    fn annotation(
+        &self,
+        class: Class,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<jweft_model::Annotation>> {
+        self.annotation_of(class, wanted)
+    }
+
+    fn map_source(&self, method: &jweft_model::Method) {
+        self.walker.code.methods.map_source(method);
+    }
+
     fn stall(&self) -> Result<Option<Stall>> {
         self.find_stall()
     }

@@ -60,6 +60,10 @@ pub struct Code {
     pub name: Rc<str>,
     /// The method's descriptor.
     pub descriptor: Rc<str>,
+    /// The source file's name.
+    pub file: Option<Rc<str>>,
+    /// The line of its first bytecode, as a frame would give it.
+    pub first_line: i32,
     /// In the order of the bytecodes.
     pub mentions: Vec<Mention>,
     /// Outer ones first.
@@ -130,6 +134,8 @@ impl Code {
         Ok(Self {
             name: method.name.clone(),
             descriptor: method.descriptor.clone(),
+            file: method.file.clone(),
+            first_line: mentions.first().map_or(crate::Frame::NO_LINE, |it| it.line),
             mentions,
             loops,
         })

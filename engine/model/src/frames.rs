@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use crate::text::Safe;
-use crate::{Frame, FrameId, FrameKind, Method, StackId, Stacks, Thread};
+use crate::{Frame, FrameId, FrameKind, Inlined, Method, StackId, Stacks, Thread};
 
 /// The frames of a stack that a trace shows, innermost first.
 pub fn shown(stacks: &Stacks, stack: StackId, hidden: bool) -> impl Iterator<Item = FrameId> + '_ {
@@ -39,7 +39,7 @@ const JDK: [&str; 8] = [
 const LIBRARIES: &str = "akka. ch.qos.logback. clojure. com.amazonaws. com.datastax. com.fasterxml. \
     com.github.benmanes.caffeine. com.google.common. com.google.inject. com.google.protobuf. com.hazelcast. com.lmax. \
     com.mchange. com.microsoft.sqlserver. com.mongodb. com.mysql. com.rabbitmq. com.zaxxer. feign. groovy. io.grpc. \
-    io.helidon. io.lettuce. io.micrometer. io.micronaut. io.netty. io.opentelemetry. io.quarkus. io.reactivex. \
+    io.helidon. io.ktor. io.lettuce. io.micrometer. io.micronaut. io.netty. io.opentelemetry. io.quarkus. io.reactivex. \
     io.smallrye. io.undertow. io.vertx. jakarta. kotlin. kotlinx. okhttp3. okio. oracle.jdbc. oracle.net. org.apache. \
     org.codehaus. org.eclipse.jetty. org.glassfish. org.h2. org.hibernate. org.jboss. org.jctools. org.jooq. org.junit. \
     org.mariadb. org.postgresql. org.quartz. org.redisson. org.slf4j. org.springframework. org.sqlite. org.xnio. \
@@ -112,12 +112,29 @@ impl Display for Element<'_> {
     }
 }
 
-/// An [`Element`] that is safe for a terminal.
+/// An [`Element`] that is safe for a terminal, with the true place of a line that was inlined.
 pub struct Text<'a>(pub &'a Stacks, pub FrameId);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Safe(&Element(self.0, self.1).to_string()).fmt(f)
+        let Self(stacks, frame) = *self;
+        let Some(Inlined {
+            call_line,
+            file,
+            line,
+            ..
+        }) = stacks.inlined(frame)
+        else {
+            return Safe(&Element(stacks, frame).to_string()).fmt(f);
+        };
+        let name = method_name(stacks, frame);
+        Safe(&match call_line.zip(stacks.method_of(frame).file.clone()) {
+            // The compiler puts code that has no line into a file of this name.
+            Some((call, own)) if &*file == "fake.kt" => format!("{name}({own}:{call})"),
+            Some((call, own)) => format!("{name}({own}:{call}) [inline {file}:{line}]"),
+            None => format!("{name}({file}:{line})"),
+        })
+        .fmt(f)
     }
 }
 

@@ -3,6 +3,7 @@
 //!
 //! This crate knows no JVM's layout. It depends on `jweft-target` alone.
 
+mod annotation;
 mod code;
 mod error;
 mod frame;
@@ -21,6 +22,7 @@ mod pool;
 mod regions;
 pub mod searches;
 mod settings;
+mod source_map;
 mod stacks;
 mod stall;
 pub mod text;
@@ -31,6 +33,7 @@ mod vm_state;
 mod walk;
 mod warnings;
 
+pub use annotation::{Annotation, Constants};
 pub use code::{Code, Instruction, Loop, Mention};
 pub use error::{Cause, Context, Error, Result};
 pub use frame::{Frame, FrameKind, Method, java_name, modified_utf8};
@@ -46,6 +49,7 @@ pub use pointers::{Identity, IdentityKind, JniField, JniReference, Lifetime, Poi
 pub use pool::PoolCounts;
 pub use regions::{Measured, Region, RegionKind, RegionWalk, Regions, VisitBatch};
 pub use settings::{Collections, Settings};
+pub use source_map::{Inlined, SourceMap};
 pub use stacks::{End, Stacks};
 pub use stall::{FullHeap, Stall};
 pub use thread::{Name, OnOs, Peer, Pin, PinReason, State, TaskKind, Thread};

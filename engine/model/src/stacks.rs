@@ -6,7 +6,9 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Error, Frame, FrameId, FrameKind, Method, MethodId, StackId};
+use crate::{
+    Class, Error, Frame, FrameId, FrameKind, Inlined, Method, MethodId, SourceMap, StackId,
+};
 
 /// Why a walk ended.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -76,6 +78,7 @@ pub struct Stacks {
     /// (innermost node, end).
     stacks: RefCell<Table<(u32, End)>>,
     locking: RefCell<FxHashSet<MethodId>>,
+    source_maps: RefCell<FxHashMap<Class, SourceMap>>,
 }
 
 impl Stacks {
@@ -93,6 +96,31 @@ impl Stacks {
     pub fn has_locking(&self, stack: StackId) -> bool {
         let locking = self.locking.borrow();
         (self.frames(stack)).any(|frame| locking.contains(&self.frame(frame).method))
+    }
+
+    /// Has `read` give the source map of a method's class, if that is Kotlin's and has none yet.
+    pub fn map_source(&self, method: &Method, read: impl FnOnce(Class) -> SourceMap) {
+        let is_kotlin = |file: &str| file.ends_with(".kt") || file.ends_with(".kts");
+        if let Some(class) = method
+            .holder
+            .filter(|_| method.file.as_deref().is_some_and(is_kotlin))
+        {
+            (self.source_maps.borrow_mut().entry(class)).or_insert_with(|| read(class));
+        }
+    }
+
+    /// Where a frame's line came from, if it is an inline function's.
+    pub fn inlined(&self, frame: FrameId) -> Option<Inlined> {
+        let maps = self.source_maps.borrow();
+        maps.get(&self.method_of(frame).holder?)?
+            .inlined(self.frame(frame).line)
+    }
+
+    /// A frame's line in its method's file. For an inline function's code, it is that of the call.
+    pub fn source_line(&self, frame: FrameId) -> i32 {
+        let own = self.frame(frame).line;
+        self.inlined(frame)
+            .map_or(own, |it| it.call_line.unwrap_or(Frame::NO_LINE))
     }
 
     /// The id of `frame`.

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use jweft_target::{Address, Registers};
 
 use crate::{
-    Class, Code, Detail, Error, FrameId, FullHeap, Heap, Monitor, Object, OsStack, Pointers,
-    Result, Settings, StackId, StackPool, Stacks, Stall, Thread, Wait, Walk,
+    Annotation, Class, Code, Detail, Error, FrameId, FullHeap, Heap, Method, Monitor, Object,
+    OsStack, Pointers, Result, Settings, StackId, StackPool, Stacks, Stall, Thread, Wait, Walk,
 };
 
 /// Which JVM this is.
@@ -144,6 +144,21 @@ pub trait Vm {
 
     /// The code of the methods that a class declares: all, or those of one name.
     fn code(&self, class: Class, name: Option<&str>) -> Result<Vec<Code>>;
+
+    /// The annotation of a class whose descriptor is `wanted`.
+    fn annotation(
+        &self,
+        _class: Class,
+        _wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Annotation>> {
+        let name = self.description().name;
+        Err(Error::unsupported(format!(
+            "jweft doesn't read annotations on {name}"
+        )))
+    }
+
+    /// Has [`Stacks::inlined`] know the lines of a method that was interned by other means than a walk.
+    fn map_source(&self, _method: &Method) {}
 
     /// What keeps threads standing still inside the VM, if it is known.
     fn stall(&self) -> Result<Option<Stall>> {

@@ -322,7 +322,7 @@ impl Backtrace {
                 (Some(how), false) => name += &format!(" [{how}]"),
                 (None, _) => {}
             }
-            let line = (frame.line >= 0).then_some(frame.line);
+            let line = Some(stacks.source_line(activation.frame)).filter(|&it| it >= 0);
             let file = method.file.as_deref().map(|file| Safe(file).to_string());
             let number = Some(self.lines.len());
             self.lines

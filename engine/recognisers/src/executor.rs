@@ -42,6 +42,10 @@ pub struct Executor<'a> {
     pub room: Room,
     /// The queues of the tasks that wait for a worker.
     pub queues: Vec<ObjectRef<'a>>,
+    /// Waiting tasks that are in none of those.
+    pub next: Vec<ObjectRef<'a>>,
+    /// Whether it is [`Room::Full`] if as many workers are found as its capacity.
+    pub is_full_when_all_work: bool,
     /// The queue of the tasks that wait for their time.
     pub timed: Option<ObjectRef<'a>>,
 }

@@ -6,6 +6,7 @@
 
 mod executor;
 mod jdk;
+pub mod kotlin;
 mod libraries;
 mod recogniser;
 mod request;
@@ -32,6 +33,7 @@ const ALL: &[&dyn Recogniser] = &[
     &jdk::socket::Socket,
     &jdk::stamped_lock::StampedLock,
     &jdk::thread_pool::ThreadPool,
+    &kotlin::dispatchers::RunBlocking,
     &libraries::commons_pool::CommonsPool,
     &libraries::hikari::Hikari,
     &libraries::http_client::HttpClient,
@@ -47,6 +49,8 @@ pub const EXECUTORS: &[&dyn ExecutorFamily] = &[
     &jdk::fork_join::ForkJoin,
     &jdk::thread_pool::ThreadPool,
     &jdk::timer::Timer,
+    &kotlin::dispatchers::Limited,
+    &kotlin::dispatchers::Scheduler,
     &libraries::jetty::Jetty,
     &libraries::netty::Netty,
     &libraries::okhttp::OkHttp,

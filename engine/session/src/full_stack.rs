@@ -112,6 +112,7 @@ impl FullStack {
         }
         let locks = thread
             .address()
+            .filter(|_| thread.library_task.is_none())
             .map(|_| frame_locks::read(session, &thread, walk));
         let mut locks = locks.transpose()?.into_iter().flatten().peekable();
         let blamed = thread.pin().and_then(|pin| pin.frame);

@@ -1,5 +1,6 @@
 //! What fills the heap, and what keeps it alive.
 
+mod abandoned;
 mod dominators;
 mod graph;
 mod histogram;

@@ -20,6 +20,7 @@ mod host_name;
 mod identify;
 mod info;
 mod jni;
+mod lambdas;
 mod listing;
 mod mixed_stack;
 mod no_block;

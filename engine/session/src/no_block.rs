@@ -19,6 +19,7 @@ use rustc_hash::FxHashSet;
 
 use self::gathered::{Gathered, Part};
 use crate::attach::{in_turn, warn_if_starting};
+use crate::tasks::TaskReader;
 use crate::{LiveJvm, Request, Session, StacksWanted};
 
 /// For how long to go on trying while nothing is gained.
@@ -111,7 +112,12 @@ impl LiveJvm {
             true => look.with_waits(),
             false => look.thread_by_thread(),
         };
-        let snapshot = snapshot?;
+        let mut snapshot = snapshot?;
+        if let Some(graph) = snapshot.waits.as_mut().filter(|_| request.columns.tasks) {
+            let running = look.persist(|_| look.running())?;
+            graph.lacks_tasks = TaskReader::new(&running.session, Rc::default())?.has_coroutines;
+            snapshot.tasks.is_partial = graph.lacks_tasks;
+        }
         let note =
             "virtual threads that were never started or have ended are not sought with --no-block";
         snapshot.warnings.note_about(Topic::Unstarted, note);
@@ -231,6 +237,7 @@ impl Look<'_> {
             },
             columns: Columns {
                 sampled: false,
+                tasks: false,
                 ..columns
             },
         };

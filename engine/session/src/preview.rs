@@ -178,7 +178,12 @@ impl<'a> Line<'a> {
         let name = if depth == 0 {
             String::new()
         } else {
-            simple(&class)
+            simple(
+                self.session
+                    .lambda_name(object.class()?)?
+                    .as_deref()
+                    .unwrap_or(&class),
+            )
         };
         let fields = || {
             let declared = ancestry

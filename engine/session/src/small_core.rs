@@ -8,6 +8,7 @@ use jweft_snapshot::Columns;
 use jweft_target::Recording;
 use rustc_hash::FxHashMap;
 
+use crate::tasks::TaskReader;
 use crate::{FullStack, Layouts, Request, Session, StackOptions, StacksWanted};
 
 /// Of the unmounted threads with one stack, so many are walked as `cstack` would. The others run the same code.
@@ -27,6 +28,7 @@ impl Session {
         // A search is not recorded, and fills its session's caches. So one session searches, and the next reads.
         let searcher = open()?;
         (searcher.warnings()).survive("", searcher.vm().find_virtual_threads(filter.reach()))?;
+        searcher.search_for_tasks(filter)?;
         also(&searcher);
         let reader = open()?;
         let threads = reader.ask_everything(filter, self)?;
@@ -34,6 +36,24 @@ impl Session {
         reader.keep_whole_objects(&recording)?;
         self.warnings().absorb(&reader.warnings().take());
         Ok((recording, threads))
+    }
+
+    /// Makes the searches of the heap that a verdict would.
+    fn search_for_tasks(&self, filter: &Filter) -> Result<()> {
+        let reader = TaskReader::new(self, Default::default())?;
+        if reader.has_coroutines || reader.has_futures || filter.lists_tasks() {
+            let request = Request {
+                filter,
+                stacks: StacksWanted::All,
+                columns: Columns {
+                    waits: true,
+                    tasks: true,
+                    ..Columns::default()
+                },
+            };
+            self.snapshot(&request, SystemTime::now())?;
+        }
+        Ok(())
     }
 
     fn ask_everything(&self, filter: &Filter, told: &Session) -> Result<usize> {
@@ -50,6 +70,7 @@ impl Session {
         let for_waits = |sampled| Columns {
             waits: true,
             values: true,
+            tasks: true,
             sampled,
             ..Columns::default()
         };

@@ -66,8 +66,20 @@ impl Session {
             time: Some(Time::Exact(self.process().time().unwrap_or(time))),
         };
         let mut snapshot = Snapshot::new(source, vm.stacks().clone(), threads.clone());
-        if columns.waits {
-            snapshot.waits = Some(waits::read(self, &threads, columns)?);
+        if columns.waits && columns.tasks {
+            let reader = tasks::TaskReader::new(self, threads.clone())?;
+            let found = reader.for_verdict(filter.lists_tasks(), columns.is_brief)?;
+            snapshot.waits = Some(waits::read(
+                self,
+                &threads,
+                Some((&reader, &found)),
+                columns,
+            )?);
+            snapshot.tasks = reader.finish(found, columns.sampled)?;
+        } else if columns.waits {
+            snapshot.waits = Some(waits::read(self, &threads, None, columns)?);
+        } else if columns.tasks {
+            snapshot.tasks = tasks::list(self, filter, columns)?;
         }
         if columns.containers {
             snapshot.containers = Some(containers::read(self, &threads)?);
@@ -115,6 +127,7 @@ impl Session {
             let mut contexts = ContextReader::new(self);
             for index in jweft_analysis::diagnose(graph)
                 .named_threads()
+                .filter(|&it| !graph.is_task(it))
                 .take(MOST_CONTEXTS)
             {
                 snapshot
@@ -124,9 +137,6 @@ impl Session {
         }
         if columns.waited {
             snapshot.waited = timed_parks::waited(self, &threads, filter)?;
-        }
-        if columns.tasks {
-            snapshot.tasks = tasks::read(self, filter)?;
         }
         if columns.crash {
             snapshot.crash = self.crash()?;

@@ -18,6 +18,8 @@ pub struct Brief {
     pub address: Object,
     /// Its class's name.
     pub class: Rc<str>,
+    /// The method that a lambda runs. Untrusted text.
+    pub lambda: Option<String>,
     /// An array's or a string's.
     pub length: Option<u32>,
     /// A string's.
@@ -38,6 +40,12 @@ impl Brief {
         let mut brief = Self {
             address: object,
             class: info.name.clone(),
+            lambda: info
+                .name
+                .contains("$$Lambda")
+                .then(|| session.lambda_name(class))
+                .transpose()?
+                .flatten(),
             length: None,
             text: None,
             truncated: false,

@@ -1,7 +1,9 @@
 //! Builds the wait-for graph: first what each thread waits for, then what each of those things depends on.
 
+mod abandoned;
 mod borrowers;
 mod carriers;
+mod channels;
 mod code_index;
 mod completable_futures;
 mod executors;
@@ -17,6 +19,7 @@ mod read_locks;
 mod selects;
 mod suspension;
 mod synchronizers;
+mod tasks;
 mod thread_index;
 mod time_limits;
 mod users;
@@ -39,9 +42,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use self::carriers::overdue_sleepers;
 use self::code_index::CodeIndex;
 pub(crate) use self::completable_futures::future_awaited;
+use self::tasks::TaskNodes;
 use self::thread_index::ThreadIndex;
 use crate::Session;
 use crate::awaited::{Blocked, Keeper, LastWaits, Subject, WaitReader, Wanted};
+use crate::tasks::{Found, TaskReader};
 
 /// How many threads ahead their objects are fetched into the processor's cache.
 const PREFETCH_DISTANCE: usize = 8;
@@ -77,12 +82,15 @@ struct GraphBuilder<'a> {
     pending: Vec<(usize, Holders)>,
     /// The queues of executors, each with its executor.
     task_queues: Vec<(ObjectRef<'a>, usize)>,
+    /// The coroutines and the chains of futures, once they are in the graph.
+    tasks: Option<TaskNodes<'a>>,
 }
 
 /// The wait-for graph of `threads`, which all have their stacks. What can't be read is a gap in the session's warnings.
-pub(crate) fn read(
-    session: &Session,
-    threads: &Rc<Vec<Thread>>,
+pub(crate) fn read<'a>(
+    session: &'a Session,
+    threads: &'a Rc<Vec<Thread>>,
+    tasks: Option<(&'a TaskReader<'a>, &'a Found)>,
     columns: Columns,
 ) -> Result<WaitGraph> {
     let (vm, objects, warnings) = (session.vm(), session.objects(), session.warnings());
@@ -106,6 +114,7 @@ pub(crate) fn read(
         future_waits: Vec::new(),
         pending: Vec::new(),
         task_queues: Vec::new(),
+        tasks: None,
     };
     for (index, thread) in threads.iter().enumerate() {
         if index % 256 == 0 {
@@ -155,10 +164,27 @@ pub(crate) fn read(
         it.link_repeated_offers(&code)
     })?;
     builder.resolve_pending()?;
+    if let Some((reader, found)) = tasks {
+        builder.add_tasks(reader, found, &code)?;
+    }
     builder.find_users(&code)?;
+    builder.attempt(
+        "a hang of coroutines may be missed",
+        GraphBuilder::finish_tasks,
+    )?;
     builder.attempt("the names of some resources are missing", |it| {
         it.name_resources(&code)
     })?;
+    builder.attempt("a channel without a receiver would be missed", |it| {
+        it.judge_channels(&code)
+    })?;
+    builder.attempt("a future that nothing can complete would be missed", |it| {
+        it.find_abandoned(&code)
+    })?;
+    builder.attempt(
+        "a cycle of futures would be missed",
+        GraphBuilder::link_chains,
+    )?;
     builder.attempt(
         "what keeps the JVM from ending is missing",
         GraphBuilder::read_exit,
@@ -213,6 +239,9 @@ impl<'a> GraphBuilder<'a> {
 
     /// The objects in the slots of some of a thread's frames, innermost first.
     fn objects_in(&self, thread: usize, frames: Range<usize>) -> Result<Vec<ObjectRef<'a>>> {
+        if self.graph.is_task(thread) {
+            return self.objects_in_task(thread, frames);
+        }
         let walk = self
             .vm
             .walk_slots(self.graph.thread(thread), frames.clone());

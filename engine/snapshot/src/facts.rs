@@ -41,6 +41,8 @@ pub enum Remark {
     NeverQueued,
     /// No live thread runs code that would free it.
     NoUser,
+    /// Nothing refers to it but those that wait for it.
+    Unreachable,
 }
 
 /// One thing that a pool has lent.
@@ -81,6 +83,8 @@ pub struct Facts {
     pub descriptors: Vec<i64>,
     /// The one method that would free it, as in `shop.Pool.release`, if no thread is on its way there.
     pub freed_in: Option<String>,
+    /// The coroutine that holds it, or that computes it, with that one's name.
+    pub holder: Option<(jweft_model::Object, jweft_model::Name)>,
     /// See [`Remark`].
     pub remark: Option<Remark>,
 }

@@ -18,7 +18,7 @@ pub enum KnownWait {
 }
 
 /// The methods in which workers wait for their next task.
-const WAITS_FOR_WORK: [(&str, &str); 29] = [
+const WAITS_FOR_WORK: [(&str, &str); 31] = [
     ("java.util.concurrent.ThreadPoolExecutor", "getTask"),
     ("java.util.concurrent.ForkJoinPool", "awaitWork"),
     ("java.util.concurrent.DelayScheduler", "loop"),
@@ -43,6 +43,11 @@ const WAITS_FOR_WORK: [(&str, &str); 29] = [
     (
         "io.netty.util.concurrent.SingleThreadEventExecutor",
         "takeTask",
+    ),
+    ("kotlinx.coroutines.DefaultExecutor", "run"),
+    (
+        "kotlinx.coroutines.scheduling.CoroutineScheduler$Worker",
+        "park",
     ),
     ("okhttp3.internal.concurrent.TaskRunner", "awaitTaskToRun"),
     (

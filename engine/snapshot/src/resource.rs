@@ -61,6 +61,8 @@ pub enum ResourceKind {
     CriticalRegion,
     /// The JVM's end, which waits for a shutdown hook or for threads that are no daemons.
     Exit,
+    /// The end of a coroutine's `delay`.
+    Delay,
 }
 
 impl ResourceKind {
@@ -107,6 +109,7 @@ impl ResourceKind {
             Self::Safepoint => "safepoint",
             Self::CriticalRegion => "critical-region",
             Self::Exit => "exit",
+            Self::Delay => "delay",
         }
     }
 
@@ -243,6 +246,11 @@ impl Resource {
     /// Its facts, to be added to.
     pub fn facts_mut(&mut self) -> &mut Facts {
         Rc::make_mut(self.facts.get_or_insert_default())
+    }
+
+    /// Whether it is one of the things of kotlinx.coroutines that coroutines suspend on.
+    pub fn is_of_coroutines(&self) -> bool {
+        self.class.contains("kotlinx.coroutines.")
     }
 
     /// The thread that has been woken to take it.

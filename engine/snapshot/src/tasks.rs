@@ -19,6 +19,8 @@ pub struct Tasks {
     pub awaited: AwaitedColumn,
     /// Whether the JVM may have coroutines that were not sought.
     pub is_partial: bool,
+    /// Whether that is because the look had to be [brief](crate::Columns::is_brief).
+    pub needs_long_search: bool,
 }
 
 impl Tasks {

@@ -58,7 +58,7 @@ pub enum Recheck {
 /// Who waits for what, and who holds it. A thread has the same index here as in its snapshot.
 pub struct WaitGraph {
     listed: Rc<Vec<Thread>>,
-    /// Owners that the snapshot doesn't list, since they have ended. Their indexes follow those of the listed.
+    /// Tasks, and owners that the snapshot doesn't list since they have ended. Their indexes follow those of the listed.
     unlisted: Vec<Thread>,
     /// One for each thread.
     pub waits: Vec<Wait>,
@@ -70,6 +70,10 @@ pub struct WaitGraph {
     pub suspended: FxHashSet<usize>,
     /// See [`WaitGraph::long_wait`].
     pub long_waits: FxHashMap<usize, Duration>,
+    /// The coroutines and chains of futures that each thread is running.
+    pub running_tasks: FxHashMap<usize, Vec<usize>>,
+    /// Whether the JVM may have coroutines that it lacks.
+    pub lacks_tasks: bool,
     /// The stacks of sleepers that wait in a loop for something to change.
     pub pollers: FxHashSet<StackId>,
     /// Whether a signal had stopped the process.
@@ -101,6 +105,8 @@ impl WaitGraph {
             unmounted: FxHashMap::default(),
             suspended: FxHashSet::default(),
             long_waits: FxHashMap::default(),
+            running_tasks: FxHashMap::default(),
+            lacks_tasks: false,
             pollers: FxHashSet::default(),
             process_stopped: false,
             process_crashed: false,
@@ -135,7 +141,7 @@ impl WaitGraph {
         }
     }
 
-    /// How many threads there are, the ended owners included.
+    /// How many threads there are, the tasks and the ended owners included.
     pub fn thread_count(&self) -> usize {
         self.waits.len()
     }
@@ -143,6 +149,19 @@ impl WaitGraph {
     /// A thread.
     pub fn thread(&self, index: usize) -> &Thread {
         (self.listed.get(index)).unwrap_or_else(|| &self.unlisted[index - self.listed.len()])
+    }
+
+    /// Whether an index is a task's.
+    pub fn is_task(&self, index: usize) -> bool {
+        index >= self.listed.len() && self.thread(index).library_task.is_some()
+    }
+
+    /// How many tasks there are.
+    pub fn task_count(&self) -> usize {
+        self.unlisted
+            .iter()
+            .filter(|it| it.library_task.is_some())
+            .count()
     }
 
     /// A thread's wait, if it is on a resource.
@@ -200,7 +219,8 @@ impl WaitGraph {
         (self.awaited(thread)).is_some_and(|it| it.supply == Supply::NominalHolder)
     }
 
-    /// The carriers that a thread will need once its wait ends, if none is free and others wait for the thread.
+    /// The carriers that a thread will need once its wait ends, if none is free and others wait for the thread. For a
+    /// coroutine, it is the executor of its dispatcher.
     pub fn carriers_needed(&self, thread: usize) -> Option<usize> {
         self.unmounted.get(&thread).copied()
     }

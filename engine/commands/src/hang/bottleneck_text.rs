@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use jweft_analysis::Bottleneck;
-use jweft_model::text::{Count, Plural};
+use jweft_model::text::Count;
 use jweft_snapshot::{Action, Key, ResourceKind};
 
 use super::chain::ChainText;
@@ -53,7 +53,7 @@ impl BottleneckText<'_> {
         let (resource, threads) = (&graph.resources[bottleneck.resource], &bottleneck.threads);
         let (guilty, crowd) = (
             phrases::list(graph, threads),
-            Plural(bottleneck.behind.len(), "thread"),
+            phrases::crowd(graph, &bottleneck.behind, ""),
         );
         let wait = agree(bottleneck.behind.len(), "waits", "wait");
         let mut name = phrases::with_figures(graph, resource);
@@ -61,7 +61,7 @@ impl BottleneckText<'_> {
             kind if kind.is_outside() => {
                 return format!(
                     "{} {}.",
-                    Plural(threads.len(), "thread"),
+                    phrases::crowd(graph, threads, ""),
                     self.chain.predicate(threads[0], threads.len())
                 );
             }
@@ -100,14 +100,11 @@ impl BottleneckText<'_> {
                     );
                 }
                 // In a longer chain, most wait behind those that wait for this.
+                let own = rustc_hash::FxHashSet::from_iter(threads);
                 let direct = resource
                     .waiters
                     .iter()
-                    .filter(|it| {
-                        threads
-                            .binary_search_by_key(&graph.thread(**it).id, |&it| graph.thread(it).id)
-                            .is_err()
-                    })
+                    .filter(|it| !own.contains(it))
                     .count();
                 match direct {
                     1.. if direct < bottleneck.behind.len()

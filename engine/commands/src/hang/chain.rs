@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use jweft_model::text::{Count, Label, Plural, Quoted, Safe};
+use jweft_model::text::{Count, Label, Quoted, Safe};
 use jweft_model::{FrameId, PinReason, Stacks, State, frames};
 use jweft_snapshot::{Action, Context, ResourceKind, Wait, WaitGraph};
 use rustc_hash::FxHashMap;
@@ -12,6 +12,8 @@ use crate::{resource_names, thread_place};
 
 /// Links of one chain, and carriers of one link, that are shown before the rest are counted.
 pub const USUAL_LINKS: usize = 8;
+/// The frames that are shown beneath the place of a task.
+const CALLERS: usize = 3;
 
 /// Threads of a chain that wait for the same thing at the same place, and are pinned alike.
 pub struct Link {
@@ -84,8 +86,15 @@ impl<'a> ChainText<'a> {
                 phrases::list(self.graph, &link.threads),
                 self.predicate_of_all(&link.threads)
             )?;
-            if let Some(frame) = link.place {
+            for frame in link.place.into_iter().chain(self.callers(link)) {
                 writeln!(out, "      at {}", frames::Text(self.stacks, frame))?;
+            }
+            let running = link
+                .threads
+                .iter()
+                .filter_map(|it| self.graph.running_tasks.get(it));
+            if let tasks @ [_, ..] = &Vec::from_iter(running.flatten().copied())[..] {
+                writeln!(out, "      in {}", phrases::list(self.graph, tasks))?;
             }
             if let Some((reason, frame)) = link.pin {
                 let place = frame.map(|frame| format!(" in {}", frames::Text(self.stacks, frame)));
@@ -115,13 +124,28 @@ impl<'a> ChainText<'a> {
         Ok(())
     }
 
+    /// For a task, the application's next few frames beneath its place. No thread dump would show them.
+    fn callers(self, link: &Link) -> Vec<FrameId> {
+        let first = self.graph.thread(link.threads[0]);
+        let is_alike =
+            |&it: &usize| self.graph.is_task(it) && self.graph.thread(it).stack == first.stack;
+        let stack = first.stack.filter(|_| link.threads.iter().all(is_alike));
+        let beneath = frames::shown_of(self.stacks, stack, false)
+            .skip_while(|&it| Some(it) != link.place)
+            .skip(1);
+        beneath
+            .filter(|&it| !frames::is_library(&self.stacks.method_of(it).class))
+            .take(CALLERS)
+            .collect()
+    }
+
     /// Writes what threads with one stack do, whether or not they wait for the same thing.
     pub fn write_alike(self, out: &mut impl Write, threads: &[usize]) -> io::Result<()> {
         let who = match threads.len() {
             1 => phrases::list(self.graph, threads),
-            count => format!(
+            _ => format!(
                 "{}, such as {},",
-                Plural(count, "thread"),
+                phrases::crowd(self.graph, threads, ""),
                 phrases::list(self.graph, &threads[..1])
             ),
         };
@@ -140,7 +164,7 @@ impl<'a> ChainText<'a> {
         writeln!(
             out,
             "  Stuck behind it: {}, {}{}{}",
-            Plural(behind.len(), "thread"),
+            phrases::crowd(self.graph, behind, ""),
             agree(behind.len(), "", "such as "),
             phrases::list(self.graph, &[first]),
             thread_place::at(self.stacks, self.graph.thread(first))
@@ -254,6 +278,19 @@ impl<'a> ChainText<'a> {
             {
                 format!("{is} blocked in native code")
             }
+            None if graph.waits[first] == Wait::Unknown && graph.is_task(first) => match graph
+                .thread(first)
+                .state
+            {
+                Some(State::New) => format!("{} yet to be started", agree(count, "has", "have")),
+                _ => format!(
+                    "{is} suspended until something resumes {}",
+                    agree(count, "it", "them")
+                ),
+            },
+            None if graph.waits[first] == Wait::None && graph.is_task(first) => {
+                format!("{is} about to run")
+            }
             None if graph.waits[first] == Wait::Unknown && !graph.shows_only_locks => {
                 format!("{is} parked, on no object")
             }
@@ -293,6 +330,12 @@ impl<'a> ChainText<'a> {
             }
         };
         match graph.carriers_needed(first) {
+            Some(executor) if graph.is_task(first) => {
+                format!(
+                    "{doing}, and will then need {}",
+                    phrases::resource(graph, &graph.resources[executor])
+                )
+            }
             Some(_) => format!("{doing}, and will then need a carrier"),
             None => doing,
         }

@@ -34,6 +34,33 @@ pub fn own_resource<'a>(graph: &'a WaitGraph, threads: &[usize]) -> Option<&'a R
         .then(|| &graph.resources[first])
 }
 
+/// Whether a thread waits for the coroutine of its `runBlocking`.
+pub fn is_in_run_blocking(graph: &WaitGraph, thread: usize) -> bool {
+    !graph.is_task(thread)
+        && graph
+            .awaited(thread)
+            .is_some_and(|it| it.kind == ResourceKind::Join && it.is_of_coroutines())
+}
+
+/// The executor that a coroutine among these needs, if its workers are all among them too.
+pub fn starved_dispatcher<'a>(graph: &'a WaitGraph, threads: &[usize]) -> Option<&'a Resource> {
+    let tasks = threads.iter().filter(|&&it| graph.is_task(it));
+    let needed = tasks.flat_map(|&it| {
+        graph
+            .edge(it)
+            .map(|it| it.resource)
+            .into_iter()
+            .chain(graph.carriers_needed(it))
+    });
+    let executor = needed
+        .map(|it| &graph.resources[it])
+        .find(|it| it.kind == ResourceKind::Executor)?;
+    let workers = threads.iter().filter(|&&it| !graph.is_task(it));
+    (workers.count() == executor.holders.len()
+        && executor.holders.iter().all(|it| threads.contains(it)))
+    .then_some(executor)
+}
+
 pub fn of_finding(graph: &WaitGraph, finding: &Finding) -> &'static str {
     let pinned_by = |reason| {
         finding.threads.iter().any(|&it| {
@@ -69,6 +96,14 @@ pub fn of_finding(graph: &WaitGraph, finding: &Finding) -> &'static str {
         FindingKind::AbandonedLock => "unlock in a finally block, on every path that locks.",
         FindingKind::LostWakeup => {
             "look for a tryRelease that frees the lock but returns false, or for an error thrown inside unlock()."
+        }
+        FindingKind::Orphaned
+            if graph.resources[finding.resources[0]].kind == ResourceKind::Future =>
+        {
+            "have the code that should complete it do so on every path, failures included, and give the wait a time limit."
+        }
+        FindingKind::Orphaned if graph.resources[finding.resources[0]].is_of_coroutines() => {
+            "cancel the channel when its receiver ends, as consumeEach does, or launch senders and receiver in one scope."
         }
         FindingKind::Orphaned
             if graph.resources[finding.resources[0]].facts().action == Some(Action::Put) =>
@@ -109,6 +144,12 @@ fn of_deadlock(graph: &WaitGraph, threads: &[usize]) -> &'static str {
         _ if waits_for(ResourceKind::Exit) => {
             "don't call System.exit from a shutdown hook, or while holding what a hook needs."
         }
+        _ if starved_dispatcher(graph, threads).is_some() => {
+            "don't block a dispatcher's thread, with runBlocking or otherwise: make the caller a suspend function."
+        }
+        Some((ResourceKind::Lock, _)) if threads.iter().all(|&it| graph.is_task(it)) => {
+            "a Mutex is not reentrant: don't call code that locks it while holding it."
+        }
         _ if awaited().all(|it| it.kind == ResourceKind::ClassInit) => {
             "move the static field that makes the other class into a class of its own, or initialize both on one thread at start-up."
         }
@@ -133,6 +174,9 @@ fn of_deadlock(graph: &WaitGraph, threads: &[usize]) -> &'static str {
         }) =>
         {
             "don't use a map inside its own compute function: compute the value first, and then call putIfAbsent."
+        }
+        _ if awaited().any(|it| !it.kind.is_lock() && it.is_of_coroutines()) => {
+            "don't wait for another coroutine's work while holding what that work needs."
         }
         _ if awaited().any(|it| !it.kind.is_lock()) => {
             "don't wait for another thread's work while holding what that work needs."

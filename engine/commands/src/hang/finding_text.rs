@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use jweft_analysis::{Finding, FindingKind, Observation, ObservationKind};
 use jweft_model::Thread;
 use jweft_model::text::Plural;
-use jweft_snapshot::{Action, Resource, ResourceKind, Supply, WaitGraph};
+use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply, WaitGraph};
 
 use super::chain::ChainText;
 use super::cures;
@@ -100,6 +100,14 @@ impl FindingText<'_> {
         let resource = &self.chain.graph.resources[self.finding.resources[0]];
         let name = phrases::bare(self.chain.graph, resource);
         match (resource.kind, resource.facts().action) {
+            (ResourceKind::Future, _) => {
+                format!(
+                    "nothing can complete {name}, since only those who wait for it refer to it."
+                )
+            }
+            (ResourceKind::Queue, _) if resource.is_of_coroutines() => {
+                format!("nobody alive receives from {name}.")
+            }
             (ResourceKind::Queue, Some(Action::Put)) => {
                 format!("nobody alive takes from {name}, which is full.")
             }
@@ -118,6 +126,20 @@ impl FindingText<'_> {
         let guilty = phrases::list(graph, threads);
         let is_all = |resource: &Resource| resource.holders.len() == threads.len();
         let only = agree(threads.len(), "the only", "every");
+        if let Some(dispatcher) = cures::starved_dispatcher(graph, threads) {
+            let how = match threads
+                .iter()
+                .any(|&it| cures::is_in_run_blocking(graph, it))
+            {
+                true => "waits in runBlocking",
+                false => "is blocked",
+            };
+            return format!(
+                "{} worker of {} {how}, for a coroutine that needs that very dispatcher.",
+                agree(dispatcher.holders.len(), "the only", "every"),
+                phrases::resource(graph, dispatcher)
+            );
+        }
         match cures::own_resource(graph, threads).map(|it| (it, it.kind, phrases::bare(graph, it)))
         {
             Some((it, ResourceKind::Executor, name)) if is_all(it) => {
@@ -216,6 +238,13 @@ impl FindingText<'_> {
         (!self.finding.proven).then_some(match self.finding.kind {
             FindingKind::Stopped | FindingKind::Suspended | FindingKind::Crashed => return None,
             FindingKind::Spin => "a long computation looks the same until it ends",
+            FindingKind::Orphaned
+                if self
+                    .resources()
+                    .any(|it| it.facts().remark == Some(Remark::Unreachable)) =>
+            {
+                "the wait may be meant to last until it is cancelled or interrupted"
+            }
             FindingKind::Orphaned => "code that no thread is running now may yet free it",
             _ if !graph.is_instant => "the dump took each thread at a different instant",
             FindingKind::Starvation => {

@@ -28,6 +28,7 @@ impl Verdict {
             stacks: StacksWanted::All,
             columns: Columns {
                 waits: true,
+                tasks: true,
                 crash: true,
                 ..Columns::default()
             },

@@ -41,7 +41,14 @@ struct Record<'a> {
 }
 
 pub fn locks(limit: &Limit, filter: &Filter, cx: &mut Context) -> Result<()> {
-    let (graph, snapshot) = read_graph(filter, Columns::default(), cx)?;
+    let (graph, snapshot) = read_graph(
+        filter,
+        Columns {
+            tasks: filter.lists_tasks(),
+            ..Columns::default()
+        },
+        cx,
+    )?;
     let stacks = snapshot.stacks;
     let limit = limit.or(USUAL_LIMIT);
     let (locks, waits): (Vec<_>, Vec<_>) = entries(&graph, filter, &stacks)

@@ -32,6 +32,28 @@ pub fn ids(graph: &WaitGraph, threads: &[usize]) -> String {
     join(named.chain(rest), 2 * NAMED)
 }
 
+/// `3 threads`, `40 tasks`, or `3 threads and 40 tasks`. With an `adjective`, `3 waiting threads`.
+pub fn crowd<'a>(
+    graph: &WaitGraph,
+    all: impl IntoIterator<Item = &'a usize>,
+    adjective: &str,
+) -> String {
+    let mut counts = [0, 0];
+    all.into_iter()
+        .for_each(|&it| counts[usize::from(graph.is_task(it))] += 1);
+    counted(counts, adjective)
+}
+
+/// The same for so many threads and so many tasks.
+pub fn counted([threads, tasks]: [usize; 2], adjective: &str) -> String {
+    let part = |count, noun| Plural(count, &format!("{adjective}{noun}")).to_string();
+    match (threads, tasks) {
+        (_, 0) => part(threads, "thread"),
+        (0, _) => part(tasks, "task"),
+        _ => format!("{} and {}", part(threads, "thread"), part(tasks, "task")),
+    }
+}
+
 /// `#31 "a" and 8 more`.
 pub fn brief(graph: &WaitGraph, threads: &[usize]) -> String {
     join(
@@ -80,6 +102,9 @@ pub fn time_limit(length: Duration) -> String {
 /// A resource by itself.
 pub fn resource(graph: &WaitGraph, resource: &Resource) -> String {
     match (resource.kind, &resource.holders[..]) {
+        (ResourceKind::Future, target @ [_]) if resource.class.ends_with("Coroutine") => {
+            format!("the result of {}", ids(graph, target))
+        }
         (ResourceKind::Join, target @ [_]) => format!("the end of {}", ids(graph, target)),
         (ResourceKind::Exit, hook) if resource.key != Key::Unnamed => {
             format!("the shutdown hook {}", ids(graph, hook))
@@ -137,6 +162,7 @@ pub fn with_figures(graph: &WaitGraph, resource: &Resource) -> String {
             (Remark::OutputUnread, _) => Some("whose output nobody reads"),
             (Remark::NotShutDown, _) => Some("which has not been shut down"),
             (Remark::NeverQueued, _) => Some("whose task has not started and is in no known queue"),
+            (Remark::Unreachable, _) => None,
             (Remark::NoUser, _) if resource.supply == Supply::Nobody => None,
             (Remark::NoUser, ResourceKind::Semaphore | ResourceKind::StampedLock) => {
                 Some("of which no holder was found")
@@ -165,6 +191,10 @@ pub fn holding(resource: &Resource) -> &'static str {
     match resource.kind {
         ResourceKind::Executor => "namely",
         ResourceKind::Pool => "held by",
+        _ if resource.kind.is_lock() && resource.is_of_coroutines() => match resource.supply {
+            Supply::LikelyHolder => "probably held by",
+            _ => "held by",
+        },
         ResourceKind::Semaphore | ResourceKind::StampedLock => "probably held by",
         ResourceKind::Queue if resource.facts().action == Some(Action::Put) => {
             agree(usize::from(is_guess), "probably drained by", "drained by")
@@ -192,6 +222,7 @@ pub fn with_standing(graph: &WaitGraph, resource: &Resource) -> String {
         {
             None
         }
+        _ if resource.class.ends_with("Coroutine") && resource.kind == ResourceKind::Future => None,
         [] if resource.held_by_unknown
             && resource.kind.is_lock()
             && resource.facts().remark.is_none() =>

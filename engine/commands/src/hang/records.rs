@@ -1,7 +1,7 @@
 //! The parts that the records of `why` and `locks` share.
 
 use jweft_formats::AsText;
-use jweft_model::{State, frames};
+use jweft_model::{Object, TaskKind, frames};
 use jweft_snapshot::{Key, Resource, WaitGraph};
 use jweft_target::Address;
 use serde::Serialize;
@@ -11,10 +11,21 @@ use super::chain::ChainText;
 use crate::records::{ContextRecord, FrameRecord};
 use crate::thread_place;
 
+/// The ids of `threads`, the tasks aside.
 pub fn ids(graph: &WaitGraph, threads: &[usize]) -> Vec<Option<i64>> {
-    threads
+    let threads = threads.iter().filter(|&&it| !graph.is_task(it));
+    threads.map(|&thread| graph.thread(thread).id).collect()
+}
+
+/// The addresses of the tasks among `threads`, and of those that the others run.
+pub fn tasks(graph: &WaitGraph, threads: &[usize]) -> Vec<AsText<Object>> {
+    let own = threads.iter().filter(|&&it| graph.is_task(it));
+    let running = threads
         .iter()
-        .map(|&thread| graph.thread(thread).id)
+        .filter_map(|it| graph.running_tasks.get(it))
+        .flatten();
+    own.chain(running)
+        .filter_map(|&it| graph.thread(it).continuation.map(AsText))
         .collect()
 }
 
@@ -28,6 +39,10 @@ pub struct ResourceRecord<'a> {
     owners: Option<Vec<Option<i64>>>,
     next: Option<i64>,
     waiters: Vec<Option<i64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    owner_tasks: Vec<AsText<Object>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    waiting_tasks: Vec<AsText<Object>>,
     /// The facts that apply.
     #[serde(flatten)]
     facts: Map<String, Value>,
@@ -74,6 +89,8 @@ impl<'a> ResourceRecord<'a> {
             owners: (!resource.held_by_unknown).then(|| ids(graph, &resource.holders)),
             next: resource.front.and_then(|front| graph.thread(front).id),
             waiters: ids(graph, waiters),
+            owner_tasks: tasks(graph, &resource.holders),
+            waiting_tasks: tasks(graph, waiters),
             facts: facts
                 .map(|(name, value)| (name.to_owned(), value))
                 .collect(),
@@ -81,10 +98,15 @@ impl<'a> ResourceRecord<'a> {
     }
 }
 
-/// One thread of a finding.
+/// One thread or task of a finding.
 #[derive(Serialize)]
 pub struct Link<'a> {
     id: Option<i64>,
+    /// A task's kind and its address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address: Option<AsText<Object>>,
     name: &'a str,
     r#virtual: bool,
     state: Option<&'static str>,
@@ -113,9 +135,11 @@ impl<'a> Link<'a> {
         let record = |frame| FrameRecord::new(stacks, frame);
         Self {
             id: thread.id,
+            task: thread.library_task.map(TaskKind::name),
+            address: thread.library_task.and(thread.continuation).map(AsText),
             name: &thread.name,
             r#virtual: thread.is_virtual,
-            state: thread.state.map(State::name),
+            state: thread.state_name(),
             frame: thread_place::place(stacks, thread).map(record),
             waits_for,
             context: chain.context_of(index).map(ContextRecord),

@@ -28,6 +28,8 @@ struct CauseRecord<'a> {
     proven: Option<bool>,
     cure: &'static str,
     stuck: Vec<Option<i64>>,
+    tasks: Vec<AsText<Object>>,
+    stuck_tasks: Vec<AsText<Object>>,
     chain: Vec<Link<'a>>,
     resources: Vec<ResourceRecord<'a>>,
 }
@@ -50,6 +52,8 @@ struct SchedulerRecord {
 struct ObservationRecord {
     kind: &'static str,
     threads: Vec<Option<i64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tasks: Vec<AsText<Object>>,
     explanation: String,
 }
 
@@ -67,6 +71,7 @@ struct UnexplainedRecord<'a> {
 struct VerdictRecord {
     findings: usize,
     threads: usize,
+    tasks: usize,
     outcome: &'static str,
     unexplained: usize,
 }
@@ -126,6 +131,8 @@ pub fn write(verdict: &Verdict, out: &mut Output) -> Result<()> {
             proven: Some(finding.proven),
             cure: cures::of_finding(graph, finding),
             stuck: records::ids(graph, &finding.behind),
+            tasks: records::tasks(graph, &finding.threads),
+            stuck_tasks: records::tasks(graph, &finding.behind),
             chain: links,
             resources,
         })?;
@@ -139,6 +146,8 @@ pub fn write(verdict: &Verdict, out: &mut Output) -> Result<()> {
             proven: None,
             cure: cures::FULL_HEAP,
             stuck: Vec::new(),
+            tasks: Vec::new(),
+            stuck_tasks: Vec::new(),
             chain: Vec::new(),
             resources: Vec::new(),
         })?;
@@ -158,6 +167,8 @@ pub fn write(verdict: &Verdict, out: &mut Output) -> Result<()> {
             proven: None,
             cure: cures::of_bottleneck(graph, bottleneck),
             stuck: records::ids(graph, &bottleneck.behind),
+            tasks: records::tasks(graph, &bottleneck.threads),
+            stuck_tasks: records::tasks(graph, &bottleneck.behind),
             chain: links,
             resources,
         })?;
@@ -166,6 +177,7 @@ pub fn write(verdict: &Verdict, out: &mut Output) -> Result<()> {
         out.record(&ObservationRecord {
             kind: observation.kind.name(),
             threads: records::ids(graph, &observation.threads),
+            tasks: records::tasks(graph, &observation.threads),
             explanation: finding_text::observed(graph, observation),
         })?;
     }
@@ -195,6 +207,7 @@ pub fn write(verdict: &Verdict, out: &mut Output) -> Result<()> {
     out.record(&VerdictRecord {
         findings: diagnosis.findings.len(),
         threads: graph.alive(),
+        tasks: graph.task_count(),
         outcome: verdict.outcome.name(),
         unexplained: verdict.unexplained,
     })

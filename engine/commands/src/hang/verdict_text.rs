@@ -6,7 +6,7 @@ use std::io::Write;
 use jweft_analysis::{
     Bottleneck, Diagnosis, Finding, FindingKind, Observation, ObservationKind, Outcome,
 };
-use jweft_model::text::{Bytes, Count, Plural};
+use jweft_model::text::{Bytes, Count};
 use jweft_model::{FullHeap, StackId, frames};
 use jweft_snapshot::{KnownWait, ResourceKind, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -201,7 +201,7 @@ impl Verdict<'_> {
     /// The first line of a verdict that has no finding or bottleneck to open it.
     fn write_heading(&self, out: &mut Output) -> Result<()> {
         let (graph, diagnosis) = (self.chain.graph, self.diagnosis);
-        let threads = Plural(graph.alive(), "thread");
+        let threads = phrases::counted([graph.alive(), graph.task_count()], "");
         let (style, title, rest) = match self.outcome {
             Outcome::Hung => return Ok(writeln!(out, "No hang involves the threads that match.")?),
             Outcome::Clear if graph.shows_only_locks => (
@@ -231,6 +231,11 @@ impl Verdict<'_> {
                     "no hang is proven among {threads}, but some wait for what may never come."
                 ),
             ),
+            _ if diagnosis.lacks_tasks => (
+                Style::Notice,
+                "Not clear:",
+                format!("no hang was found among {threads}, but not all coroutines were sought."),
+            ),
             _ => (
                 Style::Notice,
                 "Not clear:",
@@ -247,9 +252,13 @@ impl Verdict<'_> {
         limit: usize,
         out: &mut Output,
     ) -> Result<()> {
-        let count = groups.iter().map(|it| it.len()).sum();
+        let crowd = phrases::crowd(
+            self.chain.graph,
+            groups.iter().copied().flatten(),
+            "waiting ",
+        );
         let title = out.palette.paint(Style::Notice, title);
-        writeln!(out, "{title} {words} {}.", Plural(count, "waiting thread"))?;
+        writeln!(out, "{title} {words} {crowd}.")?;
         for group in groups.iter().take(limit) {
             self.chain.write_alike(out, group)?;
         }
@@ -274,7 +283,10 @@ impl Verdict<'_> {
             let runs = graph.waits[index] == Wait::None
                 && thread.on_os.is_some()
                 && thread.carries().is_none();
-            if let Some(stack) = thread.stack.filter(|_| is_idle || runs) {
+            if let Some(stack) = thread
+                .stack
+                .filter(|_| is_idle && !graph.is_task(index) || runs)
+            {
                 groups.entry((is_idle, stack)).or_insert((0, index)).0 += 1;
             }
         }

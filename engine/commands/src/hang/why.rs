@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jweft_analysis::{Filter, FindingKind, diagnose};
 use jweft_model::text::Plural;
-use jweft_snapshot::Columns;
+use jweft_snapshot::{Columns, Snapshot, WaitGraph};
 
 use super::chain::{ChainText, USUAL_LINKS};
 use super::snapshot::read_graph;
@@ -13,7 +13,7 @@ use super::verdict_text::Verdict;
 use super::watch::{parse_seconds, watch};
 use crate::context::Context;
 use crate::crash;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::jheap;
 use crate::limit::Limit;
 use crate::output::Output;
@@ -29,6 +29,9 @@ pub struct WhyArgs {
     /// Show the request of each thread that is named, which may hold secrets
     #[arg(long)]
     context: bool,
+    /// Leave out coroutines and chains of futures, which take a search of the heap
+    #[arg(long)]
+    no_async: bool,
     /// With --pid: look for this long, and show what moved, what stood still and who used the processor
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     watch: Option<Duration>,
@@ -44,8 +47,34 @@ pub fn ran_out_of_heap(message: &str) -> bool {
     (["Java heap space", "GC overhead limit"].iter()).any(|it| message.contains(it))
 }
 
+/// A live JVM stands still for a long search only if the coroutines that its threads lead to prove no hang.
+fn look(filter: &Filter, columns: Columns, cx: &mut Context) -> Result<(WaitGraph, Snapshot)> {
+    let first = read_graph(filter, columns, cx)?;
+    let is_enough = |graph| diagnose(graph).findings.iter().any(|it| it.proven);
+    if !first.1.tasks.needs_long_search || is_enough(&first.0) {
+        return Ok(first);
+    }
+    cx.console.warn(
+        "note: this searches the whole heap for coroutines, and the JVM may stand still for seconds. Ctrl-C lets it run on, and --no-async leaves them out",
+    );
+    cx.warnings = Default::default();
+    read_graph(
+        filter,
+        Columns {
+            is_brief: false,
+            ..columns
+        },
+        cx,
+    )
+}
+
 pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
+    if args.no_async && filter.lists_tasks() {
+        return Err(Failure::Usage("give either --async or --no-async".into()));
+    }
     let columns = Columns {
+        tasks: !args.no_async,
+        is_brief: cx.stops_target(),
         crash: true,
         sampled: true,
         context: args.context,
@@ -56,8 +85,14 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
         Some(length) => {
             watch(length, &mut filter, columns, cx).map(|(look, it)| (look, Some(it)))?
         }
-        None => (read_graph(&filter, columns, cx)?, None),
+        None => (look(&filter, columns, cx)?, None),
     };
+    if graph.lacks_tasks {
+        cx.warnings.note(match cx.may_read_heap() {
+            true => "the heap was not searched for coroutines, so some may be missing; --async searches it",
+            false => "coroutines are not sought with --no-block",
+        });
+    }
     let (stacks, mut diagnosis) = (&*snapshot.stacks, diagnose(&graph));
     (watched.iter()).for_each(|it| it.judge(&mut diagnosis, &graph));
     let is_partial = cx.warnings.has_gaps();

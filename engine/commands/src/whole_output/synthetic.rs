@@ -189,6 +189,7 @@ pub fn native_frame(symbol: &str, module: &str) -> NativeFrame {
 
 pub fn brief(address: u64, class: &str) -> Brief {
     Brief {
+        lambda: None,
         address: object(address),
         class: class.into(),
         length: None,

@@ -121,6 +121,7 @@ impl Look<'_> {
             let mut still = waits::read(
                 session,
                 &threads,
+                None,
                 Columns {
                     values: false,
                     ..self.request.columns

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use jweft_classlib::{ObjectRef, Objects, cached};
-use jweft_model::{Class, Code, Loop, Mention, Object, Result, StackId, Vm, frames};
+use jweft_model::{Class, Code, FrameKind, Loop, Mention, Object, Result, StackId, Vm, frames};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::verbs::{self, Family, Verb};
@@ -493,6 +493,16 @@ impl<'a> CodeIndex<'a> {
             {
                 let on_line = || code.mentions.iter().filter(|it| it.line == frame.line);
                 let call = on_line().find(|it| it.is_call() && Some(&it.name) == callee.as_ref());
+                // A suspended frame is in a call that takes a continuation.
+                let suspends = |it: &&Mention| {
+                    it.descriptor
+                        .ends_with("coroutines/Continuation;)Ljava/lang/Object;")
+                };
+                let call = call.or_else(|| {
+                    on_line()
+                        .find(suspends)
+                        .filter(|_| frame.kind == FrameKind::Unknown)
+                });
                 // A frame without a callee may be anywhere on its line, or on one that mentions nothing.
                 let later = || {
                     code.mentions

@@ -98,6 +98,9 @@ impl<'a> GraphBuilder<'a> {
         busy.sort_by_key(|&it| self.graph.thread(it).id);
         let supply = match executor.room {
             _ if busy.len() < executor.workers.len() => Supply::Free,
+            _ if executor.is_full_when_all_work && executor.capacity == Some(busy.len()) => {
+                Supply::AnyHolder
+            }
             Room::Spare => Supply::Free,
             Room::MayGrow => Supply::LikelyHolder,
             Room::Full => Supply::AnyHolder,
@@ -107,7 +110,7 @@ impl<'a> GraphBuilder<'a> {
             && busy
                 .iter()
                 .all(|&it| !matches!(self.graph.waits[it], Wait::None | Wait::Outside));
-        let mut queued = 0;
+        let mut queued = executor.next.len();
         for &queue in executor
             .queues
             .iter()

@@ -163,7 +163,11 @@ impl<'a> GraphBuilder<'a> {
         }
         if let Some((first, last)) = sites.first().zip(sites.last()) {
             for object in self.objects_in(waiter, first.depth..last.depth + 1)? {
-                if object.object() != wanted && !frames::is_jdk(&object.class_name()?) {
+                // A coroutine's frame has its variables in fields, whose names say nothing.
+                let is_frame =
+                    object.is_a("kotlin.coroutines.jvm.internal.BaseContinuationImpl")?;
+                if object.object() != wanted && !frames::is_jdk(&object.class_name()?) && !is_frame
+                {
                     starts.push(object);
                 }
             }
@@ -179,7 +183,11 @@ impl<'a> GraphBuilder<'a> {
                     .filter(|_| found.from.is_none()));
             };
             let class = near[*owner].object.class_name()?;
-            if !frames::is_jdk(&class) && !field.contains('$') {
+            let is_kotlins = class.starts_with("kotlin.") || class.starts_with("kotlinx.");
+            if is_kotlins && !matches!(&**field, "_channel" | "executor") {
+                break;
+            }
+            if !frames::is_jdk(&class) && !is_kotlins && !field.contains('$') {
                 return Ok(Some(format!("{class}.{field}")));
             }
             at = Some(&near[*owner]);

@@ -10,7 +10,7 @@ use super::GraphBuilder;
 use crate::timed_parks::{Local, park_local};
 
 /// A cycle whose time limits are all longer than this is a hang, and not a way of backing off.
-const LONG_WAIT: Duration = Duration::from_secs(60);
+pub const LONG_WAIT: Duration = Duration::from_secs(60);
 
 impl GraphBuilder<'_> {
     /// Marks the long waits. A limit may cost a detailed walk, so only those in a cycle are read.
@@ -25,7 +25,7 @@ impl GraphBuilder<'_> {
         for index in waiters {
             let thread = self.graph.thread(index);
             // The limit of a future's `orTimeout` is kept by a timer, and not by the thread.
-            if thread.state == Some(State::Waiting) {
+            if thread.state == Some(State::Waiting) || self.graph.is_task(index) {
                 continue;
             }
             let missing = "a cycle may be a deadlock, since a time limit in it is unknown";

@@ -14,6 +14,9 @@ pub enum Family {
     Future,
     Monitor,
     Condition,
+    /// A mutex or a semaphore for coroutines.
+    Permit,
+    Channel,
 }
 
 /// The two ways of using one.
@@ -28,13 +31,21 @@ pub enum Verb {
 impl Family {
     /// Whether a thread that has taken holds something until it gives.
     pub fn is_held(self) -> bool {
-        matches!(self, Self::Semaphore | Self::StampedLock)
+        matches!(self, Self::Semaphore | Self::StampedLock | Self::Permit)
     }
 }
 
 /// The family of a resource, and the verb that frees its waiters.
 pub fn needed_by(resource: &Resource) -> Option<(Family, Verb)> {
     let family = match resource.kind {
+        ResourceKind::Lock | ResourceKind::Semaphore if resource.is_of_coroutines() => {
+            Family::Permit
+        }
+        // Whoever handles the next request may send, so a guess at a channel's producers would show nothing.
+        ResourceKind::Queue if resource.is_of_coroutines() => {
+            let is_full = resource.facts().action == Some(Action::Put);
+            return is_full.then_some((Family::Channel, Verb::Take));
+        }
         ResourceKind::Queue if resource.facts().action == Some(Action::Put) => {
             return Some((Family::Queue, Verb::Take));
         }
@@ -53,7 +64,19 @@ pub fn needed_by(resource: &Resource) -> Option<(Family, Verb)> {
 }
 
 /// For each family: how the names of its classes end, and how those of the calls that take and that give begin.
-const CALLS: [(Family, &str, &str, &str); 8] = [
+const CALLS: [(Family, &str, &str, &str); 10] = [
+    (
+        Family::Permit,
+        ".sync.Mutex .sync.Mutex$DefaultImpls .sync.Semaphore",
+        "lock tryLock acquire tryAcquire",
+        "unlock release",
+    ),
+    (
+        Family::Channel,
+        "channels.Channel channels.ReceiveChannel channels.ChannelIterator channels.ActorScope channels.ChannelsKt flow.FlowKt",
+        "receive tryReceive iterator hasNext getOnReceive consume toList",
+        "",
+    ),
     (
         Family::Semaphore,
         ".Semaphore",
@@ -88,7 +111,7 @@ const CALLS: [(Family, &str, &str, &str); 8] = [
     ),
     (
         Family::Future,
-        "Future Promise FutureTask",
+        "Future Promise FutureTask .CompletableDeferred",
         "",
         "complete obtrude set trySuccess tryFailure run",
     ),

@@ -30,7 +30,7 @@ fn may_mean_another_queue(act: &Act, near: &[ObjectRef]) -> Result<bool> {
             queues += usize::from(object.class_name()?.ends_with("BlockingQueue"));
         }
     }
-    Ok(queues > 1)
+    Ok(queues > 1 || (act.family, &act.receiver) == (Family::Channel, &Receiver::Unknown))
 }
 
 impl<'a> GraphBuilder<'a> {

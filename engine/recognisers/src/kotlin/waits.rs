@@ -1,0 +1,200 @@
+//! What a suspended coroutine waits for. Its point of suspension keeps what a cancellation would have to undo, and that
+//! names the thing.
+
+use std::cell::OnceCell;
+
+use jweft_classlib::{CompletableFuture, ObjectRef, cached};
+use jweft_model::{Object, Result};
+use jweft_snapshot::{Action, ResourceKind};
+use rustc_hash::FxHashMap;
+
+use super::library_name;
+use super::parts::{Part, Parts};
+
+/// What a coroutine waits for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Suspension {
+    /// What kind of thing it is.
+    pub kind: ResourceKind,
+    /// The thing, if it was found.
+    pub object: Option<Object>,
+    /// What is wanted of a channel.
+    pub action: Option<Action>,
+}
+
+impl Suspension {
+    /// A wait for an object.
+    pub fn on(kind: ResourceKind, object: Option<Object>) -> Self {
+        Self {
+            kind,
+            object,
+            action: None,
+        }
+    }
+}
+
+/// Reads waits.
+pub struct Waits<'p, 'a> {
+    parts: &'p Parts<'a>,
+    /// The objects that are a [`Part::Queue`].
+    queues: Vec<Object>,
+    /// The one of those that each segment or node belongs to.
+    owners: OnceCell<FxHashMap<Object, Object>>,
+}
+
+impl<'p, 'a> Waits<'p, 'a> {
+    /// `queues` are the objects that are a [`Part::Queue`].
+    pub fn new(parts: &'p Parts<'a>, queues: Vec<Object>) -> Self {
+        Self {
+            parts,
+            queues,
+            owners: OnceCell::new(),
+        }
+    }
+
+    fn owner_of(&self, node: ObjectRef) -> Result<Option<Object>> {
+        let owners = cached(&self.owners, || {
+            let mut owners = FxHashMap::default();
+            for &queue in &self.queues {
+                owners.extend(
+                    self.parts
+                        .queue_nodes(queue)?
+                        .into_iter()
+                        .map(|it| (it, queue)),
+                );
+            }
+            Ok(owners)
+        })?;
+        Ok(owners.get(&node.object()).copied())
+    }
+
+    /// What a coroutine waits for at a point at which it is suspended. `None` if nothing there says.
+    pub fn at(&self, point: Object) -> Result<Option<Suspension>> {
+        use ResourceKind::{Delay, Future, Join, Lock, Park, Queue, Semaphore, Subtasks};
+        let on = |kind, object: Option<ObjectRef>| {
+            Ok(Some(Suspension::on(kind, object.map(ObjectRef::object))))
+        };
+        let channel = |object, action| {
+            Ok(Some(Suspension {
+                kind: Queue,
+                object,
+                action: Some(action),
+            }))
+        };
+        let (object, part) = (self.parts.objects.at(point), self.parts.of(point)?);
+        let Part::Cancellable {
+            state,
+            ref decision,
+            ..
+        } = *part
+        else {
+            let is_select = library_name(&object.class_name()?).is_some();
+            return if is_select {
+                on(Park, Some(object))
+            } else {
+                Ok(None)
+            };
+        };
+        let Some(state) = self
+            .parts
+            .get(point, state)?
+            .map(|it| self.parts.objects.at(it))
+        else {
+            return Ok(None);
+        };
+        let index = || Result::Ok(self.parts.decision(point, decision)?.1);
+        match library_name(&state.class_name()?).unwrap_or_default() {
+            "sync.SemaphoreSegment" => {
+                let waiter = state
+                    .field("acquirers")?
+                    .field("array")?
+                    .required()?
+                    .element(index()?)?;
+                match waiter
+                    .filter(|&it| it != object)
+                    .map(|it| it.get("this$0"))
+                    .transpose()?
+                    .flatten()
+                {
+                    Some(mutex) => on(Lock, Some(mutex)),
+                    None => Ok(Some(Suspension::on(Semaphore, self.owner_of(state)?))),
+                }
+            }
+            "sync.CancelSemaphoreAcquisitionHandler" => {
+                let segment = state.field("segment")?.required()?;
+                Ok(Some(Suspension::on(Semaphore, self.owner_of(segment)?)))
+            }
+            "channels.ChannelSegment" => {
+                // Each cell takes two elements. A sender adds the number of cells to its index.
+                let cells = state.field("data")?.field("array")?.required()?.length()? / 2;
+                let action = if index()? >= cells {
+                    Action::Put
+                } else {
+                    Action::Take
+                };
+                channel(Some(state.field("_channel")?.required()?.object()), action)
+            }
+            "channels.AbstractChannel$RemoveReceiveOnCancel" => channel(
+                Some(state.field("this$0")?.required()?.object()),
+                Action::Take,
+            ),
+            "RemoveOnCancel" => {
+                let node = state.field("node")?.required()?;
+                match library_name(&node.class_name()?).unwrap_or_default() {
+                    "sync.MutexImpl$LockCont" => on(Lock, node.get("this$0")?),
+                    name if name.starts_with("channels.SendElement") => {
+                        channel(self.owner_of(node)?, Action::Put)
+                    }
+                    _ => Ok(None),
+                }
+            }
+            "DisposeOnCancel" => {
+                let handle = state.field("handle")?.required()?;
+                match library_name(&handle.class_name()?).unwrap_or_default() {
+                    "EventLoopImplBase$DelayedResumeTask" => on(Delay, None),
+                    "ResumeOnCompletion" => on(Join, handle.get("job")?),
+                    "ResumeAwaitOnCompletion" => on(Future, handle.get("job")?),
+                    _ => Ok(None),
+                }
+            }
+            "AwaitAll$DisposeHandlersOnCancel" => on(Subtasks, state.get("this$0")?),
+            "CancelFutureOnCancel" | "PublicCancelFutureOnCancel" => {
+                let future = state.field("future")?.required()?;
+                let task = future
+                    .get("callable")?
+                    .map(|it| it.get("task"))
+                    .transpose()?
+                    .flatten();
+                match task {
+                    Some(task) if super::is(task, "ResumeUndispatchedRunnable")? => on(Delay, None),
+                    _ => on(Future, Some(future)),
+                }
+            }
+            "InvokeOnCancel" | "CancelHandler$UserSupplied" => {
+                let handler = state.field("handler")?.required()?;
+                let is_await = library_name(&handler.class_name()?)
+                    .is_some_and(|it| it.starts_with("future."));
+                let future = handler.get("$future")?.filter(|_| is_await);
+                let future = future.map(CompletableFuture::of).transpose()?.flatten();
+                future.map_or(Ok(None), |it| on(Future, Some(it.0)))
+            }
+            name if name.starts_with("selects.") => on(Park, Some(state)),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Parts<'_> {
+    /// The jobs that an `awaitAll` is for. `None` for another object.
+    pub fn jobs_of_await_all(&self, object: Object) -> Result<Option<Vec<Object>>> {
+        let object = self.objects.at(object);
+        if !super::is(object, "AwaitAll")? {
+            return Ok(None);
+        }
+        let all = object.field("deferreds")?.required()?.elements()?;
+        let all = all
+            .filter_map(Result::transpose)
+            .map(|it| it.map(ObjectRef::object));
+        all.collect::<Result<_>>().map(Some)
+    }
+}

@@ -1,0 +1,242 @@
+//! Who receives from a channel that coroutines wait to send to, and whether anybody ever will.
+//!
+//! A channel that is drained on demand is full for as long as nobody asks. So it takes more than the lack of a receiver
+//! to show a hang: the code beside the sender's must launch one, and receive nowhere else.
+
+use std::rc::Rc;
+
+use jweft_model::{Class, Object, Result, StackId, frames, memo};
+use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply, Wait};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::GraphBuilder;
+use super::code_index::{Act, Body, CodeIndex};
+use super::tasks::TaskNodes;
+use super::verbs::Family;
+
+/// The classes beside a sender's whose code is read.
+const MOST_CLASSES: usize = 500;
+
+fn is_full_channel(resource: &Resource) -> bool {
+    resource.kind == ResourceKind::Queue
+        && resource.is_of_coroutines()
+        && resource.facts().action == Some(Action::Put)
+}
+
+fn receives(act: &(u32, Act)) -> bool {
+    act.1.family == Family::Channel
+}
+
+/// The class that a nested class or a lambda was written in.
+fn outermost(class: &str) -> &str {
+    class.split('$').next().unwrap_or(class)
+}
+
+/// Whether a method makes a lambda of this class and hands it straight to a builder of coroutines.
+fn launches(body: &Body, lambda: &str) -> bool {
+    let calls = Vec::from_iter(body.code.calls());
+    calls.windows(2).any(|pair| {
+        &*pair[0].class == lambda
+            && &*pair[0].name == "<init>"
+            && ["launch", "async", "actor"]
+                .iter()
+                .any(|it| pair[1].name.starts_with(it))
+    })
+}
+
+impl<'a> GraphBuilder<'a> {
+    /// The channels whose iterators are in a task's frames.
+    fn iterated_by(&self, tasks: TaskNodes, node: usize) -> Result<Vec<Object>> {
+        let objects = self.objects_in_task(node, 0..usize::MAX)?.into_iter();
+        objects
+            .filter_map(|it| {
+                tasks
+                    .reader
+                    .parts
+                    .channel_of_iterator(it.object())
+                    .transpose()
+            })
+            .collect()
+    }
+
+    /// A coroutine that has a channel's iterator receives from it, even in a library's code, as a flow's collector does.
+    pub fn find_iterating_receivers(&mut self, tasks: TaskNodes) -> Result<()> {
+        let full = self
+            .graph
+            .resources
+            .iter()
+            .enumerate()
+            .filter(|it| is_full_channel(it.1));
+        let full =
+            FxHashMap::from_iter(full.filter_map(|(index, it)| Some((it.key.object()?, index))));
+        for node in (tasks.first..tasks.first + tasks.found.all.len()).filter(|_| !full.is_empty())
+        {
+            for channel in self.iterated_by(tasks, node)? {
+                if let Some(&index) = full.get(&channel) {
+                    self.add_likely_holder(index, node);
+                    self.graph.resources[index].facts_mut().remark = None;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn judge_channels(&mut self, code: &CodeIndex<'a>) -> Result<()> {
+        let Some(tasks) = self
+            .tasks
+            .filter(|it| it.found.is_searched && !it.found.all.is_empty())
+        else {
+            return Ok(());
+        };
+        let mut senders = FxHashMap::default();
+        for thread in 0..self.graph.thread_count() {
+            if let Some(edge) = self.graph.edge(thread).filter(|it| !it.timed)
+                && let resource = &self.graph.resources[edge.resource]
+                && is_full_channel(resource)
+                && resource.supply == Supply::Signal
+                && resource.facts().remark == Some(Remark::NoUser)
+            {
+                senders.extend(
+                    self.graph
+                        .thread(thread)
+                        .stack
+                        .map(|stack| (edge.resource, stack)),
+                );
+            }
+        }
+        if senders.is_empty() || self.has_unexplained_receiver(tasks, code)? {
+            return Ok(());
+        }
+        let mut verdicts = FxHashMap::default();
+        for (index, stack) in senders {
+            let key = (stack, self.graph.resources[index].facts().field.clone());
+            let had_receiver = match verdicts.get(&key) {
+                Some(&known) => known,
+                None => self.had_standing_receiver(tasks, code, stack, key.1.as_deref())?,
+            };
+            verdicts.insert(key, had_receiver);
+            if had_receiver && code.is_whole() {
+                self.graph.resources[index].supply = Supply::Nobody;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether anybody has code left to run that receives, and nothing shows from which channel.
+    fn has_unexplained_receiver(&self, tasks: TaskNodes, code: &CodeIndex<'a>) -> Result<bool> {
+        let will_receive = |stack: StackId| {
+            let mut sites = code.sites(stack, usize::MAX)?.into_iter();
+            Result::Ok(sites.any(|site| {
+                site.body
+                    .acts
+                    .iter()
+                    .any(|it| receives(it) && site.will_reach(it.0))
+            }))
+        };
+        let mut by_stack = Vec::new();
+        for node in 0..self.graph.thread_count() {
+            let Some(stack) = self.graph.thread(node).stack else {
+                continue;
+            };
+            let awaited = match self.graph.waits[node] {
+                Wait::Idle(resource) => resource.map(|it| &self.graph.resources[it as usize]),
+                _ => self.graph.awaited(node),
+            };
+            let is_receiving = awaited
+                .is_some_and(|it| it.facts().action == Some(Action::Take) && it.is_of_coroutines());
+            if !is_receiving
+                && memo(&mut by_stack, stack.index(), || will_receive(stack)).clone()?
+                && self.iterated_by(tasks, node)?.is_empty()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether the code beside a sender's, and beside the field that has its channel, launches a coroutine to receive.
+    fn had_standing_receiver(
+        &self,
+        tasks: TaskNodes,
+        code: &CodeIndex<'a>,
+        sender: StackId,
+        field: Option<&str>,
+    ) -> Result<bool> {
+        let stacks = self.vm.stacks();
+        let own = Vec::from_iter(
+            stacks
+                .frames(sender)
+                .map(|it| stacks.method_of(it).class.clone()),
+        );
+        if own.first().is_none_or(|top| frames::is_library(top)) {
+            return Ok(false);
+        }
+        let declarer = field.and_then(|it| it.rsplit_once('.')).map(|it| it.0);
+        let names = own
+            .iter()
+            .map(|it| &**it)
+            .chain(declarer)
+            .filter(|it| !frames::is_library(it));
+        let outer = FxHashSet::from_iter(names.map(outermost));
+        let classes = tasks
+            .reader
+            .classes
+            .iter()
+            .filter(|it| outer.contains(outermost(it.0)));
+        let classes: Vec<(&Rc<str>, &Class)> = classes.take(MOST_CLASSES + 1).collect();
+        if classes.len() > MOST_CLASSES {
+            return Ok(false);
+        }
+        let mut bodies = Vec::new();
+        for &(name, &class) in &classes {
+            bodies.extend(code.bodies_of(class)?.into_iter().map(|it| (name, it)));
+        }
+        let is_in_loop =
+            |body: &Body, at: u32| body.code.loops.iter().any(|it| it.range.contains(&at));
+        let takes_all = |body: &Body, act: &(u32, Act)| {
+            let mut origins = bodies
+                .iter()
+                .filter(|it| Rc::as_ptr(&it.1.code) == act.1.origin);
+            is_in_loop(body, act.0)
+                || origins.any(|it| {
+                    it.1.acts
+                        .iter()
+                        .any(|act| receives(act) && is_in_loop(&it.1, act.0))
+                })
+        };
+        let (mut has_receiver, mut standing) = (false, Vec::new());
+        let receivers = Vec::from_iter(bodies.iter().filter(|it| it.1.acts.iter().any(receives)));
+        for (class, body) in receivers
+            .iter()
+            .filter(|it| &*it.1.code.name == "invokeSuspend")
+        {
+            let mut launchers = bodies.iter().filter(|it| launches(&it.1, class)).peekable();
+            let is_launched = launchers.peek().is_some();
+            // One that receives only once was meant for this sender if the two were launched together.
+            let is_twin = launchers.any(|it| {
+                own.iter()
+                    .any(|sender| sender != *class && launches(&it.1, sender))
+            });
+            if is_twin
+                || is_launched
+                    && body
+                        .acts
+                        .iter()
+                        .any(|it| receives(it) && takes_all(body, it))
+            {
+                has_receiver = true;
+                standing.extend(
+                    body.acts
+                        .iter()
+                        .filter(|it| receives(it))
+                        .map(|it| it.1.origin),
+                );
+            }
+        }
+        let mut all = receivers
+            .iter()
+            .flat_map(|it| &it.1.acts)
+            .filter(|it| receives(it));
+        Ok(has_receiver && all.all(|it| standing.contains(&it.1.origin)))
+    }
+}

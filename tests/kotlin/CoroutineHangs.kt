@@ -1,0 +1,226 @@
+// Hangs of coroutines, and healthy programs that look like them. The argument names the scene.
+// Coroutines and threads called "cause…" are to blame, and those called "victim" are held up.
+@file:OptIn(DelicateCoroutinesApi::class, ExperimentalCoroutinesApi::class)
+@file:JvmName("CoroutineHangs")
+
+import java.util.concurrent.CountDownLatch
+import java.util.concurrent.Executors
+import kotlin.concurrent.thread
+import kotlinx.coroutines.*
+import kotlinx.coroutines.channels.*
+import kotlinx.coroutines.flow.*
+import kotlinx.coroutines.future.*
+import kotlinx.coroutines.sync.*
+
+private const val LONG = 3_600_000L
+private val scope = CoroutineScope(SupervisorJob() + Dispatchers.Default)
+@Volatile private var sink: Any? = null
+
+private fun start(name: String, block: suspend CoroutineScope.() -> Unit) = scope.launch(CoroutineName(name), block = block)
+
+private fun until(condition: () -> Boolean) {
+    while (!condition()) Thread.sleep(1)
+}
+
+private class Ledger {
+    val accounts = Mutex()
+    val audit = Mutex()
+
+    suspend fun both(first: Mutex, second: Mutex) {
+        first.withLock {
+            while (!second.isLocked) delay(1)
+            second.withLock { sink = 1 }
+        }
+    }
+
+    suspend fun bothByHand(first: Mutex, second: Mutex) {
+        first.lock()
+        try {
+            while (!second.isLocked) delay(1)
+            second.lock()
+            second.unlock()
+        } finally {
+            first.unlock()
+        }
+    }
+}
+
+private fun crossed(cross: suspend Ledger.(Mutex, Mutex) -> Unit) = with(Ledger()) {
+    start("cause-1") { cross(accounts, audit) }
+    start("cause-2") { cross(audit, accounts) }
+    until { accounts.isLocked && audit.isLocked }
+    repeat(40) { start("victim") { accounts.withLock { sink = 1 } } }
+}
+
+private class Mailer {
+    val outbox = Channel<String>(2)
+    val receiver = scope.launch { for (letter in outbox) sink = letter }
+
+    fun post() = start("victim") { repeat(5) { outbox.send("letter") } }
+}
+
+private class Tickets {
+    val numbers = scope.produce { generateSequence(1) { it + 1 }.forEach { send(it) } }
+
+    fun next() = runBlocking { withTimeout(LONG) { numbers.receive() } }
+}
+
+private fun starve(workers: Int, dispatcher: CoroutineDispatcher) {
+    val together = CountDownLatch(workers)
+    repeat(workers) {
+        scope.launch(dispatcher + CoroutineName("cause-outer")) {
+            together.countDown()
+            together.await()
+            runBlocking(dispatcher + CoroutineName("cause-inner")) { sink = 1 }
+        }
+    }
+    together.await()
+    scope.launch(dispatcher + CoroutineName("victim")) { sink = 1 }
+}
+
+private val SCENES = mapOf<String, () -> Any?>(
+    "mutexes" to { crossed { a, b -> both(a, b) } },
+    "mutexesByHand" to { crossed { a, b -> bothByHand(a, b) } },
+    "mutexesWithLongTimeout" to { crossed { a, b -> withTimeout(LONG) { both(a, b) } } },
+    "mutexTwice" to { with(Ledger()) { start("cause") { both(audit, audit) } } },
+    "semaphore" to {
+        val permits = Semaphore(2)
+        repeat(2) {
+            start("cause") {
+                permits.withPermit {
+                    while (permits.availablePermits > 0) delay(1)
+                    permits.withPermit { sink = 1 }
+                }
+            }
+        }
+    },
+    "childWantsParentsMutex" to {
+        val lock = Mutex()
+        start("cause-parent") { lock.withLock { coroutineScope { launch(CoroutineName("cause-child")) { lock.withLock { sink = 1 } } } } }
+    },
+    "awaitEachOther" to {
+        val second = CompletableDeferred<Deferred<Int>>()
+        val first = scope.async(CoroutineName("cause-1")) { second.await().await() + 1 }
+        second.complete(scope.async(CoroutineName("cause-2")) { awaitAll(first).sum() })
+    },
+    "monitorAndMutex" to {
+        val (monitor, lock, entered) = Triple(Any(), Mutex(), CountDownLatch(1))
+        thread(name = "cause") {
+            synchronized(monitor) {
+                entered.countDown()
+                until { lock.isLocked }
+                runBlocking(CoroutineName("cause-inner")) { lock.withLock { sink = 1 } }
+            }
+        }
+        entered.await()
+        val single = Executors.newSingleThreadExecutor { Thread(it, "cause") }.asCoroutineDispatcher()
+        scope.launch(single + CoroutineName("cause-outer")) { lock.withLock { synchronized(monitor) { sink = 1 } } }
+    },
+    "futureOfACoroutine" to {
+        val lock = Mutex()
+        start("cause-outer") { lock.withLock { scope.future(CoroutineName("cause-inner")) { lock.withLock { 1 } }.thenApply { it + 1 }.await() } }
+    },
+    "receiverCancelled" to {
+        Mailer().apply {
+            runBlocking { receiver.cancelAndJoin() }
+            post()
+        }
+    },
+    "receiverOfOneCancelled" to {
+        val replies = Channel<Int>()
+        runBlocking { launch { sink = replies.receive() }.cancelAndJoin() }
+        start("victim") { replies.send(1) }
+    },
+    "deferredDropped" to {
+        val reply = CompletableDeferred<Int>()
+        start("victim") { sink = reply.await() }
+    },
+    "starveDefault" to { starve(3, Dispatchers.Default) },
+    "starveIo" to { starve(4, Dispatchers.IO) },
+    "starveExecutor" to { starve(2, Executors.newFixedThreadPool(2).asCoroutineDispatcher()) },
+    "starveSleeper" to {
+        val single = newSingleThreadContext("single")
+        scope.launch(single + CoroutineName("cause-outer")) {
+            val sleeper = async(CoroutineName("cause-sleeper"), CoroutineStart.UNDISPATCHED) { delay(LONG) }
+            runBlocking(CoroutineName("cause-inner")) { sleeper.await() }
+        }
+    },
+    "eventLoopBlocked" to {
+        thread(name = "cause") {
+            runBlocking(CoroutineName("cause-outer")) { sink = future(CoroutineName("cause-inner")) { 1 }.get() }
+        }
+    },
+    "slowHolder" to {
+        val lock = Mutex()
+        start("cause") { lock.withLock { delay(LONG) } }
+        until { lock.isLocked }
+        repeat(5) { start("victim") { lock.withLock { sink = 1 } } }
+    },
+    "shortTimeout" to { crossed { a, b -> withTimeout(59_000) { both(a, b) } } },
+    "garbageDeadlock" to {
+        with(Ledger()) {
+            GlobalScope.launch { both(accounts, audit) }
+            GlobalScope.launch { both(audit, accounts) }
+        }
+        null
+    },
+    "idle" to {
+        val work = Channel<Int>()
+        repeat(3) { start("worker") { for (item in work) sink = item } }
+        start("looper") { while (true) sink = work.receive() }
+        start("watcher") { MutableStateFlow(0).collect { sink = it } }
+        thread { runBlocking { launch { delay(LONG) }; awaitCancellation() } }
+        work
+    },
+    "backPressure" to {
+        val letters = Channel<Int>(1)
+        start("slow") { while (true) { sink = letters.receive(); delay(LONG) } }
+        start("fast") { while (true) letters.send(1) }
+        start("collector") { flow { while (true) emit(1) }.buffer(1).collect { delay(LONG) } }
+        start("forever") { CompletableDeferred<Unit>().await() }
+        Tickets().apply { next() }
+    },
+    "crowd" to {
+        val gate = CompletableDeferred<Int>()
+        val count = Integer.getInteger("count")
+        repeat(count) { scope.launch(start = CoroutineStart.UNDISPATCHED) { sink = serve(it, gate) } }
+        gate
+    },
+    "deep" to {
+        val gate = CompletableDeferred<Int>()
+        val isDeep = CountDownLatch(1)
+        scope.launch(Dispatchers.Unconfined) { descend(Integer.getInteger("count"), isDeep, gate) }
+        isDeep.await()
+        gate
+    },
+)
+
+private suspend fun serve(number: Int, gate: Deferred<Int>): Int = when (number % 4) {
+    0 -> gate.await() + 1
+    else -> nap() + number
+}
+
+private suspend fun nap(): Int {
+    delay(LONG)
+    return 1
+}
+
+private suspend fun descend(depth: Int, isDeep: CountDownLatch, gate: Deferred<Int>): Int {
+    // A dispatch lets go of the thread's stack.
+    if (depth % 500 == 0) return withContext(if (depth % 1000 == 0) Dispatchers.IO else Dispatchers.Default) { step(depth, isDeep, gate) }
+    return step(depth, isDeep, gate) + 1
+}
+
+private suspend fun step(depth: Int, isDeep: CountDownLatch, gate: Deferred<Int>): Int {
+    if (depth > 0) return descend(depth - 1, isDeep, gate)
+    isDeep.countDown()
+    return gate.await()
+}
+
+@Volatile private var kept: Any? = null
+private val ballast = List(Integer.getInteger("ballast", 0) * 16) { ByteArray(1 shl 16) }
+
+fun main(arguments: Array<String>) {
+    kept = SCENES.getValue(arguments[0])().takeUnless { it is Job && it !is CompletableDeferred<*> }
+    Fixture.ready()
+}

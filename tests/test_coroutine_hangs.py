@@ -1,0 +1,144 @@
+"""`vthreads why` on coroutines that hang, and on healthy ones."""
+
+import json
+import re
+
+import pytest
+
+from harness import SHELL, Jvm, wait_until
+from incidents import bottleneck, proven, suspected
+
+FLAGS = [
+    "-XX:TieredStopAtLevel=1",
+    "-Dkotlinx.coroutines.scheduler.core.pool.size=3",
+    "-Dkotlinx.coroutines.io.parallelism=4",
+]
+STARVES = "worker of {} waits in runBlocking, for a coroutine that needs that very dispatcher"
+# The scene of CoroutineHangs.kt, its right answer, and how many tasks are to blame and held up.
+ANSWERS = {
+    "mutexes": (proven("deadlock", r"in Ledger\.audit\), held by", "at Ledger.both"), 2, 40),
+    "monitorAndMutex": (proven("deadlock", "waits for monitor", "waits for mutex"), 2, 0),
+    "receiverCancelled": (suspected("orphaned", r"receives from .*Mailer\.outbox"), 0, 1),
+    "starveDefault": (proven("deadlock", STARVES.format('.*"Dispatchers.Default"')), 6, 1),
+}
+MORE_ANSWERS = {
+    "mutexesByHand": (suspected("deadlock", "probably held by"), 2, 40),
+    "mutexesWithLongTimeout": (suspected("deadlock", "time limit of about 3,600 s"), 2, 40),
+    "mutexTwice": (proven("deadlock", "not reentrant"), 1, 0),
+    "semaphore": (proven("deadlock", "every holder of a permit"), 2, 0),
+    "childWantsParentsMutex": (proven("deadlock", "the children of job"), 2, 0),
+    "awaitEachOther": (proven("deadlock", "the result of coroutine", "awaitAll"), 2, 0),
+    "futureOfACoroutine": (suspected("deadlock", "waits for future"), 2, 0),
+    "receiverOfOneCancelled": (suspected("orphaned", "nobody alive receives"), 0, 1),
+    "deferredDropped": (suspected("orphaned", "nothing can complete deferred value"), 0, 1),
+    "starveIo": (proven("deadlock", STARVES.format('.*"Dispatchers.IO"')), 8, 1),
+    "starveExecutor": (proven("deadlock", STARVES.format("executor .*")), 4, 1),
+    "starveSleeper": (proven("deadlock", STARVES.format("executor .*")), 3, 0),
+    "eventLoopBlocked": (suspected("deadlock", "the only worker of event loop"), 2, 0),
+    "slowHolder": (bottleneck("lock", "5 tasks wait for mutex .* sleeps"), 1, 5),
+}
+FULL = pytest.mark.full
+PAIRS = [("21", "older"), ("25", "newest")]
+# By default each of the further scenes runs once, with the two pairs in turn.
+CASES = [
+    *((scene, *pair) for scene in ANSWERS for pair in PAIRS),
+    *(
+        pytest.param(scene, *pair, marks=[] if number % 2 == turn else [FULL])
+        for number, scene in enumerate(MORE_ANSWERS)
+        for turn, pair in enumerate(PAIRS)
+    ),
+]
+
+
+def start(jdk, age, scene, *flags):
+    return Jvm(jdk, "CoroutineHangs", *FLAGS, *flags, args=[scene], libraries=age)
+
+
+def at_rest(jvm):
+    """The tasks, once two looks agree."""
+
+    def look():
+        jvm.settle()
+        return SHELL.run(jvm, "vthreads --async --json").records("task")
+
+    wait_until(lambda: look() == look(), "the coroutines come to rest")
+    return look()
+
+
+def check(target, tasks, answer, blamed, stuck):
+    records, text = (
+        it.ok() for it in SHELL.session(target, ["vthreads why --json", "vthreads why"])
+    )
+    first = next(it for it in records.records() if it["type"] in ("finding", "bottleneck"))
+    told = (first["type"], first["kind"], first.get("proven"))
+    assert told == (answer.record, answer.kind, answer.proven), text.stdout
+    assert records.records("verdict")[0]["findings"] == (answer.record == "finding"), text.stdout
+    causes, victims = (
+        {it["address"] for it in tasks if (it["name"] or "").startswith(role)}
+        for role in ("cause", "victim")
+    )
+    assert (len(causes), len(victims)) == (blamed, stuck)
+    assert set(first["tasks"]) == causes and victims <= set(first["stuck_tasks"]), text.stdout
+    assert all(re.search(it, text.stdout) for it in answer.phrases), text.stdout
+    return first
+
+
+@pytest.mark.parametrize(("scene", "jdk", "age"), CASES)
+def test_the_hang_is_named(scene, jdk, age):
+    with start(jdk, age, scene) as jvm:
+        tasks = at_rest(jvm)
+        first = check(jvm, tasks, *{**ANSWERS, **MORE_ANSWERS}[scene])
+        if scene == "monitorAndMutex":
+            threads = [it["id"] for it in json.loads(jvm.ask("truth")) if it["name"] == "cause"]
+            assert sorted(first["threads"]) == sorted(threads) and len(threads) == 2
+        elif scene in ANSWERS:
+            check(jvm.kernel_core(at_rest=False), tasks, *ANSWERS[scene])
+
+
+@pytest.mark.parametrize(("jdk", "age"), PAIRS)
+@pytest.mark.parametrize("scene", ["idle", "backPressure", "garbageDeadlock", "shortTimeout"])
+def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
+    with start(jdk, age, scene) as jvm:
+        tasks = at_rest(jvm)
+        result = SHELL.run(jvm, "vthreads why --json").ok()
+        [verdict] = result.records("verdict")
+        assert verdict["findings"] == 0, result.stdout
+        assert bool(tasks) == (scene != "garbageDeadlock")
+        assert bool(result.records("observation")) == (scene == "shortTimeout")
+        if scene == "idle":
+            # The one is `main`, which the fixture parks.
+            assert (verdict["unexplained"], result.records("bottleneck")) == (1, [])
+
+
+def test_a_very_deep_coroutine_is_folded():
+    with start("25", "newest", "deep", "-Dcount=20000") as jvm:
+        jvm.settle()
+        text = SHELL.run(jvm, "vthreads --async --stacks").ok().stdout
+        assert text.startswith("1 task") and len(text.splitlines()) < 300, text[:3000]
+        [task] = SHELL.run(jvm, "vthreads --async --json").ok().records("task")
+        assert len(task["frames"]) > 20_000
+
+
+def test_a_large_heap_is_searched_only_after_a_notice_and_only_if_threads_prove_nothing():
+    flags = ["-Xmx400m", "-Dballast=160"]
+    with start("25", "newest", "monitorAndMutex", *flags) as jvm:
+        jvm.settle()
+        result = SHELL.run(jvm, "vthreads why").ok()
+        assert "Deadlock (proven)" in result.stdout and "was not searched" in result.stderr
+    with start("25", "newest", "mutexes", *flags) as jvm:
+        jvm.settle()
+        result = SHELL.run(jvm, "vthreads why").ok()
+        assert "Deadlock (proven)" in result.stdout and "may stand still" in result.stderr
+
+
+@FULL
+@pytest.mark.parametrize(("jdk", "looks"), [("21", 200), ("25", 500)])
+def test_a_busy_ktor_service_has_no_finding(jdk, looks):
+    with Jvm(jdk, "KtorService", libraries="newest") as jvm:
+        before, tasks = int(jvm.ask("served")), 0
+        for _ in range(looks):
+            result = SHELL.run(jvm, "vthreads why --json")
+            [verdict] = result.records("verdict")
+            assert verdict["findings"] == 0, result.records("finding")
+            tasks += verdict["tasks"]
+        assert tasks > 10 * looks and int(jvm.ask("served")) > before + looks

@@ -1,0 +1,89 @@
+"""Chains of CompletableFutures as tasks."""
+
+import json
+import re
+
+import pytest
+
+from harness import ROOT, SHELL, Jvm, named
+
+JDKS = ["8", "25", *(pytest.param(it, marks=pytest.mark.full) for it in ("11", "17", "21", "27"))]
+
+
+def line_of(mark):
+    lines = (ROOT / "tests/java/Chains.java").read_text().split("\n")
+    [number] = [number for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}")]
+    return number
+
+
+def start(jdk, scene, *flags):
+    jvm = Jvm(jdk, "Chains", *flags, args=[scene])
+    jvm.settle()
+    return jvm
+
+
+def tasks(target):
+    return SHELL.run(target, "vthreads --async --json").ok().records("task")
+
+
+def methods(record):
+    return [it["method"] for it in record["frames"]]
+
+
+@pytest.mark.parametrize("jdk", JDKS)
+def test_chains_behind_replies_that_never_come_are_one_group(jdk):
+    with start(jdk, "unanswered") as jvm:
+        [group] = SHELL.run(jvm, "vthreads --async --group --json").ok().records("group")
+        assert (group["kind"], group["count"]) == ("future", 100)
+        assert [(it["class"], it["line"]) for it in group["frames"]] == [
+            ("Chains", line_of("parse")),
+            ("Chains$Renderer", line_of("Renderer.apply")),
+            ("Chains", line_of("store")),
+        ]
+        text = SHELL.run(jvm, f"cstack {group['sample_addresses'][0]} --slots").ok().stdout
+        assert "(in Chains.REPLIES)" in text and '"customer-' in text and "$$Lambda" not in text
+        why = SHELL.run(jvm.kernel_core(), "vthreads why").ok().stdout
+        assert why.startswith("Not clear") and re.search(r"100 tasks, .*in Chains\.REPLIES", why)
+
+
+@pytest.mark.parametrize("jdk", JDKS)
+def test_chains_that_run_queue_or_meet_are_listed_and_finished_or_lost_ones_are_not(jdk):
+    with start(jdk, "shapes") as jvm:
+        by_last = {methods(it)[-1]: it for it in tasks(jvm)}
+        assert sorted(by_last) == ["getName", "parse", "toUpperCase", "trim"]
+        running, worker = by_last["trim"], named(json.loads(jvm.ask("truth")), "single")
+        assert (running["state"], running["thread"]) == ("RUNNING", worker["id"])
+        assert "compute" in methods(running)
+        assert methods(by_last["getName"]) == ["currentThread", "getName"]
+        assert by_last["getName"]["waits_for"]["kind"] == "executor"
+        assert methods(by_last["parse"]) == ["concat", "parse"]
+        assert by_last["parse"]["waits_for"]["address"] == by_last["toUpperCase"]["address"]
+        for expression in ("Chains.KEPT", "Chains.KEPT[0]"):
+            text = SHELL.run(jvm, f"jprint {expression}").ok().stdout
+            assert "Chains::parse" in text and "$$Lambda" not in text
+
+
+@pytest.mark.parametrize("count", [20_000, pytest.param(1_000_000, marks=pytest.mark.full)])
+def test_a_long_chain_is_folded_and_a_ring_is_a_deadlock(count):
+    with start("21", "extremes", f"-Dcount={count}", "-Xmx200m") as jvm:
+        text = SHELL.run(jvm, "vthreads --async --stacks").ok().stdout
+        assert text.startswith("2 tasks") and f"and {count - 1:,} more frames" in text
+        [finding] = SHELL.run(jvm, "vthreads why --async --json").ok().records("finding")
+        assert finding["kind"] == "deadlock" and len(finding["tasks"]) == 1
+        assert finding["chain"][0]["frame"]["method"] == "intern"
+
+
+@pytest.mark.parametrize("jdk", JDKS)
+def test_a_future_that_only_its_waiter_refers_to_is_a_finding(jdk):
+    with start(jdk, "dropped") as jvm:
+        victim = named(jvm.truth(), "victim")
+        [finding] = SHELL.run(jvm, "vthreads why --json").ok().records("finding")
+        assert (finding["kind"], finding["stuck"]) == ("orphaned", [victim["id"]])
+        assert finding["explanation"].startswith("nothing can complete future")
+
+
+def test_a_future_that_may_yet_be_completed_or_is_meant_never_to_be_is_no_finding():
+    with start("25", "waitsForEver") as jvm:
+        jvm.truth()
+        [verdict] = SHELL.run(jvm, "vthreads why --json").ok().records("verdict")
+        assert (verdict["findings"], verdict["tasks"]) == (0, 1)
