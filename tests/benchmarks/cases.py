@@ -11,6 +11,7 @@ from harness import GDB, LLDB, SHELL, Core, Jvm, jweft_command, named
 
 from .debuggers import debuggers
 from .measure import STOPPED, Peer, Report, Trial, command, peak_own_memory, shell, stat, words_for
+from .page import in_browsers
 
 GROUP = "vthreads --group"
 MILLION = 1_000_000
@@ -325,6 +326,15 @@ def depth(report: Report, few: int = 20_000, many: int = 200_000) -> None:
             report.within(work, after, f"{many // few} times {few:,}", scaled)
 
 
+def page(report: Report) -> None:
+    for kind, how in [("virtual", "parked"), ("futures", "each on a future of its own")]:
+        with crowd(kind, MILLION) as jvm:
+            file = jvm.directory / "page.html"
+            SHELL.run(jvm, f"vthreads export --format html --output {file}").ok()
+            jvm.process.kill()
+            in_browsers(report, f"1,000,000 threads, {how}", file)
+
+
 CASES: dict[str, Callable[[Report], None]] = {
     case.__name__.replace("_", "-"): case
     for case in (
@@ -342,6 +352,7 @@ CASES: dict[str, Callable[[Report], None]] = {
         growth,
         dump,
         depth,
+        page,
         debuggers,
     )
 }
