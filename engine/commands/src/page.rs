@@ -65,6 +65,7 @@ pub fn write(filter: Filter, context: bool, out: &mut Output, cx: &mut Context) 
             values: context,
             context,
             every_context: context,
+            process: true,
             crash: true,
             stack_memory: true,
             ..Columns::default()
@@ -76,14 +77,13 @@ pub fn write(filter: Filter, context: bool, out: &mut Output, cx: &mut Context) 
     }
     let selection = Selection::unordered(&snapshot.threads, &snapshot.stacks, &filter);
     selection.report_incomplete(&cx.warnings);
-    let process = ProcessFacts::read(&snapshot, cx)?;
     let verdict = PageVerdict::new(&snapshot, cx)?;
     let warnings = cx.shown_warnings().into_iter().map(|it| WarningText {
         text: Safe(&it.message).to_string(),
         is_gap: it.severity == Severity::Gap,
     });
     let data = Data {
-        process,
+        process: ProcessFacts::new(&snapshot),
         filter: filter.narrows().then(|| FilterNote {
             options: filter_options(&filter, context),
             candidates: selection.counts.candidates,

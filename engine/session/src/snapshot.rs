@@ -138,6 +138,9 @@ impl Session {
         if columns.waited {
             snapshot.waited = timed_parks::waited(self, &threads, filter)?;
         }
+        if columns.process {
+            snapshot.process = Some(self.process_info()?);
+        }
         if columns.crash {
             snapshot.crash = self.crash()?;
             (snapshot.waits.iter_mut())

@@ -6,7 +6,10 @@ use std::time::Duration;
 use jweft_model::{MethodId, Stacks, Thread, Warnings};
 use rustc_hash::FxHashMap;
 
-use crate::{AwaitedColumn, Containers, Crash, Source, StackMemory, Tasks, ThreadLocks, WaitGraph};
+use crate::{
+    AwaitedColumn, Containers, Crash, ProcessInfo, Source, StackMemory, Tasks, ThreadLocks,
+    WaitGraph,
+};
 
 /// The threads of one JVM, and what else was asked of it. A part is `None` if it was not asked for, or if the source
 /// has none.
@@ -35,6 +38,8 @@ pub struct Snapshot {
     pub details: FxHashMap<usize, Details>,
     /// The work that has a stack and no thread.
     pub tasks: Tasks,
+    /// The host, the command and the heap's use.
+    pub process: Option<ProcessInfo>,
     /// The fault that ended the process, if one did.
     pub crash: Option<Crash>,
     /// What the stacks cost.
@@ -59,6 +64,7 @@ impl Snapshot {
             origins: FxHashMap::default(),
             details: FxHashMap::default(),
             tasks: Tasks::default(),
+            process: None,
             crash: None,
             stack_memory: None,
             warnings: Warnings::default(),
@@ -99,6 +105,7 @@ pub struct Columns {
     pub tasks: bool,
     /// With `tasks` and `waits`: search no large heap.
     pub is_brief: bool,
+    pub process: bool,
     pub crash: bool,
     pub stack_memory: bool,
 }

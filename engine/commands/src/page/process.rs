@@ -5,16 +5,11 @@ use std::time::Duration;
 
 use jweft_model::frames;
 use jweft_model::text::{Bytes, Safe};
-use jweft_session::Session;
-use jweft_snapshot::{Snapshot, Source, SourceKind, Time};
-use jweft_target::Origin;
+use jweft_snapshot::{Snapshot, SourceKind, Time};
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::failure::{Failure, Result};
-
 /// Each text is safe to show, and is `None` if the source doesn't tell it.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct ProcessFacts {
     /// The main class or jar. The program's arguments are left out, since they may be anybody's data.
     main: Option<String>,
@@ -32,64 +27,47 @@ pub struct ProcessFacts {
 }
 
 impl ProcessFacts {
-    /// What can't be read here says nothing of the threads, so it is a note and leaves the verdict whole.
-    pub fn read(snapshot: &Snapshot, cx: &mut Context) -> Result<Self> {
-        let source = &snapshot.source;
-        let here = nix::unistd::gethostname().ok();
-        let mut facts = Self {
-            main: main_on_stack(snapshot).map(safe),
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let (source, process) = (&snapshot.source, snapshot.process.as_ref());
+        let main = process.and_then(|it| main_of(it.command.as_deref()?));
+        let uptime = match (&source.time, process.and_then(|it| it.started)) {
+            (Some(Time::Exact(now)), Some(started)) => now.duration_since(started).ok(),
+            _ => None,
+        };
+        let limit = process.and_then(|it| Some(format!(" of {}", Bytes(it.heap_limit?))));
+        Self {
+            main: (main.map(String::from).or_else(|| main_on_stack(snapshot))).map(safe),
             pid: source.pid,
+            host: process.and_then(|it| it.host.as_ref()).map(safe),
             time: source.time.as_ref().map(|it| safe(format!("{it:#}"))),
             jvm: safe(source),
-            exported_on: here.map(|it| safe(it.to_string_lossy())),
+            source: match source.kind {
+                SourceKind::Dump { .. } => Some("a thread dump"),
+                SourceKind::Jvm { .. } => process.map(|it| {
+                    if it.is_core {
+                        "a core"
+                    } else {
+                        "a live process"
+                    }
+                }),
+            },
+            uptime: uptime.map(|it| {
+                safe(humantime::format_duration(Duration::from_secs(
+                    it.as_secs(),
+                )))
+            }),
+            heap: process.and_then(|it| {
+                Some(format!(
+                    "{}{}",
+                    Bytes(it.heap_used?),
+                    limit.unwrap_or_default()
+                ))
+            }),
+            exported_on: nix::unistd::gethostname()
+                .ok()
+                .map(|it| safe(it.to_string_lossy())),
             exported_by: concat!("jweft ", env!("CARGO_PKG_VERSION")),
-            ..Self::default()
-        };
-        if matches!(source.kind, SourceKind::Dump { .. }) {
-            facts.source = Some("a thread dump");
-            return Ok(facts);
         }
-        let earlier = cx.warnings.take();
-        let read = match cx.opened().filter(|_| !cx.stops_target()) {
-            Some(session) => {
-                (session.warnings())
-                    .capture(|| facts.add(session, source))
-                    .0
-            }
-            None => cx.read("settings", |session| facts.add(session, source)),
-        };
-        cx.warnings = earlier;
-        match read {
-            Err(Failure::Cancelled) => return Err(Failure::Cancelled),
-            Err(failure) => {
-                (cx.warnings).note(format!("how the JVM was started is not known: {failure}"))
-            }
-            Ok(()) => {}
-        }
-        Ok(facts)
-    }
-
-    fn add(&mut self, session: &Session, source: &Source) -> Result<()> {
-        let origin = session.process().origin();
-        self.source = Some(match origin {
-            Origin::Core(_) => "a core",
-            Origin::Local { .. } | Origin::Remote => "a live process",
-        });
-        self.host = session.host_name().map(safe);
-        let info = session.info(false)?;
-        let settings = info.settings;
-        let main = settings.command.as_deref().and_then(main_of);
-        self.main = main.map(safe).or(self.main.take());
-        if let (Some(Time::Exact(now)), Some(started)) = (&source.time, settings.started) {
-            let seconds = now.duration_since(started).ok().map(|it| it.as_secs());
-            self.uptime =
-                seconds.map(|it| safe(humantime::format_duration(Duration::from_secs(it))));
-        }
-        self.heap = settings.heap_used.map(|used| match settings.heap_limit {
-            Some(limit) => format!("{} of {}", Bytes(used), Bytes(limit)),
-            None => Bytes(used).to_string(),
-        });
-        Ok(())
     }
 }
 

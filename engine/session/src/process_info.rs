@@ -1,7 +1,9 @@
-//! The name of the machine or container that the JVM runs in.
+//! Which process the JVM is: its host, its command and its age.
 
 use std::fs;
 
+use jweft_model::Result;
+use jweft_snapshot::ProcessInfo;
 use jweft_target::Origin;
 
 use crate::Session;
@@ -13,9 +15,22 @@ const PREFIX: &[u8] = b"HOSTNAME=";
 const LONGEST_NAME: usize = 255;
 
 impl Session {
+    /// What can't be read of this says nothing of the threads, so it is absent and makes no answer partial.
+    pub(crate) fn process_info(&self) -> Result<ProcessInfo> {
+        let settings = self.warnings().capture(|| self.info(false)).0?.settings;
+        Ok(ProcessInfo {
+            is_core: matches!(self.process().origin(), Origin::Core(_)),
+            host: self.host_name(),
+            command: settings.command,
+            started: settings.started,
+            heap_used: settings.heap_used,
+            heap_limit: settings.heap_limit,
+        })
+    }
+
     /// This machine's name, for a live JVM that shares it. A core records none, and a container has its own, so for
     /// those it is the JVM's `HOSTNAME` variable, which container runtimes set. Untrusted text.
-    pub fn host_name(&self) -> Option<String> {
+    fn host_name(&self) -> Option<String> {
         let names_of = |process: &str| fs::read_link(format!("/proc/{process}/ns/uts")).ok();
         match self.process().origin() {
             Origin::Local { pid } if names_of(&pid.to_string())? == names_of("self")? => {
