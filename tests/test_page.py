@@ -224,6 +224,9 @@ def test_a_search_finds_states_pins_frames_and_waits(browser, bank):
     assert browser.text(".members a").endswith(" exchange-rates")
     browser.search("WAITING")
     assert set(browser.texts(".group .state")) == {"WAITING"}
+    browser.search("virtual")
+    browser.follow("#hint a", "names")
+    assert [it.split()[1] for it in browser.texts(".members a")] == ["VirtualThread-unblocker"]
 
 
 def test_a_long_list_shows_more_on_request(browser, bank):

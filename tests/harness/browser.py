@@ -66,14 +66,20 @@ class Browser:
         self.driver.quit()
 
     def resize(self, size):
+        self.size = size
         self.driver.browsing_context.set_viewport(
             context=self.driver.current_window_handle,
             viewport={"width": size[0], "height": size[1]},
         )
 
     def open(self, page, address=""):
-        """Loads the file afresh, as a colleague does who is sent a link."""
-        self.driver.get("about:blank")
+        """Loads the file in a new tab, as a colleague does who is sent a link."""
+        # A tab keeps only 50 addresses, and past that Chromium drops some from the middle.
+        old = self.driver.current_window_handle
+        new = self.driver.browsing_context.create(type="tab")
+        self.driver.browsing_context.close(old)
+        self.driver.switch_to.window(new)
+        self.resize(self.size)
         self.driver.get(page.as_uri() + address)
         wait_until(
             lambda: self.run("return !!document.querySelector('main > *') || problems[0]"),

@@ -186,6 +186,16 @@ fn cast_of(part: Part, diagnosis: &Diagnosis, graph: &WaitGraph) -> Cast {
             let kind = if it.proven { "proven" } else { "suspected" };
             Cast::of_chain(kind, &it.threads, &it.behind, it.resources.clone())
         }
+        // Threads that wait for input, with nobody behind them, cause nothing.
+        Part::Bottleneck(it)
+            if it.behind.is_empty() && graph.resources[it.resource].kind.is_outside() =>
+        {
+            Cast {
+                roles: vec![("held up", it.threads.clone())],
+                resources: vec![it.resource],
+                ..Cast::new("bottleneck")
+            }
+        }
         Part::Bottleneck(it) => Cast {
             leads_to: (it.resource != it.head).then_some((it.resource, it.head)),
             ..Cast::of_chain(

@@ -1,7 +1,7 @@
 //! A paragraph's part of the wait-for graph.
 
 use jweft_model::frames;
-use jweft_model::text::Plural;
+use jweft_model::text::{Count, Plural};
 use jweft_snapshot::{ResourceKind, WaitGraph};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -64,7 +64,10 @@ impl Drawing {
         for &index in &resources.values {
             let resource = &graph.resources[index];
             let label = match resource.kind {
-                ResourceKind::Carriers => Plural(resource.holders.len(), "carrier").to_string(),
+                ResourceKind::Carriers => format!(
+                    "a carrier, with {} in use",
+                    Count(resource.holders.len() as u64)
+                ),
                 _ => phrases::with_figures(graph, resource),
             };
             drawing.add("resource", label, None, targets.resource(index));
@@ -101,7 +104,7 @@ impl Drawing {
             };
             let waits = [
                 (link.resource, verb),
-                (graph.carriers_needed(first), "will need one of"),
+                (graph.carriers_needed(first), "will then need"),
             ];
             for (resource, verb) in waits {
                 drawing.edges.extend(

@@ -17,11 +17,14 @@ const oneOf =
 /** @param {string} text */
 const isPath = (text) => groups.some((_, group) => isUnder(group, numbersIn(text)));
 
+/** Where a search can look. */
+export const FIELDS = ["names", "frames", "waits", "requests"];
+
 /** Each part of an address, with the test of its values. The empty value is its default. */
 const PARTS = {
   view: oneOf("threads", "thread", "waits", "flame", "memory"),
   q: () => true,
-  in: oneOf("names", "frames", "waits", "requests"),
+  in: oneOf(...FIELDS),
   is: oneOf(...TRAITS.keys()),
   card: below(cards.length),
   role: oneOf(...cards.flatMap((card) => card.roles.map(([role]) => role))),

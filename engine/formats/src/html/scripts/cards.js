@@ -53,11 +53,7 @@ export function cardElement(number) {
   const isRest = kind === "rest";
   const body =
     kind === "heap"
-      ? html(
-          "pre",
-          { tabindex: 0, role: "group", "aria-label": "What fills the heap" },
-          lines.slice(1).map(lineText).join("\n"),
-        )
+      ? html("pre", {}, lines.slice(1).map(lineText).join("\n"))
       : lines.slice(isRest ? 0 : 1).map(paragraph);
   const shortcuts = roles.map(([role, threads]) =>
     html(

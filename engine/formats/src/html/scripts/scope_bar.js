@@ -1,14 +1,14 @@
 // The controls that choose threads, above the list and the flame graph, and the sentence that says what they found.
 
-import { go, hrefOf, numbersIn } from "./address.js";
+import { FIELDS, go, hrefOf, numbersIn } from "./address.js";
 import { cardTitle } from "./cards.js";
 import { data, groups, resources, TRAITS, threadsWhere } from "./data.js";
-import { html } from "./dom.js";
+import { html, joined } from "./dom.js";
 import { methods } from "./flame_tree.js";
 import { omissions, warnings } from "./omissions.js";
 import { rowsWith } from "./search.js";
 import { choice, notice } from "./widgets.js";
-import { count, listed, plural, unescaped } from "./words.js";
+import { count, plural, unescaped } from "./words.js";
 
 /** @typedef {import("./address.js").Address} Address */
 /** @typedef {import("./search.js").Found} Found */
@@ -34,16 +34,23 @@ function scopeChips(address) {
 }
 
 /**
- * Says that a word was taken for a state, and offers the names that have it.
+ * Says that a word was taken for a state or a kind, and offers the fields that have it as text.
  * @param {Address} address
  * @param {Found} found
  */
 function traitHint(address, { traits, words }) {
   if (!traits.length) return null;
-  const isInNames = traits.length === 1 && !words.length && rowsWith(traits[0].toLowerCase(), "names").includes(1);
-  const offer =
-    isInNames && html("a", { href: hrefOf({ ...address, in: "names", open: "" }) }, "Some names have that word too.");
-  return html("span", { class: "faint" }, ` These are the threads that are ${listed(traits)}. `, offer);
+  const fields = traits.length === 1 && !words.length ? FIELDS : [];
+  const offers = fields
+    .filter((field) => rowsWith(traits[0].toLowerCase(), field).includes(1))
+    .map((field) => html("a", { href: hrefOf({ ...address, in: field, open: "" }) }, field));
+  const offer = offers.length > 0 && [" The word is also in some ", ...joined(offers, " and "), "."];
+  return html(
+    "span",
+    { id: "hint", class: "faint" },
+    `“${traits.join(" ")}” is taken as what threads are, and not as text.`,
+    offer,
+  );
 }
 
 /**
@@ -52,9 +59,7 @@ function traitHint(address, { traits, words }) {
  * @param {import("./dom.js").Child[]} controls The view's own.
  */
 export function scopeBar(address, found, controls) {
-  const fields = ["names", "frames", "waits", "requests"].filter(
-    (it) => it !== "requests" || data.has_requests || it === address.in,
-  );
+  const fields = FIELDS.filter((it) => it !== "requests" || data.has_requests || it === address.in);
   const traits = [...TRAITS].filter(([is, test]) => is === address.is || groups.some(test)).map(([is]) => [is, is]);
   const [all, filled] = [threadsWhere(() => true), found.counts.filter(Boolean).length];
   const mayLack = data.filter !== null && (address.card !== "" || address.resource !== "");

@@ -1,7 +1,7 @@
 // The small parts that several views share.
 
 import { hrefOfLink } from "./address.js";
-import { idText, names } from "./data.js";
+import { data, idText, names } from "./data.js";
 import { byId, html } from "./dom.js";
 import { count } from "./words.js";
 
@@ -48,7 +48,7 @@ export function badges(group) {
     html("span", { class: "trait" }, group.kind),
     group.is_mounted && html("span", { class: "trait" }, "mounted"),
     group.pin && html("span", { class: "badge", "data-role": "pinned" }, "pinned"),
-    !group.is_selected && html("span", { class: "trait" }, "outside the filter"),
+    !group.is_selected && data.filter && html("span", { class: "trait" }, "outside the filter"),
   );
 }
 
