@@ -7,6 +7,8 @@ from functools import cached_property
 
 from harness import SHELL, Jvm, jdk, jweft
 from harness.tools import ROOT
+from test_coroutine_hangs import at_rest
+from test_coroutine_hangs import start as start_coroutine_hang
 from test_native_incidents import start as start_native_incident
 
 # The names in Markup.java, as the page shows them.
@@ -89,10 +91,21 @@ class Pages:
             [verdict] = SHELL.run(jvm, "vthreads why --json").records("verdict")
             assert verdict["outcome"] == "clear"
             pages = {"live": self.export("quiet", "--pid", jvm.pid)}
+            pages["threads alone"] = self.export("no-async", "--pid", jvm.pid, "--no-async")
             dump = jvm.jcmd("Thread.print", "-l")
             pages["jstack"] = self.from_dump("quiet-jstack", dump)
             pages["cut"] = self.from_dump("quiet-cut", dump[: dump.index('"Reference Handler"')])
             return pages
+
+    @cached_property
+    def coroutines(self):
+        """Two take mutexes in both orders, and forty wait behind them."""
+        with start_coroutine_hang("25", "newest", "mutexes") as jvm:
+            return {
+                "tasks": at_rest(jvm),
+                "why": SHELL.run(jvm, "vthreads why").ok().stdout,
+                "page": self.export("coroutines", "--pid", jvm.pid),
+            }
 
     @cached_property
     def out_of_memory(self):

@@ -124,6 +124,7 @@ def test_a_crowd_points_at_the_lock_that_it_waits_for(browser, bank):
 def test_only_a_whole_look_at_a_quiet_jvm_is_green(browser, pages):
     for page, expected in [
         (pages.quiet["live"], ("No hang found", "good")),
+        (pages.quiet["threads alone"], ("No hang found", "plain")),
         (pages.quiet["jstack"], ("No deadlock found", "plain")),
         (pages.quiet["cut"], ("Not clear", "notice")),
         (pages.pool["no locks"], ("No verdict", "plain")),
@@ -155,6 +156,23 @@ def test_a_deadlock_of_platform_threads_has_its_stacks(browser, pages, source):
     assert browser.text(".state") == "BLOCKED"
 
 
+def test_coroutines_are_blamed_listed_and_found_as_threads_are(browser, pages):
+    scene = pages.coroutines
+    browser.open(scene["page"])
+    assert tone(browser) == ("Hung", "bad")
+    assert browser.texts(".card h3")[0] == scene["why"].splitlines()[0]
+    assert browser.texts("#card-0 .node")[0] == "40 tasks"
+    browser.follow(".card h3 a", "coroutine 0x")
+    [task] = [it for it in scene["tasks"] if it["address"] in browser.text("h2")]
+    assert browser.text("h2") == f"coroutine {task['address']} {task['name']}"
+    shown = [it.partition("(")[0] for it in browser.texts(".frames li")]
+    assert shown == [f"{it['class']}.{it['method']}" for it in task["frames"]]
+    assert tally(browser.search("SUSPENDED victim")) == 40
+    assert tally(browser.search("coroutine")) == len(scene["tasks"])
+    browser.search(task["address"])
+    assert browser.text("#exact a").endswith(task["name"])
+
+
 def test_a_page_from_a_dump_says_what_the_dump_lacks(browser, pages):
     browser.open(pages.platform["jstack"])
     assert facts(browser)["host"] == "not recorded"
@@ -164,7 +182,9 @@ def test_a_page_from_a_dump_says_what_the_dump_lacks(browser, pages):
 
 def test_a_filtered_page_says_so_and_still_has_the_verdicts_threads(browser, pages):
     browser.open(pages.bank["filtered"])
-    assert re.match(r"Filtered: .* 111 of 1,3\d\d .*--name clerk-1", browser.text("header .notice"))
+    assert re.match(
+        r"Filtered: .* 111 threads, of 1,3\d\d .*--name clerk-1", browser.text("header .notice")
+    )
     assert browser.search("session") == "No thread matches"
     browser.follow("#tab-verdict")
     browser.follow(".card h3 a", "alice-pays-bob")
@@ -459,7 +479,7 @@ def test_context_is_refused_where_there_is_none_to_give(pages):
     dump = pages.platform["jstack"].with_suffix("")
     words = ["vthreads", "export", "--context", "--dump", dump, "--format"]
     assert_refused(jweft(*words, "html"), 2, "thread-locals")
-    assert_refused(jweft(*words, "json"), 2, "--context is for the html format")
+    assert_refused(jweft(*words, "json"), 2, "are for the html format")
 
 
 def test_a_viewer_that_runs_no_script_gets_the_verdict_as_text(pages):

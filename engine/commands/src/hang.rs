@@ -18,4 +18,4 @@ mod why;
 pub use for_scripts::Verdict;
 pub use locks::locks;
 pub use page_verdict::{PageVerdict, PageWaits, Role, WaitColumns};
-pub use why::{WhyArgs, why};
+pub use why::{WhyArgs, look, why};

@@ -15,17 +15,28 @@ use jweft_formats::html;
 use jweft_model::Severity;
 use jweft_model::text::Safe;
 use jweft_session::{Request, StacksWanted};
-use jweft_snapshot::{Columns, Fact};
+use jweft_snapshot::{Columns, Fact, Snapshot};
 use serde::Serialize;
 
 pub use self::numbering::Numbering;
 use self::process::ProcessFacts;
 use self::rows::Rows;
 use crate::context::Context;
-use crate::failure::Result;
-use crate::hang::PageVerdict;
+use crate::failure::{Failure, Result};
+use crate::hang::{PageVerdict, look};
 use crate::nmt::MemoryRecords;
 use crate::output::Output;
+
+#[derive(clap::Args, Default, PartialEq)]
+#[group(skip)]
+pub struct Args {
+    /// In html: add each thread's request and whole SQL statements, which may hold secrets
+    #[arg(long)]
+    pub context: bool,
+    /// In html: leave out coroutines and chains of futures, which take a search of the heap
+    #[arg(long)]
+    no_async: bool,
+}
 
 #[derive(Serialize)]
 struct Data<'a> {
@@ -42,8 +53,9 @@ struct Data<'a> {
 #[derive(Serialize)]
 struct FilterNote {
     options: String,
-    /// The threads that there were to choose from.
-    candidates: usize,
+    /// How many there were to choose from.
+    threads: usize,
+    tasks: usize,
 }
 
 #[derive(Serialize)]
@@ -52,31 +64,14 @@ struct WarningText {
     is_gap: bool,
 }
 
-/// Returns how many threads pass the filter. `context` adds their requests.
-pub fn write(filter: Filter, context: bool, out: &mut Output, cx: &mut Context) -> Result<usize> {
-    let filter = filter.with_platform();
-    let request = Request {
-        filter: &filter,
-        stacks: StacksWanted::All,
-        columns: Columns {
-            waits: true,
-            sampled: true,
-            statements: true,
-            values: context,
-            context,
-            every_context: context,
-            process: true,
-            crash: true,
-            stack_memory: true,
-            ..Columns::default()
-        },
-    };
-    let mut snapshot = cx.snapshot(&request, context.then_some(Fact::Context).as_slice())?;
-    if let Some(graph) = snapshot.waits.as_mut().filter(|_| !context) {
-        statements::cut_at_literals(graph);
-    }
-    let selection = Selection::unordered(&snapshot.threads, &snapshot.stacks, &filter);
-    selection.report_incomplete(&cx.warnings);
+/// Returns how many threads pass the filter.
+pub fn write(args: &Args, filter: Filter, out: &mut Output, cx: &mut Context) -> Result<usize> {
+    let (mut filter, context) = (filter.with_platform(), args.context);
+    let snapshot = read(args, &mut filter, cx)?;
+    let threads = Selection::unordered(&snapshot.threads, &snapshot.stacks, &filter);
+    let tasks = Selection::unordered(&snapshot.tasks.all, &snapshot.stacks, &filter);
+    threads.report_incomplete(&cx.warnings);
+    tasks.report_incomplete(&cx.warnings);
     let verdict = PageVerdict::new(&snapshot, cx)?;
     let warnings = cx.shown_warnings().into_iter().map(|it| WarningText {
         text: Safe(&it.message).to_string(),
@@ -86,16 +81,55 @@ pub fn write(filter: Filter, context: bool, out: &mut Output, cx: &mut Context) 
         process: ProcessFacts::new(&snapshot),
         filter: filter.narrows().then(|| FilterNote {
             options: filter_options(&filter, context),
-            candidates: selection.counts.candidates,
+            threads: threads.counts.candidates,
+            tasks: tasks.counts.candidates,
         }),
         has_requests: context,
         warnings: warnings.collect(),
-        rows: Rows::new(&snapshot, &selection, &verdict)?,
+        rows: Rows::new(&snapshot, &threads, &tasks, &verdict)?,
         verdict,
         memory: snapshot.stack_memory.as_ref().map(MemoryRecords::new),
     };
     html::write(&summary(&data)?, &data, out)?;
-    Ok(selection.len())
+    Ok(threads.len())
+}
+
+/// Looks as `why` does, but reads no request's data unless that was asked for.
+fn read(args: &Args, filter: &mut Filter, cx: &mut Context) -> Result<Snapshot> {
+    if args.no_async && filter.lists_tasks() {
+        return Err(Failure::Usage("give either --async or --no-async".into()));
+    }
+    let columns = Columns {
+        waits: true,
+        sampled: true,
+        tasks: !args.no_async,
+        is_brief: cx.stops_target(),
+        statements: true,
+        values: args.context,
+        context: args.context,
+        every_context: args.context,
+        process: true,
+        crash: true,
+        stack_memory: true,
+        ..Columns::default()
+    };
+    let mut snapshot = look(columns, cx, |columns, cx| {
+        // A filter remembers the stacks of one snapshot, and its clone has forgotten them.
+        *filter = filter.clone();
+        let request = Request {
+            filter,
+            stacks: StacksWanted::All,
+            columns,
+        };
+        cx.snapshot(&request, args.context.then_some(Fact::Context).as_slice())
+    })?;
+    if let Some(graph) = snapshot.waits.as_mut().filter(|_| !args.context) {
+        statements::cut_at_literals(graph);
+    }
+    if args.no_async {
+        cx.warnings.note("--no-async left out coroutines and chains of futures, so a hang among them would be missed");
+    }
+    Ok(snapshot)
 }
 
 /// The filters as they might have been typed. What `--about` looks for is a request's data.

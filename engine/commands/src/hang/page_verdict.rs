@@ -19,8 +19,9 @@ use self::resources::PageResource;
 use self::transcript::Transcript;
 pub use self::waits::{PageWaits, WaitColumns};
 use super::chain::ChainText;
+use super::phrases;
 use super::verdict_text::{Part, Verdict, is_about};
-use super::why::ran_out_of_heap;
+use super::why::{note_unsought_tasks, ran_out_of_heap};
 use crate::context::Context;
 use crate::failure::Result;
 use crate::limit::Limit;
@@ -62,8 +63,8 @@ pub struct PageVerdict {
 struct Card {
     kind: &'static str,
     lines: Vec<Vec<Span>>,
-    /// How many threads have each part in it.
-    roles: Vec<(&'static str, usize)>,
+    /// Each part that some have in it, and how many they are, as in `40 tasks`.
+    roles: Vec<(&'static str, String)>,
     drawing: Option<Drawing>,
 }
 
@@ -74,6 +75,7 @@ impl PageVerdict {
             page.text = format!("No verdict: {NO_LOCKS}\n");
             return Ok(page);
         };
+        note_unsought_tasks(graph, cx);
         let (diagnosis, is_partial) = (diagnose(graph), cx.warnings.has_gaps());
         let verdict = Verdict {
             chain: chain_text(graph, snapshot),
@@ -141,7 +143,7 @@ impl PageVerdict {
             kind: cast.kind,
             lines: lines.collect(),
             roles: roles
-                .map(|(role, threads)| (*role, threads.len()))
+                .map(|(role, threads)| (*role, phrases::crowd(chain.graph, threads, "")))
                 .collect(),
             drawing: Drawing::new(chain, &self.executors, &cast, number, &mut self.targets),
         });

@@ -13,6 +13,10 @@ pub fn read_graph(
     columns: Columns,
     cx: &mut Context,
 ) -> Result<(WaitGraph, Snapshot)> {
+    take_graph(read_waits(filter, columns, cx)?)
+}
+
+pub fn read_waits(filter: &Filter, columns: Columns, cx: &mut Context) -> Result<Snapshot> {
     let request = Request {
         filter,
         stacks: StacksWanted::All,
@@ -23,7 +27,10 @@ pub fn read_graph(
         },
     };
     let needs = [Fact::Locks, Fact::Context];
-    let mut snapshot = cx.snapshot(&request, &needs[..1 + usize::from(columns.context)])?;
+    cx.snapshot(&request, &needs[..1 + usize::from(columns.context)])
+}
+
+pub fn take_graph(mut snapshot: Snapshot) -> Result<(WaitGraph, Snapshot)> {
     let missing = || Failure::NoAnswer("the waits could not be read".into());
     Ok((snapshot.waits.take().ok_or_else(missing)?, snapshot))
 }

@@ -7,7 +7,7 @@ use jweft_model::text::Plural;
 use jweft_snapshot::{Columns, Snapshot, WaitGraph};
 
 use super::chain::{ChainText, USUAL_LINKS};
-use super::snapshot::read_graph;
+use super::snapshot::{read_waits, take_graph};
 use super::verdict_records;
 use super::verdict_text::Verdict;
 use super::watch::{parse_seconds, watch};
@@ -48,24 +48,36 @@ pub fn ran_out_of_heap(message: &str) -> bool {
 }
 
 /// A live JVM stands still for a long search only if the coroutines that its threads lead to prove no hang.
-fn look(filter: &Filter, columns: Columns, cx: &mut Context) -> Result<(WaitGraph, Snapshot)> {
-    let first = read_graph(filter, columns, cx)?;
+pub fn look(
+    columns: Columns,
+    cx: &mut Context,
+    mut read: impl FnMut(Columns, &mut Context) -> Result<Snapshot>,
+) -> Result<Snapshot> {
+    let first = read(columns, cx)?;
     let is_enough = |graph| diagnose(graph).findings.iter().any(|it| it.proven);
-    if !first.1.tasks.needs_long_search || is_enough(&first.0) {
+    if !first.tasks.needs_long_search || first.waits.as_ref().is_some_and(is_enough) {
         return Ok(first);
     }
     cx.console.warn(
         "note: this searches the whole heap for coroutines, and the JVM may stand still for seconds. Ctrl-C lets it run on, and --no-async leaves them out",
     );
     cx.warnings = Default::default();
-    read_graph(
-        filter,
+    read(
         Columns {
             is_brief: false,
             ..columns
         },
         cx,
     )
+}
+
+pub fn note_unsought_tasks(graph: &WaitGraph, cx: &Context) {
+    if graph.lacks_tasks {
+        cx.warnings.note(match cx.may_read_heap() {
+            true => "the heap was not searched for coroutines, so some may be missing; --async searches it",
+            false => "coroutines are not sought with --no-block",
+        });
+    }
 }
 
 pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
@@ -85,14 +97,12 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
         Some(length) => {
             watch(length, &mut filter, columns, cx).map(|(look, it)| (look, Some(it)))?
         }
-        None => (look(&filter, columns, cx)?, None),
+        None => (
+            take_graph(look(columns, cx, |it, cx| read_waits(&filter, it, cx))?)?,
+            None,
+        ),
     };
-    if graph.lacks_tasks {
-        cx.warnings.note(match cx.may_read_heap() {
-            true => "the heap was not searched for coroutines, so some may be missing; --async searches it",
-            false => "coroutines are not sought with --no-block",
-        });
-    }
+    note_unsought_tasks(&graph, cx);
     let (stacks, mut diagnosis) = (&*snapshot.stacks, diagnose(&graph));
     (watched.iter()).for_each(|it| it.judge(&mut diagnosis, &graph));
     let is_partial = cx.warnings.has_gaps();

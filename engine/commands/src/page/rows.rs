@@ -1,4 +1,4 @@
-//! Every thread as a row of compressed columns.
+//! Every thread and task as a row of compressed columns.
 //!
 //! The rows that matter most come first, so a column that outgrows its budget simply ends early.
 
@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use jweft_analysis::Selection;
 use jweft_formats::html::{Packed, TextColumn};
 use jweft_model::text::{Label, Safe, Shortened};
-use jweft_model::{Peer, StackId, Stacks, State, Thread, frames};
+use jweft_model::{Object, Peer, StackId, Stacks, Thread, frames};
 use jweft_snapshot::Snapshot;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -38,6 +38,7 @@ struct PackedColumns {
     details: Packed,
     group: Packed,
     id: Packed,
+    parent: Packed,
     bytes: Packed,
     name: Packed,
     request: Packed,
@@ -70,31 +71,41 @@ struct Details {
 }
 
 struct Row<'a> {
-    /// In the snapshot, or in its graph.
-    index: usize,
+    /// In the snapshot, or in its graph. A bare continuation is in neither.
+    index: Option<usize>,
     thread: &'a Thread,
+    /// For a task, the one that started it.
+    parent: Option<Object>,
     is_selected: bool,
     group: usize,
 }
 
 impl Rows {
-    pub fn new(snapshot: &Snapshot, selection: &Selection, verdict: &PageVerdict) -> Result<Self> {
-        let (mut rows, named) = (list(snapshot, selection, verdict), verdict.named().len());
-        let mut stacks = PageStacks::new(&snapshot.stacks, selection.hidden);
+    pub fn new(
+        snapshot: &Snapshot,
+        threads: &Selection,
+        tasks: &Selection,
+        verdict: &PageVerdict,
+    ) -> Result<Self> {
+        let (mut rows, named) = (
+            list(snapshot, threads, tasks, verdict),
+            verdict.named().len(),
+        );
+        let mut stacks = PageStacks::new(&snapshot.stacks, threads.hidden);
         let numbers = add_stacks(&rows, named, &mut stacks);
         let mut groups = Numbering::default();
         for row in &mut rows {
             row.group = groups.number(Group {
                 stack: numbers[&row.thread.stack],
-                state: row.thread.state.map(State::name),
-                kind: if row.thread.is_virtual {
-                    "virtual"
-                } else {
-                    "platform"
+                state: row.thread.state_name(),
+                kind: match row.thread.task_kind() {
+                    Some(kind) => kind.name(),
+                    None if row.thread.is_virtual => "virtual",
+                    None => "platform",
                 },
                 is_mounted: row.thread.is_mounted(),
                 pin: pin_text(row.thread, &snapshot.stacks),
-                roles: verdict.roles_of(row.index),
+                roles: row.index.map_or(&[], |it| verdict.roles_of(it)),
                 is_selected: row.is_selected,
             });
         }
@@ -109,7 +120,11 @@ impl Rows {
                 names.push(Shortened { name, quoted })?;
             }
             if !snapshot.context.is_empty() && !requests.is_full() {
-                let pairs = snapshot.context.get(&row.index).into_iter().flatten();
+                let pairs = row
+                    .index
+                    .and_then(|it| snapshot.context.get(&it))
+                    .into_iter()
+                    .flatten();
                 let pairs = pairs.map(|(name, text)| format!("{}={}", Safe(name), Safe(text)));
                 requests.push(Vec::from_iter(pairs).join("\t"))?;
             }
@@ -127,12 +142,8 @@ impl Rows {
                 groups: Packed::json(&groups.values)?,
                 details: Packed::json(&Vec::from_iter(details))?,
                 group: numbers(|it| it.group as i64)?,
-                id: numbers(|it| {
-                    it.thread
-                        .id
-                        .filter(|id| (0..LARGEST_NUMBER).contains(id))
-                        .unwrap_or(-1)
-                })?,
+                id: numbers(|it| id_of(it.thread).unwrap_or(-1))?,
+                parent: Packed::numbers(parents(&rows))?,
                 bytes: numbers(|it| it.thread.stack_bytes.min(LARGEST_NUMBER as u64) as i64)?,
                 name: names.pack()?,
                 request: requests.pack()?,
@@ -142,25 +153,69 @@ impl Rows {
     }
 }
 
-/// The threads that the verdict names, each in the row that it was promised, and then the rest of the selection.
-fn list<'a>(snapshot: &'a Snapshot, selection: &Selection, verdict: &PageVerdict) -> Vec<Row<'a>> {
-    let row = |index, is_selected| Row {
+/// Those that the verdict names, each in the row that it was promised, and then the rest of the selections.
+fn list<'a>(
+    snapshot: &'a Snapshot,
+    threads: &Selection<'a>,
+    tasks: &Selection<'a>,
+    verdict: &PageVerdict,
+) -> Vec<Row<'a>> {
+    let row = |index, thread, parent| Row {
         index,
-        thread: match &snapshot.waits {
-            Some(graph) => graph.thread(index),
-            None => &snapshot.threads[index],
-        },
-        is_selected,
+        thread,
+        parent,
+        is_selected: true,
         group: 0,
     };
-    let mut rows = Vec::from_iter(verdict.named().iter().map(|&index| row(index, false)));
-    for index in selection.indexes() {
-        match verdict.row_of(index) {
-            Some(named) => rows[named].is_selected = true,
-            None => rows.push(row(index, true)),
+    let (mut rows, mut in_graph) = (Vec::new(), FxHashMap::default());
+    if let Some(graph) = &snapshot.waits {
+        rows.extend(verdict.named().iter().map(|&index| Row {
+            is_selected: false,
+            ..row(Some(index), graph.thread(index), None)
+        }));
+        let unlisted =
+            (snapshot.threads.len()..graph.thread_count()).filter(|&it| graph.is_task(it));
+        in_graph.extend(unlisted.map(|it| (graph.thread(it).continuation, it)));
+    }
+    let threads =
+        (threads.indexes().zip(threads.iter())).map(|(index, it)| row(Some(index), it, None));
+    let tasks = tasks.indexes().zip(tasks.iter()).map(|(task, it)| {
+        row(
+            in_graph.get(&it.continuation).copied(),
+            it,
+            snapshot.tasks.parents[task],
+        )
+    });
+    for row in threads.chain(tasks) {
+        match row.index.and_then(|it| verdict.row_of(it)) {
+            Some(named) => rows[named] = row,
+            None => rows.push(row),
         }
     }
     rows
+}
+
+/// A thread's id, or a task's address.
+fn id_of(thread: &Thread) -> Option<i64> {
+    let id = match thread.task_kind() {
+        Some(_) => thread.address()?.0.try_into().ok(),
+        None => thread.id,
+    };
+    id.filter(|it| (0..LARGEST_NUMBER).contains(it))
+}
+
+/// For each row, that of its parent, or -1.
+fn parents(rows: &[Row]) -> impl Iterator<Item = i64> {
+    let tasks = (0..)
+        .zip(rows)
+        .filter(|it| it.1.thread.task_kind().is_some());
+    let row_of =
+        FxHashMap::from_iter(tasks.filter_map(|(at, it)| Some((it.thread.continuation?, at))));
+    (rows.iter()).map(move |row| {
+        row.parent
+            .and_then(|it| row_of.get(&it).copied())
+            .unwrap_or(-1)
+    })
 }
 
 /// Numbers the stacks while there is room: of the first `named` rows, of threads on an OS thread, and then the most common.
@@ -187,7 +242,7 @@ fn add_stacks(
 fn put_in_order(rows: &mut [Row], groups: usize) {
     let (mut sizes, mut met) = (vec![0_usize; groups], vec![0; groups]);
     rows.iter().for_each(|row| sizes[row.group] += 1);
-    rows.sort_by_cached_key(|row| (sizes[row.group], row.group, row.thread.id));
+    rows.sort_by_cached_key(|row| (sizes[row.group], row.group, id_of(row.thread)));
     rows.sort_by_cached_key(|row| {
         met[row.group] += 1;
         met[row.group] > SAMPLES

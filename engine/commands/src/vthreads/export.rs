@@ -25,9 +25,8 @@ pub struct Args {
     /// What a stack counts for, in folded and pprof [default: threads]
     #[arg(long, ignore_case = true)]
     weight: Option<Weight>,
-    /// In html: add each thread's request and whole SQL statements, which may hold secrets
-    #[arg(long)]
-    context: bool,
+    #[command(flatten)]
+    page: page::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
@@ -73,8 +72,10 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
             "--weight is for the folded and pprof formats".into(),
         ));
     }
-    if args.context && format != Format::Html {
-        return Err(Failure::Usage("--context is for the html format".into()));
+    if args.page != page::Args::default() && format != Format::Html {
+        return Err(Failure::Usage(
+            "--context and --no-async are for the html format".into(),
+        ));
     }
     if filter.lists_tasks() && format == Format::Hprof {
         let why = "a heap dump has the tasks' objects in any case, so leave out --async";
@@ -86,7 +87,7 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
     }
     let mut out = match (path, format) {
         // These hold the application's data.
-        (Some(path), _) if args.context || matches!(format, Format::Hprof | Format::Core) => {
+        (Some(path), _) if args.page.context || matches!(format, Format::Hprof | Format::Core) => {
             Output::to_file(cx.console, path, Access::Private, false)?
         }
         (Some(path), _) => Output::to_file(cx.console, path, Access::Usual, false)?,
@@ -110,7 +111,7 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
     let threads = match format {
         Format::Hprof => write_heap(&filter, &mut out, cx)?,
         Format::Core => write_core(&filter, &mut out, cx)?,
-        Format::Html => page::write(filter, args.context, &mut out, cx)?,
+        Format::Html => page::write(&args.page, filter, &mut out, cx)?,
         _ => write_threads(args, &filter, &mut out, cx)?,
     };
     out.finish()?;

@@ -6,7 +6,7 @@ type Packed = string;
 
 interface PageData {
   process: ProcessFacts;
-  filter: { options: string; candidates: number } | null;
+  filter: { options: string; threads: number; tasks: number } | null;
   has_requests: boolean;
   warnings: { text: string; is_gap: boolean }[];
   verdict: Verdict;
@@ -29,13 +29,16 @@ interface ProcessFacts {
   exported_by: string;
 }
 
-/** A row is one thread. The columns of names and requests may end early. */
+/** A row is one thread or task. The columns of names and requests may end early. */
 interface Columns {
   stacks: Packed;
   groups: Packed;
   details: Packed;
   group: Packed;
+  /** A thread's id or a task's address, or -1. */
   id: Packed;
+  /** The row of a task's parent, or -1. */
+  parent: Packed;
   bytes: Packed;
   name: Packed;
   request: Packed;
@@ -88,7 +91,7 @@ type CardKind =
 interface Card {
   kind: CardKind;
   lines: Span[][];
-  roles: [string, number][];
+  roles: [string, string][];
   drawing: Drawing | null;
 }
 
@@ -107,7 +110,7 @@ interface Link {
 interface Drawing {
   nodes: { kind: "resource" | "threads" | "crowd"; label: string; place: string | null; link: Link }[];
   edges: [number, number, string][];
-  further_behind: number;
+  further_behind: string | null;
 }
 
 interface Resource {

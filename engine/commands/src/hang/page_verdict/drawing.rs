@@ -1,7 +1,7 @@
 //! A paragraph's part of the wait-for graph.
 
 use jweft_model::frames;
-use jweft_model::text::{Count, Plural};
+use jweft_model::text::Count;
 use jweft_snapshot::{ResourceKind, WaitGraph};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -21,7 +21,7 @@ pub struct Drawing {
     /// From a node, to a node, and the verb between them.
     edges: Vec<(usize, usize, &'static str)>,
     /// The threads that are held up by way of something that is not drawn.
-    further_behind: usize,
+    further_behind: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -141,16 +141,17 @@ impl Drawing {
                 "leads, through other waits, to",
             ));
         }
-        drawing.further_behind = behind.len();
-        for ((to, is_direct), count) in crowds(graph, executors, behind, &resources) {
+        let (crowds, rest) = crowds(graph, executors, behind, &resources);
+        drawing.further_behind = (!rest.is_empty()).then(|| phrases::crowd(graph, &rest, ""));
+        for ((to, is_direct), crowd) in crowds {
+            let count = crowd.len();
             let link = of_role(crowd_role, targets.resource(resources.values[to]).resource);
-            let node = drawing.add("crowd", Plural(count, "thread").to_string(), None, link);
+            let node = drawing.add("crowd", phrases::crowd(graph, &crowd, ""), None, link);
             let verb = match is_direct {
                 true => agree(count, "waits for", "wait for"),
                 false => agree(count, "waits for a task of", "wait for tasks of"),
             };
             drawing.edges.push((node, to, verb));
-            drawing.further_behind -= count;
         }
         drawing.edges.sort_unstable();
         drawing.edges.dedup();
@@ -174,22 +175,26 @@ impl Drawing {
     }
 }
 
-/// How many of the threads wait for each resource that is drawn: for itself, or for a task of it. The most come first.
+/// A resource that is drawn, whether they wait for it or only for a task of it, and the threads.
+type Crowd = ((usize, bool), Vec<usize>);
+
+/// The threads by what they wait for, the most first; and those that wait for nothing that is drawn.
 fn crowds(
     graph: &WaitGraph,
     executors: &Executors,
     threads: &[usize],
     drawn: &Numbering<usize>,
-) -> Vec<((usize, bool), usize)> {
-    let mut counts = FxHashMap::<_, usize>::default();
-    for edge in threads.iter().filter_map(|&it| graph.edge(it)) {
-        let direct = drawn.get(&edge.resource).map(|it| (it, true));
-        let executor = || Some((drawn.get(&executors.behind(graph, edge.resource)?)?, false));
-        if let Some(key) = direct.or_else(executor) {
-            *counts.entry(key).or_default() += 1;
-        }
+) -> (Vec<Crowd>, Vec<usize>) {
+    let (mut crowds, mut rest) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
+    for &thread in threads {
+        let key = graph.edge(thread).and_then(|edge| {
+            let executor = || Some((drawn.get(&executors.behind(graph, edge.resource)?)?, false));
+            (drawn.get(&edge.resource).map(|it| (it, true))).or_else(executor)
+        });
+        key.map_or(&mut rest, |key| crowds.entry(key).or_default())
+            .push(thread);
     }
-    let mut counts = Vec::from_iter(counts);
-    counts.sort_by_key(|&(key, count)| (std::cmp::Reverse(count), key));
-    counts
+    let mut crowds = Vec::from_iter(crowds);
+    crowds.sort_by_key(|(key, crowd)| (std::cmp::Reverse(crowd.len()), *key));
+    (crowds, rest)
 }

@@ -112,9 +112,15 @@ impl Cast {
     pub fn names(&self, graph: &WaitGraph) -> Names {
         let lists = self.roles.iter().map(|it| &it.1).chain([&self.mentioned]);
         let mut threads = Vec::from_iter(lists.flat_map(|it| it.iter().take(MOST_NAMES)).copied());
-        let awaited = threads
-            .iter()
-            .filter_map(|&it| Some(graph.edge(it)?.resource));
+        let running = threads.iter().filter_map(|it| graph.running_tasks.get(it));
+        threads.extend(Vec::from_iter(running.flatten().copied()));
+        let awaited = threads.iter().flat_map(|&it| {
+            graph
+                .edge(it)
+                .map(|it| it.resource)
+                .into_iter()
+                .chain(graph.carriers_needed(it))
+        });
         let mut resources = Vec::from_iter(self.resources.iter().copied().chain(awaited));
         resources.extend(Vec::from_iter(
             resources

@@ -29,7 +29,7 @@ pub struct PageWaits<'a> {
     entries: Numbering<Entry>,
     texts: TextColumn,
     /// The entry of each wait on a resource, with all else that its text depends on.
-    known: FxHashMap<(Edge, bool, Option<Duration>), usize>,
+    known: FxHashMap<(Edge, Option<usize>, Option<Duration>), usize>,
     of_row: Vec<i64>,
     left_out: usize,
 }
@@ -62,11 +62,11 @@ impl<'a> PageWaits<'a> {
         }
     }
 
-    /// Adds the next row, which is of the thread with this index.
-    pub fn push(&mut self, thread: usize) -> Result<()> {
-        let number = match self.chain {
+    /// Adds the next row, which has this index in the graph, if it is there.
+    pub fn push(&mut self, index: Option<usize>) -> Result<()> {
+        let number = match self.chain.zip(index) {
             None => self.number((String::new(), None, None))?,
-            Some(chain) => match chain.graph.edge(thread) {
+            Some((chain, thread)) => match chain.graph.edge(thread) {
                 Some(edge) => self.on_resource(chain, thread, edge)?,
                 None => self.number((self.without_resource(chain, thread), None, None))?,
             },
@@ -77,11 +77,7 @@ impl<'a> PageWaits<'a> {
 
     fn on_resource(&mut self, chain: ChainText, thread: usize, edge: Edge) -> Result<usize> {
         let (graph, resource) = (chain.graph, &chain.graph.resources[edge.resource]);
-        let key = (
-            edge,
-            graph.carriers_needed(thread).is_some(),
-            graph.long_wait(thread),
-        );
+        let key = (edge, graph.carriers_needed(thread), graph.long_wait(thread));
         if let Some(&number) = self.known.get(&key) {
             return Ok(number);
         }

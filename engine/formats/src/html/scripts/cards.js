@@ -4,7 +4,7 @@ import { hrefOf, hrefOfLink } from "./address.js";
 import { cards } from "./data.js";
 import { html } from "./dom.js";
 import { waitGraph } from "./drawing.js";
-import { plural, unescaped } from "./words.js";
+import { unescaped } from "./words.js";
 
 /** @type {Partial<Record<CardKind, string>>} */
 const CARD_TONES = {
@@ -55,12 +55,8 @@ export function cardElement(number) {
     kind === "heap"
       ? html("pre", {}, lines.slice(1).map(lineText).join("\n"))
       : lines.slice(isRest ? 0 : 1).map(paragraph);
-  const shortcuts = roles.map(([role, threads]) =>
-    html(
-      "a",
-      { class: "button", href: hrefOfLink({ card: number, role }) },
-      `${plural(threads, "thread")} ${ROLE_PHRASES[role] ?? role}`,
-    ),
+  const shortcuts = roles.map(([role, who]) =>
+    html("a", { class: "button", href: hrefOfLink({ card: number, role }) }, `${who} ${ROLE_PHRASES[role] ?? role}`),
   );
   const own = html("a", { class: "anchor", href: hrefOf({ card: number }) }, "Link to this");
   return html(

@@ -1,7 +1,8 @@
-// The page's data, unpacked. A row is one thread.
+// The page's data, unpacked. A row is one thread, or one task: a coroutine, a chain of futures or a bare continuation.
 
 import { byId } from "./dom.js";
 import { TextColumn } from "./text_column.js";
+import { crowd } from "./words.js";
 
 /** @type {PageData} */
 export const data = JSON.parse(byId("data").textContent);
@@ -37,6 +38,7 @@ export const [
   detailList,
   groupOf,
   ids,
+  parentOf,
   bytesOf,
   names,
   requests,
@@ -50,6 +52,7 @@ export const [
   /** @type {Promise<Details[]>} */ (unpack(columns.details).json()),
   unpackIndexes(columns.group),
   unpackNumbers(columns.id),
+  unpackIndexes(columns.parent),
   unpackNumbers(columns.bytes),
   unpackTexts(columns.name),
   unpackTexts(columns.request),
@@ -81,16 +84,57 @@ function sortIntoGroups() {
 /** The rows of each group. */
 export const members = sortIntoGroups();
 
+const TASK_KINDS = ["coroutine", "future", "continuation"];
+
+/** @param {Group} group */
+export const isOfTasks = (group) => TASK_KINDS.includes(group.kind);
+
+/** @param {Group} group */
+export const nounOf = (group) => (isOfTasks(group) ? "task" : "thread");
+
+/** For each group, how many of its rows passed the export's filters. */
+export const selected = Float64Array.from(groups, (group, at) => (group.is_selected ? members[at].length : 0));
+
 /**
- * How many of the threads that passed the export's filters are in such groups.
+ * How many of those are in such groups.
  * @param {(group: Group) => boolean} test
+ * @param {Float64Array} counts Another number for each group.
  */
-export function threadsWhere(test) {
-  return groups.reduce((sum, group, at) => sum + (group.is_selected && test(group) ? members[at].length : 0), 0);
+export function rowsWhere(test, counts = selected) {
+  return groups.reduce((sum, group, at) => sum + (test(group) ? counts[at] : 0), 0);
 }
 
-/** @param {number} row */
-export const idText = (row) => `#${ids[row] < 0 ? "?" : ids[row]}`;
+/**
+ * As in `3 threads and 40 tasks`.
+ * @param {Float64Array} counts For each group.
+ */
+export function crowdOf(counts) {
+  return crowd(
+    rowsWhere((group) => !isOfTasks(group), counts),
+    rowsWhere(isOfTasks, counts),
+  );
+}
+
+/**
+ * As in `#31` or `coroutine 0x7f3a10`.
+ * @param {number} row
+ */
+export function idText(row) {
+  const [group, id] = [groups[groupOf[row]], ids[row]];
+  if (isOfTasks(group)) return `${group.kind} ${id < 0 ? "?" : `0x${id.toString(16)}`}`;
+  return `#${id < 0 ? "?" : id}`;
+}
+
+/**
+ * The rows of the threads with this id, or of the tasks at this address.
+ * @param {number} id
+ * @param {boolean} areTasks
+ */
+export function rowsWithId(id, areTasks) {
+  const rows = [];
+  for (let row = ids.indexOf(id); row >= 0; row = ids.indexOf(id, row + 1)) rows.push(row);
+  return rows.filter((row) => isOfTasks(groups[groupOf[row]]) === areTasks);
+}
 
 /** @param {number} row */
 export const waitText = (row) => waitTexts.get(waitOf[row]) ?? "";
@@ -101,8 +145,14 @@ export const requestOf = (row) => (requests.get(row) ?? "").split("\t").filter(B
 /** @param {Group} group */
 export const stackOf = (group) => (group.stack === null ? null : stacks[group.stack]);
 
-/** The states that threads have, in Java's order. */
-export const STATES = ["NEW", "RUNNABLE", "BLOCKED", "WAITING", "TIMED_WAITING", "TERMINATED"];
+/** @param {string} word */
+const isInPage = (word) => groups.some((group) => group.state === word || group.kind === word);
+
+/** Java's states in its order, and those that the page's tasks have. */
+export const STATES = [
+  ...["NEW", "RUNNABLE", "BLOCKED", "WAITING", "TIMED_WAITING", "TERMINATED"],
+  ...["RUNNING", "SUSPENDED", "DONE"].filter(isInPage),
+];
 
 /**
  * What a thread can be, by the word that finds it.
@@ -112,4 +162,5 @@ export const TRAITS = new Map();
 for (const state of STATES) TRAITS.set(state, (group) => group.state === state);
 TRAITS.set("pinned", (group) => group.pin !== null);
 TRAITS.set("mounted", (group) => group.is_mounted);
-for (const kind of ["virtual", "platform"]) TRAITS.set(kind, (group) => group.kind === kind);
+for (const kind of ["virtual", "platform", ...TASK_KINDS.filter(isInPage)])
+  TRAITS.set(kind, (group) => group.kind === kind);

@@ -3,7 +3,7 @@
 
 import { hrefOfLink } from "./address.js";
 import { html } from "./dom.js";
-import { plural, unescaped } from "./words.js";
+import { unescaped } from "./words.js";
 
 /**
  * The nodes from top to bottom: each chain from its start, the largest crowd's first.
@@ -85,6 +85,6 @@ export function waitGraph(drawing) {
     const rows = `${3 * spans[at][0] + 2} / ${3 * spans[at][1] + 2}`;
     put(html("div", { class: `lane ${to < from ? "up" : "on"}` }), rows, `${width - lanes[at]} / ${width + 1}`);
   });
-  const rest = further_behind > 0 && `Not drawn: ${plural(further_behind, "thread")} held up through other waits.`;
+  const rest = further_behind && `Not drawn: ${further_behind} held up through other waits.`;
   return html("figure", { "aria-label": "Who waits for what" }, grid, rest && html("figcaption", {}, rest));
 }

@@ -1,7 +1,7 @@
 // A flame graph that hangs from its root. Only what is wide enough to see is worked out.
 
 import { go, hrefOf, numbersIn, scopeOf } from "./address.js";
-import { bytesOf, groups } from "./data.js";
+import { bytesOf, crowdOf, groups, isOfTasks } from "./data.js";
 import { html } from "./dom.js";
 import { callsAt, isUnder, methods } from "./flame_tree.js";
 import { nothingFound, scopeBar } from "./scope_bar.js";
@@ -14,6 +14,7 @@ import { plural, size } from "./words.js";
 
 const NARROWEST = 0.001;
 const MOST_BOXES = 3000;
+const noun = groups.some(isOfTasks) ? "stack" : "thread";
 const hasBytes = bytesOf.some(Boolean);
 
 /**
@@ -73,7 +74,7 @@ function steerByArrows(graph, boxes) {
 export function flameView(address) {
   const [found, zoom, byBytes] = [search(address), numbersIn(address.zoom), address.weight === "bytes"];
   const options = [
-    ["", "threads"],
+    ["", `${noun}s`],
     ["bytes", "stack bytes"],
   ];
   const weigh =
@@ -83,7 +84,7 @@ export function flameView(address) {
   if (!found.total) return [...bar, nothingFound(address)];
   const { rows, whole, isCut } = layOut(zoom, byBytes ? found.bytes : found.counts);
   /** @param {number} weight */
-  const amount = (weight) => (byBytes ? size(weight) : plural(weight, "thread"));
+  const amount = (weight) => (byBytes ? size(weight) : plural(weight, noun));
   const reset =
     zoom.length > 0 &&
     html("a", { id: "reset", class: "button", href: hrefOf({ ...address, zoom: "" }) }, "Reset zoom");
@@ -139,11 +140,11 @@ export function flameView(address) {
   steerByArrows(graph, boxes);
   // The list keeps the longer of the two paths, since the shorter is a start of it.
   const under = address.zoom.length > address.under.length ? address.zoom : address.under;
-  const shown = rows[zoom.length][0].groups.reduce((sum, it) => sum + found.counts[it], 0);
+  const shown = found.counts.map((rows, group) => (isUnder(group, zoom) ? rows : 0));
   const list = html(
     "a",
     { class: "button", href: hrefOf({ view: "threads", ...scopeOf(address), under }) },
-    `List ${plural(shown, "thread")}`,
+    `List ${crowdOf(shown)}`,
   );
   const key = [
     ["own", "application"],

@@ -1,12 +1,12 @@
 // What every view has above it: the process, the search and the tabs.
 
 import { go, hrefOf, readAddress, scopeOf } from "./address.js";
-import { data, threadsWhere } from "./data.js";
+import { crowdOf, data, selected } from "./data.js";
 import { byId, html } from "./dom.js";
 import { outcome } from "./outcome.js";
 import { search } from "./search.js";
 import { copyButton, notice } from "./widgets.js";
-import { count, plural } from "./words.js";
+import { crowd } from "./words.js";
 
 /** @typedef {import("./address.js").Address} Address */
 
@@ -28,7 +28,7 @@ function processFacts() {
 
 function filterNotice() {
   if (!data.filter) return null;
-  const part = `${count(threadsWhere(() => true))} of ${plural(data.filter.candidates, "thread")}`;
+  const part = `${crowdOf(selected)}, of ${crowd(data.filter.threads, data.filter.tasks)}`;
   return notice(
     html("b", {}, `Filtered: this page has ${part}.`),
     " It was exported with ",

@@ -12,7 +12,9 @@ function judge() {
   if (cardsOf("crash").length) return { title: "Crashed", tone: "bad" };
   if (outcome === "hung") return { title: cardsOf("proven").length ? "Hung" : "Probably hung", tone: "bad" };
   if (outcome === "held-up") return { title: cardsOf("bottleneck").length ? "Held up" : "Not clear", tone: "notice" };
-  return shows_only_locks ? { title: "No deadlock found", tone: "plain" } : { title: "No hang found", tone: "good" };
+  if (shows_only_locks) return { title: "No deadlock found", tone: "plain" };
+  // A note may say that something, such as the coroutines, was not looked at.
+  return { title: "No hang found", tone: data.warnings.length ? "plain" : "good" };
 }
 
 export const outcome = judge();

@@ -2,7 +2,7 @@
 
 import { FIELDS, go, hrefOf, numbersIn } from "./address.js";
 import { cardTitle } from "./cards.js";
-import { data, groups, resources, TRAITS, threadsWhere } from "./data.js";
+import { crowdOf, data, groups, resources, rowsWhere, selected, TRAITS } from "./data.js";
 import { html, joined } from "./dom.js";
 import { methods } from "./flame_tree.js";
 import { omissions, warnings } from "./omissions.js";
@@ -61,10 +61,10 @@ function traitHint(address, { traits, words }) {
 export function scopeBar(address, found, controls) {
   const fields = FIELDS.filter((it) => it !== "requests" || data.has_requests || it === address.in);
   const traits = [...TRAITS].filter(([is, test]) => is === address.is || groups.some(test)).map(([is]) => [is, is]);
-  const [all, filled] = [threadsWhere(() => true), found.counts.filter(Boolean).length];
+  const [all, filled] = [rowsWhere(() => true), found.counts.filter(Boolean).length];
   const mayLack = data.filter !== null && (address.card !== "" || address.resource !== "");
   const isPart = found.total < all && !mayLack;
-  const tally = isPart ? `${count(found.total)} of ${plural(all, "thread")}` : plural(found.total, "thread");
+  const tally = isPart ? `${count(found.total)} of ${crowdOf(selected)}` : crowdOf(found.counts);
   return [
     html(
       "div",

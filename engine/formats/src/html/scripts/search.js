@@ -6,12 +6,12 @@ import {
   details,
   groupOf,
   groups,
-  ids,
   lines,
   names,
   requests,
   resources,
   rowCount,
+  rowsWithId,
   stacks,
   TRAITS,
   waitBehind,
@@ -48,13 +48,13 @@ function markThrough(marks, entryOf, entries) {
 }
 
 /**
- * The rows that a number names: by their Java id or, without a `#`, by their OS thread too.
+ * The rows that a number names: `#31` a Java thread, `31` an OS thread too, and `0x1f` an OS thread or a task.
  * @param {string} word
  */
 function rowsNumbered(word) {
   if (!/^(#?\d+|0x[\da-f]+)$/.test(word)) return [];
-  const [number, rows] = [Number(word.replace("#", "")), /** @type {number[]} */ ([])];
-  for (let row = ids.indexOf(number); row >= 0; row = ids.indexOf(number, row + 1)) rows.push(row);
+  const number = Number(word.replace("#", ""));
+  const rows = rowsWithId(number, word.startsWith("0x"));
   if (word.startsWith("#")) return rows;
   return rows.concat([...details.values()].filter((it) => it.os_tid === number).map((it) => it.row));
 }

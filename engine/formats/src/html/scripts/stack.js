@@ -1,6 +1,6 @@
 // A stack, on the page and as text to copy.
 
-import { idText, lines, names, stackOf } from "./data.js";
+import { idText, isOfTasks, lines, names, stackOf } from "./data.js";
 import { html } from "./dom.js";
 import { marked, notice } from "./widgets.js";
 import { plural } from "./words.js";
@@ -63,5 +63,9 @@ export function stackText(group, who, facts) {
   const stack = stackOf(group);
   const frames = stack?.lines.map((it) => `${lines[it].method ? "at" : "  "} ${lines[it].text}`) ?? [STACK_LEFT_OUT];
   const rest = [...facts, group.pin, ...frames, stack?.error && `incomplete: ${stack.error}`].filter(Boolean);
-  return [[who, group.kind, group.state].filter(Boolean).join(" "), ...rest.map((it) => `    ${it}`), ""].join("\n");
+  return [
+    [who, !isOfTasks(group) && group.kind, group.state].filter(Boolean).join(" "),
+    ...rest.map((it) => `    ${it}`),
+    "",
+  ].join("\n");
 }

@@ -1,6 +1,6 @@
 // One thread: what it waits for, what it holds, whom it serves, and its stack.
 
-import { hrefOf } from "./address.js";
+import { hrefOf, hrefOfLink } from "./address.js";
 import { cardTitle } from "./cards.js";
 import {
   bytesOf,
@@ -8,10 +8,14 @@ import {
   groupOf,
   groups,
   ids,
+  isOfTasks,
   members,
+  nounOf,
+  parentOf,
   requestOf,
   requests,
   resources,
+  rowsWithId,
   waitBehind,
   waitOf,
   waitOn,
@@ -23,22 +27,54 @@ import { framesChoice } from "./scope_bar.js";
 import { labelText, stackList, stackText } from "./stack.js";
 import { resourceItem } from "./waits_view.js";
 import { badges, copyButton, notice, threadLabel, threadLink } from "./widgets.js";
-import { plural, size, unescaped } from "./words.js";
+import { count, plural, size, unescaped } from "./words.js";
+
+const NAMED_RELATIVES = 10;
 
 /** @param {Peer | null | undefined} peer */
 function peerLink(peer) {
   if (!peer) return null;
-  const row = peer[0] === null ? -1 : ids.indexOf(peer[0]);
-  return row < 0 ? unescaped(peer[1]) : threadLink(row);
+  const [row] = peer[0] === null ? [] : rowsWithId(peer[0], false);
+  return row === undefined ? unescaped(peer[1]) : threadLink(row);
 }
 
 /**
- * The text with a link for each thread's id, except between quotes, where it is a part of some name.
+ * The text with a link for each thread's id and task's address, except between quotes, where it is a part of some name.
  * @param {string} text
  */
 function withThreadLinks(text) {
-  const pieces = text.split(/("(?:[^"\\]|\\.)*"|#\d+\b)/);
-  return pieces.map((piece) => (/^#\d+$/.test(piece) ? peerLink([Number(piece.slice(1)), piece]) : piece));
+  return text.split(/("(?:[^"\\]|\\.)*"|#\d+\b|\b0x[\da-f]+\b)/).map((piece) => {
+    if (/^#\d+$/.test(piece)) return peerLink([Number(piece.slice(1)), piece]);
+    const [thread] = /^0x[\da-f]+$/.test(piece) ? rowsWithId(Number(piece), true) : [];
+    return thread === undefined ? piece : html("a", { href: hrefOfLink({ thread }) }, piece);
+  });
+}
+
+/**
+ * The first few as links, and a count of the rest.
+ * @param {number[]} rows
+ */
+function someLinks(rows) {
+  const links = rows.slice(0, NAMED_RELATIVES).map((row) => threadLink(row));
+  return joined([...links, rows.length > links.length && `and ${count(rows.length - links.length)} more`], ", ");
+}
+
+/** @param {number} row */
+function childrenOf(row) {
+  const rows = [];
+  for (let child = parentOf.indexOf(row); child >= 0; child = parentOf.indexOf(row, child + 1)) rows.push(child);
+  return rows;
+}
+
+/**
+ * The tasks that a thread is running.
+ * @param {number} row
+ */
+function tasksRunBy(row) {
+  const running = [...details.values()].filter((it) => isOfTasks(groups[groupOf[it.row]]));
+  return isOfTasks(groups[groupOf[row]])
+    ? []
+    : running.filter((it) => it.carrier?.[0] === ids[row]).map((it) => it.row);
 }
 
 /**
@@ -65,11 +101,17 @@ function threadFacts(row) {
       "Request",
       areRequestsCut && row >= requests.length ? ["left out"] : requestOf(row).map((it) => html("code", {}, it)),
     ],
-    ["Carrier", [peerLink(own?.carrier)]],
+    ["Parent", [parentOf[row] >= 0 && threadLink(parentOf[row])]],
+    ["Children", someLinks(childrenOf(row))],
+    ["Runs", someLinks(tasksRunBy(row))],
+    [isOfTasks(group) ? "Runs on" : "Carrier", [peerLink(own?.carrier)]],
     ["Carries", [peerLink(own?.carries)]],
     ["OS thread", [own?.os_tid?.toString()]],
     ["Stack size", [bytesOf[row] > 0 && size(bytesOf[row])]],
-    ["Alike", [alike > 1 && group.is_selected && html("a", { href: lookalikes }, plural(alike - 1, "other thread"))]],
+    [
+      "Alike",
+      [alike > 1 && group.is_selected && html("a", { href: lookalikes }, plural(alike - 1, `other ${nounOf(group)}`))],
+    ],
   ];
   const known = facts.filter(([, values]) => values.some(Boolean));
   return html(

@@ -8,6 +8,7 @@ import {
   lines,
   members,
   names,
+  nounOf,
   requestOf,
   requests,
   resources,
@@ -84,7 +85,7 @@ function commonWait(rows) {
  */
 function cutNotice(group, what, length) {
   const first = members[group].findIndex((row) => row >= length);
-  const missing = plural(members[group].length - first, "thread");
+  const missing = plural(members[group].length - first, nounOf(groups[group]));
   return (
     first >= 0 &&
     notice(`The ${what} of ${missing} of this group are left out, from ${idText(members[group][first])} on.`)
@@ -110,7 +111,7 @@ function groupBody(number, rows, address, { words }) {
     );
   };
   const who =
-    rows.length === 1 ? labelText(rows[0]) : `${plural(rows.length, "thread")}, such as ${labelText(rows[0])},`;
+    rows.length === 1 ? labelText(rows[0]) : `${plural(rows.length, nounOf(group))}, such as ${labelText(rows[0])},`;
   return html(
     "div",
     { class: "split" },

@@ -2,7 +2,7 @@
 
 import { hrefOf } from "./address.js";
 import { cardElement, lineText } from "./cards.js";
-import { cards, data, STATES, summary, TRAITS, threadsWhere } from "./data.js";
+import { cards, crowdOf, data, rowsWhere, STATES, selected, summary, TRAITS } from "./data.js";
 import { html } from "./dom.js";
 import { omissions, warnings } from "./omissions.js";
 import { cardsOf, outcome } from "./outcome.js";
@@ -26,7 +26,7 @@ function gist() {
     return `The process had crashed, or was ending itself on an error.${shown && ` Below are also ${shown}.`}`;
   const meaning =
     data.verdict.outcome === "hung"
-      ? `Some threads ${cardsOf("proven").length ? "can't" : "seem unable to"} go on by themselves.`
+      ? `Some work ${cardsOf("proven").length ? "can't" : "seems unable to"} go on by itself.`
       : "No hang is proven, but work waits for something that may or may not come.";
   return `${meaning} Below: ${shown}.`;
 }
@@ -48,7 +48,7 @@ function banner() {
           html("b", {}, "This is no all-clear."),
           " A thread dump shows cycles of locks, and no other kind of hang.",
         ),
-      outcome.tone === "good" &&
+      data.verdict.outcome === "clear" &&
         html("p", {}, "This is one instant, so a thread that runs may be in a loop that never ends."),
     ),
     copyButton("verdict", () => summary),
@@ -56,8 +56,7 @@ function banner() {
 }
 
 function census() {
-  const total = threadsWhere(() => true);
-  const tallies = [...TRAITS].map(([is, test]) => ({ is, threads: threadsWhere(test) })).filter((it) => it.threads);
+  const tallies = [...TRAITS].map(([is, test]) => ({ is, threads: rowsWhere(test) })).filter((it) => it.threads);
   const bar = html("div", { class: "states", "aria-hidden": "true" });
   for (const { is, threads } of tallies.filter((it) => STATES.includes(it.is))) {
     const part = html("span", { "data-state": is });
@@ -73,7 +72,7 @@ function census() {
     };
     return html("a", attributes, html("b", {}, count(threads)), ` ${is}`);
   });
-  const all = html("a", { href: hrefOf({ view: "threads" }) }, html("b", {}, plural(total, "thread")));
+  const all = html("a", { href: hrefOf({ view: "threads" }) }, html("b", {}, crowdOf(selected)));
   return html("div", { id: "census", class: "census" }, bar.hasChildNodes() && bar, html("p", {}, all, links));
 }
 

@@ -9,6 +9,15 @@ export const count = (number) => number.toLocaleString("en-US");
  */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+/**
+ * @param {number} threads
+ * @param {number} tasks
+ */
+export function crowd(threads, tasks) {
+  if (!tasks) return plural(threads, "thread");
+  return threads ? `${plural(threads, "thread")} and ${plural(tasks, "task")}` : plural(tasks, "task");
+}
+
 /** @param {number | null} bytes */
 export function size(bytes) {
   if (bytes === null) return "?";
