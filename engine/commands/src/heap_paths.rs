@@ -5,7 +5,7 @@ use std::io::Write;
 
 use jweft_formats::AsText;
 use jweft_model::text::{Label, Plural, Safe};
-use jweft_model::{Kind, Object, Stacks, frames};
+use jweft_model::{Object, Stacks, frames};
 use jweft_session::{Link, Path, Reachability, Root};
 use serde::Serialize;
 
@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::failure::Result;
 use crate::records::FrameRecord;
 use crate::recursion::{self, Piece};
+use crate::values::class_text;
 
 /// The links of each end of a path that one line shows.
 const END: usize = 4;
@@ -104,14 +105,6 @@ impl<'a> PathRecord<'a> {
             root_address: AsText(path.start.0),
             links: path.links.iter().map(link).collect(),
         }
-    }
-}
-
-/// A class as source code spells it.
-pub fn class_text(name: &str) -> String {
-    match name.starts_with('[') {
-        true => Safe(&Kind::spell(name)).to_string(),
-        false => Safe(name).to_string(),
     }
 }
 

@@ -12,12 +12,12 @@ use serde_json::value::RawValue;
 
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::heap_paths::{PathRecord, class_text, path_text};
+use crate::heap_paths::{PathRecord, path_text};
 use crate::limit::{Limit, end_part};
 use crate::output::Output;
 use crate::palette::Style;
 use crate::records::frames_json;
-use crate::values::BriefRecord;
+use crate::values::{BriefRecord, class_text};
 
 /// The classes that the text shows unless told otherwise.
 const USUAL_CLASSES: usize = 20;

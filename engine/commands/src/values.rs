@@ -142,15 +142,10 @@ impl Display for ContentRecord<'_> {
             Self::Plain(value) => value.fmt(f),
             Self::Object(ref brief) => brief.fmt(f),
             Self::Unallocated { class, preview } => {
-                let class = if class.starts_with('[') {
-                    &Kind::spell(class)
-                } else {
-                    class
-                };
                 write!(
                     f,
                     "{} {}  <put together: the compiler never allocated it>",
-                    Safe(class),
+                    class_text(class),
                     Safe(preview)
                 )
             }
@@ -220,6 +215,14 @@ impl Display for SlotRecord<'_> {
             f.write_str("  [stale: the frame holds an older address]")?;
         }
         Ok(())
+    }
+}
+
+/// A class as source code spells it.
+pub fn class_text(name: &str) -> String {
+    match name.starts_with('[') {
+        true => Safe(&Kind::spell(name)).to_string(),
+        false => Safe(name).to_string(),
     }
 }
 

@@ -146,6 +146,13 @@ impl Registers {
         }
     }
 
+    /// A set with these DWARF numbers and values.
+    pub fn of(arch: Arch, values: &[(u16, u64)]) -> Self {
+        let mut registers = Self::new(arch);
+        (values.iter()).for_each(|&(number, value)| registers.set(number, value));
+        registers
+    }
+
     /// Decodes consecutive 64-bit words, given the DWARF number of each.
     pub fn from_words(arch: Arch, numbers: impl IntoIterator<Item = u16>, bytes: &[u8]) -> Self {
         let mut registers = Self::new(arch);

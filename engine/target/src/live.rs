@@ -91,14 +91,6 @@ impl Live {
     }
 }
 
-fn decode(values: &RegisterValues) -> Registers {
-    let mut registers = Registers::new(Arch::HOST);
-    for &(number, value) in values {
-        registers.set(number, value);
-    }
-    registers
-}
-
 impl Target for Live {
     fn arch(&self) -> Arch {
         Arch::HOST
@@ -132,11 +124,16 @@ impl Target for Live {
     }
 
     fn registers(&self, tid: u32) -> Option<Registers> {
-        self.all_threads_registers().get(&tid).map(decode)
+        self.all_threads_registers()
+            .get(&tid)
+            .map(|it| Registers::of(Arch::HOST, it))
     }
 
     fn all_registers(&self, tid: u32) -> Option<Registers> {
-        Some(decode(&self.tracer.borrow().as_ref()?.interrupt(tid)?))
+        Some(Registers::of(
+            Arch::HOST,
+            &self.tracer.borrow().as_ref()?.interrupt(tid)?,
+        ))
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -68,9 +68,13 @@ impl JavaHeap {
         }
     }
 
-    /// Whether `address` is in the used part of the heap.
-    pub fn is_in_use(&self, address: Address) -> bool {
-        matches!(self.span_at(address), Ok(Some(_)))
+    /// Keeps those of `objects` that are in the used part of the heap.
+    pub fn keep_in_use(&self, objects: &mut Vec<Object>) {
+        let spans = self.zgc().is_none().then(|| self.spans().ok()).flatten();
+        objects.retain(|it| match &spans {
+            Some(spans) => spans.iter().any(|span| span.contains(&it.address())),
+            None => matches!(self.span_at(it.address()), Ok(Some(_))),
+        });
     }
 
     /// The object that starts at `address`, or that a reference copied from memory stands for.

@@ -47,9 +47,8 @@ impl HotSpot {
             .into_iter()
             .flat_map(readings)
             .filter_map(|it| it.ok()?);
-        let found = Vec::from_iter(
-            found.filter(|&it| heap.class_of(it).is_ok() && heap.is_in_use(it.address())),
-        );
+        let mut found = Vec::from_iter(found.filter(|&it| heap.class_of(it).is_ok()));
+        heap.keep_in_use(&mut found);
         heap.memory().check_not_interrupted()?;
         Ok(found)
     }

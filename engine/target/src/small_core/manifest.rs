@@ -104,10 +104,6 @@ impl ThreadEntry {
     }
 
     pub fn registers(&self, arch: Arch) -> Option<Registers> {
-        let mut registers = Registers::new(arch);
-        for &(number, value) in &self.registers {
-            registers.set(number, value);
-        }
-        (!self.registers.is_empty()).then_some(registers)
+        (!self.registers.is_empty()).then(|| Registers::of(arch, &self.registers))
     }
 }
