@@ -57,10 +57,18 @@ def test_the_continuation_of_an_ended_thread_names_that_thread():
     assert (thread["name"], thread["state"]) == ("ended", "TERMINATED")
 
 
-@pytest.mark.parametrize("policy", ["gencon", "optthruput", "balanced"])
-def test_counts_and_bytes_are_jdmpviews(policy):
-    flags = ["-Xmx128m", f"-Xgcpolicy:{policy}", *jdmpview.SYSTEM_DUMP]
-    with Jvm("openj9", "Hoard", *flags, args=[1000, 100_000]) as jvm:
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-Xgcpolicy:gencon",
+        "-Xgcpolicy:optthruput -Xnocompressedrefs",
+        "-Xgcpolicy:balanced",
+        "-Xgcpolicy:balanced -XXgc:disableVirtualLargeObjectHeap",
+    ],
+)
+def test_counts_and_bytes_are_jdmpviews(flags):
+    options = ["-Xmx128m", *flags.split(), *jdmpview.SYSTEM_DUMP]
+    with Jvm("openj9", "Hoard", *options, args=[1000, 100_000]) as jvm:
         jvm.ask("gc")
         jvm.ask("drop")
         core = jdmpview.system_dump(jvm)
@@ -73,4 +81,9 @@ def test_counts_and_bytes_are_jdmpviews(policy):
     for it in records:
         name = re.sub(r"[/.]0x\w+", "", it["class"])
         ours.update({(name, unit): it[unit] for unit in ("instances", "bytes")})
+    assert ours["[Ljava.util.HashMap$Node;", "bytes"] > 4 * 2**18
+    if "balanced" in flags:
+        # There jdmpview leaves out the elements of a large array, and 8 bytes of an empty one.
+        for key in [it for it in theirs if it[0].startswith("[") and it[1] == "bytes"]:
+            assert ours.pop(key) >= theirs.pop(key)
     assert ours == theirs and ours["Hoard$Order", "instances"] == 20_000

@@ -245,15 +245,30 @@ impl J9Heap {
         Ok(size.next_multiple_of(self.alignment).max(objects.smallest))
     }
 
-    /// Adds to a [footprint](J9Heap::footprint) the elements that an array keeps elsewhere.
+    /// The size as the VM's tools give it: without a stored hash code, and with the leaves of an array. Elements
+    /// outside the heap count too, as they do towards its limit.
     #[inline]
-    pub fn with_elements(&self, object: Object, class: Class, footprint: u64) -> Result<Measured> {
+    pub fn measure_as(&self, object: Object, class: Class) -> Result<Measured> {
         let size = match self.shape(class)? {
+            Shape::Instance { size, .. } => size,
             Shape::Array(element) => {
-                footprint.max(self.array_header + self.storage(object)?.0 * self.width(element))
+                let (length, storage) = self.storage(object)?;
+                let bytes = length * self.width(element);
+                match storage {
+                    Storage::Whole(_) => self.array_header + bytes,
+                    Storage::Leaves(_) => {
+                        let (spine, leaves) = (
+                            self.spine_size(object, element)?,
+                            bytes.div_ceil(self.leaf_size),
+                        );
+                        let has_last_leaf =
+                            spine > self.spine_header + leaves * self.reference_size;
+                        spine + (leaves - u64::from(has_last_leaf)) * self.leaf_size
+                    }
+                }
             }
-            Shape::Instance { .. } => footprint,
         };
+        let size = (size.next_multiple_of(self.alignment)).max(self.image.layout.objects.smallest);
         Ok(Measured {
             object,
             class,
@@ -302,8 +317,7 @@ impl Heap for J9Heap {
     }
 
     fn measure(&self, object: Object) -> Result<Measured> {
-        let class = self.class_of(object)?;
-        self.with_elements(object, class, self.footprint(object, class)?)
+        self.measure_as(object, self.class_of(object)?)
     }
 
     #[inline]
@@ -406,9 +420,7 @@ impl Heap for J9Heap {
 
     fn walk_region(&self, region: &Region, walk: &mut RegionWalk) -> Result<()> {
         self.scan_region(region, region.range.end, &mut |stretch| match stretch {
-            Stretch::Object(object, class, size) => {
-                walk.add(self.with_elements(object, class, size)?)
-            }
+            Stretch::Object(object, class, _) => walk.add(self.measure_as(object, class)?),
             Stretch::Broken(range, error) => {
                 walk.skip(range, error);
                 Ok(())

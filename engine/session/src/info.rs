@@ -51,10 +51,11 @@ impl Session {
 
     /// The system properties, by name.
     pub fn properties(&self, shows_secrets: bool) -> Result<Vec<(String, String)>> {
-        let all = self.objects().static_object("java.lang.System", "props")?;
+        let field = |name| self.objects().static_object("java.lang.System", name);
+        // OpenJ9 has a class library of its own.
+        let all = field("props")?.map_or_else(|| field("systemProperties"), |it| Ok(Some(it)))?;
         let all = all.map(|it| it.collection()).transpose()?.flatten();
-        let all =
-            all.ok_or_else(|| Error::unsupported("System.props is no map that jweft knows"))?;
+        let all = all.ok_or_else(|| Error::unsupported("they are in no map that jweft knows"))?;
         let mut properties = Vec::new();
         for entry in all.first(MOST_PROPERTIES)? {
             if let (Some(name), Some(value)) = (entry.key, entry.value)
