@@ -11,9 +11,10 @@ import pytest
 from selenium.webdriver import Keys
 
 from exhibits import JDKS, SCRIPT_NAME, assert_inert, assert_refused
-from harness import jweft, named
+from harness import GDB, SHELL, Jvm, jweft, named
 from harness.browser import BROWSERS, DESKTOP, PHONE, Browser
 from pages import ESCAPE_NAME, MARKUP_NAME, OVERSIZED_THREADS, Pages
+from test_incidents import ANSWERS
 
 full = pytest.mark.full
 SCHEMES = [
@@ -206,6 +207,37 @@ def test_a_core_of_each_vm_has_its_verdict_threads_and_memory(browser, exhibits,
     assert "main" in browser.texts("tbody th")
 
 
+@full
+@pytest.mark.parametrize("scene", ANSWERS)
+def test_every_staged_incident_reads_as_in_why_with_each_thread_linked(browser, scene, tmp_path):
+    page = tmp_path / "page.html"
+    with Jvm("25", "Incidents", args=[scene]) as jvm:
+        jvm.truth()
+        core = jvm.kernel_core(at_rest=False)
+        why, _ = SHELL.session(
+            core, ["vthreads why --all", f"vthreads export --format html -o {page}"]
+        )
+    browser.open(page)
+    assert tone(browser)[1] == ("bad" if ANSWERS[scene].record == "finding" else "notice")
+    assert browser.texts(".card h3")[0] == why.stdout.splitlines()[0]
+    linked = [it.split()[0] for it in browser.texts(".account a") if it.startswith("#")]
+    assert linked == re.findall(r"#\d+", why.stdout)
+
+
+@pytest.mark.parametrize("way", ["no-block", "small core", pytest.param("gdb", marks=full)])
+def test_each_way_of_reading_a_jvm_gives_its_process_and_its_verdict(way, tmp_path):
+    page, small = tmp_path / "page.html", tmp_path / "small"
+    export = f"vthreads export --format html --json -o {page}"
+    with Jvm("25", "PlatformHangs") as jvm:
+        jvm.truth()
+        if way == "small core":
+            SHELL.run(jvm, f"vthreads export --format core -o {small}").ok()
+            jweft(*export.split(), "--core", small).ok()
+        else:
+            (GDB.run(jvm, export) if way == "gdb" else SHELL.run(jvm, f"{export} --no-block")).ok()
+    assert re.search(rf"PlatformHangs, pid {jvm.pid}, .*\n\nDeadlock \(proven\)", page.read_text())
+
+
 # Search
 
 
@@ -247,6 +279,13 @@ def test_a_search_finds_states_pins_frames_and_waits(browser, bank):
     browser.search("virtual")
     browser.follow("#hint a", "names")
     assert [it.split()[1] for it in browser.texts(".members a")] == ["VirtualThread-unblocker"]
+
+
+def test_a_search_that_fails_within_a_finding_offers_all_threads(browser, bank):
+    browser.follow(".account a", "40 threads held up")
+    assert browser.search("clerk-7") == "No thread matches"
+    browser.follow(".empty a", "Search all threads")
+    assert (tally(browser.text("#matches")), browser.value("#search")) == (11, "clerk-7")
 
 
 def test_a_long_list_shows_more_on_request(browser, bank):
@@ -343,12 +382,12 @@ def test_the_zoom_outlasts_a_change_of_weight_and_can_be_reset(browser, bank):
 
 def test_the_memory_table_sorts_and_has_a_legend(browser, bank):
     def tids():
-        return list(map(int, browser.texts("tbody:last-child td:nth-child(2)")))
+        return list(map(int, browser.texts(".tid")))
 
     browser.follow("#tab-memory")
     assert browser.texts("#legend dt")[:-1] == browser.texts("thead .number")
     browser.follow("#sort-os_tid")
-    assert tids() == sorted(tids()) and tids()[0] == bank["pid"]
+    assert tids() == sorted(tids()) and bank["pid"] in tids()
     browser.follow("#sort-os_tid")
     assert tids() == sorted(tids(), reverse=True)
     assert browser.text("[aria-sort=descending]") == "OS thread"

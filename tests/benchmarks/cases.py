@@ -327,7 +327,7 @@ def depth(report: Report, few: int = 20_000, many: int = 200_000) -> None:
 
 
 def page(report: Report) -> None:
-    for kind, how in [("virtual", "parked"), ("futures", "each on a future of its own")]:
+    for kind, how in [("virtual", "parked"), ("mixed", "over 5,000 stacks")]:
         with crowd(kind, MILLION) as jvm:
             file = jvm.directory / "page.html"
             SHELL.run(jvm, f"vthreads export --format html --output {file}").ok()

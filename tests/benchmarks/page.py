@@ -7,8 +7,8 @@ from harness.browser import BROWSERS, Browser
 
 from .measure import Peer, Report
 
-# One thread by its name and by its id, every thread by its name, a state and a frame together, and nothing.
-SEARCHES = ["request-654321", "#654321", "request-", "WAITING Crowd.left", "no such thread"]
+# These find one thread, one, all by name, most by state and frame, and none.
+SEARCHES = ["request-654321", "#654321", "request-", "WAITING Crowd.java:1", "no such thread"]
 # From the keystroke until the answer is painted.
 TIME_SEARCH = """const [box, start] = [document.getElementById("search"), performance.now()];
 box.value = arguments[0];

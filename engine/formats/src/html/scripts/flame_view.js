@@ -107,6 +107,7 @@ export function flameView(address) {
     { class: "readout" },
     "Callers are above. Choose a frame to zoom; the arrow keys move between frames.",
   );
+  const room = document.body.clientWidth;
   /** @type {Map<HTMLElement, Box>} */
   const boxes = new Map();
   /** @param {Box} box */
@@ -114,6 +115,7 @@ export function flameView(address) {
     const { name, isLibrary } = methods[box.path[box.path.length - 1]] ?? { name: "all", isLibrary: true };
     const text = `${name}: ${amount(box.weight)}, ${((100 * box.weight) / rows[0][0].weight).toFixed(1)}%`;
     const isHit = found.words.some((word) => name.toLowerCase().includes(word));
+    const pixels = box.width * room;
     const tell = () => readout.replaceChildren(text);
     const element = html(
       "a",
@@ -126,7 +128,7 @@ export function flameView(address) {
         focus: tell,
         pointerenter: tell,
       },
-      box.width > 0.6 ? name : box.width > 0.02 && name.split(".").slice(-2).join("."),
+      pixels > 8 * name.length ? name : pixels > 28 && name.split(".").slice(-2).join("."),
     );
     Object.assign(element.style, { left: `${100 * box.left}%`, width: `${100 * box.width}%` });
     boxes.set(element, box);

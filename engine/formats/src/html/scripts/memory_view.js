@@ -7,15 +7,15 @@ import { notice, paged, section } from "./widgets.js";
 import { count, inert, plural, size } from "./words.js";
 
 /**
- * Each figure, its title and its meaning. Those after `used` are shown only if some thread has one.
+ * Each figure, its title and its meaning. All but the first five are shown only if some thread has one.
  * @type {[SizeName, string, string][]}
  */
 const FIGURES = [
-  ["reserved", "Reserved", "The stack's range of addresses. It costs no RAM until it is touched."],
-  ["guard", "Guard", "The inaccessible pages at its low end."],
   ["committed", "Committed", "From the lowest page that was ever touched to the top."],
   ["resident", "Resident", "The pages in RAM."],
   ["used", "Used", "From the stack pointer to the top: what the frames take now."],
+  ["reserved", "Reserved", "The stack's range of addresses. It costs no RAM until it is touched."],
+  ["guard", "Guard", "The inaccessible pages at its low end."],
   ["swapped", "Swapped", "The pages in swap."],
   ["huge", "Huge", "The part of resident that is in transparent huge pages."],
   ["nmt_committed", "NMT", "What native memory tracking has on record as committed."],
@@ -63,31 +63,23 @@ function memoryTable({ stacks, totals }, figures, sort) {
       "tr",
       {},
       html("th", { scope: "row" }, who),
-      html("td", {}, `${stack.os_tid}`),
-      html("td", {}, stack.role),
       cells(stack),
+      html("td", { class: "tid" }, `${stack.os_tid}`),
+      html("td", {}, stack.role),
     );
   };
   const body = html("tbody");
   const more = paged(body, sortedStacks(stacks, sort), tableRow, 50);
-  const labels = [
+  const headings = [
     heading("name", "Name", false),
+    ...figures.map(([name, title]) => heading(name, title, true)),
     heading("os_tid", "OS thread", false),
     heading("role", "Role", false),
   ];
   const table = html(
     "table",
     {},
-    html(
-      "thead",
-      {},
-      html(
-        "tr",
-        {},
-        labels,
-        figures.map(([name, title]) => heading(name, title, true)),
-      ),
-    ),
+    html("thead", {}, html("tr", {}, headings)),
     html(
       "tbody",
       { class: "totals" },
@@ -95,8 +87,8 @@ function memoryTable({ stacks, totals }, figures, sort) {
         "tr",
         {},
         html("th", { scope: "row" }, `All ${count(totals.threads)}`),
-        html("td", { colspan: 2 }),
         cells(totals),
+        html("td", { colspan: 2 }),
       ),
     ),
     body,

@@ -87,6 +87,8 @@ export function scopeBar(address, found, controls) {
  * @param {Address} address
  */
 export function nothingFound(address) {
+  const { view, q, is, card, resource, under } = address;
+  const isNarrowed = q !== "" && [address.in, is, card, resource, under].some(Boolean);
   return html(
     "div",
     { class: "panel empty" },
@@ -98,7 +100,11 @@ export function nothingFound(address) {
     !data.has_requests &&
       html("p", {}, "This page has no requests, so a trace id is found only if it is in a thread's name."),
     warnings(),
-    html("a", { class: "button", href: hrefOf({ view: address.view }) }, "Show all threads"),
+    html(
+      "a",
+      { class: "button", href: hrefOf({ view, q: isNarrowed ? q : "" }) },
+      `${isNarrowed ? "Search" : "Show"} all threads`,
+    ),
   );
 }
 

@@ -3,6 +3,7 @@
 import { numbersIn } from "./address.js";
 import {
   bytesOf,
+  data,
   details,
   groupOf,
   groups,
@@ -117,12 +118,14 @@ function matchText(text, field) {
  * Whether each group is within the address's scope.
  * @param {Address} address
  */
-function groupsInScope({ is, card, role, resource, under }) {
+function groupsInScope({ q, is, card, role, resource, under }) {
   const [trait, path] = [TRAITS.get(is), numbersIn(under)];
+  // The verdict's links lead to its threads even if the export's filters left them out. Without filters, those that
+  // are not selected have ended, and a search finds them too.
+  const takesAll = card !== "" || resource !== "" || (q !== "" && !data.filter);
   return groups.map(
     (group, at) =>
-      // The verdict's links lead to its threads even if the export's filters left them out.
-      (group.is_selected || card !== "" || resource !== "") &&
+      (group.is_selected || takesAll) &&
       (!trait || trait(group)) &&
       (!card || group.roles.some((it) => it[0] === Number(card) && (!role || it[1] === role))) &&
       isUnder(at, path),
