@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from harness import ROOT, SHELL, Jvm, frames_of, jweft, named, wait_until
+from harness import SHELL, Jvm, line_of, frames_of, jweft, named, wait_until
 
+SOURCE = "kotlin/Suspended.kt"
 QUICK_START = "-XX:TieredStopAtLevel=1"
 PAIRS = [
     ("21", "older"),
@@ -35,12 +36,6 @@ WAITS = {
     "queued": "executor",
     "callback": None,
 }
-
-
-def line_of(mark):
-    lines = (ROOT / "tests/kotlin/Suspended.kt").read_text().split("\n")
-    [number] = [number for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}")]
-    return number
 
 
 def start(jdk, age, *flags, args=()):
@@ -141,9 +136,9 @@ def test_run_blocking_waits_for_its_coroutine(jvm, listed):
 
 def test_lines_of_inline_functions_are_mapped_in_tasks_and_in_threads(jvm, listed):
     inline = named(listed, "mutex")["frames"][0]["inline"]
-    assert (inline["call_line"], inline["file"]) == (line_of("pay locks"), "Mutex.kt")
+    assert (inline["call_line"], inline["file"]) == (line_of(SOURCE, "pay locks"), "Mutex.kt")
     text = SHELL.run(jvm, "vthreads --platform --name ^single --stacks").ok().stdout
-    call, inside = line_of("block calls"), line_of("await blocks")
+    call, inside = line_of(SOURCE, "block calls"), line_of(SOURCE, "await blocks")
     assert f"Suspended.block(Suspended.kt:{call}) [inline Suspended.kt:{inside}]" in text
 
 

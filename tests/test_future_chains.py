@@ -5,15 +5,10 @@ import re
 
 import pytest
 
-from harness import ROOT, SHELL, Jvm, named
+from harness import SHELL, Jvm, line_of, named
 
+SOURCE = "java/Chains.java"
 JDKS = ["8", "25", *(pytest.param(it, marks=pytest.mark.full) for it in ("11", "17", "21", "27"))]
-
-
-def line_of(mark):
-    lines = (ROOT / "tests/java/Chains.java").read_text().split("\n")
-    [number] = [number for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}")]
-    return number
 
 
 def start(jdk, scene, *flags):
@@ -36,9 +31,9 @@ def test_chains_behind_replies_that_never_come_are_one_group(jdk):
         [group] = SHELL.run(jvm, "vthreads --async --group --json").ok().records("group")
         assert (group["kind"], group["count"]) == ("future", 100)
         assert [(it["class"], it["line"]) for it in group["frames"]] == [
-            ("Chains", line_of("parse")),
-            ("Chains$Renderer", line_of("Renderer.apply")),
-            ("Chains", line_of("store")),
+            ("Chains", line_of(SOURCE, "parse")),
+            ("Chains$Renderer", line_of(SOURCE, "Renderer.apply")),
+            ("Chains", line_of(SOURCE, "store")),
         ]
         text = SHELL.run(jvm, f"cstack {group['sample_addresses'][0]} --slots").ok().stdout
         assert "(in Chains.REPLIES)" in text and '"customer-' in text and "$$Lambda" not in text

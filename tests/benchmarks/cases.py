@@ -144,6 +144,27 @@ def waits(report: Report) -> None:
         report.row("Its memory", f"{statistics.median(sizes):.0f} bytes a thread", "", "", sizes)
 
 
+def coroutines(report: Report) -> None:
+    flags = ["-Xmx1200m", "-XX:+UseG1GC", f"-Dcount={MILLION}"]
+    with Jvm("25", "CoroutineHangs", *flags, args=["crowd"], libraries="newest") as jvm:
+        jvm.ask("gc")
+        used, core, line = int(jvm.ask("used")), core_of(jvm), "vthreads --async --group"
+        read = command("dd", f"if={core.path}", "of=/dev/null", "bs=1M", f"count={used >> 20}")
+        group, why, live, plain = report.sample(
+            *(shell(core, it) for it in (line, "vthreads why", "jheap --live")), Peer(read)
+        )
+    work = f"1,000,000 coroutines, from a core: `{line}`"
+    report.within(work, group, f"one read of {used >> 20} MiB", plain)
+    report.within("The same", group, "`jheap --live`", live)
+    report.within("The same: `vthreads why`", why, f"`{line}`", group)
+    with crowd("virtual", MILLION) as jvm:
+        core = core_of(jvm)
+        why, without = report.sample(
+            shell(core, "vthreads why"), shell(core, "vthreads why --no-async")
+        )
+    report.within("1,000,000 threads and no task: `vthreads why`", why, "`--no-async`", without)
+
+
 def platform(report: Report) -> None:
     with crowd("platform", 2000, jdk="temurin25") as jvm:
         core, tool = core_of(jvm), jvm.jdk.tool
@@ -343,6 +364,7 @@ CASES: dict[str, Callable[[Report], None]] = {
         varied,
         hundred_thousand,
         waits,
+        coroutines,
         platform,
         openj9,
         large_heap,

@@ -1,5 +1,6 @@
 """Real JVMs, their cores, and jweft run on them through the shell, gdb and lldb."""
 
+from . import kotlin
 from .cores import Core
 from .frontends import (
     DEBUGGERS,
@@ -15,7 +16,7 @@ from .frontends import (
 )
 from .jdks import Jdk, jdk
 from .jvm import Jvm, compile_java
-from .tools import ROOT, TOOLS, missing, require, wait_until
+from .tools import ROOT, TOOLS, line_of, missing, require, wait_until
 from .truth import assert_matches_truth, frames_of, mismatches, named
 
 __all__ = [
@@ -38,6 +39,8 @@ __all__ = [
     "jdk",
     "jweft",
     "jweft_command",
+    "kotlin",
+    "line_of",
     "mismatches",
     "missing",
     "named",

@@ -110,7 +110,7 @@ class Jvm:
             missing("full references in this OpenJ9", "test a build with both kinds", optional=True)
         if (kotlin.SOURCES / f"{program}.kt").exists():
             classes = kotlin.compile_kotlin(program, compile_java("Fixture", jdks.jdk("8")))
-            classes = f"{classes}{os.pathsep}{kotlin.jars(libraries)}"
+            classes = os.pathsep.join([*map(str, classes), kotlin.jars(libraries)])
         else:
             classes = compile_java(program, self.jdk, preview, libraries)
             classes = f"{classes}{os.pathsep}{jars(libraries)}" if libraries else classes

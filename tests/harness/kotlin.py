@@ -19,7 +19,7 @@ def jars(profile):
 
 
 def compile_kotlin(program, fixture):
-    """The class path of a program. `fixture` is that of Fixture.java.
+    """The folders of a program's classes. `fixture` is that of Fixture.java.
 
     Those that need no Ktor are compiled against the older library, and so run on both.
     """
@@ -41,4 +41,4 @@ def compile_kotlin(program, fixture):
             done = subprocess.run(command, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
             scratch.rename(classes)
-    return f"{classes}{os.pathsep}{fixture}"
+    return classes, fixture

@@ -33,3 +33,10 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.01)
     return value
+
+
+def line_of(source, mark):
+    """The number of the one line of a file under tests/ that ends in the comment `// MARK`."""
+    lines = (ROOT / "tests" / source).read_text().split("\n")
+    [number] = [number for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}")]
+    return number

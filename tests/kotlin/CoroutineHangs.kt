@@ -6,6 +6,7 @@
 import java.util.concurrent.CountDownLatch
 import java.util.concurrent.Executors
 import kotlin.concurrent.thread
+import kotlin.coroutines.intrinsics.suspendCoroutineUninterceptedOrReturn
 import kotlinx.coroutines.*
 import kotlinx.coroutines.channels.*
 import kotlinx.coroutines.flow.*
@@ -180,6 +181,15 @@ private val SCENES = mapOf<String, () -> Any?>(
         start("forever") { CompletableDeferred<Unit>().await() }
         Tickets().apply { next() }
     },
+    "cyclic" to {
+        scope.launch(CoroutineName("cyclic"), CoroutineStart.UNDISPATCHED) {
+            suspendCoroutineUninterceptedOrReturn<Unit> { frame ->
+                val base = Class.forName("kotlin.coroutines.jvm.internal.BaseContinuationImpl")
+                base.getDeclaredField("completion").apply { isAccessible = true }.set(frame, frame)
+            }
+            sink = nap()
+        }
+    },
     "crowd" to {
         val gate = CompletableDeferred<Int>()
         val count = Integer.getInteger("count")
@@ -222,5 +232,6 @@ private val ballast = List(Integer.getInteger("ballast", 0) * 16) { ByteArray(1 
 
 fun main(arguments: Array<String>) {
     kept = SCENES.getValue(arguments[0])().takeUnless { it is Job && it !is CompletableDeferred<*> }
+    Fixture.on("used") { Runtime.getRuntime().run { totalMemory() - freeMemory() } }
     Fixture.ready()
 }

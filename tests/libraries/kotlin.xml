@@ -20,6 +20,8 @@
         <dependency><groupId>org.jetbrains.kotlinx</groupId><artifactId>kotlinx-coroutines-core-jvm</artifactId><version>1.6.4</version></dependency>
         <dependency><groupId>org.jetbrains.kotlinx</groupId><artifactId>kotlinx-coroutines-jdk8</artifactId><version>1.6.4</version></dependency>
         <dependency><groupId>org.jetbrains.kotlinx</groupId><artifactId>kotlinx-coroutines-debug</artifactId><version>1.6.4</version></dependency>
+        <dependency><groupId>io.projectreactor</groupId><artifactId>reactor-core</artifactId><version>3.7.19</version></dependency>
+        <dependency><groupId>io.reactivex.rxjava3</groupId><artifactId>rxjava</artifactId><version>3.1.1</version></dependency>
       </dependencies>
     </profile>
     <profile>
@@ -28,6 +30,8 @@
         <dependency><groupId>org.jetbrains.kotlin</groupId><artifactId>kotlin-stdlib</artifactId><version>2.4.21</version></dependency>
         <dependency><groupId>org.jetbrains.kotlinx</groupId><artifactId>kotlinx-coroutines-core-jvm</artifactId><version>1.11.0</version></dependency>
         <dependency><groupId>org.jetbrains.kotlinx</groupId><artifactId>kotlinx-coroutines-debug</artifactId><version>1.11.0</version></dependency>
+        <dependency><groupId>io.projectreactor</groupId><artifactId>reactor-core</artifactId><version>3.9.0</version></dependency>
+        <dependency><groupId>io.reactivex.rxjava3</groupId><artifactId>rxjava</artifactId><version>3.1.12</version></dependency>
         <dependency><groupId>io.ktor</groupId><artifactId>ktor-server-cio-jvm</artifactId><version>3.6.1</version></dependency>
       </dependencies>
     </profile>

@@ -13,6 +13,7 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 use jweft_analysis::Filter;
+use jweft_model::Reach;
 
 use crate::context::Context;
 use crate::failure::{Failure, Result};
@@ -111,6 +112,11 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     {
         let why = "--async is for the listing, tree, export, why and locks";
         return Err(Failure::Usage(why.into()));
+    }
+    if filter.lists_tasks() && cx.stops_target() && cx.may_read_heap() {
+        // This gives the note that comes before a long pause.
+        cx.reach = Some(Reach::Heap);
+        cx.read("", |_| Ok(()))?;
     }
     match &args.form {
         None => listing::run(&args.listing, &filter, cx),

@@ -74,7 +74,7 @@ impl HotSpot {
             decode,
         )?;
         Ok(Code {
-            first_line: method.line(0),
+            first_line: method.first_line(),
             ..followed
         })
     }

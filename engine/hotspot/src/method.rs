@@ -55,6 +55,11 @@ pub struct MethodInfo {
 }
 
 impl MethodInfo {
+    /// The line of the first bytecode that has one.
+    pub fn first_line(&self) -> i32 {
+        self.line(self.lines.iter().map(|it| it.0).min().unwrap_or(0))
+    }
+
     pub fn line(&self, bci: u32) -> i32 {
         if self.is_native {
             return Frame::NATIVE_LINE;

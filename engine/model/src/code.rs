@@ -62,7 +62,7 @@ pub struct Code {
     pub descriptor: Rc<str>,
     /// The source file's name.
     pub file: Option<Rc<str>>,
-    /// The line of its first bytecode, as a frame would give it.
+    /// Its first line, as a frame would give it.
     pub first_line: i32,
     /// In the order of the bytecodes.
     pub mentions: Vec<Mention>,

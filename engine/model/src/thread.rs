@@ -69,6 +69,8 @@ pub enum TaskKind {
     Coroutine,
     /// A chain of `CompletableFuture`s.
     Future,
+    /// A pipeline of Reactor or RxJava that a thread blocks on.
+    Subscription,
     /// A continuation that belongs to no virtual thread.
     Continuation,
 }
@@ -79,6 +81,7 @@ impl TaskKind {
         match self {
             Self::Coroutine => "coroutine",
             Self::Future => "future",
+            Self::Subscription => "subscription",
             Self::Continuation => "continuation",
         }
     }

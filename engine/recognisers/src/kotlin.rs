@@ -16,7 +16,7 @@ pub use dispatchers::Dispatcher;
 pub use frames::{Frames, Place, is_lock_variable};
 pub use jobs::JobState;
 pub use parts::{FrameFields, JobFields, Part, Parts, Point};
-pub use waits::{Suspension, Waits};
+pub use waits::Waits;
 
 /// A class's name after `kotlinx.coroutines.`, wherever a shaded copy has put that package.
 pub fn library_name(class: &str) -> Option<&str> {

@@ -16,7 +16,8 @@ mod sql;
 use jweft_model::{StackId, Stacks, frames};
 
 pub use executor::{Executor, ExecutorFamily, Room};
-pub use recogniser::{Found, Holders, Recogniser, Waiter};
+pub use libraries::reactive::Pipeline;
+pub use recogniser::{Found, Holders, Recogniser, Suspension, Waiter};
 pub use request::{brief_text, named_texts};
 pub use secrets::masked_setting;
 pub use sql::statement_among;

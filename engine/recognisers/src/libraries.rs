@@ -8,4 +8,5 @@ pub mod log4j;
 pub mod logback;
 pub mod netty;
 pub mod okhttp;
+pub mod reactive;
 pub mod tomcat;

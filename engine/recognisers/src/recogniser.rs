@@ -59,6 +59,28 @@ pub enum Found<'a> {
     Work,
 }
 
+/// What a task waits for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Suspension {
+    /// What kind of thing it is.
+    pub kind: ResourceKind,
+    /// The thing, if it was found.
+    pub object: Option<Object>,
+    /// What is wanted of a channel.
+    pub action: Option<Action>,
+}
+
+impl Suspension {
+    /// A wait for an object.
+    pub fn on(kind: ResourceKind, object: Option<Object>) -> Self {
+        Self {
+            kind,
+            object,
+            action: None,
+        }
+    }
+}
+
 /// Who can free a resource.
 pub enum Holders {
     /// It is free, or done.

@@ -1,4 +1,4 @@
-//! Work that has a stack and no thread: coroutines, chains of futures and bare continuations.
+//! Work that has a stack and no thread: coroutines, chains of futures, subscriptions and bare continuations.
 //!
 //! No list holds them. Some coroutines can be reached from threads, through their jobs. The rest, and all else, take a
 //! search of the heap, which follows references from the roots so that it finds no garbage.
@@ -7,14 +7,17 @@ mod coroutines;
 mod futures;
 mod one_task;
 mod running;
+mod subscriptions;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use jweft_analysis::Filter;
 use jweft_classlib::{CompletableFuture, ObjectRef};
-use jweft_model::{Class, Object, Reach, Result, Thread, memo, searches};
-use jweft_recognisers::kotlin::{Dispatcher, Frames, Parts, Suspension};
+use jweft_model::{Class, FrameId, Object, Reach, Result, Severity, Thread, memo, searches};
+use jweft_recognisers::Suspension;
+use jweft_recognisers::kotlin::{Dispatcher, Frames, Parts};
 use jweft_snapshot::{Awaited, AwaitedColumn, Columns, Facts, Key, ResourceKind, Tasks};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
@@ -50,8 +53,8 @@ pub(crate) struct Links {
     pub parent_job: Option<Object>,
     /// The shortest timeout around it. One whose length is unknown counts as zero.
     pub time_limit: Option<Duration>,
-    /// For a chain of futures, where its stages are in [`Found::stages`].
-    pub stages: std::ops::Range<u32>,
+    /// For a chain of futures or a subscription, where those of its frames are in [`Found::functions`].
+    pub functions: std::ops::Range<u32>,
 }
 
 impl Links {
@@ -62,7 +65,7 @@ impl Links {
             dispatcher: None,
             parent_job: None,
             time_limit: None,
-            stages: 0..0,
+            functions: 0..0,
         }
     }
 }
@@ -77,8 +80,8 @@ pub(crate) struct Found {
     pub of_job: FxHashMap<Object, u32>,
     /// The coroutines that are inside the `withLock` or the `withPermit` of each mutex or semaphore.
     pub holders: FxHashMap<Object, Vec<u32>>,
-    /// The nodes of the chains of futures.
-    pub stages: Vec<Object>,
+    /// The functions that stages and operators will run.
+    pub functions: Vec<Object>,
     /// Whether there may be coroutines that were not sought.
     pub is_partial: bool,
     /// See [`Tasks::needs_long_search`].
@@ -104,6 +107,8 @@ pub(crate) struct TaskReader<'a> {
     pub parts: Parts<'a>,
     frames: Frames<'a>,
     pub classes: Rc<FxHashMap<Rc<str>, Class>>,
+    /// The frame of each class of functions.
+    function_frames: RefCell<FxHashMap<Class, FrameId>>,
     pub has_coroutines: bool,
     pub has_futures: bool,
 }
@@ -129,6 +134,7 @@ impl<'a> TaskReader<'a> {
                 .any(|it| CompletableFuture::is_task(it) && !it.ends_with("Task")),
             parts: Parts::new(session.objects()),
             frames: Frames::new(session.vm(), classes.clone()),
+            function_frames: RefCell::default(),
             session,
             threads,
             classes,
@@ -202,6 +208,7 @@ impl<'a> TaskReader<'a> {
             });
             self.read_related_coroutines(blockers.collect(), &mut found)?;
         }
+        self.read_subscriptions(&mut found)?;
         Ok(found)
     }
 
@@ -249,8 +256,12 @@ impl<'a> TaskReader<'a> {
         let (vm, warnings) = (self.session.vm(), self.session.warnings());
         let (sought, own) = warnings.capture(|| self.sought_objects());
         let matters = is_asked || self.has_coroutines;
-        if matters {
-            warnings.absorb(&own);
+        for mut warning in own.list().into_iter().filter(|_| matters) {
+            // A thread that was stopped between two frames is running, and so is no part of a hang.
+            if !is_asked && warning.message.ends_with("it is between two frames") {
+                warning.severity = Severity::Note;
+            }
+            warnings.push(warning);
         }
         let objects = match sought {
             Ok(objects) => objects,
@@ -294,6 +305,7 @@ impl<'a> TaskReader<'a> {
             "some chains of futures are missing",
             self.read_futures(&stages, &mut found),
         )?;
+        self.read_subscriptions(&mut found)?;
         for continuation in bare {
             let read = warnings.survive(
                 "a continuation is missing",

@@ -168,10 +168,9 @@ pub(crate) fn read<'a>(
         builder.add_tasks(reader, found, &code)?;
     }
     builder.find_users(&code)?;
-    builder.attempt(
-        "a hang of coroutines may be missed",
-        GraphBuilder::finish_tasks,
-    )?;
+    builder.attempt("a hang of coroutines may be missed", |it| {
+        it.finish_tasks(&code)
+    })?;
     builder.attempt("the names of some resources are missing", |it| {
         it.name_resources(&code)
     })?;

@@ -10,28 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::library_name;
 use super::parts::{Part, Parts};
-
-/// What a coroutine waits for.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Suspension {
-    /// What kind of thing it is.
-    pub kind: ResourceKind,
-    /// The thing, if it was found.
-    pub object: Option<Object>,
-    /// What is wanted of a channel.
-    pub action: Option<Action>,
-}
-
-impl Suspension {
-    /// A wait for an object.
-    pub fn on(kind: ResourceKind, object: Option<Object>) -> Self {
-        Self {
-            kind,
-            object,
-            action: None,
-        }
-    }
-}
+use crate::Suspension;
 
 /// Reads waits.
 pub struct Waits<'p, 'a> {

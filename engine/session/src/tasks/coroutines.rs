@@ -5,7 +5,8 @@ use std::time::Duration;
 use jweft_classlib::CycleCheck;
 use jweft_model::text::Plural;
 use jweft_model::{End, Error, FrameId, Object, Result, StackId, State, TaskKind, Thread, limits};
-use jweft_recognisers::kotlin::{JobState, Part, Point, Suspension, Waits};
+use jweft_recognisers::Suspension;
+use jweft_recognisers::kotlin::{JobState, Part, Point, Waits};
 use jweft_snapshot::ResourceKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 

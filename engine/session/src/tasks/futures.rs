@@ -10,7 +10,8 @@ use jweft_model::{
     Class, End, Frame, FrameId, FrameKind, Method, Object, Result, Slot, State, TaskKind, Thread,
     frames, searches,
 };
-use jweft_recognisers::kotlin::{Suspension, library_name};
+use jweft_recognisers::Suspension;
+use jweft_recognisers::kotlin::library_name;
 use jweft_snapshot::ResourceKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,8 +21,8 @@ use crate::{Link, Root, lambdas};
 
 /// The stages that are followed in all chains together. Chains that share a long start each go through it.
 const MOST_STEPS: usize = 20_000_000;
-/// The methods of the interfaces that stages take.
-const CALLBACKS: [&str; 4] = ["apply", "accept", "run", "get"];
+/// The methods of the interfaces that stages and operators take.
+const CALLBACKS: [&str; 5] = ["apply", "accept", "test", "run", "get"];
 
 struct Stage {
     node: Object,
@@ -31,8 +32,8 @@ struct Stage {
     sources: [Option<Object>; 2],
     /// Whether one of two sources is enough.
     takes_either: bool,
-    /// A stage that only passes a result on has none.
-    frame: Option<FrameId>,
+    /// Its function, and the frame of that. A stage that only passes a result on has none.
+    function: Option<(Object, FrameId)>,
 }
 
 impl Stage {
@@ -52,7 +53,17 @@ fn pending(node: ObjectRef, field: &'static str) -> Result<Option<Object>> {
 
 impl TaskReader<'_> {
     /// The frame that stands for the method that a function of this class runs.
-    fn function_frame(&self, class: Class) -> Result<FrameId> {
+    pub(super) fn function_frame(&self, class: Class) -> Result<FrameId> {
+        let known = self.function_frames.borrow().get(&class).copied();
+        let frame = known.map_or_else(|| self.read_function_frame(class), Ok)?;
+        Ok(*self
+            .function_frames
+            .borrow_mut()
+            .entry(class)
+            .or_insert(frame))
+    }
+
+    fn read_function_frame(&self, class: Class) -> Result<FrameId> {
         let (vm, heap) = (self.session.vm(), self.parts.objects.heap);
         let mut method = Method {
             class: heap.name_of(class)?,
@@ -150,8 +161,7 @@ impl TaskReader<'_> {
 
     /// The pending stages, and the futures that a timer will complete.
     fn read_stages(&self, nodes: &[Object]) -> Result<(Vec<Stage>, FxHashSet<Object>)> {
-        let (mut stages, mut timed, mut frames) =
-            (Vec::new(), FxHashSet::default(), FxHashMap::default());
+        let (mut stages, mut timed) = (Vec::new(), FxHashSet::default());
         for node in nodes.iter().map(|&it| self.parts.objects.at(it)) {
             let Some(future) = pending(node, "dep")? else {
                 continue;
@@ -170,13 +180,9 @@ impl TaskReader<'_> {
             {
                 continue;
             }
-            let frame = match function.map(ObjectRef::class).transpose()? {
-                Some(class) => Some(match frames.get(&class) {
-                    Some(&known) => known,
-                    None => *frames.entry(class).or_insert(self.function_frame(class)?),
-                }),
-                None => None,
-            };
+            let function = function
+                .map(|it| Result::Ok((it.object(), self.function_frame(it.class()?)?)))
+                .transpose()?;
             let takes_either = node.class_name()?.contains("$Or");
             // Such a stage is on its way once one source is complete.
             let sources = if takes_either && sources.contains(&None) {
@@ -189,7 +195,7 @@ impl TaskReader<'_> {
                 future,
                 sources,
                 takes_either,
-                frame,
+                function,
             });
         }
         Ok((stages, timed))
@@ -283,17 +289,16 @@ impl TaskReader<'_> {
             let on_thread = on_thread
                 .into_iter()
                 .flat_map(|(stack, depth)| stacks.frames(stack).take(depth));
-            let frames = Vec::from_iter(on_thread.chain(waiting.iter().filter_map(|it| it.frame)));
+            let frames = Vec::from_iter(
+                on_thread.chain(waiting.iter().filter_map(|it| Some(it.function?.1))),
+            );
             if frames.is_empty() {
                 continue;
             }
-            let start = found.stages.len() as u32;
-            found.stages.extend(
-                waiting
-                    .iter()
-                    .filter(|it| it.frame.is_some())
-                    .map(|it| it.node),
-            );
+            let start = found.functions.len() as u32;
+            found
+                .functions
+                .extend(waiting.iter().filter_map(|it| Some(it.function?.0)));
             let task = Thread {
                 library_task: Some(TaskKind::Future),
                 continuation: Some(last.future),
@@ -309,7 +314,7 @@ impl TaskReader<'_> {
             let links = Links {
                 top: Some(first.future),
                 time_limit: is_timed.then_some(Duration::ZERO),
-                stages: start..found.stages.len() as u32,
+                functions: start..found.functions.len() as u32,
                 ..Links::new(activity)
             };
             found.add(task, links);

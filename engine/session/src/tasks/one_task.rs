@@ -7,6 +7,7 @@ use jweft_classlib::CompletableFuture;
 use jweft_model::{
     Activation, End, Error, Location, Object, Reach, Result, Slot, SlotKind, TaskKind, Walk,
 };
+use jweft_recognisers::Pipeline;
 use jweft_recognisers::kotlin::Part;
 use jweft_snapshot::ResourceKind;
 use jweft_target::Address;
@@ -25,16 +26,8 @@ impl TaskReader<'_> {
                 Ok(true)
             });
         }
-        for &node in &found.stages[links.stages.start as usize..links.stages.end as usize] {
-            objects.push(
-                self.parts
-                    .objects
-                    .at(node)
-                    .field("fn")?
-                    .required()?
-                    .object(),
-            );
-        }
+        objects
+            .extend(&found.functions[links.functions.start as usize..links.functions.end as usize]);
         Ok(objects)
     }
 
@@ -129,6 +122,14 @@ impl TaskReader<'_> {
             is_partial: true,
             ..Found::default()
         };
+        if Pipeline::is_subscriber(&self.parts.objects.at(object).class_name()?) {
+            self.read_subscriptions(&mut related)?;
+            let index = related
+                .all
+                .iter()
+                .position(|it| it.continuation == Some(object));
+            return Ok(index.map(|index| (related, index)));
+        }
         if matches!(*self.parts.of(object)?, Part::Job(_)) {
             self.read_related_coroutines(vec![object], &mut related)?;
         }
@@ -151,7 +152,7 @@ impl TaskReader<'_> {
 }
 
 impl Session {
-    /// The stack of the coroutine or the chain of futures at an address. `None` if what is there can be neither.
+    /// The stack of the task at an address. `None` if what is there can be none.
     pub fn task_stack(&self, address: Address, options: StackOptions) -> Result<Option<FullStack>> {
         let Ok(object) = self.vm().heap().object_at(address) else {
             return Ok(None);
@@ -167,7 +168,7 @@ impl Session {
                 .code(it.0, Some("resumeWith"))
                 .is_ok_and(|it| !it.is_empty())
         });
-        if !is_end && CompletableFuture::of(object)?.is_none() {
+        if !is_end && !Pipeline::is_subscriber(&class) && CompletableFuture::of(object)?.is_none() {
             return Ok(None);
         }
         let reader = TaskReader::new(self, self.threads(Reach::Alive, &|_| true)?)?;

@@ -1,6 +1,6 @@
 //! The futures and channels that nothing can ever signal, since only those who wait for them refer to them.
 
-use jweft_model::{Result, StackId, frames, memo, searches};
+use jweft_model::{Result, StackId, TaskKind, frames, memo, searches};
 use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply};
 use rustc_hash::FxHashSet;
 
@@ -87,7 +87,7 @@ impl<'a> GraphBuilder<'a> {
             for task in nodes
                 .iter()
                 .filter_map(|&it| tasks.task(it))
-                .filter(|&it| tasks.found.links[it].stages.is_empty())
+                .filter(|&it| tasks.found.all[it].library_task == Some(TaskKind::Coroutine))
             {
                 still.extend(tasks.found.links[task].top);
                 still.extend(tasks.reader.frame_objects(tasks.found, task)?);

@@ -5,12 +5,13 @@ use std::ops::Range;
 use jweft_classlib::{CompletableFuture, ObjectRef};
 use jweft_model::{Object, Result, StackId, TaskKind, Thread, frames, memo};
 use jweft_recognisers::kotlin::{Dispatcher, library_name};
-use jweft_snapshot::{Action, Edge, Resource, ResourceKind, Supply, Wait};
+use jweft_snapshot::{Action, Edge, Remark, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::GraphBuilder;
-use super::code_index::CodeIndex;
+use super::code_index::{CodeIndex, Site, core_of};
 use super::time_limits::LONG_WAIT;
+use super::verbs::Family;
 use crate::awaited::{Keeper, Subject};
 use crate::tasks::{Activity, Found, TaskReader};
 
@@ -181,9 +182,11 @@ impl<'a> GraphBuilder<'a> {
             keeper: Keeper::Nobody,
             action,
         })?;
-        let awaits_work = action == Some(Action::Take) || kind == ResourceKind::Park;
-        let awaits_signal =
-            kind == ResourceKind::Future && !tasks.found.of_job.contains_key(&object.object());
+        let is_coroutine = tasks.found.all[task].library_task == Some(TaskKind::Coroutine);
+        let awaits_work =
+            is_coroutine && (action == Some(Action::Take) || kind == ResourceKind::Park);
+        let awaits_signal = matches!(kind, ResourceKind::Future | ResourceKind::Join)
+            && !tasks.found.of_job.contains_key(&object.object());
         self.graph.waits[node] = match awaits_work && (loops || is_idle) || awaits_signal && is_idle
         {
             true => Wait::Idle(Some(resource as u32)),
@@ -336,12 +339,27 @@ impl<'a> GraphBuilder<'a> {
         Ok(())
     }
 
-    /// Has a chain stand behind its last future where other tasks wait for that, and names what keeps the first few
+    /// Has a subscription stand behind its latch, and a chain behind its last future if tasks wait for that, and names what keeps the first few
     /// heads that nothing was found to complete.
     pub fn link_chains(&mut self) -> Result<()> {
         let Some(tasks) = self.tasks else {
             return Ok(());
         };
+        let is_open = |it: &Resource| {
+            it.supply == Supply::Signal && it.holders.is_empty() && it.behind.is_none()
+        };
+        for (task, thread) in tasks.found.all.iter().enumerate() {
+            // A subscriber is the latch that its thread waits for.
+            if let (Some(TaskKind::Subscription), Some(subscriber)) =
+                (thread.library_task, thread.continuation)
+                && let Some(latch) =
+                    self.known_resource(core_of(self.objects.at(subscriber))?, ResourceKind::Latch)
+                && is_open(&self.graph.resources[latch])
+            {
+                self.add_likely_holder(latch, tasks.node(task));
+                self.graph.resources[latch].facts_mut().remark = None;
+            }
+        }
         let is_chain = |&it: &usize| tasks.found.all[it].library_task == Some(TaskKind::Future);
         let chains = Vec::from_iter((0..tasks.found.all.len()).filter(is_chain));
         if chains.is_empty() {
@@ -350,9 +368,6 @@ impl<'a> GraphBuilder<'a> {
         let nodes = tasks.first..self.graph.thread_count();
         let awaited =
             FxHashSet::from_iter(nodes.filter_map(|it| Some(self.graph.edge(it)?.resource)));
-        let is_open = |it: &Resource| {
-            it.supply == Supply::Signal && it.holders.is_empty() && it.behind.is_none()
-        };
         for &chain in chains
             .iter()
             .filter(|&&it| tasks.found.links[it].activity != Activity::Ready)
@@ -408,12 +423,40 @@ impl<'a> GraphBuilder<'a> {
         Ok(objects)
     }
 
+    /// An actor takes its deferred values from a channel, where no search from its frames finds them. So none counts as
+    /// lost while any task has code left to run that completes one.
+    fn doubt_lost_replies(&mut self, tasks: TaskNodes, code: &CodeIndex) -> Result<()> {
+        let is_lost = |it: &Resource| {
+            it.kind == ResourceKind::Future
+                && it.is_of_coroutines()
+                && it.facts().remark == Some(Remark::NoUser)
+        };
+        if !self.graph.resources.iter().any(is_lost) {
+            return Ok(());
+        }
+        for stack in FxHashSet::from_iter(tasks.found.all.iter().filter_map(|it| it.stack)) {
+            let completes = |site: &Site| {
+                site.body
+                    .acts
+                    .iter()
+                    .any(|(at, act)| act.family == Family::Future && site.will_reach(*at))
+            };
+            if code.sites(stack, usize::MAX)?.iter().any(completes) {
+                (self.graph.resources.iter_mut().filter(|it| is_lost(it)))
+                    .for_each(|it| it.facts_mut().remark = None);
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Weighs the guesses that code has given, and has each task that others wait for need its dispatcher.
-    pub fn finish_tasks(&mut self) -> Result<()> {
+    pub fn finish_tasks(&mut self, code: &CodeIndex) -> Result<()> {
         let Some(tasks) = self.tasks.filter(|it| !it.found.all.is_empty()) else {
             return Ok(());
         };
         self.find_iterating_receivers(tasks)?;
+        self.doubt_lost_replies(tasks, code)?;
         for index in 0..self.graph.resources.len() {
             let mut holders = std::mem::take(&mut self.graph.resources[index].holders);
             let resource = &self.graph.resources[index];
