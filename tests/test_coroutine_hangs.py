@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import SHELL, Jvm, wait_until
+from harness import SHELL, Jvm, named, wait_until
 from incidents import bottleneck, proven, suspected
 
 FLAGS = [
@@ -21,6 +21,7 @@ ANSWERS = {
     "receiverCancelled": (suspected("orphaned", r"receives from .*Mailer\.outbox"), 0, 1),
     "starveDefault": (proven("deadlock", STARVES.format('.*"Dispatchers.Default"')), 6, 1),
 }
+# These are not read from a core too.
 MORE_ANSWERS = {
     "mutexesByHand": (suspected("deadlock", "probably held by"), 2, 40),
     "mutexesWithLongTimeout": (suspected("deadlock", "time limit of about 3,600 s"), 2, 40),
@@ -39,15 +40,15 @@ MORE_ANSWERS = {
 }
 FULL = pytest.mark.full
 PAIRS = [("21", "older"), ("25", "newest")]
-# By default each of the further scenes runs once, with the two pairs in turn.
-CASES = [
-    *((scene, *pair) for scene in ANSWERS for pair in PAIRS),
-    *(
+
+
+def in_turn(scenes):
+    """By default each scene runs once, on the two pairs in turn."""
+    return [
         pytest.param(scene, *pair, marks=[] if number % 2 == turn else [FULL])
-        for number, scene in enumerate(MORE_ANSWERS)
+        for number, scene in enumerate(scenes)
         for turn, pair in enumerate(PAIRS)
-    ),
-]
+    ]
 
 
 def start(jdk, age, scene, *flags):
@@ -83,7 +84,7 @@ def check(target, tasks, answer, blamed, stuck):
     return first
 
 
-@pytest.mark.parametrize(("scene", "jdk", "age"), CASES)
+@pytest.mark.parametrize(("scene", "jdk", "age"), in_turn([*ANSWERS, *MORE_ANSWERS]))
 def test_the_hang_is_named(scene, jdk, age):
     with start(jdk, age, scene) as jvm:
         tasks = at_rest(jvm)
@@ -95,8 +96,9 @@ def test_the_hang_is_named(scene, jdk, age):
             check(jvm.kernel_core(at_rest=False), tasks, *ANSWERS[scene])
 
 
-@pytest.mark.parametrize(("jdk", "age"), PAIRS)
-@pytest.mark.parametrize("scene", ["idle", "backPressure", "garbageDeadlock", "shortTimeout"])
+@pytest.mark.parametrize(
+    ("scene", "jdk", "age"), in_turn(["idle", "backPressure", "garbageDeadlock", "shortTimeout"])
+)
 def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
     with start(jdk, age, scene) as jvm:
         tasks = at_rest(jvm)
@@ -108,6 +110,16 @@ def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
         if scene == "idle":
             # The one is `main`, which the fixture parks.
             assert (verdict["unexplained"], result.records("bottleneck")) == (1, [])
+
+
+def test_a_suspending_main_is_a_coroutine_that_its_thread_waits_for():
+    with Jvm("21", "SuspendingMain", "-ea", libraries="newest") as jvm:
+        main, [task] = named(jvm.truth(), "main"), at_rest(jvm)
+        assert [it["method"] for it in task["frames"]] == ["main"]
+        assert SHELL.run(jvm, f"cstack {task['address']} --json").ok().records("task") == [task]
+        [finding] = SHELL.run(jvm, "vthreads why --json").ok().records("finding")
+        assert (finding["stuck"], finding["stuck_tasks"]) == ([main["id"]], [task["address"]])
+        assert re.match(r"nobody alive receives .*SuspendingMain\.EVENTS", finding["explanation"])
 
 
 def test_a_very_deep_coroutine_is_folded():

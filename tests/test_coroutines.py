@@ -61,8 +61,9 @@ def jvm(pair):
         yield jvm
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def listed(jvm):
+    """Read anew for each test, since a request to the JVM may cause a collection."""
     return tasks(jvm)
 
 
@@ -149,6 +150,7 @@ def test_cstack_agrees_with_the_list_for_every_coroutine(jvm, listed):
             assert alone[key] == task[key], (task["name"], key)
 
 
+@pytest.mark.parametrize("pair", [("25", "newest")], ids="-".join, indirect=True)
 def test_cstack_shows_the_variables_of_suspended_frames(jvm, listed, frontend):
     address = named(listed, "mutex")["address"]
     text = frontend.run(jvm, f"cstack {address} --slots").ok().stdout

@@ -231,6 +231,9 @@ pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str
         _ if first.is_none() && graph.shows_only_locks => {
             "find its owner, which this dump doesn't name: --pid and --core do."
         }
+        _ if first.is_none() && head.kind.is_lock() && head.is_of_coroutines() => {
+            "find its holder: `vthreads --async --stacks` shows the coroutines, and `cstack --slots` what each has."
+        }
         _ if first.is_none() && head.behind.is_some() => {
             "look at when that task is due: its executor has a worker free."
         }

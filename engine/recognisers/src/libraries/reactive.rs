@@ -21,7 +21,7 @@ const UPSTREAM: [&str; 7] = [
 ];
 const DOWNSTREAM: [&str; 4] = ["actual", "downstream", "observer", "t"];
 /// The fields in which operators keep the application's functions.
-const FUNCTIONS: [&str; 4] = ["mapper", "predicate", "zipper", "handler"];
+const FUNCTIONS: [&str; 5] = ["mapper", "predicate", "filter", "zipper", "handler"];
 
 /// What stands between a source and a thread that blocks.
 pub struct Pipeline {

@@ -26,7 +26,7 @@ struct Chain {
     /// Each with whether it is in the first frame.
     locks: Vec<(Object, bool)>,
     dispatcher: Option<Object>,
-    /// The outermost frame.
+    /// The outermost frame that has a context.
     bottom: Option<Object>,
     time_limit: Option<Duration>,
     is_new: bool,
@@ -233,7 +233,7 @@ impl Builder<'_, '_> {
     /// Fills `self.chain`, and returns its last object.
     fn walk(&mut self, start: Object) -> (Object, Result<()>) {
         let (reader, chain, mut last) = (self.reader, &mut self.chain, start);
-        let parts = &reader.parts;
+        let (parts, on_thread) = (&reader.parts, chain.frames.len());
         chain.scopes.clear();
         chain.locks.clear();
         (
@@ -247,15 +247,18 @@ impl Builder<'_, '_> {
             last = object;
             match part {
                 Part::Frame(fields) => {
-                    let (place, is_first) =
-                        (reader.frames.place(object, fields)?, chain.bottom.is_none());
+                    let (place, is_first) = (
+                        reader.frames.place(object, fields)?,
+                        chain.frames.len() == on_thread,
+                    );
                     chain.frames.push(place.frame);
                     for &offset in &place.locks {
                         chain
                             .locks
                             .extend(parts.get(object, offset)?.map(|it| (it, is_first)));
                     }
-                    (chain.is_new, chain.bottom) = (is_first && place.is_new, Some(object));
+                    chain.is_new = is_first && place.is_new;
+                    chain.bottom = fields.intercepted.map(|_| object).or(chain.bottom);
                     if let Some(offset) = fields.intercepted.filter(|_| is_first)
                         && let Some(way) = parts.get(object, offset)?
                     {

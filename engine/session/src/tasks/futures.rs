@@ -7,8 +7,8 @@ use std::time::Duration;
 use jweft_classlib::{CompletableFuture, ObjectRef};
 use jweft_model::text::Count;
 use jweft_model::{
-    Class, End, Frame, FrameId, FrameKind, Method, Object, Result, Slot, State, TaskKind, Thread,
-    frames, searches,
+    Class, Code, End, Frame, FrameId, FrameKind, Method, Object, Result, Slot, State, TaskKind,
+    Thread, frames, searches,
 };
 use jweft_recognisers::Suspension;
 use jweft_recognisers::kotlin::library_name;
@@ -97,8 +97,12 @@ impl TaskReader<'_> {
                 call.as_ref()
                     .is_none_or(|call| call.descriptor == it.descriptor)
             });
-            // A bridge method has the line of its class, which comes before that of the real one.
-            if let Some(code) = methods.into_iter().max_by_key(|it| it.first_line) {
+            // A bridge method calls the real one, which has its name.
+            let is_bridge = |it: &Code| {
+                it.calls()
+                    .any(|call| call.name == it.name && call.class == info.name)
+            };
+            if let Some(code) = methods.into_iter().min_by_key(is_bridge) {
                 line = code.first_line;
                 method = Method {
                     class: info.name.clone(),

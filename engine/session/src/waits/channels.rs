@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Class, Object, Result, StackId, frames, memo};
+use jweft_model::{Class, Mention, Object, Result, StackId, frames, memo};
 use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -32,15 +32,21 @@ fn outermost(class: &str) -> &str {
     class.split('$').next().unwrap_or(class)
 }
 
-/// Whether a method makes a lambda of this class and hands it straight to a builder of coroutines.
-fn launches(body: &Body, lambda: &str) -> bool {
+fn is_builder(call: &Mention) -> bool {
+    call.class.contains("kotlinx.coroutines.")
+        && ["launch", "async", "actor"]
+            .iter()
+            .any(|it| call.name.starts_with(it))
+}
+
+/// Whether a method makes a lambda of this class and hands it straight to a builder of coroutines, or to one of the
+/// `helpers`, which are the methods that call one.
+fn launches(body: &Body, lambda: &str, helpers: &FxHashSet<&str>) -> bool {
     let calls = Vec::from_iter(body.code.calls());
     calls.windows(2).any(|pair| {
-        &*pair[0].class == lambda
-            && &*pair[0].name == "<init>"
-            && ["launch", "async", "actor"]
-                .iter()
-                .any(|it| pair[1].name.starts_with(it))
+        let is_made = &*pair[0].class == lambda && &*pair[0].name == "<init>";
+        is_made
+            && (is_builder(pair[1]) || helpers.contains(pair[1].name.trim_start_matches("access$")))
     })
 }
 
@@ -191,6 +197,8 @@ impl<'a> GraphBuilder<'a> {
         for &(name, &class) in &classes {
             bodies.extend(code.bodies_of(class)?.into_iter().map(|it| (name, it)));
         }
+        let helpers = bodies.iter().filter(|it| it.1.code.calls().any(is_builder));
+        let helpers = FxHashSet::from_iter(helpers.map(|it| &*it.1.code.name));
         let is_in_loop =
             |body: &Body, at: u32| body.code.loops.iter().any(|it| it.range.contains(&at));
         let takes_all = |body: &Body, act: &(u32, Act)| {
@@ -210,12 +218,15 @@ impl<'a> GraphBuilder<'a> {
             .iter()
             .filter(|it| &*it.1.code.name == "invokeSuspend")
         {
-            let mut launchers = bodies.iter().filter(|it| launches(&it.1, class)).peekable();
+            let mut launchers = bodies
+                .iter()
+                .filter(|it| launches(&it.1, class, &helpers))
+                .peekable();
             let is_launched = launchers.peek().is_some();
             // One that receives only once was meant for this sender if the two were launched together.
             let is_twin = launchers.any(|it| {
                 own.iter()
-                    .any(|sender| sender != *class && launches(&it.1, sender))
+                    .any(|sender| sender != *class && launches(&it.1, sender, &helpers))
             });
             if is_twin
                 || is_launched

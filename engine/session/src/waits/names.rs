@@ -161,6 +161,27 @@ impl<'a> GraphBuilder<'a> {
                 starts.push(value);
             }
         }
+        // Kotlin reads a static field through a getter.
+        let kotlin = sites.iter().filter(|it| {
+            it.body
+                .code
+                .file
+                .as_ref()
+                .is_some_and(|it| it.ends_with(".kt"))
+        });
+        for getter in kotlin.flat_map(|it| it.body.code.calls()) {
+            if getter.name.trim_start_matches("access$").starts_with("get")
+                && !frames::is_library(&getter.class)
+                && let Some(holder) = getter.holder
+            {
+                for (name, value) in self.objects.statics(holder)? {
+                    statics
+                        .entry(value.object())
+                        .or_insert_with(|| format!("{}.{name}", getter.class));
+                    starts.push(value);
+                }
+            }
+        }
         if let Some((first, last)) = sites.first().zip(sites.last()) {
             for object in self.objects_in(waiter, first.depth..last.depth + 1)? {
                 // A coroutine's frame has its variables in fields, whose names say nothing.

@@ -485,7 +485,16 @@ impl<'a> GraphBuilder<'a> {
                         (Supply::Signal, is_lock && holders.is_empty());
                 }
             }
-            self.graph.resources[index].holders = holders;
+            let resource = &mut self.graph.resources[index];
+            resource.holders = holders;
+            // A holder that went unseen is far more likely than a lock that was left behind.
+            if resource.kind.is_lock()
+                && resource.facts().remark.is_some()
+                && resource.is_of_coroutines()
+            {
+                let facts = resource.facts_mut();
+                (facts.remark, facts.freed_in) = (None, None);
+            }
         }
         let (holds, mut dispatchers) = (self.holders(), FxHashMap::default());
         // Whether each executor's workers all wait.
