@@ -31,6 +31,7 @@ MORE_ANSWERS = {
     "awaitEachOther": (proven("deadlock", "the result of coroutine", "awaitAll"), 2, 0),
     "futureOfACoroutine": (suspected("deadlock", "waits for future"), 2, 0),
     "receiverOfOneCancelled": (suspected("orphaned", "nobody alive receives"), 0, 1),
+    "receiverOfLocalCancelled": (suspected("orphaned", "nobody alive receives"), 0, 1),
     "deferredDropped": (suspected("orphaned", "nothing can complete deferred value"), 0, 1),
     "starveIo": (proven("deadlock", STARVES.format('.*"Dispatchers.IO"')), 8, 1),
     "starveExecutor": (proven("deadlock", STARVES.format("executor .*")), 4, 1),

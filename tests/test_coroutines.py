@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import SHELL, Jvm, line_of, frames_of, jweft, named, wait_until
+from harness import SHELL, Jvm, frames_of, jweft, line_of, named, wait_until
 
 SOURCE = "kotlin/Suspended.kt"
 QUICK_START = "-XX:TieredStopAtLevel=1"

@@ -132,6 +132,12 @@ private val SCENES = mapOf<String, () -> Any?>(
         runBlocking { launch { sink = replies.receive() }.cancelAndJoin() }
         start("victim") { replies.send(1) }
     },
+    "receiverOfLocalCancelled" to {
+        val replies = Channel<Int>()
+        start("first") { sink = replies.receive() }.let { runBlocking { it.cancelAndJoin() } }
+        start("victim") { replies.send(1) }
+        listOf(replies)
+    },
     "deferredDropped" to {
         val reply = CompletableDeferred<Int>()
         start("victim") { sink = reply.await() }

@@ -4,6 +4,7 @@
 
 import java.util.concurrent.CompletableFuture
 import java.util.concurrent.CountDownLatch
+import java.util.concurrent.Executor
 import java.util.concurrent.Executors
 import kotlin.coroutines.Continuation
 import kotlin.coroutines.suspendCoroutine
@@ -51,8 +52,13 @@ private suspend fun descend(depth: Int): Int {
     return descend(depth - 1) + 1
 }
 
+private val oneThread = Executors.newSingleThreadExecutor()
+
+/** The probes keep the last frame that they are told of, so a scope must not suspend on another thread before its caller has. */
+private fun onOneThread() = Executor { oneThread.execute(it) }.asCoroutineDispatcher()
+
 private suspend fun throughScopes(): Int {
-    val outer = withContext(Dispatchers.IO) {
+    val outer = withContext(onOneThread()) {
         withTimeout(2 * LONG) {
             coroutineScope { descend(1) + 1 } + 1
         } + 1
@@ -86,7 +92,7 @@ private fun stageWaits() {
     start("await-all") { kept.add(awaitAll(sleeper, deferred)) }
     start("future") { kept.add(future.await()) }
     start("callback") { kept.add(suspendCoroutine { it: Continuation<Int> -> callback = it }) }
-    start("scopes") { kept.add(throughScopes()) }
+    scope.launch(onOneThread() + CoroutineName("scopes")) { kept.add(throughScopes()) }
     start("uncancellable") { withContext(NonCancellable) { patiently { kept.add(descend(0)) } } }
     start("flow") { flow { emit(1); emit(2) }.map { it + 1 }.collect { kept.add(descend(it)) } }
     start("state-flow") { MutableStateFlow(0).collect { } }

@@ -201,16 +201,31 @@ impl<'a> GraphBuilder<'a> {
         let helpers = FxHashSet::from_iter(helpers.map(|it| &*it.1.code.name));
         let is_in_loop =
             |body: &Body, at: u32| body.code.loops.iter().any(|it| it.range.contains(&at));
-        let takes_all = |body: &Body, act: &(u32, Act)| {
-            let mut origins = bodies
-                .iter()
-                .filter(|it| Rc::as_ptr(&it.1.code) == act.1.origin);
-            is_in_loop(body, act.0)
-                || origins.any(|it| {
-                    it.1.acts
-                        .iter()
-                        .any(|act| receives(act) && is_in_loop(&it.1, act.0))
-                })
+        // A method, and those in which it receives.
+        let with_callees = |body: &'_ Rc<Body>| {
+            let is_origin = |it: &Body| {
+                body.acts
+                    .iter()
+                    .any(|act| receives(act) && act.1.origin == Rc::as_ptr(&it.code))
+            };
+            Vec::from_iter(
+                bodies
+                    .iter()
+                    .map(|it| &it.1)
+                    .filter(|it| Rc::ptr_eq(it, body) || is_origin(it))
+                    .cloned(),
+            )
+        };
+        let name = field
+            .and_then(|it| it.rsplit('.').next())
+            .map(str::to_lowercase);
+        let alive = FxHashSet::from_iter(tasks.found.all.iter().filter_map(|it| it.stack));
+        let is_alive = |class: &str| {
+            alive.iter().any(|&it| {
+                stacks
+                    .frames(it)
+                    .any(|it| &*stacks.method_of(it).class == class)
+            })
         };
         let (mut has_receiver, mut standing) = (false, Vec::new());
         let receivers = Vec::from_iter(bodies.iter().filter(|it| it.1.acts.iter().any(receives)));
@@ -218,31 +233,38 @@ impl<'a> GraphBuilder<'a> {
             .iter()
             .filter(|it| &*it.1.code.name == "invokeSuspend")
         {
-            let mut launchers = bodies
-                .iter()
-                .filter(|it| launches(&it.1, class, &helpers))
-                .peekable();
-            let is_launched = launchers.peek().is_some();
-            // One that receives only once was meant for this sender if the two were launched together.
-            let is_twin = launchers.any(|it| {
+            let launchers =
+                Vec::from_iter(bodies.iter().filter(|it| launches(&it.1, class, &helpers)));
+            let is_twin = launchers.iter().any(|it| {
                 own.iter()
                     .any(|sender| sender != *class && launches(&it.1, sender, &helpers))
             });
-            if is_twin
-                || is_launched
-                    && body
-                        .acts
-                        .iter()
-                        .any(|it| receives(it) && takes_all(body, it))
-            {
-                has_receiver = true;
-                standing.extend(
-                    body.acts
-                        .iter()
-                        .filter(|it| receives(it))
-                        .map(|it| it.1.origin),
-                );
+            let code = with_callees(body);
+            let loops = code.iter().any(|body| {
+                body.acts
+                    .iter()
+                    .any(|it| receives(it) && is_in_loop(body, it.0))
+            });
+            // One that receives only once may serve a request, unless it was launched with the sender.
+            if launchers.is_empty() || !loops && !is_twin {
+                continue;
             }
+            standing.extend(
+                body.acts
+                    .iter()
+                    .filter(|it| receives(it))
+                    .map(|it| it.1.origin),
+            );
+            // It was this channel's if it reads that field or, for a local variable, if it shared that with the sender.
+            let mut mentions = code.iter().flat_map(|it| &it.code.mentions);
+            has_receiver |= match &name {
+                Some(name) => mentions.any(|it| {
+                    it.descriptor.contains("Channel;") && it.name.to_lowercase().contains(name)
+                }),
+                None => {
+                    (is_twin || launchers.iter().any(|it| own.contains(it.0))) && !is_alive(class)
+                }
+            };
         }
         let mut all = receivers
             .iter()
