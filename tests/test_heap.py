@@ -204,15 +204,27 @@ def test_the_core_of_an_out_of_memory_error_names_the_field_that_keeps_the_heap(
     )
 
 
-def test_so_does_the_dump_that_openj9_writes_for_it():
+@pytest.mark.parametrize("request_", ["overflow", "gulp"])
+def test_so_does_the_dump_that_openj9_writes_for_it(request_):
     dumps = (
         "-Xdump:none -Xdump:system:events=systhrow,filter=*OutOfMemoryError,file=core,range=1..1"
     )
     with start("openj9", f"-Xmx48m {dumps}") as jvm:
-        jvm.send("overflow")
+        jvm.send(request_)
         records, text = SHELL.session(jvm.await_core(), ["why --json", "why"])
     assert records.records("class")[0]["class"] == "[B"
-    assert records.records("retainer")[0]["name"] == ORDERS and "heap is full" in text.stdout
+    assert records.records("retainer")[0]["name"] == ORDERS
+    assert "throwing an OutOfMemoryError" in text.stdout
+
+
+def test_a_heap_that_was_full_is_so_no_longer_once_the_program_lets_go():
+    # Its compressed heap ends at 4 GiB, so many of the JDK's negative constants are its objects' addresses.
+    with start("openj9", "-Xms64m -Xmx64m -Xgcpolicy:optthruput", links=0) as jvm:
+        jvm.ask("swell")
+        assert "Held up: the heap is full" in SHELL.run(jvm, "why").ok().stdout
+        jvm.ask("drop")
+        assert "heap" not in SHELL.run(jvm, "why").ok().stdout
+        assert histogram(jvm, "--live")["Hoard$Held"][0] == 1
 
 
 def test_a_heap_that_several_cores_count_gives_the_same():

@@ -87,3 +87,12 @@ def test_counts_and_bytes_are_jdmpviews(flags):
         for key in [it for it in theirs if it[0].startswith("[") and it[1] == "bytes"]:
             assert ours.pop(key) >= theirs.pop(key)
     assert ours == theirs and ours["Hoard$Order", "instances"] == 20_000
+
+
+def test_an_object_that_the_compiler_allocated_in_a_frame_leads_on_to_the_heap():
+    jit = "-Xjit:{InFrame.hot*}(optLevel=scorching),dontInline={InFrame.hot*|InFrame.pause*}"
+    with Jvm("openj9", "InFrame", f"{jit},count=10,disableAsyncCompilation") as jvm:
+        jvm.settle()
+        [held] = SHELL.run(jvm, "jheap --live --class InFrame.Held --json").ok().records("object")
+        path = SHELL.run(jvm, f"jobject {held['address']} --path").ok().stdout
+    assert "stack-allocated InFrame$Box.held" in path

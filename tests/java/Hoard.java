@@ -2,6 +2,7 @@ import java.lang.ref.WeakReference;
 import java.lang.ref.SoftReference;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.LinkedList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Executors;
@@ -123,6 +124,16 @@ public final class Hoard {
             }
             sink = futures;
             return soft = new SoftReference<>(new byte[6_000_000]);
+        });
+        Fixture.on("gulp", () -> sink = new byte[1 << 30]);
+        Fixture.on("swell", () -> {
+            List<Object> all = new LinkedList<>();
+            for (Runtime runtime = Runtime.getRuntime(); runtime.totalMemory() - runtime.freeMemory() < 0.93 * runtime.maxMemory(); ) {
+                all.add(new Held());
+            }
+            sink = all;
+            System.gc();
+            return "swollen";
         });
         Fixture.on("overflow", () -> {
             for (int i = ORDERS.size(); ; i++) {

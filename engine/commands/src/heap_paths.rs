@@ -110,8 +110,8 @@ impl<'a> PathRecord<'a> {
 
 fn root_text(root: &Root) -> String {
     match root {
-        Root::Class(name) => Safe(name).to_string(),
-        Root::Constants(name) => format!("the constants of {}", Safe(name)),
+        Root::Class(name) => class_text(name),
+        Root::Constants(name) => format!("a constant of {}", Safe(name)),
         Root::JniGlobal => "a JNI global reference".into(),
         Root::Thrown => "an exception that is being thrown".into(),
         Root::Internal => "the JVM itself".into(),
@@ -141,6 +141,9 @@ pub fn path_text(path: &Path, stacks: &Stacks) -> String {
     let (mut text, count) = (root_text(&path.root), path.links.len());
     if count == 0 && matches!(path.root, Root::Class(_)) {
         return format!("the class {text}, by its static fields together,");
+    }
+    if count > 0 && !matches!(path.root, Root::Class(_) | Root::Thread(_)) {
+        text = format!("({text})");
     }
     for (at, (link, ..)) in path.links.iter().enumerate() {
         match at < END || at + END >= count {

@@ -341,6 +341,7 @@ pub struct Account {
     classes: Vec<ClassUse>,
     retainers: Retainers,
     stacks: Rc<Stacks>,
+    is_partial: bool,
 }
 
 /// Reads that, if it can be read whole. The verdict stands without it.
@@ -357,6 +358,7 @@ pub fn account(cx: &mut Context) -> Result<Option<Account>> {
             classes: session.class_uses(false)?,
             retainers,
             stacks: session.vm().stacks().clone(),
+            is_partial: false,
         })
     });
     let is_partial = std::mem::replace(&mut cx.warnings, earlier).has_gaps();
@@ -370,10 +372,15 @@ pub fn account(cx: &mut Context) -> Result<Option<Account>> {
             .note("part of the heap is not counted; `jheap --retainers` says why"),
         Ok(_) => {}
     }
-    Ok(read.ok())
+    Ok(read.ok().map(|it| Account { is_partial, ..it }))
 }
 
 impl Account {
+    /// The bytes that are alive, if all could be counted.
+    pub fn alive(&self) -> Option<u64> {
+        (!self.is_partial).then_some(self.retainers.bytes)
+    }
+
     pub fn print(&self, out: &mut Output) -> Result<()> {
         let title = |text: &str, out: &mut Output| match out.json {
             true => Ok(()),

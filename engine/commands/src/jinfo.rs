@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
+use jweft_model::Use;
 use jweft_model::text::{Bytes, Count, Safe};
 use jweft_session::Info;
 use serde::Serialize;
@@ -73,9 +74,9 @@ fn records(info: &Info, uptime: Option<Duration>, out: &mut Output) -> Result<()
         uptime_seconds: uptime.map(|it| it.as_secs_f64()),
         command: settings.command.as_deref(),
         options: &settings.options,
-        heap_used: settings.heap_used,
+        heap_used: settings.heap_used.map(Use::bytes),
         heap_limit: settings.heap_limit,
-        metaspace_used: settings.metaspace_used,
+        metaspace_used: settings.metaspace_used.map(Use::bytes),
     })?;
     for it in &settings.collections {
         out.record(&Record::Collections {
@@ -101,18 +102,15 @@ fn text(info: &Info, uptime: Option<Duration>, out: &mut Output) -> Result<()> {
         .collector
         .map(|it| format!(", {it}"))
         .unwrap_or_default();
-    let when = match settings.is_heap_used_at_last_collection {
-        true => " after the last collection,",
-        false => "",
+    let in_use = |it| match it {
+        Use::Now(bytes) => format!("{} in use", Bytes(bytes)),
+        Use::Collected(bytes) => format!("{} in use at the last collection", Bytes(bytes)),
     };
-    let heap = match (
-        settings.heap_used.map(Bytes),
-        settings.heap_limit.map(Bytes),
-    ) {
-        (Some(used), Some(limit)) => Some(format!("{used} in use{when} of at most {limit}")),
-        (Some(used), None) => Some(format!("{used} in use")),
-        (None, limit) => limit.map(|it| format!("at most {it}")),
-    };
+    let limit = settings
+        .heap_limit
+        .map(|it| format!("at most {}", Bytes(it)));
+    let heap =
+        Vec::from_iter(settings.heap_used.map(in_use).into_iter().chain(limit)).join(", of ");
     let facts = [
         (
             "JVM",
@@ -133,13 +131,8 @@ fn text(info: &Info, uptime: Option<Duration>, out: &mut Output) -> Result<()> {
             "Options",
             Some(settings.options.join(" ")).filter(|it| !it.is_empty()),
         ),
-        ("Heap", heap),
-        (
-            "Metaspace",
-            settings
-                .metaspace_used
-                .map(|it| format!("{} in use at the last collection", Bytes(it))),
-        ),
+        ("Heap", Some(heap).filter(|it| !it.is_empty())),
+        ("Metaspace", settings.metaspace_used.map(in_use)),
     ];
     for (name, fact) in facts {
         fact.map_or(Ok(()), |it| writeln!(out, "{name:<10} {}", Safe(&it)))?;

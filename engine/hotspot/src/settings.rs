@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use jweft_model::{Collections, Context, Error, Heap, Result, Settings, limits};
+use jweft_model::{Collections, Context, Error, Heap, Result, Settings, Use, limits};
 use jweft_target::{Address, Memory};
 
 use crate::heap::JavaHeap;
@@ -157,10 +157,10 @@ pub fn read(heap: &JavaHeap, tables: &Tables) -> Result<Settings> {
             .flatten(),
         flags: (warnings.survive("the flags are missing", flags(memory, tables))?)
             .unwrap_or_default(),
-        heap_used: warnings.survive("the heap's use is missing", heap.used_bytes())?,
-        is_heap_used_at_last_collection: false,
+        heap_used: warnings
+            .survive("the heap's use is missing", heap.used_bytes().map(Use::Now))?,
         heap_limit: Some(memory.u64(tables.flag("MaxHeapSize")?)?),
-        metaspace_used: number("sun.gc.metaspace.used"),
+        metaspace_used: number("sun.gc.metaspace.used").map(Use::Collected),
         collections,
     })
 }

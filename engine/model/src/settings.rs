@@ -14,15 +14,30 @@ pub struct Settings {
     /// The flags that don't have their default: the name, the value, and who set it.
     pub flags: Vec<(String, String, &'static str)>,
     /// The bytes of the heap that hold objects, garbage included.
-    pub heap_used: Option<u64>,
-    /// Whether that figure is not the current one.
-    pub is_heap_used_at_last_collection: bool,
+    pub heap_used: Option<Use>,
     /// The most that the heap may grow to.
     pub heap_limit: Option<u64>,
-    /// The bytes of class metadata, as of the last collection.
-    pub metaspace_used: Option<u64>,
+    /// The bytes of class metadata.
+    pub metaspace_used: Option<Use>,
     /// Each kind of collection.
     pub collections: Vec<Collections>,
+}
+
+/// Bytes in use.
+#[derive(Clone, Copy)]
+pub enum Use {
+    /// At this stop.
+    Now(u64),
+    /// After the last collection.
+    Collected(u64),
+}
+
+impl Use {
+    /// How many.
+    pub fn bytes(self) -> u64 {
+        let (Self::Now(bytes) | Self::Collected(bytes)) = self;
+        bytes
+    }
 }
 
 /// The collections of one kind.

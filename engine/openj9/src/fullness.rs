@@ -1,7 +1,7 @@
 //! Whether collections have stopped making room.
 
 use jweft_classlib::Objects;
-use jweft_model::{FullHeap, Result};
+use jweft_model::{FullHeap, FullHeapSign, Result};
 
 use crate::vm::OpenJ9;
 
@@ -13,23 +13,29 @@ impl OpenJ9 {
     /// See [`Vm::full_heap`](jweft_model::Vm::full_heap).
     pub fn fullness(&self) -> Result<Option<FullHeap>> {
         let (used, most) = self.image.heap_use()?;
-        let is_full = used as f64 >= NO_ROOM * most as f64 || self.has_run_out()?;
-        Ok(is_full.then_some(FullHeap {
-            used,
-            most,
-            full_collections_a_second: None,
-        }))
+        let sign = match self.has_run_out()? {
+            true => Some(FullHeapSign::Error),
+            false => (used as f64 >= NO_ROOM * most as f64).then_some(FullHeapSign::LastCollection),
+        };
+        Ok(sign.map(|sign| FullHeap { used, most, sign }))
     }
 
-    /// Whether a thread is throwing the error that says so, as in the dump that the VM writes for it.
+    /// Whether a thread is throwing the error that says so.
     fn has_run_out(&self) -> Result<bool> {
-        let (library, heap) = (&self.library, &self.heap);
-        let (objects, thrown) = (
-            Objects { library, heap },
-            self.image.layout.roots.get()?.thread.exception,
-        );
+        let (image, library, heap) = (&self.image, &self.library, &self.heap);
+        let (layout, mut slots) = (image.layout.roots.get()?, Vec::new());
+        let mut is_making_one = false;
         for &(thread, _) in &self.vm_threads()?.all {
-            if let Some(error) = heap.root(thread + thrown)?.map(|it| objects.at(it))
+            slots.push(thread + layout.thread.exception);
+            is_making_one |=
+                image.word(thread + layout.thread.flags)? & layout.flags.out_of_memory != 0;
+        }
+        // While the VM writes its dumps for the error, only a JNI global reference holds it.
+        if is_making_one {
+            slots.extend(heap.global_references()?);
+        }
+        for slot in slots {
+            if let Some(error) = heap.root(slot)?.map(|it| Objects { library, heap }.at(it))
                 && error.is_a("java.lang.OutOfMemoryError")?
                 && let Some(message) = error.get("detailMessage")?
                 && message.start(OUT_OF_HEAP.len())?.starts_with(OUT_OF_HEAP)

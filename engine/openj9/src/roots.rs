@@ -41,10 +41,16 @@ impl<'a> Guesser<'a> {
 }
 
 impl J9Heap {
+    /// The slots of the JNI global references.
+    pub fn global_references(&self) -> Result<Vec<Address>> {
+        let image = &self.image;
+        image.pool(image.pointer(image.vm + image.layout.roots.get()?.vm.global_references)?)
+    }
+
     /// See [`Heap::roots`].
     pub fn visit_roots(&self, visit: Visit) -> Result<()> {
         let (image, layout) = (&self.image, self.image.layout.roots.get()?);
-        let globals = image.pool(image.pointer(image.vm + layout.vm.global_references)?)?;
+        let globals = self.global_references()?;
         let mut slots = Vec::from_iter(globals.into_iter().map(|it| (it, RootKind::JniGlobal)));
         for thread in image.threads()? {
             let members = &layout.thread;
@@ -56,10 +62,8 @@ impl J9Heap {
         for (slot, kind) in slots {
             self.root(slot)?.map_or(Ok(()), |it| visit(it, kind))?;
         }
-        let guesser = Guesser::new(self)?;
         for class in self.classes()? {
-            let roots =
-                (self.mirror(class)).and_then(|it| Ok((it, self.constants(class, &guesser)?)));
+            let roots = (self.mirror(class)).and_then(|it| Ok((it, self.constants(class)?)));
             let roots = (self.warnings()).survive("some roots of classes are missing", roots)?;
             let (mirror, constants) = roots.unwrap_or_default();
             mirror.map_or(Ok(()), |it| visit(it, RootKind::Mirror))?;
@@ -69,24 +73,51 @@ impl J9Heap {
     }
 
     /// The strings, method handles and call sites that a class's code has resolved.
-    fn constants(&self, class: Class, guesser: &Guesser) -> Result<Vec<Object>> {
-        let (image, mut found) = (&self.image, Vec::new());
+    fn constants(&self, class: Class) -> Result<Vec<Object>> {
+        let (image, mut slots) = (&self.image, Vec::new());
         if image.array_type(class)?.is_some() {
-            return Ok(found);
+            return Ok(Vec::new());
         }
         let (layout, rom) = (image.layout.roots.get()?, image.rom_class(class)?);
-        let (tables, lengths) = (&layout.class, &layout.rom_class);
-        for (table, length, width) in [
-            (tables.pool, lengths.pool, layout.pool_entry.size),
-            (tables.call_sites, lengths.call_sites, SLOT),
-            (tables.invocations, lengths.invocations, SLOT),
-        ] {
-            if let Some(table) = image.pointer(class.address() + table)?.non_null() {
-                let end = table + image.count("the class", rom + length)? * width;
-                guesser.add_words(table..end, &mut found)?;
+        let (tables, lengths, types) = (&layout.class, &layout.rom_class, &layout.types);
+        let table = |table, length| {
+            let start = image.pointer(class.address() + table)?;
+            let length = if start.is_null() {
+                0
+            } else {
+                image.count("the class", rom + length)?
+            };
+            Result::Ok((start, 0..length))
+        };
+        let ((pool, indexes), pool_types) = (
+            table(tables.pool, lengths.pool)?,
+            image.relative(rom + lengths.pool_types)?,
+        );
+        let plain = [
+            types.string,
+            types.annotation_text,
+            types.method_type,
+            types.method_handle,
+        ];
+        for index in indexes {
+            let entry = pool + index * layout.pool_entry.size;
+            match image.u8(pool_types + index)? {
+                // Its value, or the error that computing it gave.
+                it if it == types.dynamic => slots.extend([entry, entry + SLOT]),
+                it => slots.extend(plain.contains(&it).then_some(entry)),
             }
         }
-        Ok(found)
+        for (start, indexes) in [
+            table(tables.call_sites, lengths.call_sites)?,
+            table(tables.invocations, lengths.invocations)?,
+        ] {
+            slots.extend(indexes.map(|index| start + index * SLOT));
+        }
+        self.memory().check_cancelled()?;
+        slots
+            .into_iter()
+            .filter_map(|it| self.root(it).transpose())
+            .collect()
     }
 
     /// See [`Heap::unfinalized`]. An object is in its creator's buffer, then in one of the collector's lists, and
@@ -142,8 +173,11 @@ impl OpenJ9 {
         };
         if self.is_running(host)? || self.walk(thread, Detail::Slots).end.error().is_some() {
             let (guesser, start) = (Guesser::new(&self.heap)?, self.recorded_start(host)?);
-            guesser.add_words(start.stack, &mut found)?;
             let registers = image.process.registers(os_tid);
+            // Compiled code runs on the Java stack, and what lies below its stack pointer is stale.
+            let sp =
+                (registers.as_ref().and_then(|it| it.sp())).filter(|it| start.stack.contains(it));
+            guesser.add_words(sp.unwrap_or(start.stack.start)..start.stack.end, &mut found)?;
             let words = registers.iter().flat_map(|it| it.iter());
             found.extend(words.filter_map(|(_, word)| guesser.object(Address(word))));
         }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use jweft_model::{Collections, Context, Result, Settings, limits};
+use jweft_model::{Collections, Context, Result, Settings, Use, limits};
 use jweft_target::Address;
 
 use crate::image::Image;
@@ -33,10 +33,10 @@ impl Image {
             options,
             command,
             flags: Vec::new(),
-            heap_used: (collections.iter().any(|it| it.count > 0)).then_some(heap_used),
-            is_heap_used_at_last_collection: true,
+            heap_used: (collections.iter().any(|it| it.count > 0))
+                .then_some(Use::Collected(heap_used)),
             heap_limit: Some(heap_limit),
-            metaspace_used: Some(self.class_bytes()?),
+            metaspace_used: Some(Use::Now(self.class_bytes()?)),
             collections,
         })
     }

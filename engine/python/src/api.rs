@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
 use jweft_commands::{Failure, Verdict, class_pattern, path_text};
-use jweft_model::{Object, Value};
+use jweft_model::{Object, Use, Value};
 use jweft_session::{
     Brief, Content, ContextReader, Expression, FullStack, Kept, RowFrame, Scope, Session,
     SlotValue, StackOptions, Subscript,
@@ -312,9 +312,9 @@ fn info(stop: &Stop, secrets: bool) -> PyResult<Info> {
         command: settings.command,
         options: settings.options,
         flags: settings.flags.into_iter().map(|it| (it.0, it.1)).collect(),
-        heap_used: settings.heap_used,
+        heap_used: settings.heap_used.map(Use::bytes),
         heap_limit: settings.heap_limit,
-        metaspace_used: settings.metaspace_used,
+        metaspace_used: settings.metaspace_used.map(Use::bytes),
         collections: (collections
             .map(|it| (it.name, it.count, it.time.map(|it| it.as_secs_f64()))))
         .collect(),

@@ -23,7 +23,7 @@ impl Session {
             host: self.host_name(),
             command: settings.command,
             started: settings.started,
-            heap_used: settings.heap_used,
+            heap_used: settings.heap_used.map(jweft_model::Use::bytes),
             heap_limit: settings.heap_limit,
         })
     }

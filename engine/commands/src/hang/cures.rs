@@ -2,9 +2,8 @@
 
 use jweft_analysis::{Bottleneck, Finding, FindingKind};
 use jweft_model::PinReason;
+use jweft_model::{FullHeap, FullHeapSign};
 use jweft_snapshot::{Action, Facts, Key, Remark, Resource, ResourceKind, Wait, WaitGraph};
-
-pub const FULL_HEAP: &str = "let go of what `jheap --retainers` names, or raise -Xmx.";
 
 const OWN_QUEUE: &str =
     "don't let a consumer block on its own queue: have it offer, or handle that element at once.";
@@ -189,6 +188,15 @@ fn of_deadlock(graph: &WaitGraph, threads: &[usize]) -> &'static str {
 }
 
 /// The cure lies at the head of the chain.
+pub fn of_full_heap(heap: FullHeap) -> &'static str {
+    match heap.sign {
+        FullHeapSign::Outrun(_) => {
+            "allocate less, or give the collector room with -Xmx or -XX:ConcGCThreads."
+        }
+        _ => "let go of what `jheap --retainers` names, or raise -Xmx.",
+    }
+}
+
 pub fn of_bottleneck(graph: &WaitGraph, bottleneck: &Bottleneck) -> &'static str {
     let head = &graph.resources[bottleneck.head];
     let first = bottleneck.threads.first().copied();

@@ -144,7 +144,7 @@ pub fn write(verdict: &Verdict, out: &mut Output) -> Result<()> {
             threads: Vec::new(),
             explanation: heap_text(heap),
             proven: None,
-            cure: cures::FULL_HEAP,
+            cure: cures::of_full_heap(heap),
             stuck: Vec::new(),
             tasks: Vec::new(),
             stuck_tasks: Vec::new(),

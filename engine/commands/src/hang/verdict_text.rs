@@ -7,7 +7,7 @@ use jweft_analysis::{
     Bottleneck, Diagnosis, Finding, FindingKind, Observation, ObservationKind, Outcome,
 };
 use jweft_model::text::{Bytes, Count};
-use jweft_model::{FullHeap, StackId, frames};
+use jweft_model::{FullHeap, FullHeapSign, StackId, frames};
 use jweft_snapshot::{KnownWait, ResourceKind, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -52,19 +52,30 @@ pub enum Part<'a> {
 
 /// What a full heap means.
 pub fn heap_text(heap: FullHeap) -> String {
-    let collections = match heap.full_collections_a_second {
-        Some(rate) if rate >= 1.0 => format!(", and full collections run {rate:.0} times a second"),
-        Some(rate) => format!(
-            ", and a full collection runs every {:.0} seconds",
-            1.0 / rate
+    let (used, most) = (Bytes(heap.used), Bytes(heap.most));
+    let full = format!("the heap is full: {used} of {most} are in use");
+    match heap.sign {
+        FullHeapSign::NoRoom | FullHeapSign::NoRoomYet => format!("{full}."),
+        FullHeapSign::FullCollections(rate) if rate >= 1.0 => {
+            format!("{full}, and full collections run {rate:.0} times a second.")
+        }
+        FullHeapSign::FullCollections(rate) => {
+            format!(
+                "{full}, and a full collection runs every {:.0} seconds.",
+                1.0 / rate
+            )
+        }
+        FullHeapSign::Outrun(alive) => format!(
+            "the program allocates faster than the collector frees: {used} of {most} are in use, and {} are alive.",
+            Bytes(alive)
         ),
-        None => String::new(),
-    };
-    format!(
-        "the heap is full: {} of {} are in use{collections}.",
-        Bytes(heap.used),
-        Bytes(heap.most)
-    )
+        FullHeapSign::LastCollection => {
+            format!("the heap is full: the last collection left {used} of {most} in use.")
+        }
+        FullHeapSign::Error => format!(
+            "a thread is throwing an OutOfMemoryError for the heap: the last collection left {used} of {most} in use."
+        ),
+    }
 }
 
 /// Whether an observation tells of the same waits as a bottleneck, and says more.
@@ -159,7 +170,7 @@ impl Verdict<'_> {
                 out,
                 "  {} {}",
                 palette.paint(Style::Heading, "Usual cure:"),
-                cures::FULL_HEAP
+                cures::of_full_heap(heap)
             )?;
         }
         for bottleneck in bottlenecks.iter().take(others) {

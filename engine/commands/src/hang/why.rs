@@ -47,6 +47,24 @@ pub fn ran_out_of_heap(message: &str) -> bool {
     (["Java heap space", "GC overhead limit"].iter()).any(|it| message.contains(it))
 }
 
+/// What fills a heap that seems full. It may turn out to be mostly garbage, which changes `graph`.
+pub fn weigh_heap(
+    graph: &mut WaitGraph,
+    snapshot: &Snapshot,
+    cx: &mut Context,
+) -> Result<Option<jheap::Account>> {
+    let last_words = snapshot.crash.as_ref().and_then(|it| it.message.as_deref());
+    let has_run_out = last_words.is_some_and(ran_out_of_heap);
+    if graph.full_heap.is_none() && !has_run_out {
+        return Ok(None);
+    }
+    let account = jheap::account(cx)?;
+    if let Some(alive) = account.as_ref().and_then(jheap::Account::alive) {
+        graph.full_heap = graph.full_heap.and_then(|it| it.given(alive));
+    }
+    Ok(account.filter(|_| has_run_out || graph.full_heap.is_some()))
+}
+
 /// A live JVM stands still for a long search only if the coroutines that its threads lead to prove no hang.
 pub fn look(
     columns: Columns,
@@ -93,7 +111,7 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
         waited: args.watch.is_some(),
         ..Columns::default()
     };
-    let ((graph, snapshot), watched) = match args.watch {
+    let ((mut graph, snapshot), watched) = match args.watch {
         Some(length) => {
             watch(length, &mut filter, columns, cx).map(|(look, it)| (look, Some(it)))?
         }
@@ -103,12 +121,10 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
         ),
     };
     note_unsought_tasks(&graph, cx);
+    let heap = weigh_heap(&mut graph, &snapshot, cx)?;
     let (stacks, mut diagnosis) = (&*snapshot.stacks, diagnose(&graph));
     (watched.iter()).for_each(|it| it.judge(&mut diagnosis, &graph));
     let is_partial = cx.warnings.has_gaps();
-    let last_words = snapshot.crash.as_ref().and_then(|it| it.message.as_deref());
-    let is_full = graph.full_heap.is_some() || last_words.is_some_and(ran_out_of_heap);
-    let heap = if is_full { jheap::account(cx)? } else { None };
     let (outcome, found) = (diagnosis.outcome(is_partial), diagnosis.findings.len());
     let unexplained = diagnosis.unexplained.iter().map(Vec::len).sum();
     cx.fails = args.fail_on == Some(FailOn::Hung) && found > 0;

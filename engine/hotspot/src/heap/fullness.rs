@@ -1,6 +1,6 @@
 //! Whether collections have stopped making room.
 
-use jweft_model::{FullHeap, Heap, Result};
+use jweft_model::{FullHeap, FullHeapSign, Heap, Result};
 
 use super::JavaHeap;
 use super::collector::Collector;
@@ -68,19 +68,16 @@ impl JavaHeap {
             self.memory().u64(self.tables.flag("MaxHeapSize")?)?,
         );
         let share = used as f64 / most as f64;
-        let (is_full, rate) = match self.collector {
-            Collector::Z | Collector::Shenandoah | Collector::Epsilon => (share >= NO_ROOM, None),
-            _ if share < CROWDED => (false, None),
-            _ => {
-                let rate = self.collection_log()?.and_then(|log| rate(&log));
-                (rate.is_some(), rate)
+        let sign = match self.collector {
+            Collector::Epsilon => (share >= NO_ROOM).then_some(FullHeapSign::NoRoom),
+            Collector::Z | Collector::Shenandoah => {
+                (share >= NO_ROOM).then_some(FullHeapSign::NoRoomYet)
             }
+            _ if share < CROWDED => None,
+            _ => (self.collection_log()?.and_then(|log| rate(&log)))
+                .map(FullHeapSign::FullCollections),
         };
-        Ok(is_full.then_some(FullHeap {
-            used,
-            most,
-            full_collections_a_second: rate,
-        }))
+        Ok(sign.map(|sign| FullHeap { used, most, sign }))
     }
 }
 

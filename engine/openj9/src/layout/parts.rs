@@ -185,13 +185,21 @@ pub mod roots {
             vm: J9JavaVM { global_references: "jniGlobalReferences" }
             thread: J9VMThread {
                 exception: "currentException", jit_exception: "jitException", stop: "stopThrowable",
-                spare_error: "outOfMemoryError", scoped_values: "scopedValueCache" optional,
+                spare_error: "outOfMemoryError", scoped_values: "scopedValueCache" optional, flags: "privateFlags",
             }
             class: J9Class { pool: "ramConstantPool", call_sites: "callSites", invocations: "invokeCache" }
             rom_class: J9ROMClass {
                 pool: "ramConstantPoolCount", call_sites: "callSiteCount", invocations: "invokeCacheCount",
+                pool_types: "cpShapeDescription",
             }
             pool_entry: J9RAMConstantPoolItem (size) {}
+        }
+        constants {
+            flags: PrivateFlags { out_of_memory: "J9_PRIVATE_FLAGS_OUT_OF_MEMORY" }
+            types: PoolTypes {
+                string: "J9CPTYPE_STRING", annotation_text: "J9CPTYPE_ANNOTATION_UTF8", method_type: "J9CPTYPE_METHOD_TYPE",
+                method_handle: "J9CPTYPE_METHODHANDLE", dynamic: "J9CPTYPE_CONSTANT_DYNAMIC",
+            }
         }
     }
 }

@@ -182,6 +182,8 @@ impl Pass<'_> {
                     Some(number) if graph.is_root(number) => {}
                     Some(number) => visit(place, number, target),
                     None if matches!(place, Place::Loose) => {}
+                    // OpenJ9 allocates some objects in a frame, which then has their references as slots.
+                    None if matches!(place, Place::Frame(..)) && !graph.index.covers(target) => {}
                     None => stray = Some(target),
                 });
         if followed.is_err() || stray.is_some() {

@@ -10,6 +10,8 @@ use crate::{Session, parallel};
 const PAGE_SHIFT: u32 = 21;
 const GROUP_SHIFT: u32 = 8;
 const GROUPS: usize = 1 << (PAGE_SHIFT - GROUP_SHIFT);
+/// Pages between the ends of a heap: 128 TiB, which is more than ZGC reserves for its largest.
+const MOST_PAGES: u64 = 1 << 26;
 
 #[derive(Clone, Copy, Default)]
 struct Group {
@@ -24,8 +26,10 @@ type Page = Box<[Group; GROUPS]>;
 /// The objects of a heap, numbered from zero in the order of their addresses.
 #[derive(Default)]
 pub struct ObjectIndex {
-    pages: FxHashMap<u64, Page>,
-    /// The keys of `pages` in order, each with the number of its first object.
+    /// From the page of the first object to that of the last.
+    pages: Vec<Option<Page>>,
+    first_page: u64,
+    /// The pages that have objects, each with the number of its first.
     order: Vec<(u64, u32)>,
     count: usize,
 }
@@ -54,25 +58,36 @@ fn add(pages: &mut FxHashMap<u64, Page>, objects: &[Measured]) {
 
 impl ObjectIndex {
     pub fn of(session: &Session) -> Result<Self> {
-        let mut index = Self::default();
+        let (mut index, mut all) = (Self::default(), FxHashMap::<u64, Page>::default());
         parallel::scan(session, add, |pages| {
             for (key, page) in pages {
-                match index.pages.get_mut(&key) {
+                match all.get_mut(&key) {
                     Some(known) => {
                         (known.iter_mut().zip(&*page)).for_each(|(a, b)| a.starts |= b.starts)
                     }
-                    None => drop(index.pages.insert(key, page)),
+                    None => drop(all.insert(key, page)),
                 }
             }
         })?;
-        let mut pages = Vec::from_iter(&mut index.pages);
-        pages.sort_unstable_by_key(|it| *it.0);
-        for (&key, page) in pages {
+        let mut pages = Vec::from_iter(all);
+        pages.sort_unstable_by_key(|it| it.0);
+        index.first_page = pages.first().map_or(0, |it| it.0);
+        for (key, mut page) in pages {
+            if key - index.first_page >= MOST_PAGES {
+                let detail = "it is further from the others than any heap reaches";
+                return Err(Error::corrupt(
+                    "the region",
+                    Address(key << PAGE_SHIFT),
+                    detail,
+                ));
+            }
             index.order.push((key, index.count as u32));
             for group in page.iter_mut() {
                 group.first = index.count as u32;
                 index.count += group.starts.count_ones() as usize;
             }
+            index.pages.resize((key - index.first_page) as usize, None);
+            index.pages.push(Some(page));
         }
         if index.count > i32::MAX as usize {
             return Err(Error::unsupported(
@@ -86,11 +101,23 @@ impl ObjectIndex {
         self.count
     }
 
+    #[inline]
+    fn page(&self, key: u64) -> Option<&Page> {
+        self.pages
+            .get(key.wrapping_sub(self.first_page) as usize)?
+            .as_ref()
+    }
+
+    /// Whether it is in a part of the heap that has objects.
+    pub fn covers(&self, object: Object) -> bool {
+        self.page(place(object).0).is_some()
+    }
+
     /// `None` if no object starts there.
     #[inline]
     pub fn number(&self, object: Object) -> Option<u32> {
         let (page, group, bit) = place(object);
-        let Group { starts, first } = self.pages.get(&page)?[group];
+        let Group { starts, first } = self.page(page)?[group];
         let is_start = starts & bit != 0 && object.address().0.is_multiple_of(8);
         is_start.then(|| first + (starts & (bit - 1)).count_ones())
     }
@@ -98,7 +125,7 @@ impl ObjectIndex {
     /// The object with a number below [`ObjectIndex::len`].
     pub fn object(&self, number: u32) -> Object {
         let key = self.order[self.order.partition_point(|it| it.1 <= number) - 1].0;
-        let page = &self.pages[&key];
+        let page = self.page(key).expect("it is one that has objects");
         let group = page.partition_point(|it| it.first <= number) - 1;
         let Group { starts, first } = page[group];
         let rest = (first..number).fold(starts, |bits, _| bits & (bits - 1));
