@@ -218,7 +218,7 @@ def test_so_does_the_dump_that_openj9_writes_for_it(request_):
 
 
 def test_a_heap_that_was_full_is_so_no_longer_once_the_program_lets_go():
-    # Its compressed heap ends at 4 GiB, so many of the JDK's negative constants are its objects' addresses.
+    # The heap ends at 4 GiB, so many of the JDK's negative constants are addresses of objects.
     with start("openj9", "-Xms64m -Xmx64m -Xgcpolicy:optthruput", links=0) as jvm:
         jvm.ask("swell")
         assert "Held up: the heap is full" in SHELL.run(jvm, "why").ok().stdout

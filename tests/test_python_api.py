@@ -10,6 +10,7 @@ import pytest
 
 from harness import GDB, LLDB, Jvm, assert_matches_truth, jweft, named
 from harness.tools import PATIENCE, ROOT
+from test_coroutine_hangs import at_rest, start
 
 # lldb changes a process's public state on another thread, a moment after `detach` has returned.
 AWAIT_DETACH = """
@@ -120,6 +121,31 @@ def test_the_manuals_recipes(till, python):
     ], orders
     assert re.match(r"900 Till.SESSIONS.table\[\d+\](.next)*.value$", sessions.stdout), sessions
     assert keys.stdout == "Till.SESSIONS ['s0', 's1', 's10']\n", keys
+
+
+@pytest.mark.parametrize("scene", ["mutexes", "slowHolder"])
+def test_tasks_have_frames_and_a_part_in_findings_and_bottlenecks(scene, python):
+    with start("25", "newest", scene) as jvm:
+        listed = at_rest(jvm)
+        done = python(f"""
+import json, jweft
+
+with jweft.attach({jvm.pid}) as jvm:
+    tasks = {{it.address: it for it in jvm.tasks()}}
+    [cause] = jvm.findings() or jvm.bottlenecks()
+    assert isinstance(cause, jweft.Finding if {scene == "mutexes"} else jweft.Bottleneck)
+    assert {{tasks[it].name[:5] for it in cause.tasks}} == {{"cause"}}
+    assert {{tasks[it].name for it in cause.stuck_tasks}} == {{"victim"}}
+    locks = [it for it in jvm.resources() if it.kind == "lock"]
+    assert sorted(task for it in locks for task in it.holding_tasks) == sorted(cause.tasks)
+    if {scene == "mutexes"}:
+        first = next(tasks[cause.tasks[0]].frames())
+        assert first.method == "both" and first.locals["second"] in [it.value for it in locks]
+    print(json.dumps({{hex(at): [it.line for it in task.frames()] for at, task in tasks.items()}}))
+""")
+    assert not done.stderr
+    lines = {task["address"]: [it["line"] for it in task["frames"]] for task in listed}
+    assert json.loads(done.stdout) == lines
 
 
 def test_objects_resources_and_their_mistakes(till, python):

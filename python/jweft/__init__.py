@@ -3,6 +3,7 @@
 from ._engine import Error
 
 __all__ = [
+    "Bottleneck",
     "ClassUse",
     "Collections",
     "Error",
@@ -13,6 +14,7 @@ __all__ = [
     "Resource",
     "Retainer",
     "Slot",
+    "Task",
     "Thread",
     "Value",
     "attach",
@@ -23,14 +25,15 @@ __all__ = [
 # The API loads on first use, since `typing` alone would double the start of the `jweft` command.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._answers import ClassUse, Collections, Finding, Info, Resource, Retainer
-    from ._api import Frame, Jvm, Slot, Thread, attach, current, open_core
+    from ._answers import Bottleneck, ClassUse, Collections, Finding, Info, Resource, Retainer
+    from ._api import Jvm, Task, Thread, attach, current, open_core
+    from ._frames import Frame, Slot
     from ._values import Value
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'jweft' has no attribute {name!r}")
-        from . import _api
+        from . import _api, _frames
 
-        return getattr(_api, name)
+        return getattr(_api if hasattr(_api, name) else _frames, name)

@@ -29,13 +29,27 @@ class Retainer:
 
 @dataclass(frozen=True)
 class Finding:
-    """A hang, with the ids of the `threads` to blame and of those that are `stuck` behind them."""
+    """A hang, with those to blame and those stuck behind: threads by id, and tasks by address."""
 
     kind: str
     proven: bool
     explanation: str
     threads: list[int]
     stuck: list[int]
+    tasks: list[int]
+    stuck_tasks: list[int]
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """Threads and tasks that are stuck behind others that may yet move."""
+
+    kind: str
+    explanation: str
+    threads: list[int]
+    stuck: list[int]
+    tasks: list[int]
+    stuck_tasks: list[int]
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,8 @@ class Resource:
     peer: str | None
     holders: list[int]
     waiters: list[int]
+    holding_tasks: list[int]
+    waiting_tasks: list[int]
 
 
 @dataclass(frozen=True)

@@ -2,56 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import InitVar, dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from os import PathLike
+from typing import TYPE_CHECKING
 
 from . import _engine, _host
-from ._answers import ClassUse, Collections, Finding, Info, Resource, Retainer
+from ._answers import Bottleneck, ClassUse, Collections, Finding, Info, Resource, Retainer
 from ._engine import Error, Stop
+from ._frames import Frame, frames_of
 from ._values import Held, Value, at, unbox, wrap, wrap_object
 
-
-@dataclass(frozen=True)
-class Slot:
-    """A local, operand, monitor or register. `unavailable` says why there is no `value`."""
-
-    kind: str
-    index: int
-    name: str | None
-    type: str | None
-    value: Held
-    unavailable: str | None
-
-
-@dataclass(frozen=True)
-class Frame:
-    """A Java frame, as `StackTraceElement` has it."""
-
-    class_name: str
-    method: str
-    file: str | None
-    line: int
-    kind: str
-    hidden: bool
-    slots: tuple[Slot, ...]
-    read_slots: InitVar[Callable[[], tuple[Slot, ...]] | None] = None
-
-    def __post_init__(self, read_slots: Callable[[], tuple[Slot, ...]] | None) -> None:
-        self.__dict__["_read_slots"] = read_slots
-
-    def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_read_slots": None}
-
-    @property
-    def locals(self) -> dict[str, Held]:
-        """The variables that have a name and a value. They are read when first asked for."""
-        read = self.__dict__["_read_slots"]
-        slots: tuple[Slot, ...] = read() if read else self.slots
-        named = (it for it in slots if it.kind == "local" and it.unavailable is None)
-        return {it.name: unbox(it.value) for it in named if it.name}
+if TYPE_CHECKING:
+    from ._engine import _Stack
 
 
 @dataclass(frozen=True)
@@ -69,28 +33,37 @@ class Thread:
     def frames(self, *, hidden: bool = False, slots: bool = False) -> Iterator[Frame]:
         """The frames, innermost first. An incomplete stack raises `Error` after its last frame."""
         source = self._jvm._stop
-        frames, error = _engine.frames(source(), self._index, hidden, slots)
 
-        @functools.cache
-        def all_slots() -> list[tuple[Slot, ...]]:
-            full = frames if slots else _engine.frames(source(), self._index, hidden, True)[0]
-            return [
-                tuple(Slot(*it[:4], wrap(it[4], source), it[5]) for it in frame[6])
-                for frame in full
-            ]
+        def read(with_slots: bool) -> _Stack:
+            return _engine.frames(source(), self._index, hidden, with_slots)
 
-        def slots_of(number: int) -> tuple[Slot, ...]:
-            return all_slots()[number]
-
-        for number, frame in enumerate(frames):
-            read = functools.partial(slots_of, number)
-            yield Frame(*frame[:6], read() if slots else (), read)
-        if error:
-            raise Error(f"the stack of thread {self.id} is incomplete: {error}")
+        return frames_of(f"thread {self.id}", read, slots, source)
 
     def context(self) -> list[tuple[str, str]]:
         """Its thread-locals, scoped values and logging context, each as a name and a text."""
         return _engine.context(self._jvm._stop(), self._index)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A coroutine, a chain of futures or other work that has no thread."""
+
+    kind: str
+    address: int
+    name: str
+    state: str | None
+    parent: int | None
+    _jvm: Jvm = field(repr=False, compare=False)
+    _stack: _Stack = field(repr=False, compare=False)
+
+    def frames(self, *, slots: bool = False) -> Iterator[Frame]:
+        """The frames, innermost first. An incomplete stack raises `Error` after its last frame."""
+        source = self._jvm._stop
+
+        def read(with_slots: bool) -> _Stack:
+            return _engine.task_slots(source(), self.address) if with_slots else self._stack
+
+        return frames_of(f"task {self.address:#x}", read, slots, source)
 
 
 class Jvm:
@@ -115,6 +88,11 @@ class Jvm:
             thread = Thread(*self._stop().summary(index), self, index)
             if (platform or thread.virtual) and thread.state != "TERMINATED":
                 yield thread
+
+    def tasks(self) -> Iterator[Task]:
+        """What `vthreads --async` lists. This reads the whole heap."""
+        tasks, stacks = _engine.tasks(self._stop())
+        return (Task(*it[:5], self, stacks[it[5]]) for it in tasks)
 
     def evaluate(self, expression: str) -> Held:
         """The value of one of `jprint`'s expressions that begins with a class or an address."""
@@ -146,6 +124,10 @@ class Jvm:
     def findings(self) -> list[Finding]:
         """The hangs that `vthreads why` finds. Check `warnings` before you trust an empty list."""
         return [Finding(*it) for it in _engine.findings(self._stop())]
+
+    def bottlenecks(self) -> list[Bottleneck]:
+        """Where threads wait behind others that may yet move."""
+        return [Bottleneck(it[0], *it[2:]) for it in _engine.bottlenecks(self._stop())]
 
     def resources(self) -> list[Resource]:
         """All that some thread waits for."""

@@ -15,7 +15,7 @@ mod verdict_text;
 mod watch;
 mod why;
 
-pub use for_scripts::Verdict;
+pub use for_scripts::{Cause, Verdict, read_tasks};
 pub use locks::locks;
 pub use page_verdict::{PageVerdict, PageWaits, Role, WaitColumns};
-pub use why::{WhyArgs, look, why};
+pub use why::{WhyArgs, look, weigh_heap, why};

@@ -53,7 +53,7 @@ mod write_behind;
 pub use console::{Chosen, Console, DebuggerFiles, Selection};
 pub use failure::{Failure, Status};
 pub use grammar::{Command, debugger_grammar};
-pub use hang::Verdict;
+pub use hang::{Cause, Verdict, read_tasks};
 pub use heap_paths::path_text;
 pub use jheap::{class_pattern, retainer_name};
 pub use jlocals::variable_texts;

@@ -23,7 +23,7 @@ use self::process::ProcessFacts;
 use self::rows::Rows;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::hang::{PageVerdict, look};
+use crate::hang::{PageVerdict, look, weigh_heap};
 use crate::nmt::MemoryRecords;
 use crate::output::Output;
 
@@ -67,12 +67,14 @@ struct WarningText {
 /// Returns how many threads pass the filter.
 pub fn write(args: &Args, filter: Filter, out: &mut Output, cx: &mut Context) -> Result<usize> {
     let (mut filter, context) = (filter.with_platform(), args.context);
-    let snapshot = read(args, &mut filter, cx)?;
+    let mut snapshot = read(args, &mut filter, cx)?;
+    let graph = snapshot.waits.as_mut();
+    let heap = graph.map_or(Ok(None), |it| weigh_heap(it, snapshot.crash.as_ref(), cx))?;
     let threads = Selection::unordered(&snapshot.threads, &snapshot.stacks, &filter);
     let tasks = Selection::unordered(&snapshot.tasks.all, &snapshot.stacks, &filter);
     threads.report_incomplete(&cx.warnings);
     tasks.report_incomplete(&cx.warnings);
-    let verdict = PageVerdict::new(&snapshot, cx)?;
+    let verdict = PageVerdict::new(&snapshot, heap, cx)?;
     let warnings = cx.shown_warnings().into_iter().map(|it| WarningText {
         text: Safe(&it.message).to_string(),
         is_gap: it.severity == Severity::Gap,

@@ -1,10 +1,12 @@
 //! What the Python API asks of a [`Stop`], as plain tuples. `python/jweft/_api.py` gives them their names.
 
+mod hangs;
+
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
-use jweft_commands::{Failure, Verdict, class_pattern, path_text};
-use jweft_model::{Object, Use, Value};
+use jweft_commands::{Failure, class_pattern, path_text};
+use jweft_model::{FrameId, Object, Stacks, Use, Value};
 use jweft_session::{
     Brief, Content, ContextReader, Expression, FullStack, Kept, RowFrame, Scope, Session,
     SlotValue, StackOptions, Subscript,
@@ -12,6 +14,7 @@ use jweft_session::{
 use jweft_target::Address;
 use pyo3::prelude::*;
 
+use self::hangs::{bottlenecks, findings, resources, task_slots, tasks};
 use crate::stop::Stop;
 
 /// An object's address, its class, and a string's text.
@@ -37,17 +40,6 @@ type Frame = (
 );
 /// Its name, bytes and objects; the object, or else the number of threads.
 type Retainer = (String, u64, u64, Option<Held>, Option<usize>);
-/// Its kind, whether it is proven, its explanation, and the ids to blame and those held up.
-type Finding = (&'static str, bool, String, Vec<i64>, Vec<i64>);
-/// Its kind, object, name and peer, and the ids of its holders and its waiters.
-type Resource = (
-    &'static str,
-    Option<Held>,
-    Option<String>,
-    Option<String>,
-    Vec<i64>,
-    Vec<i64>,
-);
 
 /// A value that is not null.
 #[derive(IntoPyObject)]
@@ -139,36 +131,43 @@ fn frames(
 ) -> PyResult<(Vec<Frame>, Option<String>)> {
     let thread = stop.thread(index)?;
     stop.ask(|session| {
-        let options = StackOptions {
-            slots,
-            native: false,
-            hidden,
-        };
-        let (stack, stacks) = (
-            FullStack::read(session, thread, options)?,
-            session.vm().stacks(),
-        );
-        let frames = stack.rows.into_iter().filter_map(|row| {
-            let RowFrame::Java(row) = row.frame else {
-                return None;
-            };
-            let (frame, method) = (stacks.frame(row.id), stacks.method_of(row.id));
-            let (file, slots) = (
-                method.file.as_deref().map(String::from),
-                row.slots.into_iter().flatten().map(slot),
-            );
-            Some((
-                method.class.to_string(),
-                method.name.to_string(),
-                file,
-                frame.line,
-                frame.kind.name(),
-                frame.hidden,
-                slots.collect(),
-            ))
-        });
-        Ok((frames.collect(), stack.error))
+        Ok(frames_of(
+            session,
+            FullStack::read(session, thread, options(hidden, slots))?,
+        ))
     })
+}
+
+fn options(hidden: bool, slots: bool) -> StackOptions {
+    StackOptions {
+        slots,
+        native: false,
+        hidden,
+    }
+}
+
+fn frames_of(session: &Session, stack: FullStack) -> (Vec<Frame>, Option<String>) {
+    let frames = stack.rows.into_iter().filter_map(|row| {
+        let RowFrame::Java(row) = row.frame else {
+            return None;
+        };
+        let slots = row.slots.into_iter().flatten().map(slot);
+        Some(frame(session.vm().stacks(), row.id, slots.collect()))
+    });
+    (frames.collect(), stack.error)
+}
+
+fn frame(stacks: &Stacks, id: FrameId, slots: Vec<Slot>) -> Frame {
+    let (frame, method) = (stacks.frame(id), stacks.method_of(id));
+    (
+        method.class.to_string(),
+        method.name.to_string(),
+        method.file.as_deref().map(String::from),
+        frame.line,
+        frame.kind.name(),
+        frame.hidden,
+        slots,
+    )
 }
 
 #[pyfunction]
@@ -328,57 +327,12 @@ fn context(stop: &Stop, index: usize) -> PyResult<Vec<(String, String)>> {
     stop.ask(|session| Ok(ContextReader::new(session).read(&thread)?))
 }
 
-#[pyfunction]
-fn findings(stop: &Stop) -> PyResult<Vec<Finding>> {
-    stop.ask(|session| {
-        let verdict = Verdict::read(session)?;
-        let findings = verdict.findings().into_iter();
-        Ok(findings
-            .map(|(it, text)| {
-                (
-                    it.kind.name(),
-                    it.proven,
-                    text,
-                    verdict.ids(&it.threads),
-                    verdict.ids(&it.behind),
-                )
-            })
-            .collect())
-    })
-}
-
-#[pyfunction]
-fn resources(stop: &Stop) -> PyResult<Vec<Resource>> {
-    stop.ask(|session| {
-        let (verdict, mut all) = (Verdict::read(session)?, Vec::new());
-        for it in verdict.graph.resources.iter().filter(|it| {
-            it.waiters
-                .iter()
-                .any(|&thread| !verdict.graph.is_idle(thread))
-        }) {
-            let (object, facts) = (
-                read(session, Value::Reference(it.key.object()))?,
-                it.facts(),
-            );
-            let name = facts.name.clone().or(facts.field.clone());
-            all.push((
-                it.kind.name(),
-                object,
-                name,
-                facts.peer.clone(),
-                verdict.ids(&it.holders),
-                verdict.ids(&it.waiters),
-            ));
-        }
-        Ok(all)
-    })
-}
-
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     macro_rules! add {
         ($($name:ident)*) => {$(module.add_function(wrap_pyfunction!($name, module)?)?;)*};
     }
     add!(frames evaluate member fields array_length entries value_at preview strong_path);
-    add!(classes instances retainers properties info context findings resources);
+    add!(classes instances retainers properties info context);
+    add!(findings bottlenecks resources tasks task_slots);
     Ok(())
 }

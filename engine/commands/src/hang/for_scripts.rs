@@ -3,15 +3,18 @@
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use jweft_analysis::{Criteria, Filter, Finding, diagnose};
-use jweft_model::Stacks;
+use jweft_analysis::{Criteria, Filter, diagnose};
+use jweft_model::{Object, Stacks};
 use jweft_session::{Request, Session, StacksWanted};
-use jweft_snapshot::{Columns, WaitGraph};
+use jweft_snapshot::{Columns, Snapshot, Tasks, WaitGraph};
 
+use super::bottleneck_text::BottleneckText;
 use super::chain::{ChainText, USUAL_LINKS};
 use super::finding_text::FindingText;
 use super::records;
-use crate::failure::{Failure, Result};
+use super::snapshot::take_graph;
+use super::verdict_text::heap_text;
+use crate::failure::Result;
 
 /// Who waits for what in a JVM.
 pub struct Verdict {
@@ -20,51 +23,128 @@ pub struct Verdict {
     stacks: Rc<Stacks>,
 }
 
+/// A finding or a bottleneck.
+pub struct Cause {
+    /// As in its record.
+    pub kind: &'static str,
+    /// Never so for a bottleneck.
+    pub proven: bool,
+    /// In words.
+    pub explanation: String,
+    /// The graph's threads and tasks that are to blame.
+    pub threads: Vec<usize>,
+    /// Those that are held up.
+    pub behind: Vec<usize>,
+}
+
+/// Its gaps stay among the session's warnings.
+fn snapshot(session: &Session, criteria: &Criteria, columns: Columns) -> Result<Snapshot> {
+    let request = Request {
+        filter: &Filter::new(criteria)?,
+        stacks: StacksWanted::All,
+        columns: Columns {
+            tasks: true,
+            ..columns
+        },
+    };
+    let snapshot = session.snapshot(&request, SystemTime::now())?;
+    session.warnings().absorb(&snapshot.warnings);
+    Ok(snapshot)
+}
+
+/// What `vthreads --async` lists.
+pub fn read_tasks(session: &Session) -> Result<Tasks> {
+    let criteria = Criteria {
+        tasks: true,
+        ..Criteria::default()
+    };
+    let columns = Columns {
+        sampled: true,
+        ..Columns::default()
+    };
+    Ok(snapshot(session, &criteria, columns)?.tasks)
+}
+
 impl Verdict {
     /// Its gaps stay among the session's warnings.
     pub fn read(session: &Session) -> Result<Self> {
-        let request = Request {
-            filter: &Filter::new(&Criteria::default())?,
-            stacks: StacksWanted::All,
-            columns: Columns {
-                waits: true,
-                tasks: true,
-                crash: true,
-                ..Columns::default()
-            },
+        let columns = Columns {
+            waits: true,
+            crash: true,
+            ..Columns::default()
         };
-        let snapshot = session.snapshot(&request, SystemTime::now())?;
-        session.warnings().absorb(&snapshot.warnings);
-        let graph = (snapshot.waits)
-            .ok_or_else(|| Failure::NoAnswer("the waits could not be read".into()))?;
+        let (mut graph, snapshot) = take_graph(snapshot(session, &Criteria::default(), columns)?)?;
+        if let Some(heap) = graph.full_heap {
+            let (alive, gaps) = session.warnings().capture(|| session.class_uses(true));
+            let alive = alive.ok().filter(|_| !gaps.has_gaps());
+            graph.full_heap = alive.map_or(Some(heap), |it| {
+                heap.given(it.iter().map(|it| it.bytes).sum())
+            });
+        }
         Ok(Self {
             graph,
             stacks: snapshot.stacks,
         })
     }
 
-    /// Each finding with its explanation.
-    pub fn findings(&self) -> Vec<(Finding, String)> {
-        let chain = ChainText {
+    fn chain(&self) -> ChainText<'_> {
+        ChainText {
             graph: &self.graph,
             stacks: &self.stacks,
             context: None,
             are_in_tasks: false,
             most_links: USUAL_LINKS,
-        };
-        let explained = |finding: Finding| {
-            let text = FindingText {
-                chain,
-                finding: &finding,
+        }
+    }
+
+    /// The hangs.
+    pub fn findings(&self) -> Vec<Cause> {
+        let (chain, all) = (self.chain(), diagnose(&self.graph).findings.into_iter());
+        Vec::from_iter(all.map(|finding| {
+            Cause {
+                explanation: FindingText {
+                    chain,
+                    finding: &finding,
+                }
+                .explanation(),
+                kind: finding.kind.name(),
+                proven: finding.proven,
+                threads: finding.threads,
+                behind: finding.behind,
             }
-            .explanation();
-            (finding, text)
-        };
-        diagnose(&self.graph)
-            .findings
+        }))
+    }
+
+    /// Where threads wait behind others that may yet move.
+    pub fn bottlenecks(&self) -> Vec<Cause> {
+        let (chain, all) = (self.chain(), diagnose(&self.graph).bottlenecks.into_iter());
+        let heap = self.graph.full_heap.map(|heap| Cause {
+            kind: "heap",
+            proven: false,
+            explanation: heap_text(heap),
+            threads: Vec::new(),
+            behind: Vec::new(),
+        });
+        Vec::from_iter(heap.into_iter().chain(all.map(|bottleneck| {
+            Cause {
+                explanation: BottleneckText {
+                    chain,
+                    bottleneck: &bottleneck,
+                }
+                .explanation(),
+                kind: self.graph.resources[bottleneck.resource].kind.name(),
+                proven: false,
+                threads: bottleneck.threads,
+                behind: bottleneck.behind,
+            }
+        })))
+    }
+
+    /// The addresses of the tasks among some of the graph's threads, and of those that the others run.
+    pub fn tasks(&self, threads: &[usize]) -> impl Iterator<Item = Object> {
+        records::tasks(&self.graph, threads)
             .into_iter()
-            .map(explained)
-            .collect()
+            .map(|it| it.0)
     }
 
     /// The Java ids of some of the graph's threads, as far as they are known.

@@ -21,11 +21,12 @@ pub use self::waits::{PageWaits, WaitColumns};
 use super::chain::ChainText;
 use super::phrases;
 use super::verdict_text::{Part, Verdict, is_about};
-use super::why::{note_unsought_tasks, ran_out_of_heap};
+use super::why::note_unsought_tasks;
 use crate::context::Context;
+use crate::crash;
 use crate::failure::Result;
+use crate::jheap::Account;
 use crate::limit::Limit;
-use crate::{crash, jheap};
 
 /// Findings, bottlenecks and so on, of each kind.
 const MOST_CARDS: usize = 100;
@@ -69,7 +70,7 @@ struct Card {
 }
 
 impl PageVerdict {
-    pub fn new(snapshot: &Snapshot, cx: &mut Context) -> Result<Self> {
+    pub fn new(snapshot: &Snapshot, heap: Option<Account>, cx: &mut Context) -> Result<Self> {
         let mut page = Self::default();
         let Some(graph) = &snapshot.waits else {
             page.text = format!("No verdict: {NO_LOCKS}\n");
@@ -118,10 +119,7 @@ impl PageVerdict {
         for ((start, cast), end) in paragraphs.into_iter().zip(ends) {
             page.add(&text[start..end], cast, verdict.chain);
         }
-        let last_words = snapshot.crash.as_ref().and_then(|it| it.message.as_deref());
-        if (graph.full_heap.is_some() || last_words.is_some_and(ran_out_of_heap))
-            && let Some(account) = jheap::account(cx)?
-        {
+        if let Some(account) = heap {
             let text = Transcript::of(|out| account.print(out))?;
             page.add(&text, Cast::new("heap"), verdict.chain);
         }

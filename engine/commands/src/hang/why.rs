@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jweft_analysis::{Filter, FindingKind, diagnose};
 use jweft_model::text::Plural;
-use jweft_snapshot::{Columns, Snapshot, WaitGraph};
+use jweft_snapshot::{Columns, Crash, Snapshot, WaitGraph};
 
 use super::chain::{ChainText, USUAL_LINKS};
 use super::snapshot::{read_waits, take_graph};
@@ -43,17 +43,17 @@ enum FailOn {
     Hung,
 }
 
-pub fn ran_out_of_heap(message: &str) -> bool {
+fn ran_out_of_heap(message: &str) -> bool {
     (["Java heap space", "GC overhead limit"].iter()).any(|it| message.contains(it))
 }
 
 /// What fills a heap that seems full. It may turn out to be mostly garbage, which changes `graph`.
 pub fn weigh_heap(
     graph: &mut WaitGraph,
-    snapshot: &Snapshot,
+    crash: Option<&Crash>,
     cx: &mut Context,
 ) -> Result<Option<jheap::Account>> {
-    let last_words = snapshot.crash.as_ref().and_then(|it| it.message.as_deref());
+    let last_words = crash.and_then(|it| it.message.as_deref());
     let has_run_out = last_words.is_some_and(ran_out_of_heap);
     if graph.full_heap.is_none() && !has_run_out {
         return Ok(None);
@@ -121,7 +121,7 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
         ),
     };
     note_unsought_tasks(&graph, cx);
-    let heap = weigh_heap(&mut graph, &snapshot, cx)?;
+    let heap = weigh_heap(&mut graph, snapshot.crash.as_ref(), cx)?;
     let (stacks, mut diagnosis) = (&*snapshot.stacks, diagnose(&graph));
     (watched.iter()).for_each(|it| it.judge(&mut diagnosis, &graph));
     let is_partial = cx.warnings.has_gaps();

@@ -173,19 +173,19 @@ impl Pass<'_> {
             memory.check_cancelled()?;
         }
         let measured = self.references.heap.measure(object)?;
-        let followed =
-            self.references
-                .each(measured, graph.thread(number), |place, target| match graph
-                    .index
-                    .number(target)
-                {
-                    Some(number) if graph.is_root(number) => {}
-                    Some(number) => visit(place, number, target),
-                    None if matches!(place, Place::Loose) => {}
-                    // OpenJ9 allocates some objects in a frame, which then has their references as slots.
-                    None if matches!(place, Place::Frame(..)) && !graph.index.covers(target) => {}
-                    None => stray = Some(target),
-                });
+        let followed = self.references.each(
+            measured,
+            graph.thread(number),
+            #[inline(always)]
+            |place, target| match graph.index.number(target) {
+                Some(number) if graph.is_root(number) => {}
+                Some(number) => visit(place, number, target),
+                None if matches!(place, Place::Loose) => {}
+                // OpenJ9 allocates some objects in a frame, which then has their references as slots.
+                None if matches!(place, Place::Frame(..)) && !graph.index.covers(target) => {}
+                None => stray = Some(target),
+            },
+        );
         if followed.is_err() || stray.is_some() {
             self.fail(object, followed, stray)?;
         }
