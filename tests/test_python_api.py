@@ -140,7 +140,7 @@ with jweft.attach({jvm.pid}) as jvm:
     assert sorted(task for it in locks for task in it.holding_tasks) == sorted(cause.tasks)
     if {scene == "mutexes"}:
         first = next(tasks[cause.tasks[0]].frames())
-        assert first.method == "both" and first.locals["second"] in [it.value for it in locks]
+        assert first.locals["this"]["audit"] in [it.value for it in locks]
     print(json.dumps({{hex(at): [it.line for it in task.frames()] for at, task in tasks.items()}}))
 """)
     assert not done.stderr
