@@ -130,11 +130,14 @@ impl Cast {
         resources.sort_unstable();
         resources.dedup();
 
-        // A name that fits two things leads to neither.
+        // A name that fits two things leads to neither. A future is both a resource and a task, which has the stack.
         let mut names = FxHashMap::<String, Option<Named>>::default();
         let mut add = |name, named| {
             let known = names.entry(name).or_insert(Some(named));
-            known.take_if(|it| *it != named);
+            match (*known, named) {
+                (Some(Named::Resource(_)), Named::Thread(_)) => *known = Some(named),
+                _ => *known = known.filter(|it| *it == named),
+            }
         };
         for index in resources {
             let resource = &graph.resources[index];

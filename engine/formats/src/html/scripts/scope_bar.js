@@ -62,7 +62,8 @@ export function scopeBar(address, found, controls) {
   const fields = FIELDS.filter((it) => it !== "requests" || data.has_requests || it === address.in);
   const traits = [...TRAITS].filter(([is, test]) => is === address.is || groups.some(test)).map(([is]) => [is, is]);
   const [all, filled] = [rowsWhere(() => true), found.counts.filter(Boolean).length];
-  const mayLack = data.filter !== null && (address.card !== "" || address.resource !== "");
+  const passesFilter = rowsWhere((group) => !group.is_selected, found.counts) === 0;
+  const mayLack = data.filter !== null && (address.card !== "" || address.resource !== "" || !passesFilter);
   const isPart = found.total < all && !mayLack;
   const tally = isPart ? `${count(found.total)} of ${crowdOf(selected)}` : crowdOf(found.counts);
   return [
@@ -77,7 +78,7 @@ export function scopeBar(address, found, controls) {
       controls,
     ),
     html("p", { class: "scope" }, scopeChips(address), traitHint(address, found)),
-    mayLack && notice("The export was filtered, so this may be only some of the threads that the verdict counts."),
+    mayLack && notice("The export was filtered, so this may be only some of the threads that match."),
     ...omissions(),
   ];
 }
@@ -89,15 +90,21 @@ export function scopeBar(address, found, controls) {
 export function nothingFound(address) {
   const { view, q, is, card, resource, under } = address;
   const isNarrowed = q !== "" && [address.in, is, card, resource, under].some(Boolean);
+  const { waiting, holder_count } = resource ? resources[Number(resource)] : {};
+  const isUnused = waiting === 0 && holder_count === 0;
   return html(
     "div",
     { class: "panel empty" },
     html(
       "p",
       {},
-      "Search for a part of a name, an id such as #31, a state, “pinned”, a frame, or a lock, pool or peer.",
+      isUnused
+        ? "No thread was seen to wait for it or to use it. A pool's idle workers are listed only among all threads."
+        : "Search for a part of a name, an id such as #31, a state, “pinned”, a frame, or a lock, pool or peer.",
     ),
+    data.filter && !isUnused && html("p", {}, "The export was filtered, so the JVM may still have had such a thread."),
     !data.has_requests &&
+      !isUnused &&
       html("p", {}, "This page has no requests, so a trace id is found only if it is in a thread's name."),
     warnings(),
     html(

@@ -3,7 +3,6 @@
 import { numbersIn } from "./address.js";
 import {
   bytesOf,
-  data,
   details,
   groupOf,
   groups,
@@ -120,9 +119,8 @@ function matchText(text, field) {
  */
 function groupsInScope({ q, is, card, role, resource, under }) {
   const [trait, path] = [TRAITS.get(is), numbersIn(under)];
-  // The verdict's links lead to its threads even if the export's filters left them out. Without filters, those that
-  // are not selected have ended, and a search finds them too.
-  const takesAll = card !== "" || resource !== "" || (q !== "" && !data.filter);
+  // Links and searches lead to the verdict's threads even if they have ended, or the export's filters left them out.
+  const takesAll = card !== "" || resource !== "" || q !== "";
   return groups.map(
     (group, at) =>
       (group.is_selected || takesAll) &&
