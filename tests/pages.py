@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import random
 import subprocess
 from functools import cached_property
 
@@ -9,6 +10,8 @@ from harness import SHELL, Jvm, jdk, jweft
 from harness.tools import ROOT
 from test_coroutine_hangs import at_rest
 from test_coroutine_hangs import start as start_coroutine_hang
+from test_future_chains import start as start_chains
+from test_future_chains import tasks
 from test_native_incidents import start as start_native_incident
 
 # The names in Markup.java, as the page shows them.
@@ -32,6 +35,10 @@ class Pages:
     def from_dump(self, name, text):
         (self.folder / name).write_text(text)
         return self.export(name, "--dump", self.folder / name)
+
+    def from_threads(self, name, threads):
+        dump = {"threadDump": {"threadContainers": [{"container": "<root>", "threads": threads}]}}
+        return self.from_dump(name, json.dumps(dump))
 
     @cached_property
     def bank(self):
@@ -108,6 +115,28 @@ class Pages:
             }
 
     @cached_property
+    def futures(self):
+        """A ring of futures, and a chain beside it."""
+        page = self.folder / "futures.html"
+        export = f"vthreads export --format html --async -o {page}"
+        with start_chains("21", "extremes", "-Dcount=3") as jvm:
+            return {
+                "page": page,
+                "tasks": tasks(jvm),
+                "why": SHELL.run(jvm, "vthreads why --async").ok().stdout,
+                "record": SHELL.run(jvm, f"{export} --json").ok().records("export")[0],
+                "said": SHELL.run(jvm, export).ok().stderr,
+            }
+
+    @cached_property
+    def unowned_lock(self):
+        """A dump in which threads wait for a lock whose owner it doesn't name."""
+        stack = ["shop.Cart.add(Cart.java:1)"]
+        lock = {"object": "java.util.concurrent.locks.ReentrantLock$NonfairSync@1f"}
+        waiter = {"name": "waiter", "state": "WAITING", "parkBlocker": lock, "stack": stack}
+        return self.from_threads("unowned", [{"tid": n, **waiter} for n in range(1, 13)])
+
+    @cached_property
     def out_of_memory(self):
         flags = ["-Xmx32m", "-XX:+CrashOnOutOfMemoryError"]
         with start_native_incident("25", "fullHeap", *flags) as jvm:
@@ -123,6 +152,15 @@ class Pages:
             name = f"n{n}-{hashlib.shake_128(b'%d' % n).hexdigest(150)}"
             return {"tid": n, "name": name, "virtual": True, "state": "WAITING", "stack": stack}
 
-        threads = list(map(thread, range(1, OVERSIZED_THREADS + 1)))
-        dump = {"threadDump": {"threadContainers": [{"container": "<root>", "threads": threads}]}}
-        return self.from_dump("synthetic", json.dumps(dump))
+        return self.from_threads("synthetic", list(map(thread, range(1, OVERSIZED_THREADS + 1))))
+
+    @cached_property
+    def synthetic_heavy(self):
+        """Names and stacks that each keep to their own limit, and together pass the page's."""
+        dice = random.Random(1)
+        frames = [f"a.B.m{dice.randbytes(20).hex()}(B.java:1)" for _ in range(50_000)]
+        threads = [
+            {"tid": n, "name": dice.randbytes(180).hex(), "stack": dice.choices(frames, k=50)}
+            for n in range(1, 19_000)
+        ]
+        return self.from_threads("heavy", threads)

@@ -17,6 +17,7 @@ import pytest
 from exhibits import assert_refused
 from harness import GDB, LLDB, SHELL, Core, Jvm, jweft, jweft_command, missing, named, wait_until
 from harness.tools import PATIENCE
+from page_data import all_data
 
 NOBODY = 65534
 HPROF = ["vthreads", "export", "--format", "hprof"]
@@ -256,7 +257,8 @@ def test_a_json_export_keeps_the_approximate_mark_and_gives_it_back(spinning, tm
 )
 def test_every_other_export_keeps_the_approximate_mark(form, mark, spinning, tmp_path):
     SHELL.run(spinning, f"vthreads export --format {form} -o {tmp_path}/export").ok()
-    written = (tmp_path / "export").read_bytes()
+    path = tmp_path / "export"
+    written = all_data(path).encode() if form == "html" else path.read_bytes()
     assert mark in (gzip.decompress(written) if form == "pprof" else written)
 
 

@@ -1,8 +1,5 @@
 """The HTML export in Chromium, which is light here, and in Firefox, which is dark."""
 
-import base64
-import gzip
-import json
 import re
 import socket
 from collections import Counter
@@ -13,6 +10,7 @@ from selenium.webdriver import Keys
 from exhibits import JDKS, SCRIPT_NAME, assert_inert, assert_refused
 from harness import GDB, SHELL, Jvm, jweft, named
 from harness.browser import BROWSERS, DESKTOP, PHONE, Browser
+from page_data import all_data
 from pages import ESCAPE_NAME, MARKUP_NAME, OVERSIZED_THREADS, Pages
 from test_incidents import ANSWERS
 
@@ -58,14 +56,6 @@ def facts(browser):
 
 def tone(browser):
     return browser.text("#banner h2"), browser.element("#banner").get_attribute("data-tone")
-
-
-def all_data(page):
-    """All that the file holds, with its compressed columns unpacked."""
-    text = page.read_text()
-    columns = json.loads(re.search('id="data">(.*?)</script>', text)[1])["columns"]
-    packed = [it for it in columns.values() if isinstance(it, str)]
-    return text + "".join(gzip.decompress(base64.b64decode(it)).decode() for it in packed)
 
 
 # The verdict
@@ -174,6 +164,46 @@ def test_coroutines_are_blamed_listed_and_found_as_threads_are(browser, pages):
     assert browser.text("#exact a").endswith(task["name"])
 
 
+def test_chains_of_futures_are_blamed_linked_and_found(browser, pages):
+    scene = pages.futures
+    browser.open(scene["page"])
+    assert tone(browser) == ("Probably hung", "bad")
+    assert browser.texts(".card h3")[0] == scene["why"].splitlines()[0]
+    named_futures = re.findall(r"future 0x\w+", " ".join(browser.texts("#card-0 .account > *")))
+    links = browser.run(
+        "return [...document.querySelectorAll('#card-0 .account a')]"
+        ".filter(it => it.hash.startsWith('#view=thread&')).map(it => it.textContent)"
+    )
+    assert links == named_futures
+    browser.follow("#card-0 .account a", "future 0x")
+    [task] = [it for it in scene["tasks"] if browser.text("h2") == f"future {it['address']}"]
+    shown = [it.partition("(")[0] for it in browser.texts(".frames li")]
+    assert shown == [f"{it['class']}.{it['method']}" for it in task["frames"]]
+    assert tally(browser.search("future")) == len(scene["tasks"]) == 2
+    assert tally(browser.search("String.intern")) == 1
+
+
+def test_the_export_counts_its_threads_and_tasks(pages):
+    threads = pages.futures["record"]["threads"]
+    assert pages.futures["record"]["tasks"] == 2
+    assert f"Wrote {threads} threads and 2 tasks to " in pages.futures["said"]
+
+
+def test_advice_that_takes_jweft_points_to_the_sender(pages):
+    ask = re.escape(" (That takes jweft: ask the page's sender.)")
+    text = all_data(pages.unowned_lock)
+    for advice in ("Usual cure: find its owner", "the dump names no owner"):
+        # Once in the text that is copied, and once in what is shown.
+        assert len(re.findall(f'{advice}[^"\n]*{ask}', text)) == 2, advice
+
+
+def test_a_pool_that_nobody_uses_says_why_it_lists_no_thread(browser, pages):
+    browser.open(pages.markup["plain"], "#view=waits")
+    browser.follow(".resource .name", "ScheduledThreadPoolExecutor")
+    assert browser.text("#matches") == "No thread matches"
+    assert "idle workers" in browser.text(".empty")
+
+
 def test_a_page_from_a_dump_says_what_the_dump_lacks(browser, pages):
     browser.open(pages.platform["jstack"])
     assert facts(browser)["host"] == "not recorded"
@@ -187,6 +217,11 @@ def test_a_filtered_page_says_so_and_still_has_the_verdicts_threads(browser, pag
         r"Filtered: .* 111 threads, of 1,3\d\d .*--name clerk-1", browser.text("header .notice")
     )
     assert browser.search("session") == "No thread matches"
+    assert "filtered" in browser.text(".empty")
+    assert browser.search("clerk-").startswith("111 threads") and not browser.texts("main .notice")
+    assert browser.search("alice-pays").startswith("1 thread in")
+    assert "outside the filter" in browser.texts(".trait")
+    assert "only some" in browser.text("main .notice")
     browser.follow("#tab-verdict")
     browser.follow(".card h3 a", "alice-pays-bob")
     assert browser.texts(".frames .own")[0].startswith("Bank$Account.credit")
@@ -543,3 +578,11 @@ def test_an_oversized_synthetic_dump_says_which_names_and_stacks_are_left_out(br
     browser.search(first)
     assert browser.text("#exact a") == f"{first} name left out"
     assert len(browser.texts("*")) < 2000
+
+
+@full
+def test_names_make_room_for_stacks_so_that_the_file_stays_under_10_mb(browser, pages):
+    page = pages.synthetic_heavy
+    assert 9_000_000 < page.stat().st_size <= 10_000_000
+    browser.open(page)
+    assert "leaves out the names of" in browser.text("p.notice")

@@ -2,25 +2,31 @@
 //!
 //! `formats/src/html/data.d.ts` describes the data that is made here.
 
+mod advice;
 mod numbering;
 mod process;
+mod room;
 mod rows;
 mod stacks;
 mod statements;
 
 use std::fmt::Write;
+use std::io;
 
 use jweft_analysis::{Filter, Selection};
-use jweft_formats::html;
+use jweft_formats::html::{self, Packed};
 use jweft_model::Severity;
-use jweft_model::text::Safe;
+use jweft_model::text::{Bytes, Safe};
 use jweft_session::{Request, StacksWanted};
 use jweft_snapshot::{Columns, Fact, Snapshot};
 use serde::Serialize;
 
+pub use self::advice::for_readers;
 pub use self::numbering::Numbering;
 use self::process::ProcessFacts;
-use self::rows::Rows;
+use self::room::{PAGE_BYTES, Room};
+use self::rows::{RowColumns, Rows, TextColumns};
+use self::stacks::Line;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::hang::{PageVerdict, look, weigh_heap};
@@ -39,14 +45,23 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
+struct PageColumns {
+    data: Packed,
+    #[serde(flatten)]
+    rows: RowColumns,
+    /// These come last, and get the room that the rest leaves.
+    #[serde(flatten)]
+    texts: Option<TextColumns>,
+}
+
+#[derive(Serialize)]
 struct Data<'a> {
     process: ProcessFacts,
     filter: Option<FilterNote>,
     has_requests: bool,
     warnings: Vec<WarningText>,
-    verdict: PageVerdict,
-    #[serde(flatten)]
-    rows: Rows,
+    verdict: &'a PageVerdict,
+    lines: &'a [Line],
     memory: Option<MemoryRecords<'a>>,
 }
 
@@ -64,8 +79,13 @@ struct WarningText {
     is_gap: bool,
 }
 
-/// Returns how many threads pass the filter.
-pub fn write(args: &Args, filter: Filter, out: &mut Output, cx: &mut Context) -> Result<usize> {
+/// Returns how many threads, and how many tasks, pass the filter.
+pub fn write(
+    args: &Args,
+    filter: Filter,
+    out: &mut Output,
+    cx: &mut Context,
+) -> Result<(usize, usize)> {
     let (mut filter, context) = (filter.with_platform(), args.context);
     let mut snapshot = read(args, &mut filter, cx)?;
     let graph = snapshot.waits.as_mut();
@@ -76,9 +96,10 @@ pub fn write(args: &Args, filter: Filter, out: &mut Output, cx: &mut Context) ->
     tasks.report_incomplete(&cx.warnings);
     let verdict = PageVerdict::new(&snapshot, heap, cx)?;
     let warnings = cx.shown_warnings().into_iter().map(|it| WarningText {
-        text: Safe(&it.message).to_string(),
+        text: for_readers(&Safe(&it.message).to_string()),
         is_gap: it.severity == Severity::Gap,
     });
+    let (rows, row_columns) = Rows::new(&snapshot, &threads, &tasks, &verdict)?;
     let data = Data {
         process: ProcessFacts::new(&snapshot),
         filter: filter.narrows().then(|| FilterNote {
@@ -88,12 +109,28 @@ pub fn write(args: &Args, filter: Filter, out: &mut Output, cx: &mut Context) ->
         }),
         has_requests: context,
         warnings: warnings.collect(),
-        rows: Rows::new(&snapshot, &threads, &tasks, &verdict)?,
-        verdict,
+        verdict: &verdict,
+        lines: &rows.lines,
         memory: snapshot.stack_memory.as_ref().map(MemoryRecords::new),
     };
-    html::write(&summary(&data)?, &data, out)?;
-    Ok(threads.len())
+    let summary = summary(&data)?;
+    let mut columns = PageColumns {
+        data: Packed::json(&data)?,
+        rows: row_columns,
+        texts: None,
+    };
+    let bytes = html::page(&summary, &columns)?.len();
+    let room = Room::beside(bytes, !snapshot.context.is_empty());
+    columns.texts = Some(rows.texts(&snapshot, room)?);
+    let page = html::page(&summary, &columns)?;
+    if page.len() > PAGE_BYTES {
+        cx.warnings.note(format!(
+            "the page takes {} even with few names; filters make it smaller",
+            Bytes(page.len() as u64)
+        ));
+    }
+    io::Write::write_all(out, page.as_bytes())?;
+    Ok((threads.len(), tasks.len()))
 }
 
 /// Looks as `why` does, but reads no request's data unless that was asked for.

@@ -5,7 +5,7 @@
 
 mod columns;
 
-use std::io::{Result, Write};
+use std::io::Result;
 
 use regex::Regex;
 use serde::Serialize;
@@ -46,18 +46,17 @@ const STYLE: &str = concat!(
     include_str!("html/styles/charts.css"),
 );
 
-/// Writes the page. `summary` is what a viewer shows that runs no scripts.
-pub fn write(summary: &str, data: &impl Serialize, out: &mut impl Write) -> Result<()> {
+/// The whole page. `summary` is what a viewer shows that runs no scripts.
+pub fn page(summary: &str, data: &impl Serialize) -> Result<String> {
     let mut json = Vec::new();
     write_json(&mut json, data)?;
     let imports = Regex::new(r"(?ms)^import .*?;\n").expect("the pattern is valid");
-    write!(
-        out,
+    Ok(format!(
         include_str!("html/page.html"),
         style = STYLE,
         summary = summary.replace('&', "&amp;").replace('<', "&lt;"),
         // Without a `<`, nothing in the data can end its element.
         data = String::from_utf8_lossy(&json).replace('<', "\\u003c"),
         script = imports.replace_all(SCRIPTS, ""),
-    )
+    ))
 }

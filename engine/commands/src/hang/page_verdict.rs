@@ -27,6 +27,7 @@ use crate::crash;
 use crate::failure::Result;
 use crate::jheap::Account;
 use crate::limit::Limit;
+use crate::page::for_readers;
 
 /// Findings, bottlenecks and so on, of each kind.
 const MOST_CARDS: usize = 100;
@@ -129,7 +130,7 @@ impl PageVerdict {
     }
 
     fn add(&mut self, text: &str, cast: Cast, chain: ChainText) {
-        let (text, number) = (text.trim_matches('\n'), self.cards.len());
+        let (text, number) = (for_readers(text.trim_matches('\n')), self.cards.len());
         if text.is_empty() {
             return;
         }

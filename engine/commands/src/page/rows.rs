@@ -13,26 +13,30 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Numbering;
+use super::room::Room;
 use super::stacks::{Line, PageStacks};
 use crate::failure::Result;
 use crate::hang::{PageVerdict, PageWaits, Role, WaitColumns};
 
-/// The compressed bytes that a page has for these.
-const NAME_BYTES: usize = 4_000_000;
-const REQUEST_BYTES: usize = 1_500_000;
 /// So many threads of each group come before the rest of any.
 const SAMPLES: usize = 100;
 /// A browser's numbers are exact below this, and so are their differences.
 const LARGEST_NUMBER: i64 = 1 << 52;
 
+pub struct Rows<'a> {
+    rows: Vec<Row<'a>>,
+    pub lines: Vec<Line>,
+}
+
+/// The columns that may end early.
 #[derive(Serialize)]
-pub struct Rows {
-    lines: Vec<Line>,
-    columns: PackedColumns,
+pub struct TextColumns {
+    name: Packed,
+    request: Packed,
 }
 
 #[derive(Serialize)]
-struct PackedColumns {
+pub struct RowColumns {
     stacks: Packed,
     groups: Packed,
     details: Packed,
@@ -40,8 +44,6 @@ struct PackedColumns {
     id: Packed,
     parent: Packed,
     bytes: Packed,
-    name: Packed,
-    request: Packed,
     #[serde(flatten)]
     waits: WaitColumns,
 }
@@ -80,13 +82,13 @@ struct Row<'a> {
     group: usize,
 }
 
-impl Rows {
+impl<'a> Rows<'a> {
     pub fn new(
-        snapshot: &Snapshot,
-        threads: &Selection,
-        tasks: &Selection,
+        snapshot: &'a Snapshot,
+        threads: &Selection<'a>,
+        tasks: &Selection<'a>,
         verdict: &PageVerdict,
-    ) -> Result<Self> {
+    ) -> Result<(Self, RowColumns)> {
         let (mut rows, named) = (
             list(snapshot, threads, tasks, verdict),
             verdict.named().len(),
@@ -111,10 +113,31 @@ impl Rows {
         }
         put_in_order(&mut rows[named..], groups.values.len());
 
-        let (mut names, mut requests) =
-            (TextColumn::new(NAME_BYTES), TextColumn::new(REQUEST_BYTES));
         let mut waits = PageWaits::new(snapshot, verdict);
-        for row in &rows {
+        rows.iter().try_for_each(|row| waits.push(row.index))?;
+        let numbers = |of: fn(&Row) -> i64| Packed::numbers(rows.iter().map(of));
+        let details = rows
+            .iter()
+            .enumerate()
+            .filter_map(|(at, it)| details(at, it.thread));
+        let columns = RowColumns {
+            stacks: Packed::json(&stacks.all.values)?,
+            groups: Packed::json(&groups.values)?,
+            details: Packed::json(&Vec::from_iter(details))?,
+            group: numbers(|it| it.group as i64)?,
+            id: numbers(|it| id_of(it.thread).unwrap_or(-1))?,
+            parent: Packed::numbers(parents(&rows))?,
+            bytes: numbers(|it| it.thread.stack_bytes.min(LARGEST_NUMBER as u64) as i64)?,
+            waits: waits.pack()?,
+        };
+        let lines = stacks.lines.values;
+        Ok((Self { rows, lines }, columns))
+    }
+
+    pub fn texts(&self, snapshot: &Snapshot, room: Room) -> Result<TextColumns> {
+        let (mut names, mut requests) =
+            (TextColumn::new(room.names), TextColumn::new(room.requests));
+        for row in &self.rows {
             if !names.is_full() {
                 let (name, quoted) = (&row.thread.name, false);
                 names.push(Shortened { name, quoted })?;
@@ -128,27 +151,10 @@ impl Rows {
                 let pairs = pairs.map(|(name, text)| format!("{}={}", Safe(name), Safe(text)));
                 requests.push(Vec::from_iter(pairs).join("\t"))?;
             }
-            waits.push(row.index)?;
         }
-        let numbers = |of: fn(&Row) -> i64| Packed::numbers(rows.iter().map(of));
-        let details = rows
-            .iter()
-            .enumerate()
-            .filter_map(|(at, it)| details(at, it.thread));
-        Ok(Self {
-            lines: stacks.lines.values,
-            columns: PackedColumns {
-                stacks: Packed::json(&stacks.all.values)?,
-                groups: Packed::json(&groups.values)?,
-                details: Packed::json(&Vec::from_iter(details))?,
-                group: numbers(|it| it.group as i64)?,
-                id: numbers(|it| id_of(it.thread).unwrap_or(-1))?,
-                parent: Packed::numbers(parents(&rows))?,
-                bytes: numbers(|it| it.thread.stack_bytes.min(LARGEST_NUMBER as u64) as i64)?,
-                name: names.pack()?,
-                request: requests.pack()?,
-                waits: waits.pack()?,
-            },
+        Ok(TextColumns {
+            name: names.pack()?,
+            request: requests.pack()?,
         })
     }
 }

@@ -63,6 +63,8 @@ struct Record<'a> {
     format: Format,
     path: &'a str,
     threads: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tasks: Option<usize>,
 }
 
 pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
@@ -108,11 +110,13 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
         filter
     }
     .without_unstarted();
-    let threads = match format {
-        Format::Hprof => write_heap(&filter, &mut out, cx)?,
-        Format::Core => write_core(&filter, &mut out, cx)?,
-        Format::Html => page::write(&args.page, filter, &mut out, cx)?,
-        _ => write_threads(args, &filter, &mut out, cx)?,
+    let (threads, tasks) = match format {
+        Format::Hprof => (write_heap(&filter, &mut out, cx)?, None),
+        Format::Core => (write_core(&filter, &mut out, cx)?, None),
+        Format::Html => {
+            page::write(&args.page, filter, &mut out, cx).map(|it| (it.0, Some(it.1)))?
+        }
+        _ => (write_threads(args, &filter, &mut out, cx)?, None),
     };
     out.finish()?;
 
@@ -124,11 +128,14 @@ pub fn run(args: &Args, filter: Filter, cx: &mut Context) -> Result<()> {
             format,
             path: &path,
             threads,
+            tasks,
         });
     }
+    let tasks = (tasks.filter(|&it| it > 0)).map(|it| format!(" and {}", Plural(it, "task")));
     (cx.console).warn(&format!(
-        "Wrote {} to {}",
+        "Wrote {}{} to {}",
         Plural(threads, if is_of_tasks { "task" } else { "thread" }),
+        tasks.unwrap_or_default(),
         Safe(&path)
     ));
     Ok(())

@@ -12,7 +12,6 @@ interface PageData {
   verdict: Verdict;
   /** A frame's text, the length of its method's name, and whether it is a library's. */
   lines: [string, number, boolean][];
-  columns: Columns;
   memory: StackMemory | null;
 }
 
@@ -29,8 +28,10 @@ interface ProcessFacts {
   exported_by: string;
 }
 
-/** A row is one thread or task. The columns of names and requests may end early. */
+/** What the file holds. A row is one thread or task. The columns of names and requests may end early. */
 interface Columns {
+  /** The `PageData`. */
+  data: Packed;
   stacks: Packed;
   groups: Packed;
   details: Packed;

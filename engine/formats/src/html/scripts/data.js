@@ -4,9 +4,8 @@ import { byId } from "./dom.js";
 import { TextColumn } from "./text_column.js";
 import { crowd } from "./words.js";
 
-/** @type {PageData} */
-export const data = JSON.parse(byId("data").textContent);
-export const { cards, resources } = data.verdict;
+/** @type {Columns} */
+export const columns = JSON.parse(byId("data").textContent);
 /** The process, the verdict and the warnings as text. */
 export const summary = byId("summary").textContent;
 
@@ -31,8 +30,8 @@ const unpackIndexes = async (packed) => new Int32Array(await unpackNumbers(packe
 /** @param {Packed} packed */
 const unpackTexts = async (packed) => new TextColumn(await unpack(packed).text());
 
-const { columns } = data;
 export const [
+  data,
   stacks,
   groups,
   detailList,
@@ -47,6 +46,7 @@ export const [
   waitOn,
   waitBehind,
 ] = await Promise.all([
+  /** @type {Promise<PageData>} */ (unpack(columns.data).json()),
   /** @type {Promise<Stack[]>} */ (unpack(columns.stacks).json()),
   /** @type {Promise<Group[]>} */ (unpack(columns.groups).json()),
   /** @type {Promise<Details[]>} */ (unpack(columns.details).json()),
@@ -62,6 +62,7 @@ export const [
   unpackIndexes(columns.wait_behind),
 ]);
 
+export const { cards, resources } = data.verdict;
 export const rowCount = groupOf.length;
 export const details = new Map(detailList.map((it) => [it.row, it]));
 

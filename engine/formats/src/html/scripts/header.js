@@ -116,7 +116,7 @@ export function footer() {
   return html(
     "footer",
     {},
-    `Exported by ${exported_by}${exported_on ? ` on ${exported_on}` : ""}. Commands in the verdict are jweft's. This file makes no request. `,
+    `Exported by ${exported_by}${exported_on ? ` on ${exported_on}` : ""}. This file makes no request. `,
     data.has_requests
       ? html("b", {}, "It holds the data of requests, so mind who gets it.")
       : "It holds no thread-locals, and SQL only up to its first literal.",

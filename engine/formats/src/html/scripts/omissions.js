@@ -1,6 +1,6 @@
 // What could not be read, and what the page had no room for. A search can't find it, so the reader must be told.
 
-import { data, members, names, requests, rowCount, rowsWhere } from "./data.js";
+import { columns, data, members, names, requests, rowCount, rowsWhere } from "./data.js";
 import { html } from "./dom.js";
 import { notice } from "./widgets.js";
 import { count, plural } from "./words.js";
@@ -21,7 +21,7 @@ export const areRequestsCut = requests.length > 0 && requests.length < rowCount;
 
 export function omissions() {
   const stackless = rowsWhere((group) => group.stack === null);
-  const { waits_left_out } = data.columns;
+  const { waits_left_out } = columns;
   const parts = [
     names.length < rowCount && cutColumn("names", names.length),
     areRequestsCut && cutColumn("requests", requests.length),
