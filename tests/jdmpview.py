@@ -38,8 +38,13 @@ def system_dump(jvm):
     cores.require_kernel_cores()
     truth = jvm.truth()
     jvm.process.send_signal(signal.SIGQUIT)
+    return await_dump(jvm, truth)
+
+
+def await_dump(jvm, truth=()):
+    """The system.dmp that a JVM is about to write."""
     wait_until(lambda: any("JVMDUMP010I" in line for line in jvm.output), "the dump is written")
-    return Core(jvm.directory / "system.dmp", jvm.jdk, truth)
+    return Core(jvm.directory / "system.dmp", jvm.jdk, list(truth))
 
 
 def run(core, commands):

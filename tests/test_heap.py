@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+import jdmpview
 from harness import SHELL, Jvm, jdks
 from harness.jvm import SOURCES, jars
 
@@ -206,12 +207,10 @@ def test_the_core_of_an_out_of_memory_error_names_the_field_that_keeps_the_heap(
 
 @pytest.mark.parametrize("request_", ["overflow", "gulp"])
 def test_so_does_the_dump_that_openj9_writes_for_it(request_):
-    dumps = (
-        "-Xdump:none -Xdump:system:events=systhrow,filter=*OutOfMemoryError,file=core,range=1..1"
-    )
-    with start("openj9", f"-Xmx48m {dumps}") as jvm:
+    dump = "-Xdump:system:events=systhrow,filter=*OutOfMemoryError,file=system.dmp,range=1..1"
+    with start("openj9", f"-Xmx48m -Xdump:none {dump}") as jvm:
         jvm.send(request_)
-        records, text = SHELL.session(jvm.await_core(), ["why --json", "why"])
+        records, text = SHELL.session(jdmpview.await_dump(jvm), ["why --json", "why"])
     assert records.records("class")[0]["class"] == "[B"
     assert records.records("retainer")[0]["name"] == ORDERS
     assert "throwing an OutOfMemoryError" in text.stdout
