@@ -204,6 +204,21 @@ def test_a_pool_that_nobody_uses_says_why_it_lists_no_thread(browser, pages):
     assert "idle workers" in browser.text(".empty")
 
 
+def test_the_banner_counts_the_findings_of_a_synthetic_dump_that_have_no_card(browser, tmp_path):
+    threads = [
+        f'"t{n}" #{n} prio=5 tid={n:#x} nid={n} waiting for monitor entry\n'
+        "   java.lang.Thread.State: BLOCKED (on object monitor)\n"
+        "\tat shop.Till.open(Till.java:7)\n"
+        f"\t- waiting to lock <{n:#x}> (a shop.Till)\n\t- locked <{n ^ 1:#x}> (a shop.Till)\n\n"
+        for n in range(2, 2 + 2 * 103)
+    ]
+    dump, page = tmp_path / "dump", tmp_path / "page.html"
+    dump.write_text("Full thread dump OpenJDK 64-Bit Server VM (25+1):\n\n" + "".join(threads))
+    jweft("vthreads", "export", "--format", "html", "--dump", dump, "-o", page)
+    browser.open(page)
+    assert "100 proven findings. The page leaves out 3 more." in browser.text("#banner")
+
+
 def test_a_page_from_a_dump_says_what_the_dump_lacks(browser, pages):
     browser.open(pages.platform["jstack"])
     assert facts(browser)["host"] == "not recorded"

@@ -47,6 +47,8 @@ pub struct PageVerdict {
     outcome: Option<&'static str>,
     shows_only_locks: bool,
     cards: Vec<Card>,
+    /// The findings and bottlenecks that have no card.
+    causes_left_out: usize,
     resources: Vec<PageResource>,
     resources_left_out: usize,
     /// What `why` would print.
@@ -89,6 +91,8 @@ impl PageVerdict {
         (page.outcome, page.shows_only_locks) =
             (Some(verdict.outcome.name()), graph.shows_only_locks);
 
+        let causes = [diagnosis.findings.len(), diagnosis.bottlenecks.len()];
+        page.causes_left_out = causes.iter().map(|it| it.saturating_sub(MOST_CARDS)).sum();
         page.executors = Executors::new(graph);
 
         if let Some(crash) = &snapshot.crash {

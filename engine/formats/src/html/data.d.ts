@@ -82,6 +82,7 @@ interface Verdict {
   outcome: "hung" | "held-up" | "clear" | null;
   shows_only_locks: boolean;
   cards: Card[];
+  causes_left_out: number;
   resources: Resource[];
   resources_left_out: number;
 }

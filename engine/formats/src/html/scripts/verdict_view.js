@@ -28,7 +28,8 @@ function gist() {
     data.verdict.outcome === "hung"
       ? `Some work ${cardsOf("proven").length ? "can't" : "seems unable to"} go on by itself.`
       : "No hang is proven, but work waits for something that may or may not come.";
-  return `${meaning} Below: ${shown}.`;
+  const more = data.verdict.causes_left_out;
+  return `${meaning} Below: ${shown}.${more ? ` The page leaves out ${count(more)} more.` : ""}`;
 }
 
 function banner() {
