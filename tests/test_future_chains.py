@@ -53,8 +53,10 @@ def test_chains_that_run_queue_or_meet_are_listed_and_finished_or_lost_ones_are_
         assert by_last["getName"]["waits_for"]["kind"] == "executor"
         assert methods(by_last["parse"]) == ["concat", "parse"]
         assert by_last["parse"]["waits_for"]["address"] == by_last["toUpperCase"]["address"]
-        for expression in ("Chains.KEPT", "Chains.KEPT[0]"):
-            text = SHELL.run(jvm, f"jprint {expression}").ok().stdout
+        [function] = SHELL.run(jvm, "jprint Chains.KEPT[0] --json").ok().records("object")
+        at = function["address"]
+        for command in ("jprint Chains.KEPT", f"jobject {at}", f"jwhatis {at}"):
+            text = SHELL.run(jvm, command).ok().stdout
             assert "Chains::parse" in text and "$$Lambda" not in text
 
 

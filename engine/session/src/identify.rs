@@ -52,7 +52,10 @@ impl Session {
             Ok(array) => {
                 jweft_model::Kind::spell(&class).replacen("[]", &format!("[{}]", array.length), 1)
             }
-            Err(_) => class.to_string(),
+            Err(_) => {
+                let lambda = self.lambda_name(self.vm().heap().class_of(object)?)?;
+                lambda.unwrap_or_else(|| class.to_string())
+            }
         };
         Ok(Identity {
             object: Some(object),
