@@ -387,6 +387,7 @@ impl<'a> TaskReader<'a> {
             awaited,
             is_partial: found.is_partial,
             needs_long_search: found.needs_long_search,
+            was_search_brief: found.is_searched && self.has_coroutines && self.is_heap_small(),
         })
     }
 }

@@ -21,6 +21,8 @@ pub struct Tasks {
     pub is_partial: bool,
     /// Whether that is because the look had to be [brief](crate::Columns::is_brief).
     pub needs_long_search: bool,
+    /// Whether a small heap was searched for coroutines.
+    pub was_search_brief: bool,
 }
 
 impl Tasks {

@@ -18,6 +18,9 @@ use crate::jheap;
 use crate::limit::Limit;
 use crate::output::Output;
 
+/// How long a live JVM runs before it is stopped for a second look.
+const LULL: Duration = Duration::from_millis(50);
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct WhyArgs {
@@ -71,7 +74,13 @@ pub fn look(
     cx: &mut Context,
     mut read: impl FnMut(Columns, &mut Context) -> Result<Snapshot>,
 ) -> Result<Snapshot> {
-    let first = read(columns, cx)?;
+    let mut first = read(columns, cx)?;
+    // A stop in the middle of a collection leaves gaps in a search of the heap, and the next stop seldom does.
+    if columns.is_brief && first.tasks.was_search_brief && cx.warnings.has_gaps() {
+        cx.warnings = Default::default();
+        cx.console.sleep(LULL);
+        first = read(columns, cx)?;
+    }
     let is_enough = |graph| diagnose(graph).findings.iter().any(|it| it.proven);
     if !first.tasks.needs_long_search || first.waits.as_ref().is_some_and(is_enough) {
         return Ok(first);
