@@ -187,4 +187,6 @@ def test_coroutines_at_rest_are_no_finding_and_unsought_ones_are_admitted(jvm):
     [verdict] = SHELL.run(jvm, "vthreads why --no-async --json").ok().records("verdict")
     assert verdict["tasks"] == 0
     assert "coroutines are not sought" in SHELL.run(jvm, "vthreads why --no-block").ok().stderr
+    probe = SHELL.run(jvm, "vthreads why --no-block --fail-on hung --json")
+    assert probe.status == 3 and probe.records("verdict")[0]["tasks"] == 0
     assert "without --no-block" in SHELL.run(jvm, "vthreads --async --no-block").stderr

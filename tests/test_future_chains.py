@@ -84,3 +84,25 @@ def test_a_future_that_may_yet_be_completed_or_is_meant_never_to_be_is_no_findin
         jvm.truth()
         [verdict] = SHELL.run(jvm, "vthreads why --json").ok().records("verdict")
         assert (verdict["findings"], verdict["tasks"]) == (0, 1)
+
+
+def test_a_stage_that_takes_either_of_two_futures_does_not_wait_for_itself():
+    with start("25", "either") as jvm:
+        jvm.truth()
+        [verdict] = SHELL.run(jvm, "vthreads why --json").ok().records("verdict")
+        assert (verdict["findings"], verdict["tasks"]) == (0, 1)
+        assert SHELL.run(jvm, "vthreads why --no-block --json").records("verdict")[0]["tasks"] == 0
+
+
+def test_the_jdks_own_stages_change_no_verdict():
+    with start("25", "child") as jvm:
+        plain, whole = (SHELL.run(jvm, f"why --json {it}").ok() for it in ("--no-async", ""))
+    [plain], [verdict] = plain.records("verdict"), whole.records("verdict")
+    assert verdict == {**plain, "tasks": 1} and not whole.records("observation")
+
+
+def test_a_lost_future_is_found_although_no_stage_is_pending():
+    with start("25", "finished") as jvm:
+        victim = named(jvm.truth(), "victim")
+        [finding] = SHELL.run(jvm, "vthreads why --json").ok().records("finding")
+        assert (finding["kind"], finding["stuck"]) == ("orphaned", [victim["id"]])

@@ -82,6 +82,21 @@ public class Chains {
         new Thread(() -> request(1).thenApply(Chains::parse).join()).start();
     }
 
+    static void either() {
+        new Thread(() -> request(1).applyToEither(request(2), Chains::parse).join()).start();
+    }
+
+    /** The JDK has a stage of its own behind the end of each child process. */
+    static void child() throws Exception {
+        KEPT.add(new ProcessBuilder("cat").start());
+    }
+
+    static void finished() {
+        request(1).thenApply(Chains::parse);
+        request(1).complete("done");
+        new Thread(() -> forgetful().join(), "victim").start();
+    }
+
     public static void main(String[] arguments) throws Exception {
         Chains.class.getDeclaredMethod(arguments[0]).invoke(null);
         Fixture.ready();

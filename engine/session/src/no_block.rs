@@ -312,6 +312,11 @@ impl Look<'_> {
             let own = filter.clone();
             let request = Request {
                 filter: &own,
+                // Finding tasks takes a trace of the heap, which must stand still for that.
+                columns: Columns {
+                    tasks: false,
+                    ..self.request.columns
+                },
                 ..*self.request
             };
             let read = || {

@@ -154,6 +154,17 @@ impl<'a> TaskReader<'a> {
     pub fn for_verdict(&self, is_asked: bool, is_brief: bool) -> Result<Found> {
         let (warnings, is_small) = (self.session.warnings(), self.is_heap_small());
         self.note_renamed_library();
+        if !is_asked
+            && !self.has_coroutines
+            && self.has_futures
+            && is_small
+            && self.has_no_stages()?
+        {
+            return Ok(Found {
+                is_searched: true,
+                ..self.without_search()?
+            });
+        }
         if is_asked
             || self.has_coroutines && (is_small || !is_brief)
             || self.has_futures && is_small

@@ -130,6 +130,10 @@ pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
         ),
     };
     note_unsought_tasks(&graph, cx);
+    if graph.lacks_tasks && args.fail_on.is_some() {
+        cx.warnings
+            .gap("a hang of coroutines may have been missed; --no-async accepts that");
+    }
     let heap = weigh_heap(&mut graph, snapshot.crash.as_ref(), cx)?;
     let (stacks, mut diagnosis) = (&*snapshot.stacks, diagnose(&graph));
     (watched.iter()).for_each(|it| it.judge(&mut diagnosis, &graph));

@@ -163,6 +163,19 @@ impl TaskReader<'_> {
         }
     }
 
+    /// Whether a walk of the heap shows that no stage is pending, not even in the garbage. It costs far less than a trace.
+    pub(super) fn has_no_stages(&self) -> Result<bool> {
+        let objects = self.parts.objects;
+        if objects.heap.memory().is_small() {
+            return Ok(false);
+        }
+        let (nodes, own) = (self.session.warnings())
+            .capture(|| self.session.instances(&CompletableFuture::is_task, false));
+        objects.heap.memory().check_cancelled()?;
+        let is_done = |node| matches!(pending(objects.at(node), "dep"), Ok(None));
+        Ok(!own.has_gaps() && nodes.is_ok_and(|it| it.into_iter().all(is_done)))
+    }
+
     /// The pending stages, and the futures that a timer will complete.
     fn read_stages(&self, nodes: &[Object]) -> Result<(Vec<Stage>, FxHashSet<Object>)> {
         let (mut stages, mut timed) = (Vec::new(), FxHashSet::default());
@@ -281,8 +294,9 @@ impl TaskReader<'_> {
                     frames: it.depth,
                 },
                 (_, None) => Activity::Ready,
+                // It depends on neither of its two sources alone.
                 (_, Some(_)) if head.is_none() && first.takes_either => {
-                    Activity::Waits(Suspension::on(ResourceKind::Future, Some(first.future)))
+                    Activity::Waits(Suspension::on(ResourceKind::Future, None))
                 }
                 (_, source) => Activity::Waits(Suspension::on(ResourceKind::Future, source)),
             };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use jweft_classlib::{CompletableFuture, ObjectRef};
-use jweft_model::{Object, Result, StackId, TaskKind, Thread, frames, memo};
+use jweft_model::{Method, Object, Result, StackId, TaskKind, Thread, frames, memo};
 use jweft_recognisers::kotlin::{Dispatcher, library_name};
 use jweft_snapshot::{Action, Edge, Remark, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -113,9 +113,14 @@ impl<'a> GraphBuilder<'a> {
                 library_name(&top.class) == Some(class) && top.name.starts_with(name)
             })
         });
-        // A stage may be a reference to a method of the JDK's, whoever added it.
-        let is_libraries = methods().any(|it| !frames::is_jdk(&it.class))
-            && methods().all(|it| frames::is_library(&it.class));
+        // A stage may be a reference to a method of the JDK's API, whoever added it.
+        let is_api = |it: &Method| {
+            frames::is_jdk(&it.class)
+                && it.class.starts_with("java")
+                && !it.name.starts_with("lambda$")
+        };
+        let is_libraries =
+            methods().any(|it| !is_api(&it)) && methods().all(|it| frames::is_library(&it.class));
         let loops = code.sites(stack, 1)?.pop().is_some_and(|site| {
             let iterates = site
                 .body
@@ -339,8 +344,8 @@ impl<'a> GraphBuilder<'a> {
         Ok(())
     }
 
-    /// Has a subscription stand behind its latch, and a chain behind its last future if tasks wait for that, and names what keeps the first few
-    /// heads that nothing was found to complete.
+    /// Has a subscription stand behind its latch, and a chain behind its last future if it has a time limit or tasks
+    /// wait for that. Names what keeps the first few heads that nothing was found to complete.
     pub fn link_chains(&mut self) -> Result<()> {
         let Some(tasks) = self.tasks else {
             return Ok(());
@@ -375,9 +380,10 @@ impl<'a> GraphBuilder<'a> {
             let last = tasks.found.all[chain]
                 .continuation
                 .and_then(|it| self.known_resource(it, ResourceKind::Future));
-            if let Some(index) =
-                last.filter(|it| awaited.contains(it) && is_open(&self.graph.resources[*it]))
-            {
+            let is_timed = tasks.found.links[chain].time_limit.is_some();
+            if let Some(index) = last.filter(|it| {
+                (is_timed || awaited.contains(it)) && is_open(&self.graph.resources[*it])
+            }) {
                 self.add_likely_holder(index, tasks.node(chain));
                 self.graph.resources[index].facts_mut().remark = None;
             }
