@@ -38,6 +38,7 @@ pub use neighbours::{Neighbour, Neighbourhood};
 pub use object_ref::{CycleCheck, ObjectRef, Objects, ValueRef};
 pub use origin::Origin;
 pub use queue::{Contents, Queue};
+pub use scalars::is_box;
 pub use storage::Entry;
 pub use string::Text;
 pub use synchronizer::{QueueNode, ReadWriteLock, Synchronizer, WaitQueue};

@@ -17,11 +17,15 @@ const BOXES: [&str; 8] = [
 /// The widest scale that is written out with zeros.
 const LONGEST_SCALE: i64 = 40;
 
+/// Whether the class of this name wraps a primitive.
+pub fn is_box(class: &str) -> bool {
+    (class.strip_prefix("java.lang.")).is_some_and(|it| BOXES.contains(&it))
+}
+
 impl ObjectRef<'_> {
     /// The primitive in a box.
     pub fn unboxed(self) -> Result<Option<Value>> {
-        let class = self.class_name()?;
-        let is_box = (class.strip_prefix("java.lang.")).is_some_and(|it| BOXES.contains(&it));
+        let is_box = is_box(&self.class_name()?);
         (is_box.then(|| Ok(self.field("value")?.value()))).transpose()
     }
 

@@ -2,22 +2,8 @@
 
 use jweft_model::{Class, Mention, Result, Vm};
 
-const BOXES: [&str; 8] = [
-    "Boolean",
-    "Byte",
-    "Character",
-    "Short",
-    "Integer",
-    "Long",
-    "Float",
-    "Double",
-];
-
 fn is_boxing(call: &Mention) -> bool {
-    let is_box = call
-        .class
-        .strip_prefix("java.lang.")
-        .is_some_and(|it| it == "Number" || BOXES.contains(&it));
+    let is_box = &*call.class == "java.lang.Number" || jweft_classlib::is_box(&call.class);
     is_box && (&*call.name == "valueOf" || call.name.ends_with("Value"))
 }
 
