@@ -85,7 +85,14 @@ def check(target, tasks, answer, blamed, stuck):
     return first
 
 
-@pytest.mark.parametrize(("scene", "jdk", "age"), in_turn([*ANSWERS, *MORE_ANSWERS]))
+@pytest.mark.parametrize(
+    ("scene", "jdk", "age"),
+    [
+        *in_turn([*ANSWERS, *MORE_ANSWERS]),
+        *((it, "openj9", "newest") for it in ANSWERS),
+        *(pytest.param(it, "openj9", "older", marks=FULL) for it in MORE_ANSWERS),
+    ],
+)
 def test_the_hang_is_named(scene, jdk, age):
     with start(jdk, age, scene) as jvm:
         tasks = at_rest(jvm)

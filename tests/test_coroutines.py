@@ -12,6 +12,7 @@ QUICK_START = "-XX:TieredStopAtLevel=1"
 PAIRS = [
     ("21", "older"),
     ("25", "newest"),
+    ("openj9", "newest"),
     pytest.param(("21", "newest"), marks=pytest.mark.full),
     pytest.param(("25", "older"), marks=pytest.mark.full),
     *(pytest.param((it, "newest"), marks=pytest.mark.full) for it in ("8", "11", "17", "27")),
@@ -39,6 +40,8 @@ WAITS = {
 
 
 def start(jdk, age, *flags, args=()):
+    # OpenJ9 drops the source maps of classes unless it is told otherwise.
+    flags += ("-Xfuture",) if jdk == "openj9" else ()
     jvm = Jvm(jdk, "Suspended", QUICK_START, *flags, args=args, libraries=age)
     # The sleep of the last thread to start is the last thing to happen.
     wait_until(lambda: any(it["name"] == "blocking" for it in tasks(jvm)), "all have started")
@@ -186,7 +189,8 @@ def test_coroutines_at_rest_are_no_finding_and_unsought_ones_are_admitted(jvm):
     assert verdict["findings"] == 0 and verdict["tasks"] > 25
     [verdict] = SHELL.run(jvm, "vthreads why --no-async --json").ok().records("verdict")
     assert verdict["tasks"] == 0
-    assert "coroutines are not sought" in SHELL.run(jvm, "vthreads why --no-block").ok().stderr
-    probe = SHELL.run(jvm, "vthreads why --no-block --fail-on hung --json")
-    assert probe.status == 3 and probe.records("verdict")[0]["tasks"] == 0
+    if not jvm.jdk.openj9:
+        assert "coroutines are not sought" in SHELL.run(jvm, "vthreads why --no-block").ok().stderr
+        probe = SHELL.run(jvm, "vthreads why --no-block --fail-on hung --json")
+        assert probe.status == 3 and probe.records("verdict")[0]["tasks"] == 0
     assert "without --no-block" in SHELL.run(jvm, "vthreads --async --no-block").stderr

@@ -200,5 +200,6 @@ layout! {
     parts {
         continuations, continuation_lists, pins, locks, unmounted_locks, slots, pools, compressed_interpreter,
         full_interpreter, heap_walk, roots, finalizers, settings, hashes, stack_memory, details, crash, pointers,
+        annotations, source_maps,
     }
 }

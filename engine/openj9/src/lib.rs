@@ -5,6 +5,7 @@
 
 mod blob;
 mod bytecode;
+mod class_attributes;
 mod classes;
 mod compiled_slots;
 mod continuations;

@@ -115,7 +115,7 @@ impl RomMethod {
 
 /// The methods that walks have met.
 pub struct Methods {
-    image: Rc<Image>,
+    pub image: Rc<Image>,
     pub stacks: Rc<Stacks>,
     /// `-XX:+ShowHiddenFrames`.
     show_hidden: bool,
@@ -158,13 +158,15 @@ impl Methods {
         let running = image.pointer(address + layout.method.bytecodes)?;
         let header = self.original(address, class, running - layout.rom_method.size)?;
         let rom = RomMethod::read(image, header)?;
-        let id = self.stacks.intern_method(Method {
+        let method = Method {
             class: image.class_name(rom_class)?,
             name: image.relative_text(header + layout.names.name)?,
             descriptor: image.relative_text(header + layout.names.signature)?,
-            file: self.source_file(rom_class)?,
+            file: image.source_file(rom_class)?,
             holder: Some(class),
-        });
+        };
+        self.map_source(&method);
+        let id = self.stacks.intern_method(method);
         let hidden = !self.show_hidden
             && (rom.modifiers & layout.methods.hidden != 0 || image.is_hidden(rom_class)?);
         let running = running..running + (rom.bytecodes.end - rom.bytecodes.start);
@@ -196,22 +198,6 @@ impl Methods {
         }
         let first = image.relative(rom_class + layout.rom_class.methods)?;
         (0..index).try_fold(first, |at, _| RomMethod::read(image, at)?.next(image))
-    }
-
-    /// A class has one pointer for each bit in its optional flags, in their order.
-    fn source_file(&self, rom_class: Address) -> Result<Option<Rc<str>>> {
-        let (image, layout) = (&*self.image, &self.image.layout);
-        let (present, flag) = (
-            image.u32(rom_class + layout.rom_class.optional_flags)?,
-            layout.code.source_file,
-        );
-        if present & flag == 0 {
-            return Ok(None);
-        }
-        let index = u64::from((present & (flag - 1)).count_ones());
-        image
-            .relative_text(image.relative(rom_class + layout.rom_class.optional)? + 4 * index)
-            .map(Some)
     }
 
     /// The frame of `method` at `bci`, run as `kind` unless it is native.

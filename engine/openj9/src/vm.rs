@@ -450,6 +450,18 @@ impl Vm for OpenJ9 {
         self.code_in(class, name)
     }
 
+    fn annotation(
+        &self,
+        class: Class,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<jweft_model::Annotation>> {
+        self.image.annotation(class, wanted)
+    }
+
+    fn map_source(&self, method: &jweft_model::Method) {
+        self.walker.methods.map_source(method);
+    }
+
     fn walk_from(&self, sp: Address, pc: Address, els: Address, detail: Detail) -> Result<Walk> {
         Ok(self.activations(&self.start_at(sp, pc, els)?, detail))
     }

@@ -310,3 +310,25 @@ pub mod pointers {
         }
     }
 }
+
+/// The annotations of classes.
+pub mod annotations {
+    crate::layout::layout! {
+        structures {
+            rom_class: J9ROMClass (size) { pool: "romConstantPoolCount", pool_types: "cpShapeDescription" }
+            constant: J9ROMSingleSlotConstantRef (size) { data: "data" }
+        }
+        constants {
+            attributes: Attributes { annotations: "J9_ROMCLASS_OPTINFO_CLASS_ANNOTATION_INFO" }
+            types: PoolTypes { text: "J9CPTYPE_ANNOTATION_UTF8", int: "J9CPTYPE_INT" }
+        }
+    }
+}
+
+/// The lines of Kotlin's inline functions.
+pub mod source_maps {
+    crate::layout::layout! {
+        structures {}
+        constants { attributes: Attributes { source_map: "J9_ROMCLASS_OPTINFO_SOURCE_DEBUG_EXTENSION" } }
+    }
+}
