@@ -85,7 +85,7 @@ function sortIntoGroups() {
 /** The rows of each group. */
 export const members = sortIntoGroups();
 
-const TASK_KINDS = ["coroutine", "future", "continuation"];
+const TASK_KINDS = ["coroutine", "future", "subscription", "continuation"];
 
 /** @param {Group} group */
 export const isOfTasks = (group) => TASK_KINDS.includes(group.kind);
