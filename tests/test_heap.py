@@ -158,6 +158,22 @@ def test_what_only_the_vm_or_the_launcher_keeps_is_no_garbage():
     assert any('"main"' in it and "in a JNI local reference" in it for it in paths), paths
 
 
+def test_a_lambda_is_its_method_in_text_and_its_class_in_records(hoard):
+    method = "java.lang.Object::toString"
+    hoard.ask("capture")
+    try:
+        record, way = path(hoard, "Captured")
+        name = record["links"][0]["class"]
+        lines = ["--all", "--retainers", f"--class {method}", f"--class '{name}'"]
+        texts = [it.ok().stdout for it in SHELL.session(hoard, [f"jheap {it}" for it in lines])]
+        assert "$$Lambda" in name and histogram(hoard)[name][0] == 50_000
+    finally:
+        hoard.ask("drop")
+    for text in [way, *texts]:
+        assert method in text and name not in text, text
+    assert texts[2].startswith("50,000 instances") and texts[3].startswith("50,000 instances")
+
+
 def test_a_long_path_is_folded(hoard):
     record, text = path(hoard, "Last")
     assert (record["root"], record["root_class"]) == ("class", "Hoard")

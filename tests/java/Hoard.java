@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Executors;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Supplier;
 
 /**
  * Memory that is kept in known ways.
@@ -25,6 +26,8 @@ public final class Hoard {
     static final class Faint { }
 
     static final class Dropped { }
+
+    static final class Captured { }
 
     /** Two static fields lead to it, so neither keeps it alone. */
     static final class Services {
@@ -124,6 +127,14 @@ public final class Hoard {
             }
             sink = futures;
             return soft = new SoftReference<>(new byte[6_000_000]);
+        });
+        Fixture.on("capture", () -> {
+            Object last = new Captured();
+            for (int i = 0; i < 50_000; i++) {
+                last = (Supplier<String>) last::toString;
+            }
+            sink = last;
+            return "captured";
         });
         Fixture.on("gulp", () -> sink = new byte[1 << 30]);
         Fixture.on("swell", () -> {

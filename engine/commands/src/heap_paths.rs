@@ -120,6 +120,11 @@ fn root_text(root: &Root) -> String {
     }
 }
 
+/// What an object on a path is: its class or, for a lambda, its method.
+pub fn object_text(path: &Path, (object, class): (Object, &str)) -> String {
+    class_text(path.lambda(object).unwrap_or(class))
+}
+
 fn link_text(link: &Link, stacks: &Stacks) -> String {
     match link {
         Link::Field(name) => format!(".{}", Safe(name)),
@@ -190,7 +195,11 @@ pub fn print(found: &Reachability, stacks: &Stacks, whole: bool, cx: &mut Contex
     };
     writeln!(out, "{object} {how} {}:", root_text(&path.root))?;
     let lines = Vec::from_iter(path.links.iter().map(|(link, _, class)| (link, class)));
-    let mut text = format!("  {} {}\n", path.start.0, class_text(&path.start.1));
+    let mut text = format!(
+        "  {} {}\n",
+        path.start.0,
+        object_text(path, (path.start.0, &path.start.1))
+    );
     let mut left_out = 0;
     for piece in recursion::fold(&lines, if whole { usize::MAX } else { SHORTEST_FOLD }) {
         match piece {
@@ -203,7 +212,7 @@ pub fn print(found: &Reachability, stacks: &Stacks, whole: bool, cx: &mut Contex
                         text,
                         "  {}  is {object} {}",
                         link_text(link, stacks).trim(),
-                        class_text(class)
+                        object_text(path, (*object, class))
                     )?;
                 }
             },

@@ -6,13 +6,13 @@ use std::rc::Rc;
 use jweft_analysis::regex_of;
 use jweft_model::text::{Bytes, Count, Label, Plural};
 use jweft_model::{Reach, Stacks, Thread, frames};
-use jweft_session::{ClassUse, FrozenStacks, Kept, Path, Retainers};
+use jweft_session::{ClassUse, FrozenStacks, Kept, Retainers};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::heap_paths::{PathRecord, path_text};
+use crate::heap_paths::{PathRecord, object_text, path_text};
 use crate::limit::{Limit, end_part};
 use crate::output::Output;
 use crate::palette::Style;
@@ -152,7 +152,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
 fn instances(wanted: &dyn Fn(&str) -> bool, args: &Args, cx: &mut Context) -> Result<()> {
     let limit = args.limit.of_list(cx.out.json).unwrap_or(usize::MAX);
     let (shown, count) = cx.read("heap", |session| {
-        let all = session.instances(wanted, args.live)?;
+        let all = session.instances_shown_as(wanted, args.live)?;
         Ok((session.briefs(&all[..limit.min(all.len())])?, all.len()))
     })?;
     let (proviso, out) = (cx.proviso(), &mut cx.out);
@@ -186,6 +186,7 @@ fn print_classes(classes: &[ClassUse], limit: usize, out: &mut Output) -> Result
     let total: u64 = classes.iter().map(|it| it.bytes).sum();
     for &ClassUse {
         ref class,
+        ref lambda,
         instances,
         bytes,
     } in classes.iter().take(limit)
@@ -205,7 +206,7 @@ fn print_classes(classes: &[ClassUse], limit: usize, out: &mut Output) -> Result
                 out,
                 "{:>11} {percent:>3.0}% {count:>13}  {}",
                 Bytes(bytes),
-                class_text(class)
+                class_text(lambda.as_deref().unwrap_or(class))
             )?;
         }
     }
@@ -233,7 +234,7 @@ pub fn retainer_name(retainer: &Kept, stacks: &Stacks) -> String {
         Kept::Shared(count, path) => format!(
             "{} of {} with several owners, such as {}",
             Plural(*count, "instance"),
-            class_text(path.end().1),
+            object_text(path, path.end()),
             path_text(path, stacks)
         ),
         Kept::Finalizers => "the finalizers that have yet to run".into(),
@@ -322,8 +323,8 @@ fn print_retainers(
             Bytes(retainer.bytes),
             100.0 * share
         )?;
-        match path.map(Path::end) {
-            Some((object, class)) => writeln!(out, ": {object} {}", class_text(class))?,
+        match path {
+            Some(path) => writeln!(out, ": {} {}", path.end().0, object_text(path, path.end()))?,
             None => writeln!(out)?,
         }
     }

@@ -264,7 +264,8 @@ fn classes(stop: &Stop, live: bool) -> PyResult<Vec<(String, u64, u64)>> {
 
 #[pyfunction]
 fn instances(stop: &Stop, pattern: &str, live: bool) -> PyResult<Vec<u64>> {
-    let found = stop.ask(|session| Ok(session.instances(&class_pattern(pattern)?, live)?))?;
+    let found =
+        stop.ask(|session| Ok(session.instances_shown_as(&class_pattern(pattern)?, live)?))?;
     Ok(found.into_iter().map(|it| it.address().0).collect())
 }
 

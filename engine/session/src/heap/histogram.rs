@@ -19,6 +19,8 @@ const TEXT_LENGTH: usize = 80;
 pub struct ClassUse {
     /// Its name. Two loaders may each have a class of one name. Untrusted text.
     pub class: Rc<str>,
+    /// For a lambda's class, the method that it runs. Untrusted text.
+    pub lambda: Option<String>,
     /// How many there are.
     pub instances: u64,
     /// Their own size, without what they refer to.
@@ -92,9 +94,11 @@ impl Session {
             let name = self
                 .warnings()
                 .survive("a class's name is missing", heap.name_of(class))?;
+            let lambda = self.lambda_name(class)?;
             let class = name.unwrap_or_else(|| format!("the class at {}", class.address()).into());
             classes.push(ClassUse {
                 class,
+                lambda,
                 instances,
                 bytes,
             });
@@ -142,13 +146,32 @@ impl Session {
         Ok(all)
     }
 
-    /// The instances of the classes that are `wanted`, in the order of their addresses.
+    /// The instances of the classes whose names are `wanted`, in the order of their addresses.
     pub fn instances(&self, wanted: &dyn Fn(&str) -> bool, only_live: bool) -> Result<Vec<Object>> {
+        let heap = self.vm().heap();
+        self.instances_of(
+            &|class| heap.name_of(class).is_ok_and(|it| wanted(&it)),
+            only_live,
+        )
+    }
+
+    /// [`Session::instances`] for a user's pattern, which may also name a lambda by the method that it runs.
+    pub fn instances_shown_as(
+        &self,
+        wanted: &dyn Fn(&str) -> bool,
+        only_live: bool,
+    ) -> Result<Vec<Object>> {
+        let is_wanted = |class| {
+            self.vm().heap().name_of(class).is_ok_and(|it| wanted(&it))
+                || matches!(self.lambda_name(class), Ok(Some(it)) if wanted(&it))
+        };
+        self.instances_of(&is_wanted, only_live)
+    }
+
+    fn instances_of(&self, wanted: &dyn Fn(Class) -> bool, only_live: bool) -> Result<Vec<Object>> {
         let (heap, mut verdicts, mut found) = (self.vm().heap(), FxHashMap::default(), Vec::new());
         let mut visit = |object, class| {
-            let is_wanted = verdicts
-                .entry(class)
-                .or_insert_with(|| heap.name_of(class).is_ok_and(|it| wanted(&it)));
+            let is_wanted = verdicts.entry(class).or_insert_with(|| wanted(class));
             found.extend(is_wanted.then_some(object));
             Ok(())
         };

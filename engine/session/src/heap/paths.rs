@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use jweft_model::{Error, FrameId, Object, Result, RootKind, SlotKind, Thread};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{Anchor, Graph};
 use super::references::{Place, RUN, Strength};
@@ -56,12 +56,19 @@ pub struct Path {
     pub start: (Object, Rc<str>),
     /// Each link, with the object that it leads to and that one's class.
     pub links: Vec<(Link, Object, Rc<str>)>,
+    /// The method that each lambda among these objects runs.
+    lambdas: FxHashMap<Object, String>,
 }
 
 impl Path {
     /// The object that it leads to, and its class.
     pub fn end(&self) -> (Object, &str) {
         (self.links.last()).map_or((self.start.0, &self.start.1), |it| (it.1, &it.2))
+    }
+
+    /// For a lambda on the path, the method that it runs. Untrusted text.
+    pub fn lambda(&self, object: Object) -> Option<&str> {
+        self.lambdas.get(&object).map(String::as_str)
     }
 }
 
@@ -192,7 +199,17 @@ impl Graph<'_> {
             links.push((link.map_or(Link::Omitted(1), |it| it.0), object, class));
             at += 1;
         }
-        Ok(Path { root, start, links })
+        let mut lambdas = FxHashMap::default();
+        for object in links.iter().map(|it| it.1).chain([start.0]) {
+            let method = self.session.lambda_name(heap.class_of(object)?)?;
+            lambdas.extend(method.map(|it| (object, it)));
+        }
+        Ok(Path {
+            root,
+            start,
+            links,
+            lambdas,
+        })
     }
 
     fn link(&self, from: Object, place: Place, to: Object) -> Link {
