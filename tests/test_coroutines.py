@@ -153,7 +153,9 @@ def test_cstack_agrees_with_the_list_for_every_coroutine(jvm, listed):
             assert alone[key] == task[key], (task["name"], key)
 
 
-@pytest.mark.parametrize("pair", [("25", "newest")], ids="-".join, indirect=True)
+@pytest.mark.parametrize(
+    "pair", [("25", "newest"), ("openj9", "newest")], ids="-".join, indirect=True
+)
 def test_cstack_shows_the_variables_of_suspended_frames(jvm, listed, frontend):
     address = named(listed, "mutex")["address"]
     text = frontend.run(jvm, f"cstack {address} --slots").ok().stdout
