@@ -106,3 +106,13 @@ def test_a_lost_future_is_found_although_no_stage_is_pending():
         victim = named(jvm.truth(), "victim")
         [finding] = SHELL.run(jvm, "vthreads why --json").ok().records("finding")
         assert (finding["kind"], finding["stuck"]) == ("orphaned", [victim["id"]])
+
+
+@pytest.mark.full
+def test_cstack_announces_its_trace_of_a_large_heap():
+    with start("25", "unanswered", "-Xmx400m", "-XX:+UseG1GC", "-Dballast=260") as jvm:
+        future = SHELL.run(jvm, f"cstack {tasks(jvm)[0]['address']}").ok()
+        [main] = SHELL.run(jvm, "vthreads --platform --name ^main$ --json").ok().records("thread")
+        thread = SHELL.run(jvm, f"cstack {main['address']}").ok()
+    assert "Chains.parse" in future.stdout and "may stand still" in future.stderr
+    assert "may stand still" not in thread.stderr

@@ -97,6 +97,8 @@ public class Chains {
         new Thread(() -> forgetful().join(), "victim").start();
     }
 
+    static final byte[] BALLAST = new byte[Integer.getInteger("ballast", 0) << 20];
+
     public static void main(String[] arguments) throws Exception {
         Chains.class.getDeclaredMethod(arguments[0]).invoke(null);
         Fixture.ready();

@@ -45,6 +45,8 @@ pub struct Context<'a> {
     pub fails: bool,
     /// How far the next read will look for threads or objects, if it looks for all.
     pub reach: Option<Reach>,
+    /// Where the next read may seek a task. If a future is there, that takes a trace of the heap.
+    pub task_at: Option<Address>,
     target: Target<'a>,
     session: Option<Rc<Session>>,
 }
@@ -73,6 +75,7 @@ impl<'a> Context<'a> {
             lists_unstarted: false,
             fails: false,
             reach: None,
+            task_at: None,
             target,
             session: None,
         }
@@ -123,6 +126,9 @@ impl<'a> Context<'a> {
         // A core is opened once: it may have to be unpacked, or come through a pipe.
         let same_core = self.session.clone().filter(|_| self.options.core.is_some());
         let session = same_core.map_or_else(open, Ok)?;
+        let task_at = self.task_at.take().filter(|_| self.stops_target());
+        let traces = task_at.is_some_and(|it| session.is_future_at(it));
+        let reach = traces.then_some(Reach::Heap).or(reach);
         let long_scan = |reach| {
             let bytes = session
                 .vm()

@@ -83,6 +83,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let start = args.jit.chunks(1).map(|word| cx.address(word));
     let start = start.collect::<Result<Vec<_>>>()?;
     let (selected, options) = (selection.os_tid, args.options());
+    cx.task_at = address;
     let mut answer = cx.read_even_without_jvm("frames to walk", |session| {
         if session.loss().is_some() && args.native && address.is_none() && id.is_none() {
             let (crash, stacks) = session.os_threads(selected, options)?;
