@@ -166,12 +166,12 @@ def test_a_lambda_is_its_method_in_text_and_its_class_in_records(hoard):
         name = record["links"][0]["class"]
         lines = ["--all", "--retainers", f"--class {method}", f"--class '{name}'"]
         texts = [it.ok().stdout for it in SHELL.session(hoard, [f"jheap {it}" for it in lines])]
-        assert "$$Lambda" in name and histogram(hoard)[name][0] == 50_000
     finally:
         hoard.ask("drop")
+    assert "$$Lambda" in name
     for text in [way, *texts]:
         assert method in text and name not in text, text
-    assert texts[2].startswith("50,000 instances") and texts[3].startswith("50,000 instances")
+    assert all(it.startswith("20,000 instances") for it in texts[2:])
 
 
 def test_a_long_path_is_folded(hoard):

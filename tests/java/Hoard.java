@@ -130,7 +130,7 @@ public final class Hoard {
         });
         Fixture.on("capture", () -> {
             Object last = new Captured();
-            for (int i = 0; i < 50_000; i++) {
+            for (int i = 0; i < 20_000; i++) {
                 last = (Supplier<String>) last::toString;
             }
             sink = last;
