@@ -128,11 +128,13 @@ impl Display for Text<'_> {
             return Safe(&Element(stacks, frame).to_string()).fmt(f);
         };
         let name = method_name(stacks, frame);
-        Safe(&match call_line.zip(stacks.method_of(frame).file.clone()) {
-            // The compiler puts code that has no line into a file of this name.
-            Some((call, own)) if &*file == "fake.kt" => format!("{name}({own}:{call})"),
-            Some((call, own)) => format!("{name}({own}:{call}) [inline {file}:{line}]"),
-            None => format!("{name}({file}:{line})"),
+        // The compiler puts code that has no line into a file of this name.
+        let has_no_line = &*file == "fake.kt";
+        Safe(&match (call_line, stacks.method_of(frame).file.clone()) {
+            (Some(call), Some(own)) if has_no_line => format!("{name}({own}:{call})"),
+            (None, Some(own)) if has_no_line => format!("{name}({own})"),
+            (Some(call), Some(own)) => format!("{name}({own}:{call}) [inline {file}:{line}]"),
+            _ => format!("{name}({file}:{line})"),
         })
         .fmt(f)
     }
