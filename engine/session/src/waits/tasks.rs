@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use jweft_classlib::{CompletableFuture, ObjectRef};
-use jweft_model::{Method, Object, Result, StackId, TaskKind, Thread, frames, memo};
+use jweft_model::{Method, Object, Result, StackId, State, TaskKind, Thread, frames, memo};
 use jweft_recognisers::kotlin::{Dispatcher, library_name};
 use jweft_snapshot::{Action, Edge, Remark, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,8 +16,9 @@ use crate::awaited::{Keeper, Subject};
 use crate::tasks::{Activity, Found, TaskReader};
 
 /// The suspending functions in which a coroutine has nothing to do until something new happens.
-const IDLE_IN: [(&str, &str); 3] = [
+const IDLE_IN: [(&str, &str); 4] = [
     ("DelayKt", "awaitCancellation"),
+    ("channels.ProduceKt", "awaitClose"),
     ("flow.SharedFlowImpl", "collect"),
     ("flow.StateFlowImpl", "collect"),
 ];
@@ -51,12 +52,25 @@ impl TaskNodes<'_> {
 }
 
 /// What a task's frames alone tell.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct ByFrames {
     /// It is in one of [`IDLE_IN`], or has no frame of the application's.
     is_idle: bool,
-    /// The innermost frame of the application's is in a loop without a count, or in one over a channel.
+    /// The innermost frame of the application's is in a loop without a count, or in one over a channel. Or a flow's
+    /// operator receives for it.
     loops: bool,
+    /// That frame is in a `select` that was compiled before kotlinx.coroutines 1.7, and so may have no point.
+    selects: bool,
+}
+
+/// Whether a frame at this line has just asked an inlined `select` for its result.
+fn is_in_select(site: &Site, line: i32) -> bool {
+    let calls = Vec::from_iter(site.body.code.calls());
+    calls.windows(2).any(|pair| {
+        library_name(&pair[0].class).is_some_and(|it| it.starts_with("selects."))
+            && pair[0].name.ends_with("Result")
+            && pair[1].line == line
+    })
 }
 
 impl<'a> GraphBuilder<'a> {
@@ -121,7 +135,16 @@ impl<'a> GraphBuilder<'a> {
         };
         let is_libraries =
             methods().any(|it| !is_api(&it)) && methods().all(|it| frames::is_library(&it.class));
-        let loops = code.sites(stack, 1)?.pop().is_some_and(|site| {
+        let collects = methods()
+            .map(|it| it.class.clone())
+            .find(|it| !library_name(it).is_some_and(|it| it.starts_with("channels.")))
+            .is_some_and(|it| library_name(&it).is_some_and(|it| it.starts_with("flow.")));
+        let site = code.sites(stack, 1)?.pop();
+        let selects = site.as_ref().is_some_and(|site| {
+            let frame = stacks.frames(stack).nth(site.depth);
+            frame.is_some_and(|it| is_in_select(site, stacks.frame(it).line))
+        });
+        let loops = site.is_some_and(|site| {
             let iterates = site
                 .body
                 .code
@@ -131,7 +154,8 @@ impl<'a> GraphBuilder<'a> {
         });
         Ok(ByFrames {
             is_idle: is_known || is_libraries,
-            loops,
+            loops: loops || collects,
+            selects,
         })
     }
 
@@ -143,10 +167,11 @@ impl<'a> GraphBuilder<'a> {
         dispatchers: &mut FxHashMap<Object, Option<usize>>,
     ) -> Result<()> {
         let (node, links) = (tasks.first + task, &tasks.found.links[task]);
-        let ByFrames { is_idle, loops } = by_frames.unwrap_or(ByFrames {
-            is_idle: false,
-            loops: false,
-        });
+        let ByFrames {
+            is_idle,
+            loops,
+            selects,
+        } = by_frames.unwrap_or_default();
         let (kind, object, action) = match links.activity {
             Activity::Runs { thread, .. } => {
                 self.graph
@@ -176,7 +201,7 @@ impl<'a> GraphBuilder<'a> {
         let Some(object) = object.map(|it| self.objects.at(it)) else {
             self.graph.waits[node] = match kind {
                 ResourceKind::Delay => Wait::Outside,
-                ResourceKind::Park if is_idle => Wait::Idle(None),
+                ResourceKind::Park if is_idle || loops && selects => Wait::Idle(None),
                 _ => Wait::Unknown,
             };
             return Ok(());
@@ -260,6 +285,12 @@ impl<'a> GraphBuilder<'a> {
                 .filter(|&it| self.known_resource(it, ResourceKind::Subtasks).is_some())
             {
                 children.entry(parent).or_default().push(tasks.node(task));
+            } else if found.all[task].state == Some(State::New)
+                && found.all[task].library_task == Some(TaskKind::Coroutine)
+                && links.activity == Activity::Unknown
+            {
+                // A lazy coroutine is idle until it is started, unless its parent waits for it.
+                self.graph.waits[tasks.first + task] = Wait::Idle(None);
             }
         }
         for index in 0..self.graph.resources.len() {
