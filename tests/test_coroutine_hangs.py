@@ -33,6 +33,8 @@ MORE_ANSWERS = {
     "receiverOfOneCancelled": (suspected("orphaned", "nobody alive receives"), 0, 1),
     "receiverOfLocalCancelled": (suspected("orphaned", "nobody alive receives"), 0, 1),
     "deferredDropped": (suspected("orphaned", "nothing can complete deferred value"), 0, 1),
+    "cancelOutOfReach": (suspected("orphaned", "nothing can complete deferred value"), 0, 2),
+    "neverClosed": (suspected("orphaned", "nothing can send to or close", "close the"), 0, 2),
     "starveIo": (proven("deadlock", STARVES.format('.*"Dispatchers.IO"')), 8, 1),
     "starveExecutor": (proven("deadlock", STARVES.format("executor .*")), 4, 1),
     "starveSleeper": (proven("deadlock", STARVES.format("executor .*")), 3, 0),
@@ -105,7 +107,8 @@ def test_the_hang_is_named(scene, jdk, age):
 
 
 @pytest.mark.parametrize(
-    ("scene", "jdk", "age"), in_turn(["idle", "backPressure", "garbageDeadlock", "shortTimeout"])
+    ("scene", "jdk", "age"),
+    in_turn(["idle", "backPressure", "garbageDeadlock", "shortTimeout", "cancelledLater"]),
 )
 def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
     with start(jdk, age, scene) as jvm:
@@ -118,6 +121,34 @@ def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
         if scene == "idle":
             # The one is `main`, which the fixture parks.
             assert (verdict["unexplained"], result.records("bottleneck")) == (1, [])
+
+
+@FULL
+@pytest.mark.parametrize(("jdk", "age"), PAIRS)
+def test_a_receiver_that_nothing_can_wake_holds_up_its_run_blocking(jdk, age):
+    with start(jdk, age, "neverClosedInRunBlocking") as jvm:
+        first = check(jvm, at_rest(jvm), suspected("orphaned", "nothing can send to"), 0, 1)
+        assert len(first["stuck"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("scene", "jdk", "age"),
+    [*in_turn(["neverClosedNorAwaited"]), pytest.param("lazyChild", *PAIRS[1], marks=FULL)],
+)
+def test_what_nothing_will_wake_is_not_idle(scene, jdk, age):
+    with start(jdk, age, scene) as jvm:
+        at_rest(jvm)
+        text = SHELL.run(jvm, "vthreads why --all --fail-on hung").ok().stdout
+        assert not text.startswith("No hang found")
+        assert re.search('"unexplained" (waits for an element|has yet to be started)', text), text
+
+
+@FULL
+def test_code_that_the_compiler_gave_no_line_is_shown_in_its_own_file():
+    with start("25", "newest", "blockedAtSynchronized") as jvm:
+        at_rest(jvm)
+        text = SHELL.run(jvm, "vthreads why").ok().stdout
+        assert "invokeSuspend(CoroutineHangs.kt)" in text and "fake.kt" not in text, text
 
 
 def test_a_suspending_main_is_a_coroutine_that_its_thread_waits_for():

@@ -1,8 +1,9 @@
 // Hangs of coroutines, and healthy programs that look like them. The argument names the scene.
 // Coroutines and threads called "cause…" are to blame, and those called "victim" are held up.
-@file:OptIn(DelicateCoroutinesApi::class, ExperimentalCoroutinesApi::class)
+@file:OptIn(DelicateCoroutinesApi::class, ExperimentalCoroutinesApi::class, ObsoleteCoroutinesApi::class)
 @file:JvmName("CoroutineHangs")
 
+import java.util.concurrent.CompletableFuture
 import java.util.concurrent.CountDownLatch
 import java.util.concurrent.Executors
 import kotlin.concurrent.thread
@@ -11,6 +12,7 @@ import kotlinx.coroutines.*
 import kotlinx.coroutines.channels.*
 import kotlinx.coroutines.flow.*
 import kotlinx.coroutines.future.*
+import kotlinx.coroutines.selects.*
 import kotlinx.coroutines.sync.*
 
 private const val LONG = 3_600_000L
@@ -79,6 +81,22 @@ private fun starve(workers: Int, dispatcher: CoroutineDispatcher) {
     scope.launch(dispatcher + CoroutineName("victim")) { sink = 1 }
 }
 
+private fun unanswered() = CompletableDeferred<Int>()
+
+private fun stop(job: Job) = job.cancel()
+
+private fun cancelLater(child: suspend CoroutineScope.() -> Unit) = start("parent") {
+    val job = launch(block = child)
+    delay(LONG)
+    stop(job)
+}
+
+private suspend fun readUnclosed() = coroutineScope {
+    val numbers = Channel<Int>()
+    launch { repeat(3) { numbers.send(it) } }
+    for (number in numbers) sink = number
+}
+
 private val SCENES = mapOf<String, () -> Any?>(
     "mutexes" to { crossed { a, b -> both(a, b) } },
     "mutexesByHand" to { crossed { a, b -> bothByHand(a, b) } },
@@ -142,6 +160,57 @@ private val SCENES = mapOf<String, () -> Any?>(
         val reply = CompletableDeferred<Int>()
         start("victim") { sink = reply.await() }
     },
+    "cancelOutOfReach" to {
+        start("victim") {
+            launch { sink = unanswered().await() }.join()
+            coroutineContext.cancelChildren()
+        }
+    },
+    "neverClosed" to { start("victim") { launch { readUnclosed() } } },
+    "neverClosedInRunBlocking" to { thread { runBlocking(CoroutineName("victim")) { readUnclosed() } } },
+    "neverClosedNorAwaited" to { start("unexplained") { readUnclosed() } },
+    "lazyChild" to { start("parent") { launch(CoroutineName("unexplained"), CoroutineStart.LAZY) { sink = 1 } } },
+    "blockedAtSynchronized" to {
+        val (monitor, entered) = Pair(Any(), CountDownLatch(1))
+        thread { synchronized(monitor) { entered.countDown(); Thread.sleep(LONG) } }
+        entered.await()
+        start("victim") { yield(); synchronized(monitor) { sink = 1 } }
+    },
+    "cancelledLater" to {
+        start("race") {
+            val answers = Channel<Int>()
+            repeat(2) { launch { answers.send(it) } }
+            sink = answers.receive()
+            delay(LONG)
+            coroutineContext.cancelChildren()
+        }
+        start("twins") {
+            val replies = Channel<Int>()
+            launch { sink = replies.receive() }.cancelAndJoin()
+            val sender = launch { replies.send(1) }
+            delay(LONG)
+            sender.cancel()
+        }
+        cancelLater { Channel<Int>().send(1) }
+        cancelLater { launch { readUnclosed() } }
+        cancelLater { sink = CompletableFuture<Int>().thenApply { it + 1 }.await() }
+        cancelLater {
+            val cleanedUp = CompletableDeferred<Int>()
+            start("bystander") { sink = cleanedUp.await() }
+            try { sink = unanswered().await() } finally { cleanedUp.complete(1) }
+        }
+        start("siblings") {
+            val reader = launch { readUnclosed() }
+            launch { delay(LONG); reader.cancel() }
+        }
+        val signal = CompletableDeferred<Unit>()
+        start("until signalled") {
+            val sender = launch { Channel<Int>().send(1) }
+            signal.await()
+            sender.cancel()
+        }
+        listOf(signal)
+    },
     "starveDefault" to { starve(3, Dispatchers.Default) },
     "starveIo" to { starve(4, Dispatchers.IO) },
     "starveExecutor" to { starve(2, Executors.newFixedThreadPool(2).asCoroutineDispatcher()) },
@@ -177,7 +246,19 @@ private val SCENES = mapOf<String, () -> Any?>(
         start("looper") { while (true) sink = work.receive() }
         start("watcher") { MutableStateFlow(0).collect { sink = it } }
         thread { runBlocking { launch { delay(LONG) }; awaitCancellation() } }
-        work
+        val (state, other) = Pair(MutableStateFlow(0), Channel<Int>())
+        start("latest") { state.collectLatest { sink = it } }
+        start("combined") { combine(state, state) { a, b -> a + b }.collect { sink = it } }
+        start("callbacks") { callbackFlow<Int> { awaitClose { sink = 1 } }.collect { sink = it } }
+        start("selector") {
+            while (true) select<Unit> {
+                work.onReceive { sink = it }
+                other.onReceive { sink = it }
+            }
+        }
+        start("parent") { launch { for (item in other) sink = item } }
+        val actor = scope.actor<Int> { for (item in channel) sink = item }
+        listOf(work, other, actor, scope.launch(start = CoroutineStart.LAZY) { sink = 1 })
     },
     "backPressure" to {
         val letters = Channel<Int>(1)

@@ -24,6 +24,7 @@ pub use finding::{
     Bottleneck, Diagnosis, Finding, FindingKind, Observation, ObservationKind, Outcome,
 };
 pub use groups::{Group, Shapes, groups};
+pub use progress::may_go_on;
 pub use selection::{Counts, Selection, report_incomplete};
 pub use tree::{Branch, Item, task_tree, tree};
 pub use watch::{ProcessorUse, add_spins, processor_use, turns_taken};

@@ -136,6 +136,13 @@ pub fn progress(graph: &WaitGraph) -> Prospects {
     prospects
 }
 
+/// Whether each thread goes on if the signals come that anybody could give, or if its own time limit passes.
+pub fn may_go_on(graph: &WaitGraph) -> Vec<bool> {
+    let threads = progress(graph).progress.threads.into_iter().enumerate();
+    let is_timed = |thread| graph.edge(thread).is_some_and(|edge| edge.timed);
+    Vec::from_iter(threads.map(|(thread, it)| it <= Progress::Hopeful || is_timed(thread)))
+}
+
 /// One pass, which gives `level` to every node that progress reaches.
 #[derive(Clone, Copy)]
 struct Spread<'a> {

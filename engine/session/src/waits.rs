@@ -2,6 +2,7 @@
 
 mod abandoned;
 mod borrowers;
+mod cancellations;
 mod carriers;
 mod channels;
 mod code_index;

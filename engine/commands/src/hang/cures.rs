@@ -102,7 +102,14 @@ pub fn of_finding(graph: &WaitGraph, finding: &Finding) -> &'static str {
             "have the code that should complete it do so on every path, failures included, and give the wait a time limit."
         }
         FindingKind::Orphaned if graph.resources[finding.resources[0]].is_of_coroutines() => {
-            "cancel the channel when its receiver ends, as consumeEach does, or launch senders and receiver in one scope."
+            match graph.resources[finding.resources[0]].facts().action {
+                Some(Action::Take) => {
+                    "close the channel when its last sender ends, as produce does."
+                }
+                _ => {
+                    "cancel the channel when its receiver ends, as consumeEach does, or launch senders and receiver in one scope."
+                }
+            }
         }
         FindingKind::Orphaned
             if graph.resources[finding.resources[0]].facts().action == Some(Action::Put) =>

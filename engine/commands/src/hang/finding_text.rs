@@ -105,6 +105,11 @@ impl FindingText<'_> {
                     "nothing can complete {name}, since only those who wait for it refer to it."
                 )
             }
+            (ResourceKind::Queue, Some(Action::Take)) if resource.is_of_coroutines() => {
+                format!(
+                    "nothing can send to or close {name}, since only its receivers refer to it."
+                )
+            }
             (ResourceKind::Queue, _) if resource.is_of_coroutines() => {
                 format!("nobody alive receives from {name}.")
             }

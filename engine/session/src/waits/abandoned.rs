@@ -1,11 +1,20 @@
 //! The futures and channels that nothing can ever signal, since only those who wait for them refer to them.
 
 use jweft_model::{Result, StackId, TaskKind, frames, memo, searches};
-use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply};
+use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::FxHashSet;
 
 use super::GraphBuilder;
+use super::cancellations::Waiters;
 use super::code_index::CodeIndex;
+use super::tasks::TaskNodes;
+
+/// The traces of the heap in one look. A waiter that will be cancelled may then signal, and it takes another to see what.
+const MOST_TRACES: usize = 3;
+
+fn is_empty_channel(resource: &Resource) -> bool {
+    resource.kind == ResourceKind::Queue && resource.facts().action == Some(Action::Take)
+}
 
 /// Whether only a reference to it lets anybody end the wait, and no such thread or task was found.
 fn is_suspect(resource: &Resource) -> bool {
@@ -13,9 +22,7 @@ fn is_suspect(resource: &Resource) -> bool {
         ResourceKind::Future => ["CompletableFuture", "CompletableDeferredImpl"]
             .iter()
             .any(|it| resource.class.ends_with(it)),
-        ResourceKind::Queue => {
-            resource.is_of_coroutines() && resource.facts().action == Some(Action::Put)
-        }
+        ResourceKind::Queue => resource.is_of_coroutines(),
         _ => false,
     };
     is_signalled_by_reference
@@ -25,8 +32,8 @@ fn is_suspect(resource: &Resource) -> bool {
 }
 
 impl<'a> GraphBuilder<'a> {
-    /// Whether a wait is the application's, and is meant to end. To wait for a future that was made for nothing else is
-    /// a way to wait for ever.
+    /// Whether a wait is the application's, and is meant to end. To wait for a future or a channel that was made for
+    /// nothing else is a way to wait for ever.
     fn is_meant_to_end(&self, code: &CodeIndex<'a>, stack: StackId) -> Result<bool> {
         let stacks = self.vm.stacks();
         let is_own = |depth: usize| {
@@ -50,38 +57,57 @@ impl<'a> GraphBuilder<'a> {
         );
         Ok(!calls.windows(2).any(|pair| {
             let is_made = pair[0].name.starts_with("CompletableDeferred")
+                || pair[0].name.starts_with("Channel")
                 || &*pair[0].name == "<init>" && pair[0].class.ends_with("CompletableFuture");
             is_made
                 && pair[1].line == stacks.frame(frame).line
-                && matches!(&*pair[1].name, "await" | "get" | "join")
+                && matches!(&*pair[1].name, "await" | "get" | "join" | "receive")
         }))
     }
 
-    pub fn find_abandoned(&mut self, code: &CodeIndex<'a>) -> Result<()> {
-        let Some(tasks) = self.tasks.filter(|it| it.found.is_searched) else {
-            return Ok(());
-        };
-        let (mut waiters, mut by_stack) = (
-            std::collections::BTreeMap::<usize, Vec<usize>>::new(),
-            Vec::new(),
-        );
+    /// The resource that a thread or a task waits for, unless a time limit will let it go on, and perhaps signal.
+    fn awaited_for_good(&self, tasks: TaskNodes, node: usize) -> Option<usize> {
+        match self.graph.waits[node] {
+            Wait::On(edge) if !edge.timed => Some(edge.resource),
+            Wait::Idle(Some(index)) if is_empty_channel(&self.graph.resources[index as usize]) => {
+                let time_limit = tasks.found.links[tasks.task(node)?].time_limit;
+                time_limit.is_none().then_some(index as usize)
+            }
+            _ => None,
+        }
+    }
+
+    fn suspects(&self, tasks: TaskNodes, code: &CodeIndex<'a>) -> Result<Waiters> {
+        // Every healthy service has receivers, so they are worth no long trace.
+        let takes_receivers = tasks.reader.is_heap_small();
+        let (mut waiters, mut by_stack) = (Waiters::new(), Vec::new());
         for node in 0..self.graph.thread_count() {
-            // A waiter with a time limit will go on, and may then signal.
-            if let Some(edge) = self
-                .graph
-                .edge(node)
-                .filter(|it| !it.timed && is_suspect(&self.graph.resources[it.resource]))
+            if let Some(index) = self.awaited_for_good(tasks, node)
+                && let resource = &self.graph.resources[index]
+                && is_suspect(resource)
+                && (takes_receivers || !is_empty_channel(resource))
                 && let Some(stack) = self.graph.thread(node).stack
                 && memo(&mut by_stack, stack.index(), || {
                     self.is_meant_to_end(code, stack)
                 })
                 .clone()?
             {
-                waiters.entry(edge.resource).or_default().push(node);
+                waiters.entry(index).or_default().push(node);
             }
         }
+        Ok(waiters)
+    }
+
+    /// Leaves the resources that only these waiters refer to. `trace` counts the traces before this one.
+    fn keep_unreachable(
+        &self,
+        tasks: TaskNodes,
+        waiters: &mut Waiters,
+        trace: usize,
+    ) -> Result<()> {
+        let object_of = |index: usize| self.graph.resources[index].key.object();
         let mut waited = Vec::new();
-        for (&index, nodes) in &waiters {
+        for (&index, nodes) in &*waiters {
             let mut still =
                 Vec::from_iter(nodes.iter().filter_map(|&it| self.graph.thread(it).object));
             for task in nodes
@@ -92,17 +118,13 @@ impl<'a> GraphBuilder<'a> {
                 still.extend(tasks.found.links[task].top);
                 still.extend(tasks.reader.frame_objects(tasks.found, task)?);
             }
-            waited.extend(
-                self.graph.resources[index]
-                    .key
-                    .object()
-                    .map(|it| (it, still)),
-            );
+            waited.extend(object_of(index).map(|it| (it, still)));
         }
         if waited.is_empty() {
+            waiters.clear();
             return Ok(());
         }
-        let name = || "abandoned futures and channels".into();
+        let name = || format!("abandoned futures and channels{}", ", again".repeat(trace));
         let search = || {
             Ok(Vec::from_iter(
                 self.session
@@ -112,17 +134,57 @@ impl<'a> GraphBuilder<'a> {
             ))
         };
         let abandoned = FxHashSet::from_iter(searches::searched(self.objects.heap, name, search)?);
-        for &index in waiters.keys() {
+        waiters
+            .retain(|&it, _| object_of(it).is_some_and(|it| abandoned.contains(&it.address().0)));
+        Ok(())
+    }
+
+    /// The threads and tasks whose end somebody waits for without a time limit.
+    fn needed_by_others(&self) -> FxHashSet<usize> {
+        let edges = (0..self.graph.thread_count()).filter_map(|it| self.graph.edge(it));
+        let awaited = FxHashSet::from_iter(edges.filter(|it| !it.timed).map(|it| it.resource));
+        let resources = awaited.into_iter().map(|it| &self.graph.resources[it]);
+        resources
+            .filter(|it| it.supply == Supply::AllHolders)
+            .flat_map(|it| it.holders.iter().copied())
+            .collect()
+    }
+
+    fn mark_abandoned(&mut self, waiters: &Waiters) {
+        let needed = self.needed_by_others();
+        for (&index, nodes) in waiters {
+            self.link_untimed(nodes, index);
             let resource = &mut self.graph.resources[index];
-            if resource
-                .key
-                .object()
-                .is_some_and(|it| abandoned.contains(&it.address().0))
-            {
+            // A receiver that nobody waits for has leaked, and holds up nothing.
+            if is_empty_channel(resource) && !nodes.iter().any(|it| needed.contains(it)) {
+                resource.facts_mut().remark = Some(Remark::NoUser);
+            } else {
                 (resource.supply, resource.facts_mut().remark) =
                     (Supply::Nobody, Some(Remark::Unreachable));
             }
         }
+    }
+
+    pub fn find_abandoned(&mut self, code: &CodeIndex<'a>) -> Result<()> {
+        let Some(tasks) = self.tasks.filter(|it| it.found.is_searched) else {
+            return Ok(());
+        };
+        let mut waiters = self.suspects(tasks, code)?;
+        for trace in 0..MOST_TRACES {
+            self.keep_unreachable(tasks, &mut waiters, trace)?;
+            let cancelled = self.find_cancelled(tasks, code, &waiters)?;
+            waiters.retain(|_, nodes| !nodes.iter().any(|it| cancelled.contains(it)));
+            if waiters.is_empty() {
+                return Ok(());
+            }
+            if cancelled.is_empty() {
+                self.mark_abandoned(&waiters);
+                return Ok(());
+            }
+        }
+        self.warnings.note(
+            "an orphan may be missed: too many waits depend on coroutines that have yet to be cancelled",
+        );
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::GraphBuilder;
+use super::cancellations::Waiters;
 use super::code_index::{Act, Body, CodeIndex};
 use super::tasks::TaskNodes;
 use super::verbs::Family;
@@ -94,7 +95,7 @@ impl<'a> GraphBuilder<'a> {
         else {
             return Ok(());
         };
-        let mut senders = FxHashMap::default();
+        let mut senders = Waiters::new();
         for thread in 0..self.graph.thread_count() {
             if let Some(edge) = self.graph.edge(thread).filter(|it| !it.timed)
                 && let resource = &self.graph.resources[edge.resource]
@@ -102,19 +103,18 @@ impl<'a> GraphBuilder<'a> {
                 && resource.supply == Supply::Signal
                 && resource.facts().remark == Some(Remark::NoUser)
             {
-                senders.extend(
-                    self.graph
-                        .thread(thread)
-                        .stack
-                        .map(|stack| (edge.resource, stack)),
-                );
+                senders.entry(edge.resource).or_default().push(thread);
             }
         }
         if senders.is_empty() || self.has_unexplained_receiver(tasks, code)? {
             return Ok(());
         }
-        let mut verdicts = FxHashMap::default();
-        for (index, stack) in senders {
+        let (mut verdicts, mut orphans) = (FxHashMap::default(), Waiters::new());
+        for (index, nodes) in senders {
+            let Some(stack) = (nodes.iter().rev()).find_map(|&it| self.graph.thread(it).stack)
+            else {
+                continue;
+            };
             let key = (stack, self.graph.resources[index].facts().field.clone());
             let had_receiver = match verdicts.get(&key) {
                 Some(&known) => known,
@@ -122,6 +122,12 @@ impl<'a> GraphBuilder<'a> {
             };
             verdicts.insert(key, had_receiver);
             if had_receiver && code.is_whole() {
+                orphans.insert(index, nodes);
+            }
+        }
+        let cancelled = self.find_cancelled(tasks, code, &orphans)?;
+        for (index, nodes) in orphans {
+            if !nodes.iter().all(|it| cancelled.contains(it)) {
                 self.graph.resources[index].supply = Supply::Nobody;
             }
         }

@@ -307,6 +307,36 @@ impl<'a> CodeIndex<'a> {
         Ok(None)
     }
 
+    /// The method that a call names, if its code is read.
+    fn callee(&self, call: &Mention) -> Result<Option<Rc<Code>>> {
+        if self.is_read(&call.class)
+            && let Some(holder) = self.holder(call)?
+        {
+            return self.find(holder, &call.name, &call.descriptor);
+        }
+        Ok(None)
+    }
+
+    /// Whether one of these calls is `wanted`, or one in the few callees that are followed from them.
+    pub fn leads_to<'m>(
+        &self,
+        calls: impl Iterator<Item = &'m Mention>,
+        wanted: impl Fn(&Mention) -> bool,
+    ) -> Result<bool> {
+        let (mut calls, mut seen) = (Vec::from_iter(calls.cloned()), FxHashSet::default());
+        for _ in 0..DEPTH {
+            if calls.iter().any(&wanted) {
+                break;
+            }
+            for call in std::mem::take(&mut calls) {
+                if let Some(callee) = self.callee(&call)?.filter(|it| seen.insert(Rc::as_ptr(it))) {
+                    calls.extend(callee.calls().cloned());
+                }
+            }
+        }
+        Ok(calls.iter().any(wanted))
+    }
+
     /// Every method of a class, unless it is a library's that nobody waits in.
     pub fn bodies_of(&self, class: Class) -> Result<Vec<Rc<Body>>> {
         if !self.is_read(&self.objects.heap.class(class)?.name) {
@@ -343,9 +373,7 @@ impl<'a> CodeIndex<'a> {
                 ));
             }
             if depth > 0
-                && self.is_read(&call.class)
-                && let Some(holder) = self.holder(call)?
-                && let Some(callee) = self.find(holder, &call.name, &call.descriptor)?
+                && let Some(callee) = self.callee(call)?
             {
                 let (callee, mut seen) = (self.body(&callee, depth - 1)?, FxHashSet::default());
                 let distinct = callee
