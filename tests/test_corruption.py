@@ -89,7 +89,7 @@ def capped():
 
 
 @pytest.mark.parametrize(
-    ("jdk", "rounds"), [("25", 15), *(pytest.param(it, 560, marks=pytest.mark.full) for it in JDKS)]
+    ("jdk", "rounds"), [("25", 8), *(pytest.param(it, 560, marks=pytest.mark.full) for it in JDKS)]
 )
 def test_damage_gives_an_answer_or_a_message(exhibits, jdk, rounds):
     """560 rounds of 9 commands are 5,040 corruptions for each JVM."""

@@ -102,7 +102,7 @@ def test_another_analyser_finds_as_many_retained_objects_in_our_heap_dump(jdk, t
 
 
 @pytest.mark.parametrize(
-    ("jdk", "flags"), [("25", "-XX:+UseG1GC"), ("25", "-XX:+UseZGC"), ("openj9", None)]
+    ("jdk", "flags"), [sweep("25", "-XX:+UseG1GC"), ("25", "-XX:+UseZGC"), ("openj9", None)]
 )
 def test_what_only_running_compiled_code_holds_is_alive(jdk, flags, tmp_path):
     with start(jdk, flags, links=0) as jvm:
@@ -158,16 +158,15 @@ def test_what_only_the_vm_or_the_launcher_keeps_is_no_garbage():
     assert any('"main"' in it and "in a JNI local reference" in it for it in paths), paths
 
 
-def test_a_lambda_is_its_method_in_text_and_its_class_in_records(hoard):
+@pytest.mark.parametrize("jdk", ["25", "openj9"])
+def test_a_lambda_is_its_method_in_text_and_its_class_in_records(jdk):
     method = "java.lang.Object::toString"
-    hoard.ask("capture")
-    try:
-        record, way = path(hoard, "Captured")
+    with start(jdk, links=0) as jvm:
+        jvm.ask("capture")
+        record, way = path(jvm, "Captured")
         name = record["links"][0]["class"]
         lines = ["--all", "--retainers", f"--class {method}", f"--class '{name}'"]
-        texts = [it.ok().stdout for it in SHELL.session(hoard, [f"jheap {it}" for it in lines])]
-    finally:
-        hoard.ask("drop")
+        texts = [it.ok().stdout for it in SHELL.session(jvm, [f"jheap {it}" for it in lines])]
     assert "$$Lambda" in name
     for text in [way, *texts]:
         assert method in text and name not in text, text
@@ -209,7 +208,7 @@ def test_a_pattern_that_is_none_is_refused_before_the_jvm_is_stopped(hoard):
     assert "paused" not in result.stderr
 
 
-@pytest.mark.parametrize("jdk", ["21", "25"])
+@pytest.mark.parametrize("jdk", [sweep("21"), "25"])
 def test_the_core_of_an_out_of_memory_error_names_the_field_that_keeps_the_heap(jdk):
     with start(jdk, "-Xmx48m -XX:+CrashOnOutOfMemoryError") as jvm:
         jvm.send("overflow")
@@ -242,6 +241,7 @@ def test_a_heap_that_was_full_is_so_no_longer_once_the_program_lets_go():
         assert histogram(jvm, "--live")["Hoard$Held"][0] == 1
 
 
+@pytest.mark.full
 def test_a_heap_that_several_cores_count_gives_the_same():
     with Jvm("25", "Hoard", "-Xmx160m", "-XX:+UseG1GC", args=[0, 700_000]) as jvm:
         own_histogram(jvm)

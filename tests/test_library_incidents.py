@@ -97,7 +97,7 @@ def test_a_request_is_found_by_its_trace_and_shown_only_on_request(jdk, age):
 
 @pytest.mark.parametrize(
     ("jdk", "age", "workers", "looks"),
-    [("21", "older", 6, 40), ("25", "newest", 0, 40)]
+    [("21", "older", 6, 15), ("25", "newest", 0, 15)]
     + [
         pytest.param(*case, 500, marks=pytest.mark.full)
         for case in [

@@ -15,11 +15,16 @@ from pages import ESCAPE_NAME, MARKUP_NAME, OVERSIZED_THREADS, Pages
 from test_incidents import ANSWERS
 
 full = pytest.mark.full
-SCHEMES = [
-    *(pytest.param((it, it == "firefox"), id=it) for it in BROWSERS),
+CHROMIUM, FIREFOX = (pytest.param((it, it == "firefox"), id=it) for it in BROWSERS)
+OTHER_SCHEMES = [
     pytest.param(("chromium", True), id="dark-chromium", marks=full),
     pytest.param(("firefox", False), id="light-firefox", marks=full),
 ]
+SCHEMES = [CHROMIUM, pytest.param(*FIREFOX.values, id="firefox", marks=full), *OTHER_SCHEMES]
+# What differs most between browsers runs in Firefox without --full too.
+in_both = pytest.mark.parametrize(
+    "window", [CHROMIUM, FIREFOX, *OTHER_SCHEMES], indirect=True, scope="module"
+)
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +74,7 @@ def test_the_page_says_which_process_it_is_about(browser, bank):
     assert shown["read from"] == "a live process"
 
 
+@in_both
 def test_the_page_leads_with_all_that_why_says(browser, bank):
     assert tone(browser) == ("Hung", "bad")
     lines = [it.strip() for it in bank["why"].splitlines() if it]
@@ -309,6 +315,7 @@ def test_every_thread_is_found_by_its_name_and_by_its_id(browser, bank):
         assert tally(browser.search(start)) == count
 
 
+@in_both
 def test_a_search_finds_states_pins_frames_and_waits(browser, bank):
     states = Counter(it["state"] for it in bank["threads"] if it["virtual"])
     lock = named(bank["threads"], "customer-0")["waits_for"]["address"]
@@ -362,6 +369,7 @@ def test_the_applications_frames_stand_out(browser, bank):
 # Links
 
 
+@in_both
 def test_back_and_a_link_restore_the_view_and_its_controls(browser, bank):
     def seen():
         controls = browser.run(
@@ -448,6 +456,7 @@ def test_the_memory_table_sorts_and_has_a_legend(browser, bank):
 # Keyboard, phone and accessibility
 
 
+@in_both
 def test_the_keyboard_alone_finds_a_thread_and_zooms_the_flame_graph(browser, bank):
     def tab_to(name):
         for _ in range(15):
@@ -518,6 +527,7 @@ def test_every_kind_of_verdict_passes_the_accessibility_check(browser, pages):
 # Bad input
 
 
+@in_both
 def test_names_stay_text_in_the_page_in_links_and_in_copies(browser, pages):
     page = pages.markup["plain"]
     browser.open(page)

@@ -82,11 +82,11 @@ def assert_same_answers(whole, tmp_path, options=""):
 @pytest.mark.parametrize(
     ("vm", "flags"),
     [
-        ("8", []),
-        ("21", ["-Djdk.trackAllThreads=false"]),
         ("25", ["-XX:+UseZGC"]),
         ("openj9", []),
+        pytest.param("8", [], marks=full),
         pytest.param("17", [], marks=full),
+        pytest.param("21", ["-Djdk.trackAllThreads=false"], marks=full),
         pytest.param("21", ["-XX:+UseShenandoahGC"], marks=full),
         pytest.param("25", ["-XX:+UseParallelGC", "-XX:+UseCompactObjectHeaders"], marks=full),
         pytest.param("27", [], marks=full),

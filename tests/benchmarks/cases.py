@@ -222,11 +222,11 @@ def heap(report: Report) -> None:
         jvm.ask("gc")
         return jvm
 
-    with hoard(MILLION, "temurin25") as jvm:
+    with hoard(10 * MILLION, "temurin25") as jvm:
         core, tool = core_of(jvm), jvm.jdk.tool
         words = ["jmap", "--histo", "--exe", tool("java"), "--core", core.path]
         ours, theirs = report.sample(shell(core, "jheap"), Peer(command(tool("jhsdb"), *words)))
-    report.faster("1,000,000 objects, from a core: `jheap`", ours, "`jhsdb jmap --histo`", theirs)
+    report.faster("10,000,000 objects, from a core: `jheap`", ours, "`jhsdb jmap --histo`", theirs)
     with hoard(50 * MILLION, "25") as jvm:
         core = core_of(jvm)
         [whole] = SHELL.run(core, "jheap --json").records("heap")
