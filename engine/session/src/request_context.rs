@@ -1,5 +1,7 @@
 //! Which request each thread serves, from its thread-locals and scoped values.
 
+use std::rc::Rc;
+
 use jweft_classlib::Objects;
 use jweft_model::{Kind, Object, Result, Thread, frames};
 use jweft_recognisers::named_texts;
@@ -14,8 +16,8 @@ const MOST: usize = 100;
 /// Reads the context of one thread after another.
 pub struct ContextReader<'a> {
     session: &'a Session,
-    /// They are read when a thread first has a value, and may then be missing.
-    names: Option<Option<&'a StaticNames>>,
+    /// They are read when a thread first has a value.
+    names: Option<Rc<StaticNames>>,
 }
 
 /// The static field that holds each `ThreadLocal` and `ScopedValue`.
@@ -72,6 +74,24 @@ impl<'a> ContextReader<'a> {
         context
     }
 
+    /// The session keeps them only if they are whole. A JVM that runs may change its list of classes while that is read.
+    fn read_names(&self) -> Result<Rc<StaticNames>> {
+        let (session, warnings) = (self.session, self.session.warnings());
+        if let Some(names) = session.static_names.get() {
+            return Ok(names.clone());
+        }
+        let (names, own) = warnings.capture(|| {
+            let names = static_names(session.objects());
+            warnings.survive("the names of thread-locals are missing", names)
+        });
+        warnings.absorb(&own);
+        let names = Rc::new(names?.unwrap_or_default());
+        if own.is_empty() && !session.process().memory().is_running() {
+            session.static_names.get_or_init(|| names.clone());
+        }
+        Ok(names)
+    }
+
     fn read_all(&mut self, thread: &Thread) -> Result<Context> {
         let (objects, warnings, mut texts) =
             (self.session.objects(), self.session.warnings(), Vec::new());
@@ -83,15 +103,9 @@ impl<'a> ContextReader<'a> {
         ] {
             for (local, value) in warnings.survive(missing, values)?.into_iter().flatten() {
                 if self.names.is_none() {
-                    let names = warnings.survive(
-                        "the names of thread-locals are missing",
-                        jweft_classlib::cached(&self.session.static_names, || {
-                            static_names(objects)
-                        }),
-                    )?;
-                    self.names = Some(names);
+                    self.names = Some(self.read_names()?);
                 }
-                let field = self.names.flatten().and_then(|names| names.get(&local));
+                let field = self.names.as_ref().and_then(|names| names.get(&local));
                 // Libraries keep counters and flags in thread-locals of their objects.
                 if field.is_none() && value.is_a("java.lang.Integer")? {
                     continue;

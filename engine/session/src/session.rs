@@ -29,7 +29,7 @@ pub struct Session {
     class_index: ClassIndex,
     local_references: LocalReferences,
     os_stacks: OnceCell<Vec<OsStack>>,
-    pub(crate) static_names: OnceCell<StaticNames>,
+    pub(crate) static_names: OnceCell<Rc<StaticNames>>,
     /// What opening the VM found. It holds for every command.
     standing: Warnings,
     loss: Option<String>,
