@@ -168,10 +168,17 @@ def test_a_jvm_that_the_debugger_starts_runs_to_its_breakpoint(debugger, tmp_pat
     assert (thread["name"], thread["frames"][1]["method"]) == ("round-0", "measure")
 
 
-def test_a_second_command_at_one_stop_reads_nothing_again(shapes, debugger):
+def test_a_second_command_at_one_stop_reads_no_stack_again(shapes, debugger):
     results = debugger.session(shapes("21", "kernel"), ["vthreads --group --stats"] * 2)
-    first, second = (re.search(r"stats: bytes read: (\d+)", it.stderr)[1] for it in results)
-    assert first == second and int(first) > 0
+
+    def counter(name):
+        return [int(re.search(rf"stats: {name}: (\d+)", it.stderr)[1]) for it in results]
+
+    # Counters run on through a stop. Misses, and so the bytes read, depend on where the kernel put each mapping.
+    walked, walked_by_both = counter("stack shape lookups")
+    assert walked_by_both == walked > 0
+    read, read_by_both = counter("block cache lookups")
+    assert read_by_both - read < read / 5, "only what the threads wait for is read again"
     assert results[0].stdout == results[1].stdout
 
 
