@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import SHELL, Jvm, named, wait_until
+from harness import SHELL, Core, Jvm, named, wait_until
 from incidents import bottleneck, proven, suspected
 
 FLAGS = [
@@ -121,6 +121,23 @@ def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
         if scene == "idle":
             # The one is `main`, which the fixture parks.
             assert (verdict["unexplained"], result.records("bottleneck")) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("jdk", "age"),
+    [*PAIRS, ("openj9", "newest"), pytest.param("8", "older", marks=FULL)],
+)
+def test_only_waiters_that_no_callback_field_or_scope_would_cancel_are_orphans(jdk, age):
+    with start(jdk, age, "cancelledOrNot") as jvm:
+        names = {it["address"]: it["name"] or "" for it in at_rest(jvm)}
+        assert len({it for it in names.values() if it.startswith("by ")}) == 16
+        small = jvm.directory / "small.core"
+        SHELL.run(jvm, f"vthreads export --format core --output {small}").ok()
+        for target in (jvm, Core(small, jvm.jdk, [])):
+            findings = SHELL.run(target, "vthreads why --json").ok().records("finding")
+            stuck = [[names[it] for it in found["stuck_tasks"] if names[it]] for found in findings]
+            assert stuck == [["victim"]] * 4
+            assert {it["kind"] for it in findings} == {"orphaned"}
 
 
 @FULL

@@ -3,9 +3,12 @@
 @file:OptIn(DelicateCoroutinesApi::class, ExperimentalCoroutinesApi::class, ObsoleteCoroutinesApi::class)
 @file:JvmName("CoroutineHangs")
 
+import java.util.Timer
 import java.util.concurrent.CompletableFuture
+import java.util.concurrent.ConcurrentHashMap
 import java.util.concurrent.CountDownLatch
 import java.util.concurrent.Executors
+import kotlin.concurrent.schedule
 import kotlin.concurrent.thread
 import kotlin.coroutines.intrinsics.suspendCoroutineUninterceptedOrReturn
 import kotlinx.coroutines.*
@@ -95,6 +98,119 @@ private suspend fun readUnclosed() = coroutineScope {
     val numbers = Channel<Int>()
     launch { repeat(3) { numbers.send(it) } }
     for (number in numbers) sink = number
+}
+
+private suspend fun awaitLost() {
+    sink = unanswered().await()
+}
+
+private fun waiter(name: String) = start(name) { awaitLost() }
+
+private class Poller {
+    private val job = waiter("by a field")
+
+    fun stop() = job.cancel()
+}
+
+/** The class of the lambda in `leave` is not loaded. */
+private class Subscriber {
+    private val job = start("by a field, in a lambda") { sink = CompletableFuture<Int>().thenApply { it + 1 }.await() }
+
+    fun leave() = runBlocking { job.cancelAndJoin() }
+}
+
+private class Service {
+    private val own by lazy { CoroutineScope(Job()) }
+
+    fun open() = apply { own.launch(CoroutineName("by a scope in a field")) { launch { readUnclosed() } } }
+
+    fun reset() = own.coroutineContext.cancelChildren()
+}
+
+private class Screen : CoroutineScope by CoroutineScope(Job()) {
+    fun show() = apply { launch(CoroutineName("by its own scope")) { Channel<Int>().send(1) } }
+
+    fun hide() = cancel()
+}
+
+private class Registry {
+    private val jobs = ConcurrentHashMap(mapOf(1 to waiter("by a map")))
+
+    fun drop() = jobs.forEach { _, job -> job.cancel() }
+}
+
+private object Shared {
+    val background = CoroutineScope(Job())
+}
+
+private class Admin {
+    fun restart() = Shared.background.cancel()
+}
+
+private class Relay {
+    private val own = CoroutineScope(Job())
+    private val letters = Channel<Int>()
+    private val receiver = own.launch { for (letter in letters) sink = letter }
+
+    fun open() = apply {
+        runBlocking { receiver.cancelAndJoin() }
+        own.launch(CoroutineName("by its scope's job")) { letters.send(1) }
+    }
+
+    fun close() = runBlocking { own.coroutineContext.job.cancelAndJoin() }
+}
+
+/** It cancels a job that it launched, and never its scope. */
+private class Search {
+    private val own = CoroutineScope(Job())
+    private var last: Job? = null
+
+    fun open() = apply { own.launch(CoroutineName("victim")) { awaitLost() } }
+
+    fun type() {
+        val next = own.launch { delay(LONG) }
+        last?.cancel()
+        last = next
+    }
+}
+
+private class Batch {
+    private val own = CoroutineScope(Job())
+
+    fun run() {
+        val job = own.launch(CoroutineName("victim")) { awaitLost() }
+        runBlocking { job.join() }
+        own.cancel()
+    }
+}
+
+/** Only its own coroutine refers to it, so nobody can call `stop`. */
+private class Forgotten {
+    private val job: Job = start("victim") { awaitLost(); sink = this@Forgotten }
+
+    fun stop() = job.cancel()
+}
+
+private fun neverCancelled(): Any {
+    Forgotten()
+    val (batch, watched) = Pair(Batch(), waiter("victim"))
+    thread(name = "victim") { batch.run() }
+    return listOf(Search().open(), batch, Runnable { sink = watched.isActive })
+}
+
+private fun lockedFlow(lock: Mutex) = flow { emit(lock.withLock { 1 }) }
+
+private class Question(val reply: CompletableDeferred<Int>?)
+
+private suspend fun SendChannel<Question>.ask() = CompletableDeferred<Int>().also { send(Question(it)) }.await()
+
+private fun selfAsker(name: String, body: suspend ActorScope<Question>.() -> Unit) =
+    scope.actor(CoroutineName(name), Channel.UNLIMITED, block = body).apply { trySend(Question(null)) }
+
+private object Desk {
+    suspend fun answerAll(mailbox: Channel<Question>) {
+        for (question in mailbox) question.reply?.complete(1) ?: mailbox.ask()
+    }
 }
 
 private val SCENES = mapOf<String, () -> Any?>(
@@ -210,6 +326,57 @@ private val SCENES = mapOf<String, () -> Any?>(
             sender.cancel()
         }
         listOf(signal)
+    },
+    "cancelledOrNot" to {
+        val (timer, listeners) = Pair(Timer(true), mutableListOf<Any>())
+        waiter("by a timer").let { job -> timer.schedule(LONG) { job.cancel() } }
+        waiter("by a hook").let { job -> Runtime.getRuntime().addShutdownHook(Thread { job.cancel() }) }
+        waiter("by a listener").let { job -> listeners.add(Runnable { stop(job) }) }
+        waiter("by a reference").let { job -> listeners.add(job::cancel) }
+        waiter("by a suspending listener").let { job -> listeners.add(suspend { job.cancelAndJoin() }) }
+        waiter("by another's end").let { job -> start("sleeper") { delay(LONG) }.invokeOnCompletion { job.cancel() } }
+        scope.future(CoroutineName("by its future")) { awaitLost() }.let { future -> timer.schedule(LONG) { future.cancel(true) } }
+        thread {
+            val own = CoroutineScope(Job())
+            own.launch(CoroutineName("by a scope in a variable")) { awaitLost() }
+            Thread.sleep(LONG)
+            own.cancel()
+        }
+        start("owner") {
+            val jobs = listOf(waiter("by a list in a variable"))
+            delay(LONG)
+            jobs.forEach { it.cancel() }
+        }
+        Shared.background.launch(CoroutineName("by another class")) { awaitLost() }
+        val owners = listOf(Poller(), Subscriber(), Service().open(), Screen().show(), Registry(), Admin(), Relay().open())
+        listOf(timer, listeners, owners, neverCancelled())
+    },
+    "mutexThroughFlow" to {
+        val lock = Mutex()
+        start("cause") { lock.withLock { lockedFlow(lock).flowOn(Dispatchers.IO).map { it + 1 }.buffer().collect { sink = it } } }
+    },
+    "actorAsksItself" to {
+        val actor = selfAsker("cause") { Desk.answerAll(channel) }
+        repeat(3) { start("client") { sink = actor.ask() } }
+        listOf(actor)
+    },
+    "flowsAndActors" to {
+        val (held, slow, open) = Triple(Mutex(), Mutex(true), Mutex())
+        val ports = mutableListOf<Any>()
+        start("behind another mutex") { held.withLock { lockedFlow(slow).flowOn(Dispatchers.IO).collect { sink = it } } }
+        start("fed from outside") { open.withLock { sink = channelFlow<Int> { ports.add(channel); open.withLock { sink = 1 } }.buffer().first() } }
+        start("quiet") { Mutex().withLock { MutableStateFlow(0).map { it }.flowOn(Dispatchers.IO).collect { sink = it } } }
+        val helped = selfAsker("helped") {
+            launch { delay(LONG); Desk.answerAll(channel) }
+            Desk.answerAll(channel)
+        }
+        val pending = CompletableDeferred<Int>()
+        val answered = selfAsker("answered from outside") {
+            channel.send(Question(pending))
+            sink = pending.await()
+        }
+        val impatient = selfAsker("impatient") { withTimeout(59_000) { Desk.answerAll(channel) } }
+        listOf(slow, ports, helped, pending, answered, impatient)
     },
     "starveDefault" to { starve(3, Dispatchers.Default) },
     "starveIo" to { starve(4, Dispatchers.IO) },

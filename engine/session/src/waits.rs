@@ -3,6 +3,7 @@
 mod abandoned;
 mod borrowers;
 mod cancellations;
+mod cancelling_code;
 mod carriers;
 mod channels;
 mod code_index;

@@ -1,6 +1,6 @@
 //! The futures and channels that nothing can ever signal, since only those who wait for them refer to them.
 
-use jweft_model::{Result, StackId, TaskKind, frames, memo, searches};
+use jweft_model::{Object, Result, StackId, TaskKind, frames, memo, searches};
 use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::FxHashSet;
 
@@ -9,7 +9,7 @@ use super::cancellations::Waiters;
 use super::code_index::CodeIndex;
 use super::tasks::TaskNodes;
 
-/// The traces of the heap in one look. A waiter that will be cancelled may then signal, and it takes another to see what.
+/// The searches for abandoned objects in one look. A waiter that will be cancelled may then signal, and it takes another to see what.
 const MOST_TRACES: usize = 3;
 
 fn is_empty_channel(resource: &Resource) -> bool {
@@ -98,6 +98,17 @@ impl<'a> GraphBuilder<'a> {
         Ok(waiters)
     }
 
+    /// The objects through which a thread or a coroutine has its variables.
+    pub fn objects_that_wait(&self, tasks: TaskNodes, node: usize) -> Result<Vec<Object>> {
+        let thread = self.graph.thread(node);
+        let mut objects = Vec::from_iter(thread.object);
+        if let (Some(task), Some(TaskKind::Coroutine)) = (tasks.task(node), thread.library_task) {
+            objects.extend(tasks.found.links[task].top);
+            objects.extend(tasks.reader.frame_objects(tasks.found, task)?);
+        }
+        Ok(objects)
+    }
+
     /// Leaves the resources that only these waiters refer to. `trace` counts the traces before this one.
     fn keep_unreachable(
         &self,
@@ -108,15 +119,9 @@ impl<'a> GraphBuilder<'a> {
         let object_of = |index: usize| self.graph.resources[index].key.object();
         let mut waited = Vec::new();
         for (&index, nodes) in &*waiters {
-            let mut still =
-                Vec::from_iter(nodes.iter().filter_map(|&it| self.graph.thread(it).object));
-            for task in nodes
-                .iter()
-                .filter_map(|&it| tasks.task(it))
-                .filter(|&it| tasks.found.all[it].library_task == Some(TaskKind::Coroutine))
-            {
-                still.extend(tasks.found.links[task].top);
-                still.extend(tasks.reader.frame_objects(tasks.found, task)?);
+            let mut still = Vec::new();
+            for &node in nodes {
+                still.extend(self.objects_that_wait(tasks, node)?);
             }
             waited.extend(object_of(index).map(|it| (it, still)));
         }
@@ -172,7 +177,8 @@ impl<'a> GraphBuilder<'a> {
         let mut waiters = self.suspects(tasks, code)?;
         for trace in 0..MOST_TRACES {
             self.keep_unreachable(tasks, &mut waiters, trace)?;
-            let cancelled = self.find_cancelled(tasks, code, &waiters)?;
+            let name = format!("waiters{}", ", again".repeat(trace));
+            let cancelled = self.find_cancelled(tasks, code, &waiters, &name)?;
             waiters.retain(|_, nodes| !nodes.iter().any(|it| cancelled.contains(it)));
             if waiters.is_empty() {
                 return Ok(());

@@ -29,7 +29,7 @@ fn receives(act: &(u32, Act)) -> bool {
 }
 
 /// The class that a nested class or a lambda was written in.
-fn outermost(class: &str) -> &str {
+pub fn outermost(class: &str) -> &str {
     class.split('$').next().unwrap_or(class)
 }
 
@@ -125,7 +125,7 @@ impl<'a> GraphBuilder<'a> {
                 orphans.insert(index, nodes);
             }
         }
-        let cancelled = self.find_cancelled(tasks, code, &orphans)?;
+        let cancelled = self.find_cancelled(tasks, code, &orphans, "senders")?;
         for (index, nodes) in orphans {
             if !nodes.iter().all(|it| cancelled.contains(it)) {
                 self.graph.resources[index].supply = Supply::Nobody;

@@ -65,7 +65,8 @@ pub struct Site {
 type Methods = Rc<[Rc<Code>]>;
 /// A class, and the name of some of its methods or `None` for all.
 type MethodsKey = (Class, Option<Rc<str>>);
-type MethodKey = (Class, Rc<str>, Rc<str>);
+/// A method's class, name and descriptor.
+pub type MethodKey = (Class, Rc<str>, Rc<str>);
 
 /// Decodes methods, each once.
 pub struct CodeIndex<'a> {
