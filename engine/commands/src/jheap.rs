@@ -149,7 +149,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     }
 }
 
-fn instances(wanted: &dyn Fn(&str) -> bool, args: &Args, cx: &mut Context) -> Result<()> {
+fn instances(wanted: &(dyn Fn(&str) -> bool + Sync), args: &Args, cx: &mut Context) -> Result<()> {
     let limit = args.limit.of_list(cx.out.json).unwrap_or(usize::MAX);
     let (shown, count) = cx.read("heap", |session| {
         let all = session.instances_shown_as(wanted, args.live)?;

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use jweft_target::{Address, Memory};
 
 use crate::{
-    Class, Context, Error, Kind, Measured, Object, Region, RegionWalk, Regions, Result, Value,
-    Warnings, limits,
+    Class, Context, Error, FieldTracer, Kind, Measured, Object, Region, RegionWalk, Regions,
+    Result, Value, Warnings, limits,
 };
 
 /// The class of the objects that hold frozen frames on HotSpot.
@@ -162,6 +162,11 @@ pub trait Heap {
         regions.walk(self, 0..regions.count(), &mut |batch| {
             batch.iter().try_for_each(|it| visit(it.object, it.class))
         })
+    }
+
+    /// Has `tracer` follow up to `most` objects.
+    fn follow_fields(&self, tracer: &mut FieldTracer, most: usize) {
+        tracer.run(self, most);
     }
 
     /// Visits the objects that the VM itself keeps alive, such as JNI global references, apart from those in stacks.

@@ -135,6 +135,23 @@ impl Regions {
         self.bytes
     }
 
+    /// Whether an object is before the first or after the last, as far as that is known.
+    pub fn is_outside(&self, object: Object) -> bool {
+        let ends = self.all.first().zip(self.all.last());
+        ends.is_some_and(|((first, _), (last, _))| {
+            first.kind != RegionKind::Traced
+                && !(first.range.start..last.range.end).contains(&object.address())
+        })
+    }
+
+    /// Whether an object may be in one of them.
+    pub fn may_hold(&self, object: Object) -> bool {
+        let after = (self.all).partition_point(|it| it.0.range.start <= object.address());
+        self.all[..after].last().is_some_and(|(region, _)| {
+            region.kind == RegionKind::Traced || object.address() < region.range.end
+        })
+    }
+
     /// The size of the largest.
     pub fn largest(&self) -> u64 {
         self.all.iter().map(|it| it.0.bytes()).max().unwrap_or(0)

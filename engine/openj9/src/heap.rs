@@ -298,7 +298,7 @@ impl Heap for J9Heap {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn class_of(&self, object: Object) -> Result<Class> {
         self.memory().saw_object(object.address());
         let header = self
@@ -320,7 +320,7 @@ impl Heap for J9Heap {
         self.measure_as(object, self.class_of(object)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reference(&self, object: Object, offset: u32) -> Result<Option<Object>> {
         let address = self
             .decode(object.address() + u64::from(offset))

@@ -8,7 +8,11 @@ mod object_index;
 mod paths;
 mod references;
 mod retainers;
+mod roots;
+mod trace;
+mod work_pool;
 
 pub use histogram::{ClassUse, FrozenStacks, Histogram};
+pub(crate) use object_index::ObjectIndex;
 pub use paths::{Link, Path, Reachability, Root};
 pub use retainers::{Kept, Retainer, Retainers};

@@ -5,14 +5,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
-use jweft_model::{Measured, Regions, Result};
-use jweft_target::{Observer, Shared};
+use jweft_model::{Measured, ObjectPage, ObjectSet, Regions, Result};
+use jweft_target::Observer;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::{Layouts, Session};
@@ -23,9 +24,9 @@ const BATCH: usize = 2048;
 const WORTH_HELP: usize = 150_000;
 /// The same as [`BATCH`] and [`WORTH_HELP`] for the bytes of a heap.
 const HEAP_BATCH: u64 = 8 << 20;
-const HEAP_WORTH_HELP: u64 = 64 << 20;
+pub const HEAP_WORTH_HELP: u64 = 64 << 20;
 /// How long the command's own thread waits for a helper before it looks for Ctrl-C.
-const PATIENCE: Duration = Duration::from_millis(50);
+pub const PATIENCE: Duration = Duration::from_millis(50);
 /// The command's own thread gathers every batch, and more helpers would wait for it.
 const MAX_HELPERS: usize = 3;
 /// How many batches may lie ready before the helpers, or the command's own thread, stop reading ahead.
@@ -40,6 +41,10 @@ pub struct Batch<T> {
 }
 
 type Work<'a, T> = &'a (dyn Fn(&Session, Range<usize>) -> Result<Vec<T>> + Sync);
+/// Reads batches, and may keep what it learns from one to the next.
+pub type Reader<'a, T> = Box<dyn FnMut(Range<usize>) -> Result<Vec<T>> + 'a>;
+/// Lends a helper's session a [`Reader`], through the function that it is given.
+type Start<'a, T> = &'a (dyn Fn(&Session, &mut dyn FnMut(Reader<T>)) + Sync);
 /// A helper's batch, or `None` if it has to be read again.
 type Offer<T> = (usize, Option<Batch<T>>);
 
@@ -48,7 +53,6 @@ struct Queue {
     count: usize,
     batch: usize,
     next: AtomicUsize,
-    closed: AtomicBool,
 }
 
 impl Queue {
@@ -58,25 +62,25 @@ impl Queue {
 
     fn claim(&self) -> Option<usize> {
         let start = self.next.fetch_add(self.batch, Ordering::Relaxed);
-        (start < self.count && !self.closed.load(Ordering::Relaxed)).then_some(start)
+        (start < self.count).then_some(start)
     }
 }
 
 /// Ends the helpers' work when the command's own ends, however it does.
-struct Closer(Arc<Queue>);
+struct Closer(Arc<AtomicBool>);
 
 impl Drop for Closer {
     fn drop(&mut self) {
-        self.0.closed.store(true, Ordering::Relaxed);
+        self.0.store(true, Ordering::Relaxed);
     }
 }
 
 /// A helper's stand-in for Ctrl-C.
-struct Closed(Arc<Queue>);
+struct Closed(Arc<AtomicBool>);
 
 impl Observer for Closed {
     fn cancelled(&self) -> bool {
-        self.0.closed.load(Ordering::Relaxed)
+        self.0.load(Ordering::Relaxed)
     }
 
     fn progress(&self, _: &'static str, _: u64, _: u64) {}
@@ -89,19 +93,38 @@ pub fn read<T: Send>(
     what: &'static str,
     count: usize,
     work: Work<T>,
-    mut take: impl FnMut(Batch<T>) -> Result<()>,
+    take: impl FnMut(Batch<T>) -> Result<()>,
 ) -> Result<()> {
-    let memory = session.process().memory();
-    spread(
-        session,
-        (count, BATCH),
-        count >= WORTH_HELP,
-        work,
-        |batch| {
-            memory.progress(what, batch.range.start as u64, count as u64);
-            take(batch)
-        },
-    )
+    let own = Box::new(|range| work(session, range));
+    read_with(session, what, count, (own, &starter(work)), take)
+}
+
+/// [`read`] with the command's own reader, and what starts a helper's.
+pub fn read_with<T: Send>(
+    session: &Session,
+    what: &'static str,
+    count: usize,
+    readers: (Reader<T>, Start<T>),
+    take: impl FnMut(Batch<T>) -> Result<()>,
+) -> Result<()> {
+    let take = with_progress(session, what, count, take);
+    spread(session, (count, BATCH), count >= WORTH_HELP, readers, take)
+}
+
+fn starter<T>(work: Work<T>) -> impl Fn(&Session, &mut dyn FnMut(Reader<T>)) + Sync {
+    move |session, read| read(Box::new(|range| work(session, range)))
+}
+
+fn with_progress<T>(
+    session: &Session,
+    what: &'static str,
+    count: usize,
+    mut take: impl FnMut(Batch<T>) -> Result<()>,
+) -> impl FnMut(Batch<T>) -> Result<()> {
+    move |batch| {
+        (session.process().memory()).progress(what, batch.range.start as u64, count as u64);
+        take(batch)
+    }
 }
 
 /// Visits every object of the heap. `add` sums up those of a few regions, and `take` gets each such sum.
@@ -123,45 +146,72 @@ pub fn scan<T: Default + Send>(
         })?;
         Ok(vec![sum])
     };
-    spread(session, (count, batch), is_worth_help, &work, |batch| {
+    let own = Box::new(|range| work(session, range));
+    let readers: (Reader<T>, Start<T>) = (own, &starter(&work));
+    spread(session, (count, batch), is_worth_help, readers, |batch| {
         batch.items.into_iter().for_each(&mut take);
         Ok(())
     })
+}
+
+/// [`scan`] for the objects of a set.
+pub fn measure<T: Default + Send>(
+    session: &Session,
+    set: &ObjectSet,
+    add: impl Fn(&mut T, &[Measured]) + Sync,
+    mut take: impl FnMut(T),
+) -> Result<()> {
+    let pages = set.pages();
+    let work = |session: &Session, indexes: Range<usize>| {
+        let (heap, mut sum, mut objects) = (session.vm().heap(), T::default(), Vec::new());
+        pages[indexes]
+            .iter()
+            .for_each(|it| it.append_to(&mut objects));
+        for object in objects {
+            match heap.measure(object) {
+                Ok(measured) => add(&mut sum, &[measured]),
+                failed => drop(session.warnings().survive("an object is missing", failed)?),
+            }
+        }
+        Ok(vec![sum])
+    };
+    let own = Box::new(|range| work(session, range));
+    let readers: (Reader<T>, Start<T>) = (own, &starter(&work));
+    let take = with_progress(session, "counting objects", pages.len(), |batch| {
+        batch.items.into_iter().for_each(&mut take);
+        Ok(())
+    });
+    let is_worth_help = pages.len() as u64 * ObjectPage::BYTES >= HEAP_WORTH_HELP;
+    spread(session, (pages.len(), 1), is_worth_help, readers, take)
 }
 
 fn spread<T: Send>(
     session: &Session,
     (count, batch): (usize, usize),
     is_worth_help: bool,
-    work: Work<T>,
+    (mut reader, start): (Reader<T>, Start<T>),
     mut take: impl FnMut(Batch<T>) -> Result<()>,
 ) -> Result<()> {
-    let queue = Arc::new(Queue {
+    let queue = &Queue {
         count,
         batch,
         next: AtomicUsize::new(0),
-        closed: AtomicBool::new(false),
-    });
-    let own = |start| -> Result<Batch<T>> {
+    };
+    let mut own = |start| -> Result<Batch<T>> {
         let range = queue.range(start);
         Ok(Batch {
-            items: work(session, range.clone())?,
+            items: reader(range.clone())?,
             range,
             helper: None,
         })
     };
-    thread::scope(|scope| {
-        let closer = Closer(queue.clone());
-        let (sender, offers) = mpsc::sync_channel(BACKLOG);
-        let start_helper = |helper| {
-            let (shared, sender, queue) = (session.process().share()?, sender.clone(), &queue);
-            let help = move || help(helper, shared, queue, work, &sender);
-            without_signals(|| thread::Builder::new().spawn_scoped(scope, help)).ok()
-        };
-        let wanted = if is_worth_help { spare_cores() } else { 0 };
-        let helpers: Vec<_> = (0..wanted).map_while(start_helper).collect();
-        drop(sender);
-
+    let (sender, offers) = mpsc::sync_channel(BACKLOG);
+    let help = |helper, session: &Session| {
+        start(session, &mut |it| {
+            offer(helper, session, queue, it, &sender)
+        });
+    };
+    with_helpers(session, is_worth_help, &help, move || {
         let (memory, mut ready, mut done) = (session.process().memory(), BTreeMap::new(), 0);
         while done < count {
             memory.check_cancelled()?;
@@ -172,23 +222,75 @@ fn spread<T: Send>(
                 ready.insert(start, batch);
             } else if let Some(start) = (ready.len() < BACKLOG).then(|| queue.claim()).flatten() {
                 ready.insert(start, Some(own(start)?));
-            } else {
-                match offers.recv_timeout(PATIENCE) {
-                    Ok((start, batch)) => drop(ready.insert(start, batch)),
-                    Err(mpsc::RecvTimeoutError::Timeout) => {}
-                    // Every helper is gone, so the one that had this batch panicked.
-                    Err(mpsc::RecvTimeoutError::Disconnected) => drop(ready.insert(done, None)),
-                }
+            } else if let Ok((start, batch)) = offers.recv_timeout(PATIENCE) {
+                ready.insert(start, batch);
             }
         }
+        Ok(())
+    })
+}
+
+/// A helper's part in [`spread`].
+fn offer<T>(
+    helper: usize,
+    session: &Session,
+    queue: &Queue,
+    mut reader: Reader<T>,
+    sender: &mpsc::SyncSender<Offer<T>>,
+) {
+    let mut batches = 0;
+    while let Some(start) = queue.claim() {
+        let range = queue.range(start);
+        let read = panic::catch_unwind(AssertUnwindSafe(|| reader(range.clone())));
+        let items = read.unwrap_or_else(|panic| {
+            // The command's own thread must not wait for this batch.
+            _ = sender.send((start, None));
+            panic::resume_unwind(panic)
+        });
+        let is_clean = session.warnings().take().is_empty();
+        let batch = items.ok().filter(|_| is_clean).map(|items| Batch {
+            range,
+            items,
+            helper: Some(helper),
+        });
+        batches += u64::from(batch.is_some());
+        if sender.send((start, batch)).is_err() {
+            break;
+        }
+    }
+    session.add_counters(vec![("batches read by helpers", batches)]);
+}
+
+/// Runs `own` while each spare core runs `help` with its number and a session of its own. `own` must manage without
+/// them, and see to it that `help` returns once it has.
+pub fn with_helpers<T>(
+    session: &Session,
+    is_worth_help: bool,
+    help: &(dyn Fn(usize, &Session) + Sync),
+    own: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    thread::scope(|scope| {
+        let closer = Closer(Arc::default());
+        let start_helper = |helper| {
+            let (shared, closed) = (session.process().share()?, Closed(closer.0.clone()));
+            let live = move || {
+                let process = shared.open();
+                process.memory().set_observer(Some(Rc::new(closed)));
+                let session = Session::open(process, &Layouts::default()).ok()?;
+                help(helper, &session);
+                Some(session.counters())
+            };
+            without_signals(|| thread::Builder::new().spawn_scoped(scope, live)).ok()
+        };
+        let wanted = if is_worth_help { spare_cores() } else { 0 };
+        let helpers: Vec<_> = (0..wanted).map_while(start_helper).collect();
+        let result = own()?;
         drop(closer);
         for helper in helpers {
-            let counters = helper
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            session.add_counters(counters);
+            let counters = (helper.join()).unwrap_or_else(|panic| panic::resume_unwind(panic));
+            session.add_counters(counters.unwrap_or_default());
         }
-        Ok(())
+        Ok(result)
     })
 }
 
@@ -203,38 +305,4 @@ pub fn without_signals<T>(spawn: impl FnOnce() -> io::Result<T>) -> io::Result<T
 
 fn spare_cores() -> usize {
     thread::available_parallelism().map_or(0, |cores| MAX_HELPERS.min(cores.get() - 1))
-}
-
-/// A helper's whole life. Returns its counters.
-fn help<T>(
-    helper: usize,
-    shared: Shared,
-    queue: &Arc<Queue>,
-    work: Work<T>,
-    sender: &mpsc::SyncSender<Offer<T>>,
-) -> Vec<(&'static str, u64)> {
-    let process = shared.open();
-    let closed = Rc::new(Closed(queue.clone()));
-    process.memory().set_observer(Some(closed));
-    let Ok(session) = Session::open(process, &Layouts::default()) else {
-        return Vec::new();
-    };
-    let mut batches = 0;
-    while let Some(start) = queue.claim() {
-        let range = queue.range(start);
-        let items = work(&session, range.clone()).ok();
-        let is_clean = session.warnings().take().is_empty();
-        let batch = items.filter(|_| is_clean).map(|items| Batch {
-            range,
-            items,
-            helper: Some(helper),
-        });
-        batches += u64::from(batch.is_some());
-        if sender.send((start, batch)).is_err() {
-            break;
-        }
-    }
-    let mut counters = session.counters();
-    counters.push(("batches read by helpers", batches));
-    counters
 }

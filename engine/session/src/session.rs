@@ -9,6 +9,7 @@ use jweft_target::Process;
 
 use crate::cut_core::{self, LostVm};
 use crate::expression::ClassIndex;
+use crate::heap::ObjectIndex;
 use crate::jni::LocalReferences;
 use crate::mixed_stack::MixedStacks;
 use crate::request_context::StaticNames;
@@ -30,6 +31,8 @@ pub struct Session {
     local_references: LocalReferences,
     os_stacks: OnceCell<Vec<OsStack>>,
     pub(crate) static_names: OnceCell<Rc<StaticNames>>,
+    /// With the warnings that its scan gave.
+    pub(crate) object_index: OnceCell<(Rc<ObjectIndex>, Warnings)>,
     /// What opening the VM found. It holds for every command.
     standing: Warnings,
     loss: Option<String>,
@@ -92,6 +95,7 @@ impl Session {
             local_references: LocalReferences::default(),
             os_stacks: OnceCell::new(),
             static_names: OnceCell::new(),
+            object_index: OnceCell::new(),
             process,
             vm,
             standing,

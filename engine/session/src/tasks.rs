@@ -3,8 +3,10 @@
 //! No list holds them. Some coroutines can be reached from threads, through their jobs. The rest, and all else, take a
 //! search of the heap, which follows references from the roots so that it finds no garbage.
 
+mod coroutine_chain;
 mod coroutines;
 mod futures;
+mod job_owners;
 mod one_task;
 mod running;
 mod subscriptions;
@@ -17,12 +19,13 @@ use jweft_analysis::Filter;
 use jweft_classlib::{CompletableFuture, ObjectRef};
 use jweft_model::{Class, FrameId, Object, Reach, Result, Severity, Thread, memo, searches};
 use jweft_recognisers::Suspension;
-use jweft_recognisers::kotlin::{Dispatcher, Frames, Parts};
+use jweft_recognisers::kotlin::{Dispatcher, Frames, Part, Parts};
 use jweft_snapshot::{Awaited, AwaitedColumn, Columns, Facts, Key, ResourceKind, Tasks};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
 use crate::Session;
+use job_owners::JobOwners;
 
 /// The bytes of a heap whose search takes a few tenths of a second at most.
 const SMALL_HEAP: u64 = 128 << 20;
@@ -77,7 +80,7 @@ pub(crate) struct Found {
     pub parents: Vec<Option<Object>>,
     pub links: Vec<Links>,
     /// The coroutine that each job belongs to: its own, and those of the scopes in its chain.
-    pub of_job: FxHashMap<Object, u32>,
+    pub of_job: JobOwners,
     /// The coroutines that are inside the `withLock` or the `withPermit` of each mutex or semaphore.
     pub holders: FxHashMap<Object, Vec<u32>>,
     /// The functions that stages and operators will run.
@@ -91,6 +94,12 @@ pub(crate) struct Found {
 }
 
 impl Found {
+    fn reserve(&mut self, more: usize) {
+        self.all.reserve(more);
+        self.parents.reserve(more);
+        self.links.reserve(more);
+    }
+
     fn add(&mut self, task: Thread, links: Links) -> u32 {
         self.all.push(task);
         self.parents.push(None);
@@ -223,36 +232,10 @@ impl<'a> TaskReader<'a> {
         Ok(found)
     }
 
-    /// Whether tasks are made of the objects of a class.
-    fn is_sought(&self, name: &str) -> bool {
-        let Some(&class) = self.classes.get(name).filter(|_| !name.starts_with('[')) else {
-            return false;
-        };
-        let is_a = |wanted| {
-            self.parts
-                .objects
-                .heap
-                .ancestry(class)
-                .is_ok_and(|all| all.iter().any(|it| &*it.1.name == wanted))
-        };
-        CompletableFuture::is_task(name)
-            || is_a(CONTINUATION) && !is_a("java.lang.VirtualThread$VThreadContinuation")
-            || self.has_coroutines
-                && match self.parts.of_class(class) {
-                    Ok(part) => part.is_sought(),
-                    Err(error) => {
-                        self.session
-                            .warnings()
-                            .gap(format!("some coroutines may be missing: {error}"));
-                        false
-                    }
-                }
-    }
-
     /// The live objects that tasks are made of.
     pub fn sought_objects(&self) -> Result<Vec<Object>> {
         let search = || {
-            let found = self.session.instances(&|name| self.is_sought(name), true)?;
+            let found = self.session.instances_of(&is_sought, true)?;
             Ok(Vec::from_iter(found.into_iter().map(|it| it.address().0)))
         };
         let found = searches::searched(self.parts.objects.heap, || "tasks".into(), search)?;
@@ -274,7 +257,7 @@ impl<'a> TaskReader<'a> {
             }
             warnings.push(warning);
         }
-        let objects = match sought {
+        let mut objects = match sought {
             Ok(objects) => objects,
             Err(error) if error.is_cancelled() => return Err(error),
             Err(error) => {
@@ -287,7 +270,14 @@ impl<'a> TaskReader<'a> {
                 return self.without_search();
             }
         };
-        let (mut of_coroutines, mut stages, mut bare) = (Vec::new(), Vec::new(), Vec::new());
+        let mut found = Found {
+            is_searched: true,
+            ..Found::default()
+        };
+        if self.has_coroutines {
+            objects = self.read_coroutines(&objects, &self.running_coroutines()?, &mut found)?;
+        }
+        let (mut stages, mut bare) = (Vec::new(), Vec::new());
         let mut kinds = FxHashMap::default();
         for object in objects {
             let object = self.parts.objects.at(object);
@@ -302,15 +292,8 @@ impl<'a> TaskReader<'a> {
             match kind {
                 (true, _) => stages.push(object.object()),
                 (_, true) => bare.push(object.object()),
-                _ => of_coroutines.push(object.object()),
+                _ => {}
             }
-        }
-        let mut found = Found {
-            is_searched: true,
-            ..Found::default()
-        };
-        if self.has_coroutines {
-            self.read_coroutines(&of_coroutines, &self.running_coroutines()?, &mut found)?;
         }
         warnings.survive(
             "some chains of futures are missing",
@@ -401,6 +384,18 @@ impl<'a> TaskReader<'a> {
             was_search_brief: found.is_searched && self.has_coroutines && self.is_heap_small(),
         })
     }
+}
+
+/// Whether tasks are made of the objects of a class. Those of one that can't be read are reported with the coroutines.
+fn is_sought(session: &Session, class: Class) -> bool {
+    let Ok(ancestry) = session.vm().heap().ancestry(class) else {
+        return false;
+    };
+    let is_a = |wanted| ancestry.iter().any(|it| &*it.1.name == wanted);
+    ancestry[0].1.element.is_none()
+        && (CompletableFuture::is_task(&ancestry[0].1.name)
+            || is_a(CONTINUATION) && !is_a("java.lang.VirtualThread$VThreadContinuation")
+            || Part::of(&ancestry).map_or(true, |it| it.is_sought()))
 }
 
 fn add_continuation(session: &Session, mut continuation: Thread, found: &mut Found) -> Result<()> {

@@ -266,7 +266,7 @@ impl JavaHeap {
     }
 
     /// The object that a full-width reference stands for, wherever the collector has moved it.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&self, raw: u64) -> Result<Option<Object>> {
         match self.motion {
             Motion::Still => Ok(Object::at(Address(raw))),
@@ -300,7 +300,7 @@ impl JavaHeap {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn load(&self, slot: Address) -> Result<Option<Object>> {
         self.resolve(self.raw(slot)?)
     }
@@ -439,7 +439,7 @@ impl Heap for JavaHeap {
         self.locate(address, &|_| Ok(None))
     }
 
-    #[inline]
+    #[inline(always)]
     fn class_of(&self, object: Object) -> Result<Class> {
         self.memory().saw_object(object.address());
         Ok(self.header_of(object.address())?.0)
@@ -454,7 +454,7 @@ impl Heap for JavaHeap {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn reference(&self, object: Object, offset: u32) -> Result<Option<Object>> {
         self.load(object.address() + u64::from(offset))
             .reading("the object", object.address())
@@ -567,10 +567,13 @@ impl Heap for JavaHeap {
         match &self.motion {
             Motion::Lost(why) => Err(why.clone()),
             _ if self.is_walkable() => self.stretches(),
-            _ => Ok(vec![Region {
-                range: Address::NULL..Address(self.used_bytes()?),
-                kind: RegionKind::Traced,
-            }]),
+            _ => {
+                self.note_copying();
+                Ok(vec![Region {
+                    range: Address::NULL..Address(self.used_bytes()?),
+                    kind: RegionKind::Traced,
+                }])
+            }
         }
     }
 

@@ -126,10 +126,6 @@ impl JavaHeap {
             let Some(((class, shape), size)) = found.survive(header)? else {
                 continue;
             };
-            // A guess at an untyped slot may lead to a copy that was left behind, and on to all that it referred to.
-            if self.collector == Collector::Shenandoah && self.mark(object)? & LOCK_BITS == MARKED {
-                continue;
-            }
             count += 1;
             if count.is_multiple_of(4096) {
                 self.memory().check_cancelled()?;
@@ -184,16 +180,7 @@ impl JavaHeap {
                 }
             }
         }
-        if matches!(
-            (&self.motion, self.collector),
-            (
-                Motion::Copying,
-                Collector::G1 | Collector::Parallel | Collector::Cms
-            )
-        ) {
-            // These keep their progress through a long array in its length.
-            self.warnings.gap("the collector was copying objects, so those that only a long array refers to may be missing");
-        }
+        self.note_copying();
         if let Some(error) = found.first_failure {
             self.warnings.gap(format!(
                 "{} references could not be followed; the first: {error}",
@@ -201,6 +188,22 @@ impl JavaHeap {
             ));
         }
         Ok(())
+    }
+
+    /// Says what any trace may miss at this stop.
+    pub(super) fn note_copying(&self) {
+        use Collector::{Cms, G1, Parallel};
+        if let (Motion::Copying, G1 | Parallel | Cms) = (&self.motion, self.collector) {
+            // These keep their progress through a long array in its length.
+            self.warnings.gap("the collector was copying objects, so those that only a long array refers to may be missing");
+        }
+    }
+
+    /// Whether Shenandoah has copied an object and left this behind. A stale word may lead here, and on to all that it
+    /// referred to.
+    pub fn is_left_behind(&self, object: Object) -> bool {
+        self.collector == Collector::Shenandoah
+            && self.mark(object).is_ok_and(|it| it & LOCK_BITS == MARKED)
     }
 
     fn add_fields(

@@ -108,10 +108,8 @@ impl Reader<'_> {
                 let bit = (address - stack.start) / if heap.compressed_oops() { 4 } else { WORD };
                 heap.memory().u8(stack.end + bit / 8)? >> (bit % 8) & 1 != 0
             }
-            _ => as_reference
-                .value
-                .as_ref()
-                .is_ok_and(|value| value.object().is_some()),
+            _ => (as_reference.value.as_ref())
+                .is_ok_and(|value| value.object().is_some_and(|it| !heap.is_left_behind(it))),
         };
         Ok(if is_reference {
             as_reference

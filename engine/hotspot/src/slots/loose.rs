@@ -47,7 +47,8 @@ impl HotSpot {
             .into_iter()
             .flat_map(readings)
             .filter_map(|it| it.ok()?);
-        let mut found = Vec::from_iter(found.filter(|&it| heap.class_of(it).is_ok()));
+        let is_current = |&it: &Object| heap.class_of(it).is_ok() && !heap.is_left_behind(it);
+        let mut found = Vec::from_iter(found.filter(is_current));
         heap.keep_in_use(&mut found);
         heap.memory().check_not_interrupted()?;
         Ok(found)

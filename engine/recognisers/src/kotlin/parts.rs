@@ -130,7 +130,8 @@ fn offset(class: &ClassInfo, name: &str) -> Result<u32> {
 }
 
 impl Part {
-    fn of(ancestry: &Ancestry) -> Result<Self> {
+    /// What the class with this ancestry is. It is an error if the class is known and one of its fields is not there.
+    pub fn of(ancestry: &Ancestry) -> Result<Self> {
         let (own, base) = (&*ancestry[0].1, |end| ancestor(ancestry, end));
         if own
             .name

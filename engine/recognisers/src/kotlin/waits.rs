@@ -1,10 +1,11 @@
 //! What a suspended coroutine waits for. Its point of suspension keeps what a cancellation would have to undo, and that
 //! names the thing.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
 
 use jweft_classlib::{CompletableFuture, ObjectRef, cached};
-use jweft_model::{Object, Result};
+use jweft_model::{Class, Object, Result};
 use jweft_snapshot::{Action, ResourceKind};
 use rustc_hash::FxHashMap;
 
@@ -15,26 +16,40 @@ use crate::Suspension;
 /// Reads waits.
 pub struct Waits<'p, 'a> {
     parts: &'p Parts<'a>,
-    /// The objects that are a [`Part::Queue`].
-    queues: Vec<Object>,
-    /// The one of those that each segment or node belongs to.
+    objects: &'p [Object],
+    /// The [`library_name`] of each class, or nothing.
+    names: RefCell<FxHashMap<Class, Rc<str>>>,
+    /// The [`Part::Queue`] that each segment or node belongs to.
     owners: OnceCell<FxHashMap<Object, Object>>,
 }
 
 impl<'p, 'a> Waits<'p, 'a> {
-    /// `queues` are the objects that are a [`Part::Queue`].
-    pub fn new(parts: &'p Parts<'a>, queues: Vec<Object>) -> Self {
+    /// Each [`Part::Queue`] must be among `objects`.
+    pub fn new(parts: &'p Parts<'a>, objects: &'p [Object]) -> Self {
         Self {
             parts,
-            queues,
+            objects,
+            names: RefCell::default(),
             owners: OnceCell::new(),
         }
+    }
+
+    fn name_of(&self, object: ObjectRef) -> Result<Rc<str>> {
+        let class = object.class()?;
+        if let Some(name) = self.names.borrow().get(&class) {
+            return Ok(name.clone());
+        }
+        let name = Rc::<str>::from(library_name(&object.class_name()?).unwrap_or_default());
+        self.names.borrow_mut().insert(class, name.clone());
+        Ok(name)
     }
 
     fn owner_of(&self, node: ObjectRef) -> Result<Option<Object>> {
         let owners = cached(&self.owners, || {
             let mut owners = FxHashMap::default();
-            for &queue in &self.queues {
+            let is_queue =
+                |&&it: &&Object| (self.parts.of(it)).is_ok_and(|it| matches!(*it, Part::Queue));
+            for &queue in self.objects.iter().filter(is_queue) {
                 owners.extend(
                     self.parts
                         .queue_nodes(queue)?
@@ -82,7 +97,7 @@ impl<'p, 'a> Waits<'p, 'a> {
             return Ok(None);
         };
         let index = || Result::Ok(self.parts.decision(point, decision)?.1);
-        match library_name(&state.class_name()?).unwrap_or_default() {
+        match &*self.name_of(state)? {
             "sync.SemaphoreSegment" => {
                 let waiter = state
                     .field("acquirers")?
@@ -119,7 +134,7 @@ impl<'p, 'a> Waits<'p, 'a> {
             ),
             "RemoveOnCancel" => {
                 let node = state.field("node")?.required()?;
-                match library_name(&node.class_name()?).unwrap_or_default() {
+                match &*self.name_of(node)? {
                     "sync.MutexImpl$LockCont" => on(Lock, node.get("this$0")?),
                     name if name.starts_with("channels.SendElement") => {
                         channel(self.owner_of(node)?, Action::Put)
@@ -129,7 +144,7 @@ impl<'p, 'a> Waits<'p, 'a> {
             }
             "DisposeOnCancel" => {
                 let handle = state.field("handle")?.required()?;
-                match library_name(&handle.class_name()?).unwrap_or_default() {
+                match &*self.name_of(handle)? {
                     "EventLoopImplBase$DelayedResumeTask" => on(Delay, None),
                     "ResumeOnCompletion" => on(Join, handle.get("job")?),
                     "ResumeAwaitOnCompletion" => on(Future, handle.get("job")?),

@@ -3,14 +3,12 @@
 use std::rc::Rc;
 
 use jweft_analysis::Shapes;
-use jweft_model::text::Plural;
-use jweft_model::{
-    Error, Measured, Object, Reach, Result, RootKind, StackId, Stacks, State, Thread, memo,
-};
+use jweft_model::{Error, Measured, Object, Result, RootKind, StackId, Stacks, Thread, memo};
 use rustc_hash::FxHashMap;
 
 use super::object_index::ObjectIndex;
-use super::references::{Place, References, Strength};
+use super::references::{Failures, Place, References, Strength};
+use super::roots::Roots;
 use crate::Session;
 
 /// Why an object is alive although nothing need refer to it.
@@ -31,7 +29,7 @@ pub fn likeness(stacks: &Stacks) -> impl FnMut(&Thread) -> Option<StackId> {
 
 pub struct Graph<'a> {
     pub session: &'a Session,
-    pub index: ObjectIndex,
+    pub index: Rc<ObjectIndex>,
     pub threads: Rc<Vec<Thread>>,
     /// The classes first, then the VM's other roots, then the threads.
     pub roots: Vec<u32>,
@@ -48,32 +46,20 @@ pub struct Pass<'a> {
     references: References<'a>,
     what: &'static str,
     done: u64,
-    failures: usize,
-    first_failure: Option<Error>,
+    failures: Failures,
 }
 
 impl<'a> Graph<'a> {
     pub fn read(session: &'a Session) -> Result<Self> {
-        let heap = session.vm().heap();
-        let index = ObjectIndex::of(session)?;
-        let threads = session.threads(Reach::Alive, &|_| true)?;
-        let mut found = Vec::new();
-        heap.roots(&mut |object, kind| {
-            found.push((object, Anchor::Vm(kind)));
-            Ok(())
-        })?;
-        found.sort_by_key(|it| !matches!(it.1, Anchor::Vm(RootKind::Mirror)));
-        let is_alive = |it: &(u32, &Thread)| {
-            it.1.on_os.is_some() || !matches!(it.1.state, Some(State::New | State::Terminated))
-        };
-        let alive = (0..).zip(threads.iter()).filter(is_alive);
-        let alive = alive.filter_map(|(at, it)| Some((it.object?, Anchor::Thread(at))));
+        let (index, found) = (session.object_index()?, Roots::read(session)?);
+        let of_vm = found.of_vm.iter().map(|it| (it.0, Anchor::Vm(it.1)));
+        let alive = found.live_threads().map(|it| (it.0, Anchor::Thread(it.1)));
         let (mut roots, mut anchors, mut is_root) = (
             Vec::new(),
             FxHashMap::default(),
             vec![0; index.len().div_ceil(64)],
         );
-        for (object, anchor) in found.into_iter().chain(alive) {
+        for (object, anchor) in of_vm.chain(alive) {
             let Some(number) = index.number(object) else {
                 continue;
             };
@@ -83,14 +69,12 @@ impl<'a> Graph<'a> {
                 is_root[number as usize / 64] |= 1 << (number % 64);
             }
         }
-        let unfinalized = (session.warnings())
-            .survive("what awaits its finalizer is missing", heap.unfinalized())?;
-        let unfinalized = (unfinalized.into_iter().flatten()).filter_map(|it| index.number(it));
+        let unfinalized = found.unfinalized.iter().filter_map(|&it| index.number(it));
         Ok(Self {
             unfinalized: unfinalized.collect(),
             session,
             index,
-            threads,
+            threads: found.threads,
             roots,
             anchors,
             is_root,
@@ -123,35 +107,8 @@ impl<'a> Graph<'a> {
             references: References::new(self.session.vm(), weakest),
             what,
             done: 0,
-            failures: 0,
-            first_failure: None,
+            failures: Failures::default(),
         }
-    }
-
-    /// Visits each object that references of up to this strength lead to.
-    pub fn each_reachable(
-        &self,
-        weakest: Strength,
-        mut visit: impl FnMut(Measured) -> Result<()>,
-    ) -> Result<()> {
-        let (mut pass, mut seen) = (self.pass("tracing the heap", weakest), self.is_root.clone());
-        let mut is_new = |number: u32| {
-            let (word, bit) = (&mut seen[number as usize / 64], 1 << (number % 64));
-            std::mem::replace(word, *word | bit) & bit == 0
-        };
-        let unfinalized =
-            (self.unfinalized.iter()).filter(|&&it| weakest >= Strength::Final && is_new(it));
-        let starts = self.roots.iter().chain(unfinalized);
-        let mut pending = Vec::from_iter(starts.map(|&it| (it, self.index.object(it))));
-        while let Some((number, object)) = pending.pop() {
-            visit(pass.follow(number, object, |_, number, target| {
-                if is_new(number) {
-                    pending.push((number, target));
-                }
-            })?)?;
-        }
-        pass.finish();
-        Ok(())
     }
 }
 
@@ -198,24 +155,15 @@ impl Pass<'_> {
             let detail = format!("it refers to {it}, where the scan found no object");
             Error::corrupt("the object", object.address(), detail)
         });
-        match followed.err().or(stray) {
-            Some(error) if error.is_cancelled() => return Err(error),
-            error => self.first_failure = self.first_failure.take().or(error),
-        }
-        self.failures += 1;
-        Ok(())
+        self.failures
+            .survive(followed.and(stray.map_or(Ok(()), Err)))
     }
 
     /// Reports what could not be followed, and returns the references that were too weak to be.
     pub fn finish(self) -> Vec<Object> {
         let warnings = self.graph.session.warnings();
         self.references.damage.report(warnings);
-        if let Some(error) = self.first_failure {
-            let objects = Plural(self.failures, "object");
-            warnings.gap(format!(
-                "some references of {objects} could not be followed; the first: {error}"
-            ));
-        }
+        self.failures.report(warnings);
         self.references.deferred
     }
 }

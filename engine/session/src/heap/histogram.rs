@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use jweft_model::{Class, Object, Reach, Result, STACK_CHUNK, StackId, Thread};
+use jweft_model::{Class, Measured, Object, Reach, Result, STACK_CHUNK, StackId, Thread};
 use rustc_hash::FxHashMap;
 
-use super::graph::{Graph, likeness};
+use super::graph::likeness;
 use super::references::Strength;
+use super::trace::Wanted;
 use crate::{Brief, Session, parallel};
 
 /// Frozen frames that are less than one part in this many of the heap are not worth a look at the threads.
@@ -45,6 +46,9 @@ pub struct Histogram {
     pub stacks: Vec<FrozenStacks>,
 }
 
+/// Says whether a class's name is one of those sought.
+type Names<'a> = &'a (dyn Fn(&str) -> bool + Sync);
+
 /// The instances and the bytes of each class.
 type Sums = FxHashMap<Class, (u64, u64)>;
 
@@ -61,33 +65,38 @@ fn add(sums: &mut Sums, class: Class, (instances, bytes): (u64, u64)) {
 impl Session {
     /// Visits the objects that belong in a heap dump: all, less any dead ones whose references may dangle.
     pub fn sound_objects(&self, visit: &mut dyn FnMut(Object, Class) -> Result<()>) -> Result<()> {
-        let graph = self
-            .vm()
-            .leaves_dangling_references()
-            .then(|| Graph::read(self));
+        let heap = self.vm().heap();
+        let live = (self.vm().leaves_dangling_references())
+            .then(|| self.reachable(Strength::Weak, &|_, _| true));
         let missing = "dead objects are among the live ones";
-        match (self.warnings().survive(missing, graph.transpose())?).flatten() {
-            Some(graph) => graph.each_reachable(Strength::Weak, |it| visit(it.object, it.class)),
-            None => self.vm().heap().objects(visit),
+        let Some(live) = self
+            .warnings()
+            .survive(missing, live.transpose())?
+            .flatten()
+        else {
+            return heap.objects(visit);
+        };
+        let mut objects = Vec::new();
+        for page in live.pages() {
+            heap.memory().check_cancelled()?;
+            page.append_to(&mut objects);
+            (objects.drain(..)).try_for_each(|it| visit(it, heap.class_of(it)?))?;
         }
+        Ok(())
     }
 
     /// Counts the objects or, with `only_live`, those that a collection would leave. The largest class comes first.
     pub fn class_uses(&self, only_live: bool) -> Result<Vec<ClassUse>> {
         let (heap, mut sums) = (self.vm().heap(), Sums::default());
+        let sum_up = |part: &mut Sums, objects: &[Measured]| {
+            (objects.iter()).for_each(|it| add(part, it.class, (1, it.size)))
+        };
+        let take = |part: Sums| (part.into_iter()).for_each(|it| add(&mut sums, it.0, it.1));
         if only_live {
-            Graph::read(self)?.each_reachable(Strength::Soft, |it| {
-                add(&mut sums, it.class, (1, it.size));
-                Ok(())
-            })?;
+            let live = self.reachable(Strength::Soft, &|_, _| true)?;
+            parallel::measure(self, &live, sum_up, take)?;
         } else {
-            parallel::scan(
-                self,
-                |part: &mut Sums, objects| {
-                    (objects.iter()).for_each(|it| add(part, it.class, (1, it.size)))
-                },
-                |part| (part.into_iter()).for_each(|(class, sum)| add(&mut sums, class, sum)),
-            )?;
+            parallel::scan(self, sum_up, take)?;
         }
         let mut classes = Vec::new();
         for (class, (instances, bytes)) in sums {
@@ -147,40 +156,35 @@ impl Session {
     }
 
     /// The instances of the classes whose names are `wanted`, in the order of their addresses.
-    pub fn instances(&self, wanted: &dyn Fn(&str) -> bool, only_live: bool) -> Result<Vec<Object>> {
-        let heap = self.vm().heap();
-        self.instances_of(
-            &|class| heap.name_of(class).is_ok_and(|it| wanted(&it)),
-            only_live,
-        )
+    pub fn instances(&self, wanted: Names, only_live: bool) -> Result<Vec<Object>> {
+        let is_wanted = |session: &Session, class| session.is_named(class, wanted);
+        self.instances_of(&is_wanted, only_live)
     }
 
     /// [`Session::instances`] for a user's pattern, which may also name a lambda by the method that it runs.
-    pub fn instances_shown_as(
-        &self,
-        wanted: &dyn Fn(&str) -> bool,
-        only_live: bool,
-    ) -> Result<Vec<Object>> {
-        let is_wanted = |class| {
-            self.vm().heap().name_of(class).is_ok_and(|it| wanted(&it))
-                || matches!(self.lambda_name(class), Ok(Some(it)) if wanted(&it))
+    pub fn instances_shown_as(&self, wanted: Names, only_live: bool) -> Result<Vec<Object>> {
+        let is_wanted = |session: &Session, class| {
+            session.is_named(class, wanted)
+                || matches!(session.lambda_name(class), Ok(Some(it)) if wanted(&it))
         };
         self.instances_of(&is_wanted, only_live)
     }
 
-    fn instances_of(&self, wanted: &dyn Fn(Class) -> bool, only_live: bool) -> Result<Vec<Object>> {
-        let (heap, mut verdicts, mut found) = (self.vm().heap(), FxHashMap::default(), Vec::new());
-        let mut visit = |object, class| {
-            let is_wanted = verdicts.entry(class).or_insert_with(|| wanted(class));
+    fn is_named(&self, class: Class, wanted: Names) -> bool {
+        self.vm().heap().name_of(class).is_ok_and(|it| wanted(&it))
+    }
+
+    /// The instances of the `wanted` classes, in the order of their addresses.
+    pub(crate) fn instances_of(&self, wanted: Wanted, only_live: bool) -> Result<Vec<Object>> {
+        if only_live {
+            return Ok(self.reachable(Strength::Soft, wanted)?.to_vec());
+        }
+        let (mut verdicts, mut found) = (FxHashMap::default(), Vec::new());
+        self.vm().heap().objects(&mut |object, class| {
+            let is_wanted = verdicts.entry(class).or_insert_with(|| wanted(self, class));
             found.extend(is_wanted.then_some(object));
             Ok(())
-        };
-        match only_live {
-            true => {
-                Graph::read(self)?.each_reachable(Strength::Soft, |it| visit(it.object, it.class))
-            }
-            false => heap.objects(&mut visit),
-        }?;
+        })?;
         found.sort_unstable();
         Ok(found)
     }

@@ -1,5 +1,8 @@
 //! Numbers the heap's objects, at a cost of two bits for each word of the heap.
 
+use std::rc::Rc;
+
+use jweft_classlib::cached;
 use jweft_model::{Error, Measured, Object, Result};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
@@ -56,8 +59,20 @@ fn add(pages: &mut FxHashMap<u64, Page>, objects: &[Measured]) {
     }
 }
 
+impl Session {
+    /// The heap is scanned for it once a stop.
+    pub(super) fn object_index(&self) -> Result<Rc<ObjectIndex>> {
+        let (index, warnings) = cached(&self.object_index, || {
+            let (index, warnings) = self.warnings().capture(|| ObjectIndex::of(self));
+            Ok((Rc::new(index?), warnings))
+        })?;
+        self.warnings().absorb(warnings);
+        Ok(index.clone())
+    }
+}
+
 impl ObjectIndex {
-    pub fn of(session: &Session) -> Result<Self> {
+    fn of(session: &Session) -> Result<Self> {
         let (mut index, mut all) = (Self::default(), FxHashMap::<u64, Page>::default());
         parallel::scan(session, add, |pages| {
             for (key, page) in pages {

@@ -1,7 +1,9 @@
 //! The references that an object holds, and how strongly.
 
+use jweft_model::text::Plural;
 use jweft_model::{
-    Class, Detail, Field, FrameId, Heap, Kind, Measured, Object, Result, Slot, Thread, Vm,
+    Class, Detail, Error, Field, FrameId, Heap, Kind, Measured, Object, Referring, Result, Slot,
+    Thread, Vm, Warnings,
 };
 use rustc_hash::FxHashMap;
 
@@ -64,6 +66,36 @@ pub struct References<'a> {
     pub deferred: Vec<Object>,
 }
 
+/// Counts the objects whose references could not all be followed.
+#[derive(Default)]
+pub struct Failures {
+    count: usize,
+    first: Option<Error>,
+}
+
+impl Failures {
+    /// Counts a failure. Cancellation stays an error.
+    pub fn survive(&mut self, followed: Result<()>) -> Result<()> {
+        match followed {
+            Err(error) if !error.is_cancelled() => {
+                self.count += 1;
+                self.first.get_or_insert(error);
+                Ok(())
+            }
+            followed => followed,
+        }
+    }
+
+    pub fn report(self, warnings: &Warnings) {
+        if let Some(error) = self.first {
+            let objects = Plural(self.count, "object");
+            warnings.gap(format!(
+                "some references of {objects} could not be followed; the first: {error}"
+            ));
+        }
+    }
+}
+
 type Visit<'v> = dyn FnMut(Place, Object) + 'v;
 
 impl<'a> References<'a> {
@@ -112,6 +144,18 @@ impl<'a> References<'a> {
         Ok(self.layouts.entry(class).or_insert(Layout { form, fields }))
     }
 
+    /// Where the objects of a class have the references that are followed.
+    pub fn referring(&mut self, class: Class) -> Result<Referring> {
+        let layout = self.read_layout(class)?;
+        Ok(match layout.form {
+            Form::Plain | Form::Deferred => {
+                Referring::Fields(layout.fields.iter().map(|it| it.offset).collect())
+            }
+            Form::ArrayOfReferences => Referring::Elements,
+            Form::Mirror | Form::Continuation => Referring::Elsewhere,
+        })
+    }
+
     /// Visits what `object` refers to. If it is a live `thread`, that includes what its frames hold.
     #[inline]
     pub fn each(
@@ -139,8 +183,9 @@ impl<'a> References<'a> {
         }
     }
 
+    /// Visits what the frames of a live thread hold.
     #[inline(never)]
-    fn in_thread(&mut self, thread: &Thread, visit: &mut Visit) -> Result<()> {
+    pub fn in_thread(&mut self, thread: &Thread, visit: &mut Visit) -> Result<()> {
         self.in_frames(thread, visit);
         (self.vm.local_references(thread)?.into_iter()).for_each(|it| visit(Place::Handle, it));
         (self.vm.loose_references(thread)?.into_iter()).for_each(|it| visit(Place::Loose, it));

@@ -4,35 +4,22 @@ use std::time::Duration;
 
 use jweft_classlib::CycleCheck;
 use jweft_model::text::Plural;
-use jweft_model::{End, Error, FrameId, Object, Result, StackId, State, TaskKind, Thread, limits};
+use jweft_model::{Adder, Error, Object, ObjectSet, Result, StackId, State, TaskKind, Thread};
 use jweft_recognisers::Suspension;
-use jweft_recognisers::kotlin::{JobState, Part, Point, Waits};
+use jweft_recognisers::kotlin::{JobState, Part};
 use jweft_snapshot::ResourceKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::coroutine_chain::{ChainReader, Coroutine, Sorted, shorter};
 use super::running::Entry;
 use super::{Activity, Found, Links, TaskReader};
+use crate::{Session, parallel};
 
+const MISSING: &str = "a coroutine is missing";
 /// How far, and through how many objects, a semaphore or a channel is sought around a frame if the heap isn't searched.
 const NEAR_FRAME: (usize, usize) = (4, 300);
 /// The points around which that is done.
 const MOST_NEAR: usize = 2000;
-
-/// What one walk along a chain has met. It is reused, since there may be a million.
-#[derive(Default)]
-struct Chain {
-    frames: Vec<FrameId>,
-    scopes: Vec<Object>,
-    /// Each with whether it is in the first frame.
-    locks: Vec<(Object, bool)>,
-    dispatcher: Option<Object>,
-    /// The outermost frame that has a context.
-    bottom: Option<Object>,
-    time_limit: Option<Duration>,
-    is_new: bool,
-    /// Whether its first frame has returned, so that the point is a thing of the past.
-    is_stale: bool,
-}
 
 /// What lies above a job.
 #[derive(Clone, Copy)]
@@ -46,60 +33,16 @@ struct Ancestors {
 struct Builder<'r, 'a> {
     reader: &'r TaskReader<'a>,
     found: &'r mut Found,
-    waits: Waits<'r, 'a>,
-    chain: Chain,
-    /// The last stack and its frames. Crowds have one stack.
-    last: Option<(StackId, Vec<FrameId>)>,
+    chains: ChainReader<'r, 'a>,
+    /// The keys of [`Found::of_job`], which can't be searched until it is complete.
+    taken: Adder<'r>,
+    /// Our id for each of a helper's stacks.
+    stacks: FxHashMap<(usize, StackId), StackId>,
     /// The job in the context of each coroutine that doesn't end in a job of its own.
     adopted: FxHashMap<u32, Object>,
 }
 
-fn shorter(a: Option<Duration>, b: Option<Duration>) -> Option<Duration> {
-    a.into_iter().chain(b).min()
-}
-
 impl TaskReader<'_> {
-    /// Visits each object of the chain from `start` on, for as long as `visit` says so. Returns the last.
-    #[inline]
-    pub(crate) fn follow(
-        &self,
-        start: Object,
-        mut visit: impl FnMut(Object, &Part) -> Result<bool>,
-    ) -> Result<Object> {
-        let (mut at, mut cycle, mut pipelines) =
-            (start, CycleCheck::default(), Vec::<(Object, u32)>::new());
-        for _ in 0..limits::STACK_DEPTH {
-            let part = self.parts.of(at)?;
-            if !visit(at, &part)? {
-                return Ok(at);
-            }
-            let next = match *part {
-                Part::Pipeline if pipelines.len() < limits::NESTING => {
-                    let passes = pipelines.iter().filter(|it| it.0 == at).count() as u32;
-                    pipelines.push((at, passes));
-                    self.parts.caller_in_pipeline(at, passes)?
-                }
-                _ if cycle.has_returned(at) => {
-                    return Err(Error::corrupt(
-                        "the frame",
-                        at.address(),
-                        "its callers form a cycle",
-                    ));
-                }
-                _ => self.parts.caller(at, &part)?,
-            };
-            match next {
-                Some(next) => at = next,
-                None => return Ok(at),
-            }
-        }
-        Err(Error::corrupt(
-            "the frame",
-            start.address(),
-            format!("it has more than {} callers", limits::STACK_DEPTH),
-        ))
-    }
-
     /// Reads the coroutines that are relatives of those among `starts`, or of the running ones.
     pub(super) fn read_related_coroutines(
         &self,
@@ -147,69 +90,45 @@ impl TaskReader<'_> {
             warnings.survive("some coroutines are missing", expand())?;
         }
         objects.sort_unstable();
-        self.read_coroutines(&objects, &running, found)
+        self.read_coroutines(&objects, &running, found).map(drop)
     }
 
-    /// Reads the coroutines that `objects` are parts of.
+    /// Reads the coroutines that `objects` are parts of. Returns those of them that are part of none.
     pub(super) fn read_coroutines(
         &self,
         objects: &[Object],
         running: &[Entry],
         found: &mut Found,
-    ) -> Result<()> {
-        let (parts, warnings) = (&self.parts, self.session.warnings());
-        let (mut points, mut resumed, mut jobs, mut queues) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for &object in objects {
-            let mut sort = || {
-                let part = parts.of(object)?;
-                match (&*part, parts.point(object, &part)?) {
-                    (_, Some(Point::Resumed)) => resumed.push(object),
-                    (_, Some(point)) => points.push((object, point)),
-                    (Part::Job(job), _) if job.context.is_some() => jobs.push(object),
-                    (Part::Queue, _) => queues.push(object),
-                    _ => {}
-                }
-                Ok(())
-            };
-            warnings.survive("a coroutine may be missing", sort())?;
-        }
-        found.all.reserve(jobs.len());
-        found.links.reserve(jobs.len());
-        found.of_job.reserve(jobs.len());
+    ) -> Result<Vec<Object>> {
+        let (warnings, taken) = (self.session.warnings(), ObjectSet::default());
+        // Most coroutines have three such objects. Memory that is never written to costs nothing.
+        found.reserve(objects.len() / 2);
         let mut builder = Builder {
             reader: self,
             found,
-            waits: Waits::new(parts, queues),
-            chain: Chain::default(),
-            last: None,
+            chains: ChainReader::new(self, objects),
+            taken: taken.adder(),
+            stacks: FxHashMap::default(),
             adopted: FxHashMap::default(),
         };
-        let missing = "a coroutine is missing";
         for entry in running {
             let activity = Activity::Runs {
                 thread: entry.thread,
                 frames: entry.depth,
             };
-            warnings.survive(missing, builder.add(entry.object, activity))?;
+            warnings.survive(MISSING, builder.add_at(entry.object, activity))?;
         }
-        for (done, &(point, how)) in points.iter().enumerate() {
-            if done % 4096 == 0 {
-                let memory = parts.objects.heap.memory();
-                memory.progress("reading coroutines", done as u64, points.len() as u64);
-                memory.check_cancelled()?;
-            }
-            warnings.survive(missing, builder.add_point(point, how))?;
+        let mut rest = builder.add_at_points(objects)?;
+        rest.jobs.retain(|&it| !builder.taken.has(it));
+        for &job in &rest.jobs {
+            warnings.survive(MISSING, builder.add_waiting_for_children(job))?;
         }
-        jobs.retain(|it| !builder.found.of_job.contains_key(it));
-        for &job in &jobs {
-            warnings.survive(missing, builder.add_waiting_for_children(job))?;
-        }
-        warnings.survive(missing, builder.add_resumed(&resumed))?;
+        warnings.survive(MISSING, builder.add_resumed(&rest.resumed))?;
         let known = builder.found.all.len();
-        for &job in &jobs {
-            warnings.survive(missing, builder.add_without_point(job))?;
+        for &job in &rest.jobs {
+            warnings.survive(MISSING, builder.add_without_point(job))?;
         }
+        builder.found.of_job.complete();
         let lost = builder.found.all[known..]
             .iter()
             .filter(|it| it.state.is_none())
@@ -225,196 +144,114 @@ impl TaskReader<'_> {
             "the parents of some coroutines are missing",
             builder.find_parents(),
         )?;
-        Ok(())
+        Ok(rest.others)
     }
 }
 
 impl Builder<'_, '_> {
-    /// Fills `self.chain`, and returns its last object.
-    fn walk(&mut self, start: Object) -> (Object, Result<()>) {
-        let (reader, chain, mut last) = (self.reader, &mut self.chain, start);
-        let (parts, on_thread) = (&reader.parts, chain.frames.len());
-        chain.scopes.clear();
-        chain.locks.clear();
-        (
-            chain.dispatcher,
-            chain.bottom,
-            chain.time_limit,
-            chain.is_new,
-            chain.is_stale,
-        ) = (None, None, None, false, false);
-        let walked = reader.follow(start, |object, part| {
-            last = object;
-            match part {
-                Part::Frame(fields) => {
-                    let (place, is_first) = (
-                        reader.frames.place(object, fields)?,
-                        chain.frames.len() == on_thread,
-                    );
-                    chain.frames.push(place.frame);
-                    for &offset in &place.locks {
-                        chain
-                            .locks
-                            .extend(parts.get(object, offset)?.map(|it| (it, is_first)));
-                    }
-                    chain.is_new = is_first && place.is_new;
-                    chain.bottom = fields.intercepted.map(|_| object).or(chain.bottom);
-                    if let Some(offset) = fields.intercepted.filter(|_| is_first)
-                        && let Some(way) = parts.get(object, offset)?
-                    {
-                        match *parts.of(way)? {
-                            Part::Dispatched { dispatcher, .. } => {
-                                chain.dispatcher = parts.get(way, dispatcher)?
-                            }
-                            Part::Returned => chain.is_stale = true,
-                            _ => {}
-                        }
-                    }
-                }
-                Part::Job(fields) if fields.caller.is_some() => {
-                    chain.scopes.push(object);
-                    chain.time_limit = shorter(chain.time_limit, parts.time_limit(object, fields)?);
-                }
-                _ => {}
+    /// Adds the coroutines that stand at one of `objects`, and returns what else those are.
+    fn add_at_points(&mut self, objects: &[Object]) -> Result<Sorted> {
+        fn sorter<'r>(
+            reader: &'r TaskReader,
+            objects: &'r [Object],
+        ) -> parallel::Reader<'r, Sorted> {
+            let mut chains = ChainReader::new(reader, objects);
+            Box::new(move |range| Ok(vec![chains.sort(&objects[range])?]))
+        }
+        let start = |session: &Session, read: &mut dyn FnMut(parallel::Reader<Sorted>)| {
+            if let Ok(reader) = TaskReader::new(session, Default::default()) {
+                read(sorter(&reader, objects));
             }
-            Ok(true)
-        });
-        (last, walked.map(drop))
+        };
+        let (reader, mut rest) = (self.reader, Sorted::default());
+        let take = |batch: parallel::Batch<Sorted>| {
+            for sorted in batch.items {
+                for coroutine in sorted.coroutines {
+                    match batch.helper {
+                        Some(helper) => self.adopt(helper, coroutine)?,
+                        None => self.add(coroutine),
+                    }
+                }
+                rest.resumed.extend(sorted.resumed);
+                rest.jobs.extend(sorted.jobs);
+                rest.others.extend(sorted.others);
+            }
+            Ok(())
+        };
+        let (what, own) = ("reading coroutines", sorter(reader, objects));
+        parallel::read_with(reader.session, what, objects.len(), (own, &start), take)?;
+        Ok(rest)
     }
 
-    fn add_point(&mut self, point: Object, how: Point) -> Result<()> {
-        let activity = match (how == Point::Suspended).then(|| self.waits.at(point)) {
-            None => Activity::Ready,
-            Some(Err(error)) if error.is_cancelled() => return Err(error),
-            Some(Err(error)) => {
-                let warnings = self.reader.session.warnings();
-                warnings.note(format!("what some coroutines wait for is missing: {error}"));
-                Activity::Unknown
-            }
-            Some(Ok(wait)) => wait.map_or(Activity::Unknown, Activity::Waits),
-        };
-        self.add(point, activity)
+    /// Adds what a helper has read. Our id of its stack comes from reading the first coroutine that has it again.
+    #[inline]
+    fn adopt(&mut self, helper: usize, mut coroutine: Coroutine) -> Result<()> {
+        let key = (helper, coroutine.stack);
+        if let Some(&ours) = self.stacks.get(&key) {
+            coroutine.stack = ours;
+            self.add(coroutine);
+            return Ok(());
+        }
+        let again = self.chains.read(coroutine.top, coroutine.activity);
+        if let Some(Some(again)) = self.reader.session.warnings().survive(MISSING, again)? {
+            self.stacks.insert(key, again.stack);
+            self.add(again);
+        }
+        Ok(())
     }
 
     /// Adds the coroutine whose chain begins at `top`, unless it is known or has ended.
-    fn add(&mut self, top: Object, activity: Activity) -> Result<()> {
-        let (reader, stacks) = (self.reader, self.reader.session.vm().stacks());
-        self.chain.frames.clear();
-        if let Activity::Runs { thread, frames } = activity {
-            let stack = reader.threads[thread as usize].stack.into_iter();
-            self.chain
-                .frames
-                .extend(stack.flat_map(|it| stacks.frames(it)).take(frames as usize));
+    fn add_at(&mut self, top: Object, activity: Activity) -> Result<()> {
+        (self.chains.read(top, activity)?.into_iter()).for_each(|it| self.add(it));
+        Ok(())
+    }
+
+    #[inline]
+    fn add(&mut self, coroutine: Coroutine) {
+        if !self.taken.add(coroutine.address) {
+            return;
         }
-        let (last, walked) = self.walk(top);
-        if let Err(error) = &walked
-            && error.is_cancelled()
-        {
-            return walked;
-        }
-        let (parts, chain) = (&reader.parts, &self.chain);
-        let context_of = |object| {
-            Result::Ok(
-                parts
-                    .objects
-                    .at(object)
-                    .get("_context")?
-                    .map(|it| it.object()),
-            )
-        };
-        let (mut address, mut adopter) = (last, None);
-        let context = match parts.of(last).as_deref() {
-            Ok(Part::Job(job)) if parts.job_state(last, job)? == JobState::Done => return Ok(()),
-            Ok(Part::Job(job)) => job
-                .context
-                .map(|it| parts.get(last, it))
-                .transpose()?
-                .flatten(),
-            _ => {
-                // A sequence is a coroutine to the compiler, and has no context.
-                let Some(context) = chain.bottom.map(context_of).transpose()?.flatten() else {
-                    return walked;
-                };
-                adopter = parts.job_in(context)?;
-                // A broken chain still belongs to its job.
-                if let Some(job) = adopter.take_if(|_| walked.is_err()) {
-                    address = job;
-                }
-                Some(context)
-            }
-        };
-        if chain.is_stale || self.found.of_job.contains_key(&address) {
-            return Ok(());
-        }
-        let stack = match &self.last {
-            Some((stack, frames)) if *frames == chain.frames && walked.is_ok() => *stack,
-            _ => {
-                let stack = stacks.intern(&chain.frames, End::from(walked.clone()));
-                self.last = walked.is_ok().then(|| (stack, chain.frames.clone()));
-                stack
-            }
-        };
-        let name = context.map(|it| parts.name_in(it)).transpose();
-        let name = reader
-            .session
-            .warnings()
-            .survive("a coroutine's name is missing", name)?;
-        let (state, on_os) = match activity {
-            Activity::Runs { thread, .. } => (State::Runnable, reader.place_on(thread)),
-            _ if chain.is_new => (State::New, None),
+        let (state, on_os) = match coroutine.activity {
+            Activity::Runs { thread, .. } => (State::Runnable, self.reader.place_on(thread)),
+            _ if coroutine.is_new => (State::New, None),
             _ => (State::Waiting, None),
         };
         let task = Thread {
             library_task: Some(TaskKind::Coroutine),
-            continuation: Some(address),
-            name: name.flatten().flatten().unwrap_or_default().into(),
+            continuation: Some(coroutine.address),
+            name: coroutine.name,
             state: Some(state),
-            stack: Some(stack),
+            stack: Some(coroutine.stack),
             on_os,
             ..Thread::default()
         };
         let links = Links {
-            top: Some(top),
-            dispatcher: chain.dispatcher,
-            time_limit: chain.time_limit,
-            ..Links::new(activity)
+            top: Some(coroutine.top),
+            dispatcher: coroutine.dispatcher,
+            parent_job: coroutine.parent_job,
+            time_limit: coroutine.time_limit,
+            ..Links::new(coroutine.activity)
         };
         let index = self.found.add(task, links);
-        self.found.of_job.extend(
-            chain
-                .scopes
-                .iter()
-                .chain([&address])
-                .map(|&job| (job, index)),
-        );
-        self.adopted.extend(adopter.map(|job| (index, job)));
-        // The variable of `withLock` is set before the lock is taken, so a waiter has it too.
-        let wanted = match activity {
-            Activity::Waits(wait) => wait.object,
-            _ => None,
-        };
-        let awaited = chain
-            .locks
-            .iter()
-            .rposition(|&(lock, is_first)| is_first && Some(lock) == wanted);
-        for (_, &(lock, _)) in chain
-            .locks
-            .iter()
-            .enumerate()
-            .filter(|it| Some(it.0) != awaited)
-        {
+        self.found.of_job.add(coroutine.address, index);
+        let Some(rare) = coroutine.rare else { return };
+        for scope in rare.scopes.into_iter().filter(|&it| self.taken.add(it)) {
+            self.found.of_job.add(scope, index);
+        }
+        self.adopted.extend(rare.adopter.map(|job| (index, job)));
+        for lock in rare.held {
             self.found.holders.entry(lock).or_default().push(index);
         }
-        Ok(())
     }
 
     fn add_waiting_for_children(&mut self, job: Object) -> Result<()> {
         let parts = &self.reader.parts;
         match &*parts.of(job)? {
-            Part::Job(fields) if parts.job_state(job, fields)? == JobState::Completing => self.add(
-                job,
-                Activity::Waits(Suspension::on(ResourceKind::Subtasks, Some(job))),
-            ),
+            Part::Job(fields) if parts.job_state(job, fields)? == JobState::Completing => self
+                .add_at(
+                    job,
+                    Activity::Waits(Suspension::on(ResourceKind::Subtasks, Some(job))),
+                ),
             _ => Ok(()),
         }
     }
@@ -460,10 +297,10 @@ impl Builder<'_, '_> {
                 deepest.insert(end, point);
             }
         }
-        deepest.retain(|end, _| !self.found.of_job.contains_key(end));
+        deepest.retain(|end, _| !self.taken.has(*end));
         deepest
             .into_values()
-            .try_for_each(|point| self.add(point, Activity::Ready))
+            .try_for_each(|point| self.add_at(point, Activity::Ready))
     }
 
     fn add_without_point(&mut self, job: Object) -> Result<()> {
@@ -471,7 +308,7 @@ impl Builder<'_, '_> {
         let Part::Job(fields) = &*parts.of(job)? else {
             return Ok(());
         };
-        if self.found.of_job.contains_key(&job) {
+        if self.taken.has(job) {
             return Ok(());
         }
         let state = parts.job_state(job, fields)?;
@@ -482,7 +319,7 @@ impl Builder<'_, '_> {
             .filter(|_| state == JobState::New);
         if state != JobState::Done {
             // A scope in progress still tells the outer frames.
-            self.add(body.map_or(job, |it| it.object()), Activity::Unknown)?;
+            self.add_at(body.map_or(job, |it| it.object()), Activity::Unknown)?;
         }
         for task in self.found.all[known..]
             .iter_mut()
@@ -552,20 +389,16 @@ impl Builder<'_, '_> {
     }
 
     fn find_parents(&mut self) -> Result<()> {
-        let (parts, mut known) = (&self.reader.parts, FxHashMap::default());
+        let (mut known, mut last) = (FxHashMap::default(), None);
         for index in 0..self.found.all.len() {
-            let Some(job) = self.found.all[index].continuation else {
-                continue;
-            };
-            let parent = match parts.of(job).as_deref() {
-                Ok(Part::Job(fields)) => parts.parent_job(job, fields)?,
-                _ => None,
-            };
-            self.found.links[index].parent_job = parent;
+            let parent = self.found.links[index].parent_job;
             let Some(parent) = parent.or_else(|| self.adopted.get(&(index as u32)).copied()) else {
                 continue;
             };
-            let above = self.ancestors(parent, &mut known)?;
+            let above = match last {
+                Some((job, above)) if job == parent => above,
+                _ => last.insert((parent, self.ancestors(parent, &mut known)?)).1,
+            };
             match above.owner {
                 Some(owner) => {
                     self.found.parents[index] = self.found.all[owner as usize].continuation

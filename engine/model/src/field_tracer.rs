@@ -1,0 +1,226 @@
+//! The inner loop of a trace of the heap: objects whose references are all in their fields or their elements.
+//!
+//! It is compiled once for each [`Heap`], so that reading a header or a field is no call.
+
+use rustc_hash::FxHashMap;
+
+use crate::object_set::Adder;
+use crate::{Class, Heap, Object, ObjectSet, Result};
+
+/// The classes whose plans are found without a hash table.
+const AT_HAND: usize = 4096;
+/// The objects that are read together, so that their memory is fetched at once.
+const BATCH: usize = 32;
+/// The elements of an array that are read at once.
+const RUN: u32 = 4096;
+
+/// Where the objects of a class have their references.
+pub enum Referring {
+    /// In the fields at these offsets.
+    Fields(Vec<u32>),
+    /// In their elements.
+    Elements,
+    /// In places that only the tracer's owner can read, such as frames.
+    Elsewhere,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Form {
+    Fields,
+    Elements,
+    #[default]
+    Elsewhere,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Plan {
+    class: Option<Class>,
+    /// Where its offsets are in [`FieldTracer::offsets`].
+    first: u32,
+    count: u16,
+    form: Form,
+    is_chosen: bool,
+}
+
+/// The objects that have been met, and those of them that have yet to be followed.
+struct Frontier<'a> {
+    seen: Adder<'a>,
+    pending: Vec<Object>,
+}
+
+/// One thread's share of a trace.
+pub struct FieldTracer<'a> {
+    frontier: Frontier<'a>,
+    chosen: Adder<'a>,
+    plans: FxHashMap<Class, Plan>,
+    at_hand: Box<[Plan; AT_HAND]>,
+    offsets: Vec<u32>,
+    /// The objects of a batch, and what they refer to.
+    batch: Vec<Object>,
+    targets: Vec<Object>,
+    /// The objects that it left because it has not been [taught](FieldTracer::teach) their classes.
+    pub unknown: Vec<(Object, Class)>,
+    /// Those that it left because they refer [elsewhere](Referring::Elsewhere), or could not be read.
+    pub left: Vec<Object>,
+    /// How many it has followed.
+    pub done: u64,
+}
+
+impl Frontier<'_> {
+    #[inline(always)]
+    fn add(&mut self, heap: &(impl Heap + ?Sized), object: Object) {
+        let is_new = self.seen.add_if_near(object);
+        if is_new.unwrap_or_else(|| self.add_far(heap, object)) {
+            self.pending.push(object);
+        }
+    }
+
+    /// Empties `objects`.
+    #[inline(always)]
+    fn add_all(&mut self, heap: &(impl Heap + ?Sized), objects: &mut Vec<Object>) {
+        let mut count = 0;
+        // Without a branch, since nothing foretells which have been met.
+        for index in 0..objects.len() {
+            let object = objects[index];
+            objects[count] = object;
+            count += usize::from(!self.seen.is_known_to_have(object));
+        }
+        for &object in &objects[..count] {
+            heap.memory().prefetch(object.address(), 1);
+            heap.memory().prefetch(object.address() + 32, 1);
+            self.add(heap, object);
+        }
+        objects.clear();
+    }
+
+    /// What is no object stays out of the set, where it would take a page. It fails again when its turn comes.
+    #[cold]
+    #[inline(never)]
+    fn add_far(&mut self, heap: &(impl Heap + ?Sized), object: Object) -> bool {
+        heap.class_of(object).is_err() || self.seen.add(object)
+    }
+}
+
+impl<'a> FieldTracer<'a> {
+    /// It adds each object that it meets to `seen`, and those of the chosen classes to `chosen` as well.
+    pub fn new(seen: &'a ObjectSet, chosen: &'a ObjectSet) -> Self {
+        Self {
+            frontier: Frontier {
+                seen: seen.adder(),
+                pending: Vec::new(),
+            },
+            chosen: chosen.adder(),
+            plans: FxHashMap::default(),
+            at_hand: Box::new([Plan::default(); AT_HAND]),
+            offsets: Vec::new(),
+            batch: Vec::new(),
+            targets: Vec::new(),
+            unknown: Vec::new(),
+            left: Vec::new(),
+            done: 0,
+        }
+    }
+
+    /// Has an object followed, unless it has been met before.
+    pub fn add(&mut self, heap: &dyn Heap, object: Object) {
+        self.frontier.add(heap, object);
+    }
+
+    /// The objects that have been met and have yet to be followed, the next last.
+    pub fn pending(&mut self) -> &mut Vec<Object> {
+        &mut self.frontier.pending
+    }
+
+    /// Adds an object that it left to the chosen ones.
+    pub fn choose(&mut self, object: Object) {
+        self.chosen.add(object);
+    }
+
+    /// Whether it has been taught a class.
+    pub fn knows(&self, class: Class) -> bool {
+        self.plans.contains_key(&class)
+    }
+
+    /// Says where the objects of a class have their references, and whether they are chosen.
+    pub fn teach(&mut self, class: Class, referring: Referring, is_chosen: bool) {
+        let first = self.offsets.len() as u32;
+        let (form, count) = match referring {
+            Referring::Fields(offsets) if offsets.len() <= u16::MAX.into() => {
+                self.offsets.extend(&offsets);
+                (Form::Fields, offsets.len() as u16)
+            }
+            Referring::Elements => (Form::Elements, 0),
+            _ => (Form::Elsewhere, 0),
+        };
+        let plan = Plan {
+            class: Some(class),
+            first,
+            count,
+            form,
+            is_chosen,
+        };
+        self.plans.insert(class, plan);
+    }
+
+    /// See [`Heap::follow_fields`].
+    #[inline(always)]
+    pub(crate) fn run(&mut self, heap: &(impl Heap + ?Sized), most: usize) {
+        let (mut batch, end) = (std::mem::take(&mut self.batch), self.done + most as u64);
+        while self.done < end && !self.frontier.pending.is_empty() {
+            let pending = &mut self.frontier.pending;
+            batch.extend(pending.drain(pending.len().saturating_sub(BATCH)..));
+            self.done += batch.len() as u64;
+            for object in batch.drain(..) {
+                if self.follow(heap, object).is_err() {
+                    self.left.push(object);
+                }
+            }
+            self.frontier.add_all(heap, &mut self.targets);
+        }
+        self.batch = batch;
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, heap: &(impl Heap + ?Sized), object: Object) -> Result<()> {
+        let class = heap.class_of(object)?;
+        let address = class.address().0;
+        let slot = &mut self.at_hand[((address >> 3) ^ (address >> 15)) as usize % AT_HAND];
+        if slot.class != Some(class) {
+            let Some(&plan) = self.plans.get(&class) else {
+                self.unknown.push((object, class));
+                return Ok(());
+            };
+            *slot = plan;
+        }
+        let plan = *slot;
+        match plan.form {
+            Form::Fields => {
+                for &offset in &self.offsets[plan.first as usize..][..plan.count.into()] {
+                    if let Some(target) = heap.reference(object, offset)? {
+                        self.targets.push(target);
+                    }
+                }
+            }
+            Form::Elements => self.follow_elements(heap, object)?,
+            Form::Elsewhere => self.left.push(object),
+        }
+        if plan.is_chosen {
+            self.chosen.add(object);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn follow_elements(&mut self, heap: &(impl Heap + ?Sized), array: Object) -> Result<()> {
+        let length = heap.array(array)?.length;
+        if length > RUN {
+            // A length that damage has made wild fails here, and not after a sweep through all that follows.
+            heap.element(array, length - 1)?;
+        }
+        for first in (0..length).step_by(RUN as usize) {
+            heap.present_elements(array, first..length.min(first + RUN), &mut self.targets)?;
+            self.frontier.add_all(heap, &mut self.targets);
+        }
+        Ok(())
+    }
+}
