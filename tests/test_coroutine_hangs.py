@@ -35,12 +35,23 @@ MORE_ANSWERS = {
     "deferredDropped": (suspected("orphaned", "nothing can complete deferred value"), 0, 1),
     "cancelOutOfReach": (suspected("orphaned", "nothing can complete deferred value"), 0, 2),
     "neverClosed": (suspected("orphaned", "nothing can send to or close", "close the"), 0, 2),
+    "mutexThroughFlow": (proven("deadlock", "filled only by", "collecting a flow"), 3, 0),
+    "actorAsksItself": (suspected("deadlock", "in its own mailbox"), 1, 0),
     "starveIo": (proven("deadlock", STARVES.format('.*"Dispatchers.IO"')), 8, 1),
     "starveExecutor": (proven("deadlock", STARVES.format("executor .*")), 4, 1),
     "starveSleeper": (proven("deadlock", STARVES.format("executor .*")), 3, 0),
     "eventLoopBlocked": (suspected("deadlock", "the only worker of event loop"), 2, 0),
     "slowHolder": (bottleneck("lock", "5 tasks wait for mutex .* sleeps"), 1, 5),
 }
+HEALTHY = [
+    "idle",
+    "backPressure",
+    "garbageDeadlock",
+    "shortTimeout",
+    "cancelledLater",
+    "flowsAndActors",
+    "besideAnotherMutex",
+]
 FULL = pytest.mark.full
 PAIRS = [("21", "older"), ("25", "newest")]
 
@@ -108,7 +119,7 @@ def test_the_hang_is_named(scene, jdk, age):
 
 @pytest.mark.parametrize(
     ("scene", "jdk", "age"),
-    in_turn(["idle", "backPressure", "garbageDeadlock", "shortTimeout", "cancelledLater"]),
+    in_turn(HEALTHY),
 )
 def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
     with start(jdk, age, scene) as jvm:
@@ -130,7 +141,7 @@ def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
 def test_only_waiters_that_no_callback_field_or_scope_would_cancel_are_orphans(jdk, age):
     with start(jdk, age, "cancelledOrNot") as jvm:
         names = {it["address"]: it["name"] or "" for it in at_rest(jvm)}
-        assert len({it for it in names.values() if it.startswith("by ")}) == 16
+        assert len({it for it in names.values() if it.startswith("by ")}) == 17
         small = jvm.directory / "small.core"
         SHELL.run(jvm, f"vthreads export --format core --output {small}").ok()
         for target in (jvm, Core(small, jvm.jdk, [])):

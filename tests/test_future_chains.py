@@ -101,6 +101,32 @@ def test_the_jdks_own_stages_change_no_verdict():
     assert verdict == {**plain, "tasks": 1} and not whole.records("observation")
 
 
+@pytest.mark.parametrize(
+    "jdk", ["25", *(pytest.param(it, marks=pytest.mark.full) for it in ("21", "27", "openj9"))]
+)
+def test_a_chain_behind_a_peer_a_process_or_the_clock_is_no_lost_signal(jdk):
+    with Jvm(jdk, "Outside") as jvm:
+        silent, slow, child = jvm.ask("outside").split()
+        jvm.settle()
+        names = {it["id"]: it["name"] for it in json.loads(jvm.ask("truth"))}
+        result = SHELL.run(jvm, "vthreads why --json").ok()
+        delayed = [it["waits_for"]["kind"] for it in tasks(jvm) if methods(it)[0] == "later"]
+    told = {}
+    for it in result.records("bottleneck"):
+        first = it["resources"][0]
+        waiters = [names[thread] for thread in it["threads"] + it["stuck"]]
+        told[it["kind"], first.get("peer", first.get("name"))] = (waiters, len(it["tasks"]))
+    assert told == {
+        ("socket", f"127.0.0.1:{silent}"): (["send"], 1),
+        ("socket", f"127.0.0.1:{slow}"): (["body"], 1),
+        ("process", child): (["exit"], 1),
+        ("future", None): (["alarm"], 0),
+    }
+    lost = [names[it] for group in result.records("unexplained") for it in group["sample_ids"]]
+    assert sorted(lost) == ["main", "signal"] and delayed == ["delay"] * 2
+    assert not result.records("finding") and "secret" not in result.stdout
+
+
 def test_a_lost_future_is_found_although_no_stage_is_pending():
     with start("25", "finished") as jvm:
         victim = named(jvm.truth(), "victim")

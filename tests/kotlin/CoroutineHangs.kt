@@ -347,9 +347,11 @@ private val SCENES = mapOf<String, () -> Any?>(
             delay(LONG)
             jobs.forEach { it.cancel() }
         }
+        val state = MutableStateFlow(0)
+        start("by the next value") { state.collectLatest { awaitLost() } }
         Shared.background.launch(CoroutineName("by another class")) { awaitLost() }
         val owners = listOf(Poller(), Subscriber(), Service().open(), Screen().show(), Registry(), Admin(), Relay().open())
-        listOf(timer, listeners, owners, neverCancelled())
+        listOf(timer, listeners, state, owners, neverCancelled())
     },
     "mutexThroughFlow" to {
         val lock = Mutex()
@@ -359,6 +361,11 @@ private val SCENES = mapOf<String, () -> Any?>(
         val actor = selfAsker("cause") { Desk.answerAll(channel) }
         repeat(3) { start("client") { sink = actor.ask() } }
         listOf(actor)
+    },
+    "besideAnotherMutex" to {
+        val gate = Mutex(locked = true)
+        start("parent") { Mutex().withLock { coroutineScope { launch { gate.withLock { sink = 1 } } } } }
+        listOf(gate)
     },
     "flowsAndActors" to {
         val (held, slow, open) = Triple(Mutex(), Mutex(true), Mutex())

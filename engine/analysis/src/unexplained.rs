@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use jweft_model::StackId;
-use jweft_snapshot::{Action, Key, Resource, ResourceKind, Supply, Wait, WaitGraph};
+use jweft_snapshot::{Action, Key, Resource, ResourceKind, Wait, WaitGraph};
 use rustc_hash::FxHashMap;
 
 /// Whether it says nothing about a hang that threads wait for this. A full pool or queue speaks for itself.
@@ -22,11 +22,7 @@ pub fn is_unexplained(resource: &Resource) -> bool {
                 | ResourceKind::Park
         ),
     };
-    is_signal
-        && resource.supply == Supply::Signal
-        && resource.holders.is_empty()
-        && resource.behind.is_none()
-        && resource.taker().is_none()
+    is_signal && resource.is_open() && resource.taker().is_none()
 }
 
 /// The threads with such a wait, of those that no finding has told of. Each group waits for one thing or has one stack,

@@ -25,12 +25,17 @@ impl<'a> CompletableFuture<'a> {
     }
 
     /// Whether this class is that of a task that completes the future in its `dep`: one of `supplyAsync` or
-    /// `runAsync`, or a later stage.
+    /// `runAsync`, or a later stage. A [delay](Self::is_delay) counts too.
     pub fn is_task(class: &str) -> bool {
         let name = class.strip_prefix(Self::CLASS).unwrap_or_default();
-        ["$Async", "$Uni", "$Bi", "$Or"]
+        ["$Async", "$Uni", "$Bi", "$Or", "$TaskSubmitter"]
             .iter()
             .any(|it| name.starts_with(it))
+    }
+
+    /// Whether this class is that of the task with which `delayedExecutor` hands on its `action` when the time has come.
+    pub fn is_delay(class: &str) -> bool {
+        class.strip_prefix(Self::CLASS) == Some("$TaskSubmitter")
     }
 
     /// The nodes of the threads and stages that wait for it.

@@ -5,6 +5,7 @@ pub mod blocking_queue;
 pub mod file;
 pub mod fork_join;
 pub mod future_task;
+pub mod http_client;
 pub mod piped_stream;
 pub mod process;
 pub mod socket;

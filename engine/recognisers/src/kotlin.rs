@@ -3,6 +3,7 @@
 //! A suspended coroutine is a chain of objects. It begins at the point of suspension, goes through one object for each
 //! frame, and ends at the coroutine's job. Scopes such as `withContext` are jobs in the middle of the chain.
 
+mod channels;
 pub(crate) mod dispatchers;
 mod frames;
 mod jobs;

@@ -8,6 +8,7 @@ mod executor;
 mod jdk;
 pub mod kotlin;
 mod libraries;
+mod outside_futures;
 mod recogniser;
 mod request;
 mod secrets;
@@ -17,6 +18,7 @@ use jweft_model::{StackId, Stacks, frames};
 
 pub use executor::{Executor, ExecutorFamily, Room};
 pub use libraries::reactive::Pipeline;
+pub use outside_futures::{is_of_http_client, outside_cause};
 pub use recogniser::{Found, Holders, Recogniser, Suspension, Waiter};
 pub use request::{brief_text, named_texts};
 pub use secrets::masked_setting;
@@ -29,6 +31,7 @@ const ALL: &[&dyn Recogniser] = &[
     &jdk::file::File,
     &jdk::fork_join::ForkJoin,
     &jdk::future_task::FutureTask,
+    &jdk::http_client::HttpClient,
     &jdk::piped_stream::PipedStream,
     &jdk::process::Process,
     &jdk::socket::Socket,

@@ -16,6 +16,8 @@ mod monitor_owners;
 mod names;
 mod native;
 mod offers;
+mod outside_futures;
+mod own_channels;
 mod queued_tasks;
 mod read_locks;
 mod selects;
@@ -170,6 +172,10 @@ pub(crate) fn read<'a>(
         builder.add_tasks(reader, found, &code)?;
     }
     builder.find_users(&code)?;
+    builder.attempt(
+        "a wait for a peer, a process or the clock may count as lost",
+        GraphBuilder::link_outside_futures,
+    )?;
     builder.attempt("a hang of coroutines may be missed", |it| {
         it.finish_tasks(&code)
     })?;
@@ -178,6 +184,9 @@ pub(crate) fn read<'a>(
     })?;
     builder.attempt("a channel without a receiver would be missed", |it| {
         it.judge_channels(&code)
+    })?;
+    builder.attempt("an actor that waits for itself would be missed", |it| {
+        it.find_actors_that_ask_themselves(&code)
     })?;
     builder.attempt("a future that nothing can complete would be missed", |it| {
         it.find_abandoned(&code)

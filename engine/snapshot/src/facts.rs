@@ -43,6 +43,8 @@ pub enum Remark {
     NoUser,
     /// Nothing refers to it but those that wait for it.
     Unreachable,
+    /// Only a message in the mailbox of the actor that waits for it leads to it.
+    InOwnMailbox,
 }
 
 /// One thing that a pool has lent.

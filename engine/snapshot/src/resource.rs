@@ -5,8 +5,8 @@ use std::rc::Rc;
 use jweft_model::{Object, PoolCounts};
 use jweft_target::Address;
 
-use crate::Facts;
 use crate::facts::NO_FACTS;
+use crate::{Action, Facts};
 
 /// What a thread can wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -251,6 +251,16 @@ impl Resource {
     /// Whether it is one of the things of kotlinx.coroutines that coroutines suspend on.
     pub fn is_of_coroutines(&self) -> bool {
         self.class.contains("kotlinx.coroutines.")
+    }
+
+    /// Whether it is an element of a queue or a channel that is wanted.
+    pub fn is_empty_queue(&self) -> bool {
+        self.kind == ResourceKind::Queue && self.facts().action == Some(Action::Take)
+    }
+
+    /// Whether it needs a signal, and nobody has been found who would give that.
+    pub fn is_open(&self) -> bool {
+        self.supply == Supply::Signal && self.holders.is_empty() && self.behind.is_none()
     }
 
     /// The thread that has been woken to take it.

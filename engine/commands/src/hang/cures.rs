@@ -146,7 +146,14 @@ fn of_deadlock(graph: &WaitGraph, threads: &[usize]) -> &'static str {
             .is_some_and(|lock| lock.read_locked && lock.holders.contains(thread))
     };
     let own = own_resource(graph, threads).map(|it| (it.kind, it.facts().action));
+    let is_flow = |it: &Resource| it.is_empty_queue() && it.is_of_coroutines();
     match own {
+        _ if awaited().any(|it| it.facts().remark == Some(Remark::InOwnMailbox)) => {
+            "have the actor call its own code directly, or await the reply in another coroutine."
+        }
+        _ if awaited().any(is_flow) => {
+            "don't hold a lock while collecting a flow whose producer takes it: collect first, or lock for each value."
+        }
         _ if waits_for(ResourceKind::Exit) => {
             "don't call System.exit from a shutdown hook, or while holding what a hook needs."
         }

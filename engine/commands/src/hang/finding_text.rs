@@ -153,6 +153,9 @@ impl FindingText<'_> {
             Some((it, ResourceKind::Queue, name)) if it.facts().action == Some(Action::Put) => {
                 format!("{only} consumer of {name} is blocked putting into it.")
             }
+            Some((it, ..)) if it.facts().remark == Some(Remark::InOwnMailbox) => {
+                format!("{guilty} awaits the reply to a message that is in its own mailbox.")
+            }
             Some((_, ResourceKind::Semaphore, name)) => {
                 format!("{only} holder of a permit of {name} waits for another.")
             }

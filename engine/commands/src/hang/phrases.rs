@@ -162,7 +162,7 @@ pub fn with_figures(graph: &WaitGraph, resource: &Resource) -> String {
             (Remark::OutputUnread, _) => Some("whose output nobody reads"),
             (Remark::NotShutDown, _) => Some("which has not been shut down"),
             (Remark::NeverQueued, _) => Some("whose task has not started and is in no known queue"),
-            (Remark::Unreachable, _) => None,
+            (Remark::Unreachable | Remark::InOwnMailbox, _) => None,
             (Remark::NoUser, _) if resource.supply == Supply::Nobody => None,
             (Remark::NoUser, ResourceKind::Semaphore | ResourceKind::StampedLock) => {
                 Some("of which no holder was found")
@@ -199,6 +199,7 @@ pub fn holding(resource: &Resource) -> &'static str {
         ResourceKind::Queue if resource.facts().action == Some(Action::Put) => {
             agree(usize::from(is_guess), "probably drained by", "drained by")
         }
+        ResourceKind::Queue if !is_guess && resource.is_of_coroutines() => "filled only by",
         ResourceKind::Safepoint => "which waits for",
         ResourceKind::CriticalRegion => "held off by the JNI critical region of",
         _ if matches!(resource.supply, Supply::LikelyHolder | Supply::Signal) => {

@@ -176,6 +176,17 @@ impl TaskReader<'_> {
         Ok(!own.has_gaps() && nodes.is_ok_and(|it| it.into_iter().all(is_done)))
     }
 
+    /// The nodes that a `delayedExecutor` has yet to hand on.
+    fn delayed(&self, nodes: &[Object]) -> Result<FxHashSet<Object>> {
+        let mut delayed = FxHashSet::default();
+        for node in nodes.iter().map(|&it| self.parts.objects.at(it)) {
+            if CompletableFuture::is_delay(&node.class_name()?) {
+                delayed.extend(node.get("action")?.map(ObjectRef::object));
+            }
+        }
+        Ok(delayed)
+    }
+
     /// The pending stages, and the futures that a timer will complete.
     fn read_stages(&self, nodes: &[Object]) -> Result<(Vec<Stage>, FxHashSet<Object>)> {
         let (mut stages, mut timed) = (Vec::new(), FxHashSet::default());
@@ -223,6 +234,7 @@ impl TaskReader<'_> {
         if stages.is_empty() {
             return Ok(());
         }
+        let delayed = self.delayed(nodes)?;
         let makers = FxHashMap::from_iter(stages.iter().map(|it| (it.future, it)));
         let continued = FxHashSet::from_iter(stages.iter().filter_map(Stage::only_source));
         let enters = |method: &Method, _: Option<&Method>| {
@@ -293,6 +305,9 @@ impl TaskReader<'_> {
                     thread: it.thread,
                     frames: it.depth,
                 },
+                (_, None) if delayed.contains(&first.node) => {
+                    Activity::Waits(Suspension::on(ResourceKind::Delay, None))
+                }
                 (_, None) => Activity::Ready,
                 // It depends on neither of its two sources alone.
                 (_, Some(_)) if head.is_none() && first.takes_either => {

@@ -1,7 +1,7 @@
 //! The futures and channels that nothing can ever signal, since only those who wait for them refer to them.
 
 use jweft_model::{Object, Result, StackId, TaskKind, frames, memo, searches};
-use jweft_snapshot::{Action, Remark, Resource, ResourceKind, Supply, Wait};
+use jweft_snapshot::{Remark, Resource, ResourceKind, Supply, Wait};
 use rustc_hash::FxHashSet;
 
 use super::GraphBuilder;
@@ -12,10 +12,6 @@ use super::tasks::TaskNodes;
 /// The searches for abandoned objects in one look. A waiter that will be cancelled may then signal, and it takes another to see what.
 const MOST_TRACES: usize = 3;
 
-fn is_empty_channel(resource: &Resource) -> bool {
-    resource.kind == ResourceKind::Queue && resource.facts().action == Some(Action::Take)
-}
-
 /// Whether only a reference to it lets anybody end the wait, and no such thread or task was found.
 fn is_suspect(resource: &Resource) -> bool {
     let is_signalled_by_reference = match resource.kind {
@@ -25,10 +21,7 @@ fn is_suspect(resource: &Resource) -> bool {
         ResourceKind::Queue => resource.is_of_coroutines(),
         _ => false,
     };
-    is_signalled_by_reference
-        && resource.supply == Supply::Signal
-        && resource.holders.is_empty()
-        && resource.behind.is_none()
+    is_signalled_by_reference && resource.is_open()
 }
 
 impl<'a> GraphBuilder<'a> {
@@ -69,7 +62,7 @@ impl<'a> GraphBuilder<'a> {
     fn awaited_for_good(&self, tasks: TaskNodes, node: usize) -> Option<usize> {
         match self.graph.waits[node] {
             Wait::On(edge) if !edge.timed => Some(edge.resource),
-            Wait::Idle(Some(index)) if is_empty_channel(&self.graph.resources[index as usize]) => {
+            Wait::Idle(Some(index)) if self.graph.resources[index as usize].is_empty_queue() => {
                 let time_limit = tasks.found.links[tasks.task(node)?].time_limit;
                 time_limit.is_none().then_some(index as usize)
             }
@@ -85,7 +78,7 @@ impl<'a> GraphBuilder<'a> {
             if let Some(index) = self.awaited_for_good(tasks, node)
                 && let resource = &self.graph.resources[index]
                 && is_suspect(resource)
-                && (takes_receivers || !is_empty_channel(resource))
+                && (takes_receivers || !resource.is_empty_queue())
                 && let Some(stack) = self.graph.thread(node).stack
                 && memo(&mut by_stack, stack.index(), || {
                     self.is_meant_to_end(code, stack)
@@ -161,7 +154,7 @@ impl<'a> GraphBuilder<'a> {
             self.link_untimed(nodes, index);
             let resource = &mut self.graph.resources[index];
             // A receiver that nobody waits for has leaked, and holds up nothing.
-            if is_empty_channel(resource) && !nodes.iter().any(|it| needed.contains(it)) {
+            if resource.is_empty_queue() && !nodes.iter().any(|it| needed.contains(it)) {
                 resource.facts_mut().remark = Some(Remark::NoUser);
             } else {
                 (resource.supply, resource.facts_mut().remark) =

@@ -121,7 +121,12 @@ impl<'a> GraphBuilder<'a> {
             }
             let Some(stack) = thread.stack else { continue };
             *stacks.entry(stack).or_insert(false) |= goes_on;
-            if goes_on && memo(&mut by_stack, stack.index(), || will_cancel(code, stack)).clone()? {
+            if goes_on
+                && memo(&mut by_stack, stack.index(), || {
+                    will_cancel(code, self.vm.stacks(), stack)
+                })
+                .clone()?
+            {
                 let variables = self.objects_in(node, 0..usize::MAX)?;
                 found.at_hand.extend(variables.iter().map(|it| it.object()));
                 found.at_hand.extend(task.and(thread.continuation));

@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use jweft_model::{Class, Code, Field, Mention, Result, StackId, Vm, frames};
+use jweft_model::{Class, Code, Field, Mention, Result, StackId, Stacks, Vm, frames};
 use jweft_recognisers::kotlin::library_name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -36,7 +36,18 @@ fn starts_in_scope(call: &Mention) -> bool {
 }
 
 /// Whether a stack has code left to run that cancels something.
-pub fn will_cancel(code: &CodeIndex, stack: StackId) -> Result<bool> {
+pub fn will_cancel(code: &CodeIndex, stacks: &Stacks, stack: StackId) -> Result<bool> {
+    // `collectLatest` and its like cancel the work on one value when the next comes.
+    let takes_latest = |class: &str| {
+        library_name(class)
+            .is_some_and(|it| it.starts_with("flow.internal.ChannelFlowTransformLatest"))
+    };
+    if stacks
+        .frames(stack)
+        .any(|it| takes_latest(&stacks.method_of(it).class))
+    {
+        return Ok(true);
+    }
     for site in code.sites(stack, usize::MAX)? {
         let ahead = site.body.code.calls().filter(|it| site.will_reach(it.bci));
         if code.leads_to(ahead, cancels)? {

@@ -53,7 +53,7 @@ fn launches(body: &Body, lambda: &str, helpers: &FxHashSet<&str>) -> bool {
 
 impl<'a> GraphBuilder<'a> {
     /// The channels whose iterators are in a task's frames.
-    fn iterated_by(&self, tasks: TaskNodes, node: usize) -> Result<Vec<Object>> {
+    pub fn iterated_by(&self, tasks: TaskNodes, node: usize) -> Result<Vec<Object>> {
         let objects = self.objects_in_task(node, 0..usize::MAX)?.into_iter();
         objects
             .filter_map(|it| {
@@ -135,7 +135,7 @@ impl<'a> GraphBuilder<'a> {
     }
 
     /// Whether anybody has code left to run that receives, and nothing shows from which channel.
-    fn has_unexplained_receiver(&self, tasks: TaskNodes, code: &CodeIndex<'a>) -> Result<bool> {
+    pub fn has_unexplained_receiver(&self, tasks: TaskNodes, code: &CodeIndex<'a>) -> Result<bool> {
         let will_receive = |stack: StackId| {
             let mut sites = code.sites(stack, usize::MAX)?.into_iter();
             Result::Ok(sites.any(|site| {

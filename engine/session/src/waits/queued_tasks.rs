@@ -1,12 +1,13 @@
 //! The futures that the JDK's own tasks complete, whether they run or are still queued.
 
 use jweft_classlib::{CompletableFuture, ObjectRef, Queue};
-use jweft_model::{Method, Result, StackId, memo};
+use jweft_model::{Method, Object, Result, StackId, memo};
 use jweft_snapshot::{Remark, ResourceKind, Supply};
 
 use super::GraphBuilder;
 
 const FUTURE_TASK: &str = "java.util.concurrent.FutureTask";
+const FORK_JOIN_POOL: &str = "java.util.concurrent.ForkJoinPool";
 const FORK_JOIN_TASK: &str = "java.util.concurrent.ForkJoinTask";
 /// Threads whose frames are searched for the tasks that they run.
 const WALKS: usize = 4096;
@@ -53,6 +54,25 @@ impl<'a> GraphBuilder<'a> {
                 .extend(contents.elements.into_iter().map(|task| (task, executor)));
         }
         Ok(queued)
+    }
+
+    /// The common pool, and up to `most` tasks that wait for their time there, as those of `delayedExecutor` do from
+    /// JDK 25 on. Only a variable of the pool's timer thread has them.
+    pub fn read_delayed_tasks(&self, most: usize) -> Result<Option<(Object, Vec<ObjectRef<'a>>)>> {
+        let Some(pool) = (self.objects).static_object(FORK_JOIN_POOL, "common")? else {
+            return Ok(None);
+        };
+        let timer = pool.get("delayScheduler")?;
+        let Some(timer) = timer.and_then(|it| self.threads.get(it.object())) else {
+            return Ok(None);
+        };
+        for object in self.objects_in(timer, 0..usize::MAX)? {
+            if object.class_name()?.ends_with("$ScheduledForkJoinTask;") {
+                let tasks = object.elements()?.take(most).filter_map(Result::transpose);
+                return Ok(Some((pool.object(), tasks.collect::<Result<_>>()?)));
+            }
+        }
+        Ok(None)
     }
 
     /// The resources that a task is known to free as it ends.

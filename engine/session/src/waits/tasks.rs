@@ -381,16 +381,13 @@ impl<'a> GraphBuilder<'a> {
         let Some(tasks) = self.tasks else {
             return Ok(());
         };
-        let is_open = |it: &Resource| {
-            it.supply == Supply::Signal && it.holders.is_empty() && it.behind.is_none()
-        };
         for (task, thread) in tasks.found.all.iter().enumerate() {
             // A subscriber is the latch that its thread waits for.
             if let (Some(TaskKind::Subscription), Some(subscriber)) =
                 (thread.library_task, thread.continuation)
                 && let Some(latch) =
                     self.known_resource(core_of(self.objects.at(subscriber))?, ResourceKind::Latch)
-                && is_open(&self.graph.resources[latch])
+                && self.graph.resources[latch].is_open()
             {
                 self.add_likely_holder(latch, tasks.node(task));
                 self.graph.resources[latch].facts_mut().remark = None;
@@ -413,7 +410,7 @@ impl<'a> GraphBuilder<'a> {
                 .and_then(|it| self.known_resource(it, ResourceKind::Future));
             let is_timed = tasks.found.links[chain].time_limit.is_some();
             if let Some(index) = last.filter(|it| {
-                (is_timed || awaited.contains(it)) && is_open(&self.graph.resources[*it])
+                (is_timed || awaited.contains(it)) && self.graph.resources[*it].is_open()
             }) {
                 self.add_likely_holder(index, tasks.node(chain));
                 self.graph.resources[index].facts_mut().remark = None;
@@ -426,7 +423,7 @@ impl<'a> GraphBuilder<'a> {
                 && let Some(object) = head
                     .key
                     .object()
-                    .filter(|_| is_open(head) && head.facts().field.is_none())
+                    .filter(|_| head.is_open() && head.facts().field.is_none())
                 && stacks.insert(tasks.found.all[chain].stack)
             {
                 head.facts_mut().field = tasks.reader.keeper_of(object)?;
@@ -494,6 +491,8 @@ impl<'a> GraphBuilder<'a> {
         };
         self.find_iterating_receivers(tasks)?;
         self.doubt_lost_replies(tasks, code)?;
+        let inside = tasks.found.holders.values().flatten();
+        let inside = FxHashSet::from_iter(inside.map(|&it| tasks.node(it as usize)));
         for index in 0..self.graph.resources.len() {
             let mut holders = std::mem::take(&mut self.graph.resources[index].holders);
             let resource = &self.graph.resources[index];
@@ -515,6 +514,14 @@ impl<'a> GraphBuilder<'a> {
                 holders.retain(|&it| {
                     !is_lock || self.graph.edge(it).is_none_or(|it| it.resource != index)
                 });
+                // The same goes for one that is inside the `withLock` of another.
+                let recorded = resource
+                    .key
+                    .object()
+                    .and_then(|it| tasks.found.holders.get(&it));
+                let recorded = recorded.into_iter().flatten();
+                let recorded = FxHashSet::from_iter(recorded.map(|&it| tasks.node(it as usize)));
+                holders.retain(|it| !is_lock || recorded.contains(it) || !inside.contains(it));
                 if holders.len() < resource.facts().capacity.unwrap_or(1) || tasks.found.is_partial
                 {
                     let resource = &mut self.graph.resources[index];
@@ -533,6 +540,7 @@ impl<'a> GraphBuilder<'a> {
                 (facts.remark, facts.freed_in) = (None, None);
             }
         }
+        self.link_flow_producers(tasks)?;
         let (holds, mut dispatchers) = (self.holders(), FxHashMap::default());
         // Whether each executor's workers all wait.
         let mut is_blocked = FxHashMap::default();

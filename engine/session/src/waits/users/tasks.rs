@@ -127,6 +127,19 @@ impl<'a> GraphBuilder<'a> {
                 self.put_behind(resource, executor, Supply::LikelyHolder);
             }
         }
+        let delayed = self.read_delayed_tasks(MOST_SEARCHES);
+        let Some((pool, delayed)) = self.reader.forgive("ForkJoinPool", delayed)?.flatten() else {
+            return Ok(());
+        };
+        for task in delayed {
+            for resource in self.freed_by_task(search, task)? {
+                let (executor, has_no_workers) = self.resource(pool, ResourceKind::Executor)?;
+                if has_no_workers {
+                    self.graph.resources[executor].supply = Supply::Free;
+                }
+                self.put_behind(resource, executor, Supply::LikelyHolder);
+            }
+        }
         Ok(())
     }
 }
