@@ -177,6 +177,8 @@ def test_code_that_the_compiler_gave_no_line_is_shown_in_its_own_file():
         at_rest(jvm)
         text = SHELL.run(jvm, "vthreads why").ok().stdout
         assert "invokeSuspend(CoroutineHangs.kt)" in text and "fake.kt" not in text, text
+        [task] = SHELL.run(jvm, "vthreads --async --json").ok().records("task")
+        assert task["frames"][0]["method"] == "invokeSuspend" and "inline" not in task["frames"][0]
 
 
 def test_a_suspending_main_is_a_coroutine_that_its_thread_waits_for():
@@ -208,6 +210,19 @@ def test_a_large_heap_is_searched_only_after_a_notice_and_only_if_threads_prove_
         jvm.settle()
         result = SHELL.run(jvm, "vthreads why").ok()
         assert "Deadlock (proven)" in result.stdout and "may stand still" in result.stderr
+
+
+@FULL
+def test_cstack_announces_a_trace_for_the_coroutines_that_take_one():
+    with start("25", "newest", "starveDefault", "-Xmx400m", "-Dballast=260") as jvm:
+        jvm.settle()
+        tasks = SHELL.run(jvm, "vthreads --async --json").ok().records("task")
+        at = {it["name"]: it["address"] for it in tasks}
+        queued, running = (
+            SHELL.run(jvm, f"cstack {at[it]}").ok() for it in ("victim", "cause-outer")
+        )
+    assert "victim" in queued.stdout and "may stand still" in queued.stderr
+    assert "cause-outer" in running.stdout and "may stand still" not in running.stderr
 
 
 @FULL

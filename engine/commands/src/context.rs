@@ -32,6 +32,33 @@ pub enum Target<'a> {
     Saved(&'a dyn Fn(&Request) -> Result<Snapshot>),
 }
 
+/// How much of the JVM a read goes through, which tells whether a live one will stand still for long.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    /// A few threads or objects.
+    Little,
+    /// All the threads or objects within this reach.
+    All(Reach),
+    /// The thread or the task at this address. Some tasks take a trace of the heap.
+    StackAt(Address),
+}
+
+impl Extent {
+    pub const HEAP: Self = Self::All(Reach::Heap);
+
+    /// The bytes of the heap, if that is large and all of it will be read.
+    fn long_scan(self, session: &Session) -> Option<u64> {
+        let vm = session.vm();
+        let bytes = || vm.heap().used_bytes().ok().filter(|&it| it > LONG_SCAN);
+        match self {
+            Self::Little => None,
+            Self::All(Reach::Heap) => bytes(),
+            Self::All(_) => bytes().filter(|_| vm.must_scan().unwrap_or(false)),
+            Self::StackAt(address) => bytes().filter(|_| session.task_takes_trace(address)),
+        }
+    }
+}
+
 /// What a running command has at hand.
 pub struct Context<'a> {
     pub out: Output<'a>,
@@ -43,10 +70,6 @@ pub struct Context<'a> {
     pub lists_unstarted: bool,
     /// Whether the answer shows what `--fail-on` was asked to look for.
     pub fails: bool,
-    /// How far the next read will look for threads or objects, if it looks for all.
-    pub reach: Option<Reach>,
-    /// Where the next read may seek a task. If a future is there, that takes a trace of the heap.
-    pub task_at: Option<Address>,
     target: Target<'a>,
     session: Option<Rc<Session>>,
 }
@@ -74,8 +97,6 @@ impl<'a> Context<'a> {
             warnings: Warnings::default(),
             lists_unstarted: false,
             fails: false,
-            reach: None,
-            task_at: None,
             target,
             session: None,
         }
@@ -83,8 +104,13 @@ impl<'a> Context<'a> {
 
     /// Opens the JVM, runs `work` on it, and lets a live process run on. Check the arguments first.
     /// `needs` names what the work reads that a thread dump lacks.
-    pub fn read<T>(&mut self, needs: &str, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
-        self.read_even_without_jvm(needs, |session| {
+    pub fn read<T>(
+        &mut self,
+        needs: &str,
+        extent: Extent,
+        work: impl FnOnce(&Session) -> Result<T>,
+    ) -> Result<T> {
+        self.read_even_without_jvm(needs, extent, |session| {
             require_jvm(session)?;
             work(session)
         })
@@ -94,9 +120,10 @@ impl<'a> Context<'a> {
     pub fn read_even_without_jvm<T>(
         &mut self,
         needs: &str,
+        extent: Extent,
         work: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<T> {
-        let session = &self.open(needs)?;
+        let session = &self.open(needs, extent)?;
         self.session = Some(session.clone());
         let resume = self.stops_target().then(|| Resume(session.process()));
         if let Some(output) = &self.options.output {
@@ -115,9 +142,9 @@ impl<'a> Context<'a> {
     }
 
     /// Opens the JVM. If a live one is to stand still for long, it first runs on while the user is told.
-    fn open(&mut self, needs: &str) -> Result<Rc<Session>> {
-        let (open, reach) = (self.jvm(needs)?, self.reach.take());
-        if reach.is_some() && matches!(self.target, Target::Running(..)) {
+    fn open(&self, needs: &str, extent: Extent) -> Result<Rc<Session>> {
+        let open = self.jvm(needs)?;
+        if matches!(extent, Extent::All(_)) && matches!(self.target, Target::Running(..)) {
             return Err(Failure::Usage(
                 "this needs every thread at one instant, so it can't be done with --no-block"
                     .into(),
@@ -126,19 +153,8 @@ impl<'a> Context<'a> {
         // A core is opened once: it may have to be unpacked, or come through a pipe.
         let same_core = self.session.clone().filter(|_| self.options.core.is_some());
         let session = same_core.map_or_else(open, Ok)?;
-        let task_at = self.task_at.take().filter(|_| self.stops_target());
-        let traces = task_at.is_some_and(|it| session.is_future_at(it));
-        let reach = traces.then_some(Reach::Heap).or(reach);
-        let long_scan = |reach| {
-            let bytes = session
-                .vm()
-                .heap()
-                .used_bytes()
-                .ok()
-                .filter(|&it| it > LONG_SCAN)?;
-            (reach == Reach::Heap || session.vm().must_scan().ok()?).then_some(bytes)
-        };
-        let Some(bytes) = reach.filter(|_| self.stops_target()).and_then(long_scan) else {
+        let long_scan = self.stops_target().then(|| extent.long_scan(&session));
+        let Some(bytes) = long_scan.flatten() else {
             return Ok(session);
         };
         session.process().resume();
@@ -157,8 +173,7 @@ impl<'a> Context<'a> {
         filter: &Filter,
         work: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<T> {
-        self.reach = Some(filter.reach());
-        self.read(needs, |session| {
+        self.read(needs, Extent::All(filter.reach()), |session| {
             searches::require_whole(session.vm().heap())?;
             session.prepare(filter)?;
             let result = work(session)?;
@@ -187,8 +202,8 @@ impl<'a> Context<'a> {
             }
             Target::Jvm(_) => {
                 let time = self.time();
-                self.reach = Some(request.filter.reach());
-                self.read("", |session| Ok(session.snapshot(request, time)?))?
+                let extent = Extent::All(request.filter.reach());
+                self.read("", extent, |session| Ok(session.snapshot(request, time)?))?
             }
         };
         let mut needs = needs.iter().copied().chain(request.filter.needs());

@@ -10,7 +10,7 @@ use jweft_session::{FullStack, Session, StackOptions};
 use jweft_snapshot::Crash;
 use jweft_target::Address;
 
-use crate::context::{Context, require_jvm};
+use crate::context::{Context, Extent, require_jvm};
 use crate::crash;
 use crate::failure::{Failure, Result};
 use crate::filter_args::parse_id;
@@ -83,8 +83,8 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let start = args.jit.chunks(1).map(|word| cx.address(word));
     let start = start.collect::<Result<Vec<_>>>()?;
     let (selected, options) = (selection.os_tid, args.options());
-    cx.task_at = address;
-    let mut answer = cx.read_even_without_jvm("frames to walk", |session| {
+    let extent = address.map_or(Extent::Little, Extent::StackAt);
+    let mut answer = cx.read_even_without_jvm("frames to walk", extent, |session| {
         if session.loss().is_some() && args.native && address.is_none() && id.is_none() {
             let (crash, stacks) = session.os_threads(selected, options)?;
             let stacks = stacks.into_iter().map(|it| (it, None)).collect();

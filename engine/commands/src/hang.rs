@@ -18,4 +18,4 @@ mod why;
 pub use for_scripts::{Cause, Verdict, read_tasks};
 pub use locks::locks;
 pub use page_verdict::{PageVerdict, PageWaits, Role, WaitColumns};
-pub use why::{WhyArgs, look, weigh_heap, why};
+pub use why::{WhyArgs, look, wants_tasks, weigh_heap, why};

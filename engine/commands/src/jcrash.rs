@@ -9,7 +9,7 @@ use jweft_snapshot::Crash;
 use jweft_target::Address;
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::{Failure, Result};
 use crate::jwhatis::{IdentityRecord, Phrase};
 use crate::{crash, cstack};
@@ -45,7 +45,7 @@ pub struct Report {
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let selected = cx.console.selected_thread();
     let (mut report, session) = match (
-        cx.read("crash", |session| read(selected, session)),
+        cx.read("crash", Extent::Little, |session| read(selected, session)),
         cx.opened().cloned(),
     ) {
         (Ok(Some(report)), Some(session)) => (report, session),

@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use jweft_analysis::regex_of;
 use jweft_model::text::{Bytes, Count, Label, Plural};
-use jweft_model::{Reach, Stacks, Thread, frames};
-use jweft_session::{ClassUse, FrozenStacks, Kept, Retainers};
+use jweft_model::{Stacks, Thread, frames};
+use jweft_session::{ClassUse, FrozenStacks, Kept, Retainers, Session};
+use jweft_snapshot::WaitGraph;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::{Failure, Result};
 use crate::heap_paths::{PathRecord, object_text, path_text};
 use crate::limit::{Limit, end_part};
@@ -104,13 +105,13 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
             limit.or(usual)
         }
     };
-    cx.reach = Some(Reach::Heap);
     if let Some(pattern) = pattern {
         return instances(&pattern, args, cx);
     }
     if args.retainers {
-        let (retainers, stacks) =
-            cx.read("heap", |it| Ok((it.retainers()?, it.vm().stacks().clone())))?;
+        let (retainers, stacks) = cx.read("heap", Extent::HEAP, |it| {
+            Ok((it.retainers()?, it.vm().stacks().clone()))
+        })?;
         let proviso = cx.proviso();
         if !json {
             let title = format!("{} are alive{proviso}.", Bytes(retainers.bytes));
@@ -118,7 +119,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         }
         return print_retainers(&retainers, most(USUAL), &stacks, &mut cx.out);
     }
-    let (histogram, stacks) = cx.read("heap", |it| {
+    let (histogram, stacks) = cx.read("heap", Extent::HEAP, |it| {
         Ok((it.histogram(args.live)?, it.vm().stacks().clone()))
     })?;
     let (complete, proviso, out) = (!cx.warnings.has_gaps(), cx.proviso(), &mut cx.out);
@@ -151,7 +152,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
 
 fn instances(wanted: &(dyn Fn(&str) -> bool + Sync), args: &Args, cx: &mut Context) -> Result<()> {
     let limit = args.limit.of_list(cx.out.json).unwrap_or(usize::MAX);
-    let (shown, count) = cx.read("heap", |session| {
+    let (shown, count) = cx.read("heap", Extent::HEAP, |session| {
         let all = session.instances_shown_as(wanted, args.live)?;
         Ok((session.briefs(&all[..limit.min(all.len())])?, all.len()))
     })?;
@@ -350,36 +351,45 @@ pub fn account(cx: &mut Context) -> Result<Option<Account>> {
     if !cx.may_read_heap() {
         return Ok(None);
     }
-    cx.reach = Some(Reach::Heap);
     let earlier = cx.warnings.take();
-    let read = cx.read("heap", |session| {
-        let mut retainers = session.retainers()?;
-        retainers.all.truncate(IN_A_VERDICT);
-        Ok(Account {
-            classes: session.class_uses(false)?,
-            retainers,
-            stacks: session.vm().stacks().clone(),
-            is_partial: false,
-        })
-    });
-    let is_partial = std::mem::replace(&mut cx.warnings, earlier).has_gaps();
+    let read = cx.read("heap", Extent::HEAP, |session| Ok(Account::read(session)?));
+    cx.warnings = earlier;
     match &read {
         Err(Failure::Cancelled) => return Err(Failure::Cancelled),
         Err(failure) => cx
             .warnings
             .note(format!("what fills the heap is not known: {failure}")),
-        Ok(_) if is_partial => cx
+        Ok(account) if account.is_partial => cx
             .warnings
             .note("part of the heap is not counted; `jheap --retainers` says why"),
         Ok(_) => {}
     }
-    Ok(read.ok().map(|it| Account { is_partial, ..it }))
+    Ok(read.ok())
 }
 
 impl Account {
-    /// The bytes that are alive, if all could be counted.
-    pub fn alive(&self) -> Option<u64> {
-        (!self.is_partial).then_some(self.retainers.bytes)
+    /// Its gaps make it partial, and are not among the session's warnings.
+    pub fn read(session: &Session) -> jweft_model::Result<Self> {
+        let (read, warnings) = session.warnings().capture(|| {
+            jweft_model::Result::Ok((session.retainers()?, session.class_uses(false)?))
+        });
+        let (mut retainers, classes) = read?;
+        retainers.all.truncate(IN_A_VERDICT);
+        Ok(Self {
+            classes,
+            retainers,
+            stacks: session.vm().stacks().clone(),
+            is_partial: warnings.has_gaps(),
+        })
+    }
+
+    /// A heap that seemed full may be mostly garbage. Only a whole count shows that.
+    pub fn correct(&self, graph: &mut WaitGraph) {
+        if !self.is_partial {
+            graph.full_heap = graph
+                .full_heap
+                .and_then(|it| it.given(self.retainers.bytes));
+        }
     }
 
     pub fn print(&self, out: &mut Output) -> Result<()> {

@@ -8,7 +8,7 @@ use jweft_model::text::{Bytes, Count, Safe};
 use jweft_session::Info;
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::Result;
 use crate::output::Output;
 use crate::palette::Style;
@@ -53,7 +53,7 @@ enum Record<'a> {
 }
 
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
-    let (info, recorded) = cx.read("settings", |it| {
+    let (info, recorded) = cx.read("settings", Extent::Little, |it| {
         Ok((it.info(args.secrets)?, it.process().time()))
     })?;
     let now = recorded.unwrap_or_else(|| cx.time());

@@ -7,7 +7,7 @@ use jweft_model::text::{Plural, Safe};
 use jweft_model::{Frame, frames};
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::{Failure, Result};
 use crate::frame_args::{FrameArgs, PlaceRecord, print_place};
 use crate::palette::Style;
@@ -48,7 +48,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     }
     let selection = cx.console.selection().unwrap_or_default();
     let given = [args.source.clone(), cx.console.source_path()].concat();
-    let (frame, places, stacks) = cx.read("frames to select", |session| {
+    let (frame, places, stacks) = cx.read("frames to select", Extent::Little, |session| {
         let frame = args.frame.select(&selection, session)?;
         let places = Places::of(&frame, given, session)?;
         Ok((frame, places, session.vm().stacks().clone()))

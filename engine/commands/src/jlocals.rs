@@ -7,7 +7,7 @@ use jweft_model::{Slot, Stacks};
 use jweft_session::{SelectedFrame, Session, SlotValue, Variables};
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::Result;
 use crate::frame_args::{FrameArgs, PlaceRecord, print_place};
 use crate::output::Output;
@@ -25,7 +25,7 @@ struct Record<'a> {
 
 pub fn run(args: &FrameArgs, cx: &mut Context) -> Result<()> {
     let selection = cx.console.selection().unwrap_or_default();
-    let (frame, variables, stacks) = cx.read("variables", |session| {
+    let (frame, variables, stacks) = cx.read("variables", Extent::Little, |session| {
         let frame = args.select(&selection, session)?;
         let variables = session.variables(&frame)?;
         Ok((frame, variables, session.vm().stacks().clone()))

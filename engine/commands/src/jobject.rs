@@ -1,9 +1,8 @@
 //! `jobject`: an object's class and contents, and those of the objects that it refers to.
 
-use jweft_model::Reach;
 use jweft_session::View;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::Result;
 use crate::heap_paths;
 use crate::objects::{self, ViewArgs};
@@ -24,8 +23,7 @@ pub struct Args {
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let (address, json) = (cx.address(&args.address)?, cx.out.json);
     if args.path {
-        cx.reach = Some(Reach::Heap);
-        let (found, stacks) = cx.read("objects", |session| {
+        let (found, stacks) = cx.read("objects", Extent::HEAP, |session| {
             let object = session.object_for(address, None)?;
             Ok((session.reachability(object)?, session.vm().stacks().clone()))
         })?;
@@ -37,7 +35,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
         raw: view.raw || json,
         ..view
     };
-    let tree = cx.read("objects", |session| {
+    let tree = cx.read("objects", Extent::Little, |session| {
         Ok(session.object_tree(session.object_for(address, None)?, view)?)
     })?;
     match json {

@@ -7,7 +7,7 @@ use jweft_session::{Content, Expression, Mistake, Scope, Session};
 use serde::Serialize;
 
 use crate::console::Console;
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::{Failure, Result, Status};
 use crate::frame_args::FrameArgs;
 use crate::objects::{self, ViewArgs};
@@ -38,7 +38,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let (text, console) = (joined.trim(), cx.console);
     let expression = Expression::parse(text).map_err(|it| pointed(text, it, Status::Usage))?;
     let view = args.view.view(cx.out.json);
-    let (content, tree) = cx.read("objects", |session| {
+    let (content, tree) = cx.read("objects", Extent::Little, |session| {
         let content = with_scope(&args.frame, console, session, |scope| {
             session.evaluate(&expression, scope)
         });

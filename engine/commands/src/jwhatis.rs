@@ -9,7 +9,7 @@ use jweft_model::{Identity, IdentityKind, Object, Stacks};
 use jweft_target::Address;
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::Result;
 use crate::records::FrameRecord;
 
@@ -58,7 +58,7 @@ impl<'a> IdentityRecord<'a> {
 
 pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     let (address, selected) = (cx.address(&args.address)?, cx.console.selected_thread());
-    let (identity, stacks) = cx.read("memory", |session| {
+    let (identity, stacks) = cx.read("memory", Extent::Little, |session| {
         let os_tid = selected.map(|tid| session.process().inner_tid(tid));
         Ok((
             session.identify(address, os_tid)?,

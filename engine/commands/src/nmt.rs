@@ -8,7 +8,7 @@ use jweft_snapshot::{OsStackUse, Sizes, StackMemory, VirtualStacks};
 use jweft_target::{Address, Evidence};
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::Result;
 use crate::output::Output;
 
@@ -89,7 +89,9 @@ impl<'a> MemoryRecords<'a> {
 }
 
 pub fn run(_args: &Args, cx: &mut Context) -> Result<()> {
-    let memory = cx.read_even_without_jvm("stack sizes", |session| Ok(session.stack_memory()?))?;
+    let memory = cx.read_even_without_jvm("stack sizes", Extent::Little, |session| {
+        Ok(session.stack_memory()?)
+    })?;
     print(&memory, &mut cx.out)
 }
 

@@ -28,8 +28,8 @@ use self::room::{PAGE_BYTES, Room};
 use self::rows::{RowColumns, Rows, TextColumns};
 use self::stacks::Line;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
-use crate::hang::{PageVerdict, look, weigh_heap};
+use crate::failure::Result;
+use crate::hang::{PageVerdict, look, wants_tasks, weigh_heap};
 use crate::nmt::MemoryRecords;
 use crate::output::Output;
 
@@ -135,13 +135,10 @@ pub fn write(
 
 /// Looks as `why` does, but reads no request's data unless that was asked for.
 fn read(args: &Args, filter: &mut Filter, cx: &mut Context) -> Result<Snapshot> {
-    if args.no_async && filter.lists_tasks() {
-        return Err(Failure::Usage("give either --async or --no-async".into()));
-    }
     let columns = Columns {
         waits: true,
         sampled: true,
-        tasks: !args.no_async,
+        tasks: wants_tasks(args.no_async, filter)?,
         is_brief: cx.stops_target(),
         statements: true,
         values: args.context,

@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use jweft_formats::{AsText, write_json};
-use jweft_model::{Frame, FrameId, Object, Peer, StackId, Stacks, State, Thread, VmState, frames};
+use jweft_model::{
+    Frame, FrameId, Inlined, Object, Peer, StackId, Stacks, State, Thread, VmState, frames,
+};
 use jweft_snapshot::{Awaited, Context};
 use jweft_target::Address;
 use serde::{Serialize, Serializer};
@@ -196,7 +198,7 @@ impl FrameRecord {
             kind: kind.name(),
             hidden,
             approximate,
-            inline: stacks.inlined(frame).map(|it| {
+            inline: stacks.inlined(frame).filter(Inlined::has_origin).map(|it| {
                 Box::new(InlineRecord {
                     call_line: it.call_line,
                     class: it.class,

@@ -7,7 +7,7 @@ use jweft_session::{SelectedFrame, Session};
 use serde::Serialize;
 
 use crate::console::{Chosen, Selection};
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::{Failure, Result};
 use crate::filter_args::parse_id;
 use crate::frame_args::{FrameArgs, PlaceRecord, parse_number, print_place};
@@ -120,7 +120,7 @@ fn choose(
         return Err(Failure::Usage(message.into()));
     };
     let console = cx.console;
-    let (frame, places, stacks) = cx.read("frames to select", |session| {
+    let (frame, places, stacks) = cx.read("frames to select", Extent::Little, |session| {
         let frame = find(&selection, session)?;
         if change != Change::None {
             let no_id =

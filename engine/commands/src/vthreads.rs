@@ -13,9 +13,8 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 use jweft_analysis::Filter;
-use jweft_model::Reach;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::{Failure, Result};
 use crate::limit::Limit;
 use crate::{filter_args, hang};
@@ -115,8 +114,7 @@ pub fn run(args: &Args, cx: &mut Context) -> Result<()> {
     }
     if filter.lists_tasks() && cx.stops_target() && cx.may_read_heap() {
         // This gives the note that comes before a long pause.
-        cx.reach = Some(Reach::Heap);
-        cx.read("", |_| Ok(()))?;
+        cx.read("", Extent::HEAP, |_| Ok(()))?;
     }
     match &args.form {
         None => listing::run(&args.listing, &filter, cx),

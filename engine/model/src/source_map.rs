@@ -18,6 +18,13 @@ pub struct Inlined {
     pub line: i32,
 }
 
+impl Inlined {
+    /// Whether it was written anywhere. The compiler puts code that has no line into a file that doesn't exist.
+    pub fn has_origin(&self) -> bool {
+        &*self.file != "fake.kt"
+    }
+}
+
 /// `count` lines of a file from `input` on, each of which became `step` lines from `output` on.
 struct Run {
     input: i64,

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use jweft_classlib::CompletableFuture;
 use jweft_model::text::Label;
 use jweft_model::{
     Activation, Cause, Detail, Identity, IdentityKind, JniField, JniReference, Location, Object,
@@ -45,13 +44,6 @@ impl Session {
             identity.detail = Some(doubt);
         }
         Ok(identity)
-    }
-
-    /// Whether a `CompletableFuture` can be read at an address.
-    pub fn is_future_at(&self, address: Address) -> bool {
-        let object = self.vm().heap().object_at(address);
-        let future = object.and_then(|it| CompletableFuture::of(self.objects().at(it)));
-        matches!(future, Ok(Some(_)))
     }
 
     fn about_object(&self, kind: IdentityKind, object: Object) -> Result<Identity> {

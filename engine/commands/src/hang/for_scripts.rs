@@ -15,6 +15,7 @@ use super::records;
 use super::snapshot::take_graph;
 use super::verdict_text::heap_text;
 use crate::failure::Result;
+use crate::jheap::Account;
 
 /// Who waits for what in a JVM.
 pub struct Verdict {
@@ -74,12 +75,11 @@ impl Verdict {
             ..Columns::default()
         };
         let (mut graph, snapshot) = take_graph(snapshot(session, &Criteria::default(), columns)?)?;
-        if let Some(heap) = graph.full_heap {
-            let (alive, gaps) = session.warnings().capture(|| session.class_uses(true));
-            let alive = alive.ok().filter(|_| !gaps.has_gaps());
-            graph.full_heap = alive.map_or(Some(heap), |it| {
-                heap.given(it.iter().map(|it| it.bytes).sum())
-            });
+        match graph.full_heap.map(|_| Account::read(session)) {
+            Some(Ok(account)) => account.correct(&mut graph),
+            Some(Err(error)) if error.is_cancelled() => return Err(error.into()),
+            // The verdict stands without it.
+            _ => {}
         }
         Ok(Self {
             graph,

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::snapshot::read_graph;
 use crate::changes::Changes;
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::failure::{Failure, Result};
 use crate::limit::{Limit, end_part};
 use crate::output::Output;
@@ -124,7 +124,7 @@ impl Watch {
             }
             let (elapsed, used, total) = (started.elapsed(), clock.lap(), clock.total());
             self.samples
-                .push(cx.read("", |session| Ok(session.sample(&used)?))?);
+                .push(cx.read("", Extent::Little, |session| Ok(session.sample(&used)?))?);
             (self.length, self.used) = (elapsed, total);
         }
         Ok(())

@@ -62,10 +62,16 @@ pub fn weigh_heap(
         return Ok(None);
     }
     let account = jheap::account(cx)?;
-    if let Some(alive) = account.as_ref().and_then(jheap::Account::alive) {
-        graph.full_heap = graph.full_heap.and_then(|it| it.given(alive));
-    }
+    account.iter().for_each(|it| it.correct(graph));
     Ok(account.filter(|_| has_run_out || graph.full_heap.is_some()))
+}
+
+/// Whether a verdict takes tasks into account.
+pub fn wants_tasks(no_async: bool, filter: &Filter) -> Result<bool> {
+    if no_async && filter.lists_tasks() {
+        return Err(Failure::Usage("give either --async or --no-async".into()));
+    }
+    Ok(!no_async)
 }
 
 /// A live JVM stands still for a long search only if the coroutines that its threads lead to prove no hang.
@@ -108,11 +114,8 @@ pub fn note_unsought_tasks(graph: &WaitGraph, cx: &Context) {
 }
 
 pub fn why(args: &WhyArgs, mut filter: Filter, cx: &mut Context) -> Result<()> {
-    if args.no_async && filter.lists_tasks() {
-        return Err(Failure::Usage("give either --async or --no-async".into()));
-    }
     let columns = Columns {
-        tasks: !args.no_async,
+        tasks: wants_tasks(args.no_async, &filter)?,
         is_brief: cx.stops_target(),
         crash: true,
         sampled: true,

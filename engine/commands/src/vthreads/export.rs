@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use jweft_analysis::{Filter, Selection};
 use jweft_formats::{folded, hprof, jdk_dump, pprof};
+use jweft_model::searches;
 use jweft_model::text::{Plural, Safe};
-use jweft_model::{Reach, searches};
 use jweft_session::{Request, StacksWanted};
 use jweft_snapshot::{Columns, Fact};
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::context::{Context, Extent};
 use crate::destination::Access;
 use crate::failure::{Failure, Result};
 use crate::output::Output;
@@ -207,8 +207,7 @@ fn write_core(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usi
     }
     let time = cx.time();
     out.held = cx.stops_target();
-    cx.reach = Some(filter.reach());
-    cx.read("heap", |session| {
+    cx.read("heap", Extent::All(filter.reach()), |session| {
         // Most JVMs have not crashed, which is an error to `jcrash`.
         let (recording, threads) =
             session.record_threads(filter, &|it| _ = jcrash::read(None, it))?;
@@ -231,8 +230,7 @@ fn write_heap(filter: &Filter, out: &mut Output, cx: &mut Context) -> Result<usi
     };
     let time = cx.time();
     out.held = cx.stops_target();
-    cx.reach = Some(Reach::Heap);
-    cx.read("heap", |session| {
+    cx.read("heap", Extent::HEAP, |session| {
         searches::require_whole(session.vm().heap())?;
         let snapshot = session.snapshot(&request, time)?;
         filter.check_states(&snapshot.threads)?;

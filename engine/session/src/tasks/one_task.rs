@@ -104,36 +104,22 @@ impl TaskReader<'_> {
         })
     }
 
-    /// The task that an object stands for, among the relatives that its job leads to if they tell all of it.
-    fn find(&self, object: Object) -> Result<Option<(Found, usize)>> {
-        let index_in = |found: &Found| match found.of_job.get(&object) {
-            Some(&index) => Some(index as usize),
-            None => {
-                let is_head = |it: Activity| matches!(it, Activity::Waits(wait) if wait.object == Some(object));
-                let futures = || {
-                    (0..found.all.len())
-                        .filter(|&it| found.all[it].library_task == Some(TaskKind::Future))
-                };
-                (futures().find(|&it| found.all[it].continuation == Some(object)))
-                    .or_else(|| futures().find(|&it| is_head(found.links[it].activity)))
-            }
-        };
+    /// The tasks that are found without a trace of the heap, if those tell all of the one that an object stands for.
+    fn relatives(&self, object: Object) -> Result<Option<Found>> {
         let mut related = Found {
             is_partial: true,
             ..Found::default()
         };
         if Pipeline::is_subscriber(&self.parts.objects.at(object).class_name()?) {
             self.read_subscriptions(&mut related)?;
-            let index = related
-                .all
-                .iter()
-                .position(|it| it.continuation == Some(object));
-            return Ok(index.map(|index| (related, index)));
+            return Ok(Some(related));
         }
         if matches!(*self.parts.of(object)?, Part::Job(_)) {
             self.read_related_coroutines(vec![object], &mut related)?;
         }
-        if let Some(index) = index_in(&related).filter(|&it| related.all[it].state.is_some()) {
+        if let Some(index) =
+            index_in(&related, object).filter(|&it| related.all[it].state.is_some())
+        {
             let is_whole = match related.links[index].activity {
                 Activity::Waits(wait) if wait.kind == ResourceKind::Lock => wait
                     .object
@@ -143,17 +129,29 @@ impl TaskReader<'_> {
             };
             if is_whole || related.links[index].activity != Activity::Ready && !self.is_heap_small()
             {
-                return Ok(Some((related, index)));
+                return Ok(Some(related));
             }
         }
-        let found = self.search(true)?;
-        Ok(index_in(&found).map(|index| (found, index)))
+        Ok(None)
     }
 }
 
+/// The task that an object stands for.
+fn index_in(found: &Found, object: Object) -> Option<usize> {
+    if let Some(&index) = found.of_job.get(&object) {
+        return Some(index as usize);
+    }
+    let is_head = |it: Activity| matches!(it, Activity::Waits(wait) if wait.object == Some(object));
+    let of_kind =
+        |kind| (0..found.all.len()).filter(move |&it| found.all[it].library_task == Some(kind));
+    let mut chains = of_kind(TaskKind::Future).chain(of_kind(TaskKind::Subscription));
+    (chains.find(|&it| found.all[it].continuation == Some(object)))
+        .or_else(|| of_kind(TaskKind::Future).find(|&it| is_head(found.links[it].activity)))
+}
+
 impl Session {
-    /// The stack of the task at an address. `None` if what is there can be none.
-    pub fn task_stack(&self, address: Address, options: StackOptions) -> Result<Option<FullStack>> {
+    /// The object at an address and a reader for it, if it is of a class that can stand for a task.
+    fn task_object(&self, address: Address) -> Result<Option<(Object, TaskReader<'_>)>> {
         let Ok(object) = self.vm().heap().object_at(address) else {
             return Ok(None);
         };
@@ -172,7 +170,28 @@ impl Session {
             return Ok(None);
         }
         let reader = TaskReader::new(self, self.threads(Reach::Alive, &|_| true)?)?;
-        let Some((found, index)) = reader.find(object.object())? else {
+        Ok(Some((object.object(), reader)))
+    }
+
+    /// Whether [`Session::task_stack`] would trace the heap. What fails here is left for that to report.
+    pub fn task_takes_trace(&self, address: Address) -> bool {
+        let (answer, _) = self
+            .warnings()
+            .capture(|| match self.task_object(address)? {
+                Some((object, reader)) => reader.relatives(object).map(|it| it.is_none()),
+                None => Ok(false),
+            });
+        answer.unwrap_or(false)
+    }
+
+    /// The stack of the task at an address. `None` if what is there can be none.
+    pub fn task_stack(&self, address: Address, options: StackOptions) -> Result<Option<FullStack>> {
+        let Some((object, reader)) = self.task_object(address)? else {
+            return Ok(None);
+        };
+        let found = (reader.relatives(object)?).map_or_else(|| reader.search(true), Ok)?;
+        let Some(index) = index_in(&found, object) else {
+            let class = self.objects().at(object).class_name()?;
             return Err(Error::not_found(format!(
                 "{address} is a {class} that stands for no task: it is complete, or garbage, or nothing follows it. `vthreads --async` lists the tasks"
             )));
