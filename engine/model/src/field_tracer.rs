@@ -10,7 +10,9 @@ use crate::{Class, Heap, Object, ObjectSet, Result};
 /// The classes whose plans are found without a hash table.
 const AT_HAND: usize = 4096;
 /// The objects that are read together, so that their memory is fetched at once.
-const BATCH: usize = 32;
+const BATCH: usize = 128;
+/// The bytes that are fetched for each. What follows an object is often what it refers to.
+const FETCHED: u64 = 128;
 /// The elements of an array that are read at once.
 const RUN: u32 = 4096;
 
@@ -78,17 +80,19 @@ impl Frontier<'_> {
     /// Empties `objects`.
     #[inline(always)]
     fn add_all(&mut self, heap: &(impl Heap + ?Sized), objects: &mut Vec<Object>) {
-        let mut count = 0;
-        // Without a branch, since nothing foretells which have been met.
-        for index in 0..objects.len() {
-            let object = objects[index];
-            objects[count] = object;
-            count += usize::from(!self.seen.is_known_to_have(object));
-        }
-        for &object in &objects[..count] {
-            heap.memory().prefetch(object.address(), 1);
-            heap.memory().prefetch(object.address() + 32, 1);
-            self.add(heap, object);
+        let (mut count, mut unmet) = (0, [None; BATCH]);
+        for some in objects.chunks(BATCH) {
+            // Without a branch, since nothing foretells which have been met.
+            for &object in some {
+                unmet[count % BATCH] = Some(object);
+                count += usize::from(!self.seen.is_known_to_have(object));
+            }
+            for &object in unmet[..std::mem::take(&mut count)].iter().flatten() {
+                // One that many of a batch refer to is here many times.
+                if !self.seen.is_known_to_have(object) {
+                    self.add(heap, object);
+                }
+            }
         }
         objects.clear();
     }
@@ -169,6 +173,7 @@ impl<'a> FieldTracer<'a> {
         while self.done < end && !self.frontier.pending.is_empty() {
             let pending = &mut self.frontier.pending;
             batch.extend(pending.drain(pending.len().saturating_sub(BATCH)..));
+            (batch.iter()).for_each(|it| heap.memory().prefetch(it.address(), FETCHED));
             self.done += batch.len() as u64;
             for object in batch.drain(..) {
                 if self.follow(heap, object).is_err() {

@@ -328,6 +328,15 @@ impl JavaHeap {
     #[inline(always)]
     fn header_of(&self, at: Address) -> Result<(Class, Shape)> {
         let class = self.class_pointer(at).reading("the object", at)?;
+        match class.and_then(|class| self.classes.identified(class)) {
+            Some(header) if at.0 & (self.alignment - 1) == 0 => Ok(header),
+            _ => self.unusual_header(at, class),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unusual_header(&self, at: Address, class: Option<Class>) -> Result<(Class, Shape)> {
         match class.map(|class| self.classes.identify(class)) {
             Some(Ok(header)) if at.0 & (self.alignment - 1) == 0 => Ok(header),
             other => Err(no_object(at, other.and_then(Result::err))),

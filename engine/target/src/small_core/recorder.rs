@@ -121,6 +121,14 @@ impl Memory {
     /// Says that an object starts at `address`.
     #[inline]
     pub fn saw_object(&self, address: Address) {
+        if self.is_recording() {
+            self.record_object(address);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn record_object(&self, address: Address) {
         self.record(|it| it.objects.insert(address));
     }
 
