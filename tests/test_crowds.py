@@ -1,12 +1,11 @@
 """Many threads are read on several cores, with the answer that one core gives."""
 
 import contextlib
-import os
-import re
 
 import pytest
 
-from harness import SHELL, Jvm, jweft, missing, wait_until
+from harness import SHELL, Jvm
+from helped import agreed, require_two_cores, with_help
 from planting import planted
 
 COUNT = 160_000
@@ -16,9 +15,8 @@ LISTING = "vthreads --json --stacks --hidden --name request.*7$"
 
 @pytest.fixture(scope="module", params=[pytest.param("21", marks=pytest.mark.full), "25"])
 def crowd(request):
+    require_two_cores()
     with Jvm(request.param, "Crowd", "-Xmx500m", args=["waiters", COUNT, 0]) as jvm:
-        if jvm.ask("cores") == "1":
-            missing("second core", "run on a machine with two")
         jvm.settle()
         yield jvm
 
@@ -26,30 +24,6 @@ def crowd(request):
 @pytest.fixture(scope="module")
 def core(crowd):
     return crowd.gcore(at_rest=False)
-
-
-def is_helped(result):
-    return re.search(r"stats: batches read by helpers: [1-9]", result.stderr)
-
-
-def with_help(run):
-    """On a busy machine the work may be done before a helper has started."""
-    return wait_until(lambda: is_helped(result := run()) and result, "a helper takes part")
-
-
-def agreed(command, *target):
-    """The one answer that the command gives with and without helpers."""
-    words, cpu = [*command.split(), *target, "--stats"], min(os.sched_getaffinity(0))
-    helped = with_help(lambda: jweft(*words))
-    alone = jweft(*words, preexec_fn=lambda: os.sched_setaffinity(0, [cpu]))
-    assert not is_helped(alone)
-    answers = [
-        (it.status, re.sub(r'"time": ".*"', "", it.stdout), it.stderr.partition("stats:")[0])
-        for it in (helped, alone)
-    ]
-    # Not `==` in the assertion, whose report would compare a hundred megabytes.
-    assert len(set(answers)) == 1
-    return helped
 
 
 def test_a_live_jvm_gives_one_answer(crowd):

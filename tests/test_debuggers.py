@@ -174,7 +174,7 @@ def test_a_second_command_at_one_stop_reads_no_stack_again(shapes, debugger):
     def counter(name):
         return [int(re.search(rf"stats: {name}: (\d+)", it.stderr)[1]) for it in results]
 
-    # Counters run on through a stop. Misses, and so the bytes read, depend on where the kernel put each mapping.
+    # Counters run on through a stop. The bytes read count misses, which depend on addresses.
     walked, walked_by_both = counter("stack shape lookups")
     assert walked_by_both == walked > 0
     read, read_by_both = counter("block cache lookups")

@@ -58,7 +58,6 @@ public final class Crowd {
         Fixture.await(() -> ARRIVED.get() == count);
         Fixture.await(last, Thread.State.WAITING);
         Fixture.on("used", () -> Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory());
-        Fixture.on("cores", Runtime.getRuntime()::availableProcessors);
         Fixture.on("tick", () -> Thread.ofPlatform().start(Crowd::tick).getName());
         Fixture.on("stall", () -> LONGEST_GAP.getAndSet(0));
         Fixture.ready();

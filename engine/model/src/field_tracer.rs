@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::object_set::Adder;
-use crate::{Class, Heap, Object, ObjectSet, Result};
+use crate::{Class, Error, Heap, Object, ObjectSet, Result};
 
 /// The classes whose plans are found without a hash table.
 const AT_HAND: usize = 4096;
@@ -60,10 +60,14 @@ pub struct FieldTracer<'a> {
     /// The objects of a batch, and what they refer to.
     batch: Vec<Object>,
     targets: Vec<Object>,
+    /// How many more elements it may read. Arrays with damaged lengths would each sweep the whole heap.
+    allowance: u64,
     /// The objects that it left because it has not been [taught](FieldTracer::teach) their classes.
     pub unknown: Vec<(Object, Class)>,
-    /// Those that it left because they refer [elsewhere](Referring::Elsewhere), or could not be read.
+    /// Those that it left because they refer [elsewhere](Referring::Elsewhere).
     pub left: Vec<Object>,
+    /// Those that it could not follow to the end.
+    pub failed: Vec<(Object, Error)>,
     /// How many it has followed.
     pub done: u64,
 }
@@ -107,7 +111,7 @@ impl Frontier<'_> {
 
 impl<'a> FieldTracer<'a> {
     /// It adds each object that it meets to `seen`, and those of the chosen classes to `chosen` as well.
-    pub fn new(seen: &'a ObjectSet, chosen: &'a ObjectSet) -> Self {
+    pub fn new(seen: &'a ObjectSet, chosen: &'a ObjectSet, heap_bytes: u64) -> Self {
         Self {
             frontier: Frontier {
                 seen: seen.adder(),
@@ -121,6 +125,9 @@ impl<'a> FieldTracer<'a> {
             targets: Vec::new(),
             unknown: Vec::new(),
             left: Vec::new(),
+            failed: Vec::new(),
+            // OpenJ9 may keep the elements of large arrays apart from the heap's objects.
+            allowance: heap_bytes.saturating_add(u32::MAX.into()),
             done: 0,
         }
     }
@@ -133,11 +140,6 @@ impl<'a> FieldTracer<'a> {
     /// The objects that have been met and have yet to be followed, the next last.
     pub fn pending(&mut self) -> &mut Vec<Object> {
         &mut self.frontier.pending
-    }
-
-    /// Adds an object that it left to the chosen ones.
-    pub fn choose(&mut self, object: Object) {
-        self.chosen.add(object);
     }
 
     /// Whether it has been taught a class.
@@ -176,8 +178,8 @@ impl<'a> FieldTracer<'a> {
             (batch.iter()).for_each(|it| heap.memory().prefetch(it.address(), FETCHED));
             self.done += batch.len() as u64;
             for object in batch.drain(..) {
-                if self.follow(heap, object).is_err() {
-                    self.left.push(object);
+                if let Err(error) = self.follow(heap, object) {
+                    self.failed.push((object, error));
                 }
             }
             self.frontier.add_all(heap, &mut self.targets);
@@ -198,6 +200,9 @@ impl<'a> FieldTracer<'a> {
             *slot = plan;
         }
         let plan = *slot;
+        if plan.is_chosen {
+            self.chosen.add(object);
+        }
         match plan.form {
             Form::Fields => {
                 for &offset in &self.offsets[plan.first as usize..][..plan.count.into()] {
@@ -209,19 +214,22 @@ impl<'a> FieldTracer<'a> {
             Form::Elements => self.follow_elements(heap, object)?,
             Form::Elsewhere => self.left.push(object),
         }
-        if plan.is_chosen {
-            self.chosen.add(object);
-        }
         Ok(())
     }
 
     #[inline(never)]
     fn follow_elements(&mut self, heap: &(impl Heap + ?Sized), array: Object) -> Result<()> {
         let length = heap.array(array)?.length;
+        let Some(rest) = self.allowance.checked_sub(length.into()) else {
+            let detail = "with it, the arrays have more elements than the heap has room for";
+            return Err(Error::corrupt("the array", array.address(), detail));
+        };
         if length > RUN {
             // A length that damage has made wild fails here, and not after a sweep through all that follows.
             heap.element(array, length - 1)?;
+            heap.memory().check_cancelled()?;
         }
+        self.allowance = rest;
         for first in (0..length).step_by(RUN as usize) {
             heap.present_elements(array, first..length.min(first + RUN), &mut self.targets)?;
             self.frontier.add_all(heap, &mut self.targets);

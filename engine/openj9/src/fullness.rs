@@ -1,6 +1,5 @@
 //! Whether collections have stopped making room.
 
-use jweft_classlib::Objects;
 use jweft_model::{FullHeap, FullHeapSign, Result};
 
 use crate::vm::OpenJ9;
@@ -35,7 +34,7 @@ impl OpenJ9 {
             slots.extend(heap.global_references()?);
         }
         for slot in slots {
-            if let Some(error) = heap.root(slot)?.map(|it| Objects { library, heap }.at(it))
+            if let Some(error) = heap.root(slot)?.map(|it| library.at(heap, it))
                 && error.is_a("java.lang.OutOfMemoryError")?
                 && let Some(message) = error.get("detailMessage")?
                 && message.start(OUT_OF_HEAP.len())?.starts_with(OUT_OF_HEAP)

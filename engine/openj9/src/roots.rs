@@ -1,8 +1,6 @@
 //! What keeps objects alive, apart from other objects and the slots of frames.
 
-use std::ops::Range;
-
-use jweft_model::{Class, Context, Detail, Heap, Object, Region, Result, RootKind, Thread, Vm};
+use jweft_model::{Class, Context, Detail, Heap, Object, Result, RootKind, Thread, Vm};
 use jweft_target::Address;
 
 use crate::heap::J9Heap;
@@ -10,35 +8,6 @@ use crate::linkage::SLOT;
 use crate::vm::OpenJ9;
 
 type Visit<'a> = &'a mut dyn FnMut(Object, RootKind) -> Result<()>;
-
-/// Finds the objects among words of which no map says whether they are references.
-struct Guesser<'a> {
-    heap: &'a J9Heap,
-    regions: Vec<Region>,
-}
-
-impl<'a> Guesser<'a> {
-    fn new(heap: &'a J9Heap) -> Result<Self> {
-        let regions = heap.allocated_regions()?;
-        Ok(Self { heap, regions })
-    }
-
-    /// The object whose address `word` is.
-    fn object(&self, word: Address) -> Option<Object> {
-        let next = self.regions.partition_point(|it| it.range.end <= word);
-        let is_in_heap = self.regions.get(next)?.range.contains(&word);
-        let object =
-            (is_in_heap && word.0.is_multiple_of(SLOT)).then(|| self.heap.current(word))??;
-        self.heap.class_of(object).is_ok().then_some(object)
-    }
-
-    fn add_words(&self, words: Range<Address>, found: &mut Vec<Object>) -> Result<()> {
-        for at in (words.start.0..words.end.0).step_by(SLOT as usize) {
-            found.extend(self.object(self.heap.image.pointer(Address(at))?));
-        }
-        Ok(self.heap.memory().check_cancelled()?)
-    }
-}
 
 impl J9Heap {
     /// The slots of the JNI global references.
@@ -172,14 +141,25 @@ impl OpenJ9 {
             return Ok(found);
         };
         if self.is_running(host)? || self.walk(thread, Detail::Slots).end.error().is_some() {
-            let (guesser, start) = (Guesser::new(&self.heap)?, self.recorded_start(host)?);
-            let registers = image.process.registers(os_tid);
+            let (start, registers) = (self.recorded_start(host)?, image.process.registers(os_tid));
             // Compiled code runs on the Java stack, and what lies below its stack pointer is stale.
             let sp =
                 (registers.as_ref().and_then(|it| it.sp())).filter(|it| start.stack.contains(it));
-            guesser.add_words(sp.unwrap_or(start.stack.start)..start.stack.end, &mut found)?;
+            let stack = sp.unwrap_or(start.stack.start).0..start.stack.end.0;
+            let regions = self.heap.allocated_regions()?;
+            let object_in = |word: Address| {
+                let next = regions.partition_point(|it| it.range.end <= word);
+                let is_in_heap = regions.get(next)?.range.contains(&word);
+                let object = (is_in_heap && word.0.is_multiple_of(SLOT))
+                    .then(|| self.heap.current(word))??;
+                self.heap.class_of(object).is_ok().then_some(object)
+            };
+            for at in stack.step_by(SLOT as usize) {
+                found.extend(object_in(image.pointer(Address(at))?));
+            }
             let words = registers.iter().flat_map(|it| it.iter());
-            found.extend(words.filter_map(|(_, word)| guesser.object(Address(word))));
+            found.extend(words.filter_map(|(_, word)| object_in(Address(word))));
+            image.memory().check_cancelled()?;
         }
         Ok(found)
     }

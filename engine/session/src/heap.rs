@@ -9,6 +9,7 @@ mod paths;
 mod references;
 mod retainers;
 mod roots;
+mod sums;
 mod trace;
 mod work_pool;
 

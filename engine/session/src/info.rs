@@ -23,17 +23,25 @@ pub struct Info {
 impl Session {
     /// Without `shows_secrets`, the values that look like secrets are masked.
     pub fn info(&self, shows_secrets: bool) -> Result<Info> {
-        let (vm, warnings) = (self.vm(), self.warnings());
-        let settings = warnings.survive(
-            "the command line, the flags and the collections are missing",
-            vm.settings(),
-        )?;
-        let properties = warnings.survive(
+        let settings = self.settings(shows_secrets)?;
+        let properties = self.warnings().survive(
             "the system properties are missing",
             self.properties(shows_secrets),
         )?;
-        let (mut settings, properties) =
-            (settings.unwrap_or_default(), properties.unwrap_or_default());
+        Ok(Info {
+            description: self.vm().description().clone(),
+            pid: self.process().pid(),
+            settings,
+            properties: properties.unwrap_or_default(),
+        })
+    }
+
+    pub(crate) fn settings(&self, shows_secrets: bool) -> Result<Settings> {
+        let settings = self.warnings().survive(
+            "the command line, the flags and the collections are missing",
+            self.vm().settings(),
+        )?;
+        let mut settings = settings.unwrap_or_default();
         if !shows_secrets {
             let words = settings.options.iter_mut().chain(&mut settings.command);
             let flags = settings.flags.iter_mut().map(|it| &mut it.1);
@@ -41,12 +49,7 @@ impl Session {
                 .chain(flags)
                 .for_each(|it| *it = masked_setting("", it));
         }
-        Ok(Info {
-            description: vm.description().clone(),
-            pid: self.process().pid(),
-            settings,
-            properties,
-        })
+        Ok(settings)
     }
 
     /// The system properties, by name.

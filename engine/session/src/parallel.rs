@@ -12,7 +12,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
-use jweft_model::{Measured, ObjectPage, ObjectSet, Regions, Result};
+use jweft_model::Result;
 use jweft_target::Observer;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
@@ -22,8 +22,7 @@ use crate::{Layouts, Session};
 const BATCH: usize = 2048;
 /// Fewer items are read before a helper has opened the JVM.
 const WORTH_HELP: usize = 150_000;
-/// The same as [`BATCH`] and [`WORTH_HELP`] for the bytes of a heap.
-const HEAP_BATCH: u64 = 8 << 20;
+/// The same for the bytes of a heap.
 pub const HEAP_WORTH_HELP: u64 = 64 << 20;
 /// How long the command's own thread waits for a helper before it looks for Ctrl-C.
 pub const PATIENCE: Duration = Duration::from_millis(50);
@@ -95,11 +94,11 @@ pub fn read<T: Send>(
     work: Work<T>,
     take: impl FnMut(Batch<T>) -> Result<()>,
 ) -> Result<()> {
-    let own = Box::new(|range| work(session, range));
-    read_with(session, what, count, (own, &starter(work)), take)
+    let take = with_progress(session, what, count, take);
+    read_batches(session, (count, BATCH), count >= WORTH_HELP, work, take)
 }
 
-/// [`read`] with the command's own reader, and what starts a helper's.
+/// [`read`] with readers that learn: the command's own, and what starts a helper's.
 pub fn read_with<T: Send>(
     session: &Session,
     what: &'static str,
@@ -111,11 +110,21 @@ pub fn read_with<T: Send>(
     spread(session, (count, BATCH), count >= WORTH_HELP, readers, take)
 }
 
-fn starter<T>(work: Work<T>) -> impl Fn(&Session, &mut dyn FnMut(Reader<T>)) + Sync {
-    move |session, read| read(Box::new(|range| work(session, range)))
+/// [`read`] in batches of any size, and without progress.
+pub fn read_batches<T: Send>(
+    session: &Session,
+    (count, batch): (usize, usize),
+    is_worth_help: bool,
+    work: Work<T>,
+    take: impl FnMut(Batch<T>) -> Result<()>,
+) -> Result<()> {
+    let start: Start<T> = &|session, read| read(Box::new(|range| work(session, range)));
+    let own = Box::new(|range| work(session, range));
+    spread(session, (count, batch), is_worth_help, (own, start), take)
 }
 
-fn with_progress<T>(
+/// `take`, which first shows how many of `count` items have been read.
+pub fn with_progress<T>(
     session: &Session,
     what: &'static str,
     count: usize,
@@ -125,64 +134,6 @@ fn with_progress<T>(
         (session.process().memory()).progress(what, batch.range.start as u64, count as u64);
         take(batch)
     }
-}
-
-/// Visits every object of the heap. `add` sums up those of a few regions, and `take` gets each such sum.
-pub fn scan<T: Default + Send>(
-    session: &Session,
-    add: impl Fn(&mut T, &[Measured]) + Sync,
-    mut take: impl FnMut(T),
-) -> Result<()> {
-    let regions = Regions::of(session.vm().heap())?;
-    let (count, bytes) = (regions.count(), regions.bytes());
-    let batch = (count as u64 * HEAP_BATCH / bytes.max(1)).max(1) as usize;
-    // One region is walked by one core, so a heap that is mostly one gains nothing.
-    let is_worth_help = bytes >= HEAP_WORTH_HELP && regions.largest() <= bytes / 4 * 3;
-    let work = |session: &Session, indexes| {
-        let mut sum = T::default();
-        regions.walk(session.vm().heap(), indexes, &mut |objects| {
-            add(&mut sum, objects);
-            Ok(())
-        })?;
-        Ok(vec![sum])
-    };
-    let own = Box::new(|range| work(session, range));
-    let readers: (Reader<T>, Start<T>) = (own, &starter(&work));
-    spread(session, (count, batch), is_worth_help, readers, |batch| {
-        batch.items.into_iter().for_each(&mut take);
-        Ok(())
-    })
-}
-
-/// [`scan`] for the objects of a set.
-pub fn measure<T: Default + Send>(
-    session: &Session,
-    set: &ObjectSet,
-    add: impl Fn(&mut T, &[Measured]) + Sync,
-    mut take: impl FnMut(T),
-) -> Result<()> {
-    let pages = set.pages();
-    let work = |session: &Session, indexes: Range<usize>| {
-        let (heap, mut sum, mut objects) = (session.vm().heap(), T::default(), Vec::new());
-        pages[indexes]
-            .iter()
-            .for_each(|it| it.append_to(&mut objects));
-        for object in objects {
-            match heap.measure(object) {
-                Ok(measured) => add(&mut sum, &[measured]),
-                failed => drop(session.warnings().survive("an object is missing", failed)?),
-            }
-        }
-        Ok(vec![sum])
-    };
-    let own = Box::new(|range| work(session, range));
-    let readers: (Reader<T>, Start<T>) = (own, &starter(&work));
-    let take = with_progress(session, "counting objects", pages.len(), |batch| {
-        batch.items.into_iter().for_each(&mut take);
-        Ok(())
-    });
-    let is_worth_help = pages.len() as u64 * ObjectPage::BYTES >= HEAP_WORTH_HELP;
-    spread(session, (pages.len(), 1), is_worth_help, readers, take)
 }
 
 fn spread<T: Send>(

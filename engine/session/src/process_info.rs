@@ -17,7 +17,7 @@ const LONGEST_NAME: usize = 255;
 impl Session {
     /// What can't be read of this says nothing of the threads, so it is absent and makes no answer partial.
     pub(crate) fn process_info(&self) -> Result<ProcessInfo> {
-        let settings = self.warnings().capture(|| self.info(false)).0?.settings;
+        let settings = self.warnings().capture(|| self.settings(false)).0?;
         Ok(ProcessInfo {
             is_core: matches!(self.process().origin(), Origin::Core(_)),
             host: self.host_name(),
@@ -54,8 +54,8 @@ impl Session {
                     .is_ok_and(|it| it == PREFIX)
             })?;
         let name = memory
-            .c_string(entry + PREFIX.len() as u64, LONGEST_NAME)
+            .c_text(entry + PREFIX.len() as u64, LONGEST_NAME)
             .ok()?;
-        (!name.is_empty()).then(|| String::from_utf8_lossy(&name).into())
+        (!name.is_empty()).then_some(name)
     }
 }

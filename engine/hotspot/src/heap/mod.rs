@@ -145,6 +145,7 @@ pub struct JavaHeap {
     watermark_offset: OnceCell<u64>,
     newest_epoch: OnceCell<u32>,
     stack_references: OnceCell<StackReferences>,
+    storages: OnceCell<Vec<storages::Storage>>,
     located: locate::Located,
 }
 
@@ -198,6 +199,7 @@ impl JavaHeap {
             watermark_offset: OnceCell::new(),
             newest_epoch: OnceCell::new(),
             stack_references: OnceCell::new(),
+            storages: OnceCell::new(),
             located: locate::Located::default(),
             marks: Deferred::new(|| MarkLayout::new(memory, &tables)),
             tables: tables.clone(),

@@ -1,5 +1,6 @@
 //! The `OopStorage`s, in which the VM keeps the references that its own structures hold.
 
+use jweft_classlib::cached;
 use jweft_model::{Error, Heap, Result, limits};
 use jweft_target::Address;
 
@@ -21,9 +22,13 @@ pub struct Storage {
 }
 
 impl JavaHeap {
+    pub(super) fn own_storages(&self) -> Result<&[Storage]> {
+        cached(&self.storages, || self.find_storages()).map(Vec::as_slice)
+    }
+
     /// No table names these. They are listed in an array among the VM's globals, which is known by the one storage
     /// that the tables do name. It is not sought before JDK 17.
-    pub(super) fn own_storages(&self) -> Result<Vec<Storage>> {
+    fn find_storages(&self) -> Result<Vec<Storage>> {
         if !self.tables.is_at_least(17)? {
             return Ok(Vec::new());
         }

@@ -156,7 +156,7 @@ impl Pass<'_> {
             Error::corrupt("the object", object.address(), detail)
         });
         self.failures
-            .survive(followed.and(stray.map_or(Ok(()), Err)))
+            .survive(object, followed.and(stray.map_or(Ok(()), Err)))
     }
 
     /// Reports what could not be followed, and returns the references that were too weak to be.

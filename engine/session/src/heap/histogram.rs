@@ -8,8 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::graph::likeness;
 use super::references::Strength;
+use super::sums;
 use super::trace::Wanted;
-use crate::{Brief, Session, parallel};
+use crate::{Brief, Session};
 
 /// Frozen frames that are less than one part in this many of the heap are not worth a look at the threads.
 const LEAST_SHARE: u64 = 100;
@@ -94,9 +95,9 @@ impl Session {
         let take = |part: Sums| (part.into_iter()).for_each(|it| add(&mut sums, it.0, it.1));
         if only_live {
             let live = self.reachable(Strength::Soft, &|_, _| true)?;
-            parallel::measure(self, &live, sum_up, take)?;
+            sums::of_set(self, &live, sum_up, take)?;
         } else {
-            parallel::scan(self, sum_up, take)?;
+            sums::of_heap(self, sum_up, take)?;
         }
         let mut classes = Vec::new();
         for (class, (instances, bytes)) in sums {

@@ -7,7 +7,8 @@ use jweft_model::{Error, Measured, Object, Result};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
-use crate::{Session, parallel};
+use super::sums;
+use crate::Session;
 
 /// A page covers 2 MiB of the heap, and each of its groups 32 words.
 const PAGE_SHIFT: u32 = 21;
@@ -74,7 +75,7 @@ impl Session {
 impl ObjectIndex {
     fn of(session: &Session) -> Result<Self> {
         let (mut index, mut all) = (Self::default(), FxHashMap::<u64, Page>::default());
-        parallel::scan(session, add, |pages| {
+        sums::of_heap(session, add, |pages| {
             for (key, page) in pages {
                 match all.get_mut(&key) {
                     Some(known) => {

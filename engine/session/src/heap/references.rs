@@ -70,16 +70,19 @@ pub struct References<'a> {
 #[derive(Default)]
 pub struct Failures {
     count: usize,
-    first: Option<Error>,
+    /// By address, so that it doesn't depend on which thread got there first.
+    first: Option<(Object, Error)>,
 }
 
 impl Failures {
     /// Counts a failure. Cancellation stays an error.
-    pub fn survive(&mut self, followed: Result<()>) -> Result<()> {
+    pub fn survive(&mut self, object: Object, followed: Result<()>) -> Result<()> {
         match followed {
             Err(error) if !error.is_cancelled() => {
                 self.count += 1;
-                self.first.get_or_insert(error);
+                if self.first.as_ref().is_none_or(|it| object < it.0) {
+                    self.first = Some((object, error));
+                }
                 Ok(())
             }
             followed => followed,
@@ -87,7 +90,7 @@ impl Failures {
     }
 
     pub fn report(self, warnings: &Warnings) {
-        if let Some(error) = self.first {
+        if let Some((_, error)) = self.first {
             let objects = Plural(self.count, "object");
             warnings.gap(format!(
                 "some references of {objects} could not be followed; the first: {error}"

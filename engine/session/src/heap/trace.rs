@@ -3,7 +3,7 @@
 //! Helpers follow fields and elements. Frames, static fields and whatever fails are left to the command's own session.
 
 use jweft_model::{
-    Class, Error, FieldTracer, Heap, Object, ObjectSet, Referring, Regions, Result, Thread,
+    Class, FieldTracer, Heap, Object, ObjectSet, Referring, Regions, Result, Thread,
 };
 
 use super::references::{Failures, Place, References, Strength};
@@ -31,12 +31,10 @@ struct Worker<'a> {
 }
 
 /// A trace under way, as the command's own session drives it.
-pub struct Trace<'a> {
+struct Trace<'a> {
     own: Worker<'a>,
     seen: &'a ObjectSet,
     heap: &'a dyn Heap,
-    what: &'static str,
-    weakest: Strength,
     regions: &'a Regions,
     /// What running threads may refer to, where the VM keeps no record.
     guesses: Vec<Object>,
@@ -46,61 +44,43 @@ pub struct Trace<'a> {
 impl Session {
     /// The objects of the `wanted` classes that references of up to this strength lead to.
     pub(crate) fn reachable(&self, weakest: Strength, wanted: Wanted) -> Result<ObjectSet> {
-        let drive = |trace: &mut Trace| {
-            trace.add_roots(&Roots::read(self)?, |_| true)?;
-            trace.run()
-        };
-        Ok(self
-            .trace_heap("tracing the heap", weakest, wanted, drive)?
-            .0)
-    }
-
-    /// Has `drive` trace the heap. Returns the objects of the `wanted` classes that it reached, and its own result.
-    pub(crate) fn trace_heap<T>(
-        &self,
-        what: &'static str,
-        weakest: Strength,
-        wanted: Wanted,
-        drive: impl FnOnce(&mut Trace) -> Result<T>,
-    ) -> Result<(ObjectSet, T)> {
         let heap = self.vm().heap();
         let regions = Regions::of(heap)?;
         let (seen, chosen, pool) = <(ObjectSet, ObjectSet, WorkPool)>::default();
-        let help = |_, session: &Session| {
-            Worker::new(session, weakest, wanted, (&seen, &chosen), &pool).help();
-        };
+        let tracer = || FieldTracer::new(&seen, &chosen, regions.bytes());
+        let help =
+            |_, session: &Session| Worker::new(session, tracer(), weakest, wanted, &pool).help();
         let is_worth_help = regions.bytes() >= parallel::HEAP_WORTH_HELP;
-        let result = parallel::with_helpers(self, is_worth_help, &help, || {
+        parallel::with_helpers(self, is_worth_help, &help, || {
             let _closer = pool.closer();
             let mut trace = Trace {
-                own: Worker::new(self, weakest, wanted, (&seen, &chosen), &pool),
+                own: Worker::new(self, tracer(), weakest, wanted, &pool),
                 seen: &seen,
                 heap,
-                what,
-                weakest,
                 regions: &regions,
                 guesses: Vec::new(),
                 failures: Failures::default(),
             };
-            let result = drive(&mut trace)?;
+            trace.add_roots(&Roots::read(self)?, weakest)?;
+            trace.run()?;
             trace.own.references.damage.report(self.warnings());
             trace.failures.report(self.warnings());
-            Ok(result)
+            Ok(())
         })?;
-        Ok((chosen, result))
+        Ok(chosen)
     }
 }
 
 impl<'a> Worker<'a> {
     fn new(
         session: &'a Session,
+        tracer: FieldTracer<'a>,
         weakest: Strength,
         wanted: Wanted<'a>,
-        (seen, chosen): (&'a ObjectSet, &'a ObjectSet),
         pool: &'a WorkPool,
     ) -> Self {
         Self {
-            tracer: FieldTracer::new(seen, chosen),
+            tracer,
             references: References::new(session.vm(), weakest),
             session,
             wanted,
@@ -113,11 +93,12 @@ impl<'a> Worker<'a> {
         (self.session.vm().heap()).follow_fields(&mut self.tracer, STEP);
         while let Some((object, class)) = self.tracer.unknown.pop() {
             if !self.tracer.knows(class) {
-                let referring = self.references.referring(class);
+                // The failure comes again with each object, and is reported then.
+                let referring = (self.references.referring(class)).unwrap_or(Referring::Elsewhere);
                 let is_wanted = (self.wanted)(self.session, class);
-                match (referring, is_sound()) {
-                    (Ok(referring), true) => self.tracer.teach(class, referring, is_wanted),
-                    _ => self.tracer.teach(class, Referring::Elsewhere, false),
+                match is_sound() {
+                    true => self.tracer.teach(class, referring, is_wanted),
+                    false => self.tracer.teach(class, Referring::Elsewhere, false),
                 }
             }
             self.tracer.pending().push(object);
@@ -133,6 +114,7 @@ impl<'a> Worker<'a> {
             session.add_counters(vec![("shares traced by helpers", 1)]);
             while !self.tracer.pending().is_empty() {
                 self.step(|| session.warnings().take().is_empty());
+                (self.tracer.left).extend(self.tracer.failed.drain(..).map(|it| it.0));
                 turn.hand_back(&mut self.tracer.left);
                 if session.process().memory().check_cancelled().is_err() {
                     return turn.hand_back(self.tracer.pending());
@@ -143,21 +125,19 @@ impl<'a> Worker<'a> {
 }
 
 impl Trace<'_> {
-    /// Has an object followed by the next [`Trace::run`], unless it has been met or held back.
-    pub fn add(&mut self, object: Object) {
+    fn add(&mut self, object: Object) {
         self.own.tracer.add(self.heap, object);
     }
 
-    /// Adds the roots. Of the live threads, it takes only those that `starts`.
-    pub fn add_roots(&mut self, roots: &Roots, starts: impl Fn(Object) -> bool) -> Result<()> {
+    fn add_roots(&mut self, roots: &Roots, weakest: Strength) -> Result<()> {
         roots.of_vm.iter().for_each(|it| self.add(it.0));
-        if self.weakest >= Strength::Final {
+        if weakest >= Strength::Final {
             roots.unfinalized.iter().for_each(|&it| self.add(it));
         }
-        let alive = roots.live_threads().filter(|it| starts(it.0));
-        for (done, (object, index)) in alive.enumerate() {
+        for (done, (object, index)) in roots.live_threads().enumerate() {
             self.add(object);
-            self.add_frames(&roots.threads[index as usize])?;
+            let followed = self.add_frames(&roots.threads[index as usize]);
+            self.failures.survive(object, followed)?;
             if done % THREADS_IN_STEP == 0 {
                 self.step()?;
             }
@@ -166,17 +146,16 @@ impl Trace<'_> {
     }
 
     /// Adds what the frames of a live thread hold.
-    pub fn add_frames(&mut self, thread: &Thread) -> Result<()> {
+    fn add_frames(&mut self, thread: &Thread) -> Result<()> {
         let (heap, tracer) = (self.heap, &mut self.own.tracer);
         let mut add = adding(heap, tracer, self.regions, &mut self.guesses);
-        let followed = self.own.references.in_thread(thread, &mut add);
-        self.failures.survive(followed)
+        self.own.references.in_thread(thread, &mut add)
     }
 
     /// Follows all that has been added, and all that it leads to.
-    pub fn run(&mut self) -> Result<()> {
+    fn run(&mut self) -> Result<()> {
         loop {
-            if !self.own.tracer.pending().is_empty() || !self.own.tracer.left.is_empty() {
+            if !self.own.tracer.pending().is_empty() {
                 self.step()?;
             } else if !self.own.pool.wait(self.own.tracer.pending()) {
                 self.check()?;
@@ -200,29 +179,29 @@ impl Trace<'_> {
 
     fn check(&self) -> Result<()> {
         let (memory, total) = (self.heap.memory(), self.regions.bytes() / USUAL_SIZE);
-        memory.progress(self.what, self.own.pool.counted().min(total), total);
+        memory.progress(
+            "tracing the heap",
+            self.own.pool.counted().min(total),
+            total,
+        );
         Ok(memory.check_cancelled()?)
     }
 
     fn step(&mut self) -> Result<()> {
         self.own.step(|| true);
+        for (object, error) in self.own.tracer.failed.drain(..) {
+            self.failures.survive(object, Err(error))?;
+        }
         while let Some(object) = self.own.tracer.left.pop() {
             let followed = self.follow_left(object);
-            self.failures.survive(followed)?;
+            self.failures.survive(object, followed)?;
         }
         self.check()
     }
 
     fn follow_left(&mut self, object: Object) -> Result<()> {
         let measured = self.heap.measure(object)?;
-        if measured.size > self.regions.bytes() {
-            let detail = "it is larger than the heap";
-            return Err(Error::corrupt("the object", object.address(), detail));
-        }
         let (heap, tracer) = (self.heap, &mut self.own.tracer);
-        if (self.own.wanted)(self.own.session, measured.class) {
-            tracer.choose(object);
-        }
         let add = adding(heap, tracer, self.regions, &mut self.guesses);
         self.own.references.each(measured, None, add)
     }
