@@ -136,12 +136,12 @@ def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
 
 @pytest.mark.parametrize(
     ("jdk", "age"),
-    [*PAIRS, ("openj9", "newest"), pytest.param("8", "older", marks=FULL)],
+    [PAIRS[1], ("openj9", "older"), *(pytest.param(it, "older", marks=FULL) for it in ("8", "21"))],
 )
 def test_only_waiters_that_no_callback_field_or_scope_would_cancel_are_orphans(jdk, age):
     with start(jdk, age, "cancelledOrNot") as jvm:
         names = {it["address"]: it["name"] or "" for it in at_rest(jvm)}
-        assert len({it for it in names.values() if it.startswith("by ")}) == 17
+        assert len({it for it in names.values() if it.startswith("by ")}) == 18
         small = jvm.directory / "small.core"
         SHELL.run(jvm, f"vthreads export --format core --output {small}").ok()
         for target in (jvm, Core(small, jvm.jdk, [])):

@@ -139,6 +139,14 @@ private class Registry {
     fun drop() = jobs.forEach { _, job -> job.cancel() }
 }
 
+private class Crew {
+    private val members = mutableListOf(waiter("by a method's result"))
+
+    private fun drain() = members.toList().also { members.clear() }
+
+    fun dismiss() = drain().forEach { it.cancel() }
+}
+
 private object Shared {
     val background = CoroutineScope(Job())
 }
@@ -350,7 +358,7 @@ private val SCENES = mapOf<String, () -> Any?>(
         val state = MutableStateFlow(0)
         start("by the next value") { state.collectLatest { awaitLost() } }
         Shared.background.launch(CoroutineName("by another class")) { awaitLost() }
-        val owners = listOf(Poller(), Subscriber(), Service().open(), Screen().show(), Registry(), Admin(), Relay().open())
+        val owners = listOf(Poller(), Subscriber(), Service().open(), Screen().show(), Registry(), Crew(), Admin(), Relay().open())
         listOf(timer, listeners, state, owners, neverCancelled())
     },
     "mutexThroughFlow" to {

@@ -27,6 +27,7 @@ pub struct Kept {
 
 fn cancels(call: &Mention) -> bool {
     call.name.starts_with("cancel")
+        || &*call.name == "completeExceptionally" && call.class.ends_with(".CompletableJob")
 }
 
 /// Whether a call hands a scope to the library for new work, as `launch`, `produce` and `stateIn` do.
@@ -142,7 +143,7 @@ impl FieldSearch<'_, '_> {
                     for &index in by_property.get(&property(&read.name)).into_iter().flatten() {
                         verdicts[index] = verdicts[index]
                             || self.reads(class, read, &kept[index])?
-                                && self.cancels_after(class, &methods, method, position)?;
+                                && self.is_read_to_cancel(class, &methods, method, position)?;
                     }
                 }
             }
@@ -171,10 +172,51 @@ impl FieldSearch<'_, '_> {
             Some(&class) if read.is_call() && !frames::is_library(&read.class) => {
                 let is_other =
                     |it: &Field| !it.is_static || property(&it.name) == property(&read.name);
-                Ok(!heap.class(class)?.fields.iter().any(is_other))
+                let has_getter = has_method(self.vm, kept.class, &read.name)?;
+                let is_companions = kept.field.is_static
+                    && outermost(&read.class) == outermost(&heap.name_of(kept.class)?);
+                Ok(
+                    (has_getter || is_companions)
+                        && !heap.class(class)?.fields.iter().any(is_other),
+                )
             }
             _ => Ok(false),
         }
+    }
+
+    /// Whether a cancellation follows the read at `position`: in that method or, if that returns an object, in a caller
+    /// in its class.
+    fn is_read_to_cancel(
+        &self,
+        class: Class,
+        siblings: &[Code],
+        method: &Code,
+        position: usize,
+    ) -> Result<bool> {
+        let (read, rest) = (&method.mentions[position], &method.mentions[position + 1..]);
+        let mut on_line = rest.iter().take_while(|it| it.line == read.line);
+        let first_use = on_line.find(|it| it.is_call() && (starts_in_scope(it) || cancels(it)));
+        // A scope that is read to launch a coroutine is not read to be cancelled.
+        if first_use.is_some_and(starts_in_scope) {
+            return Ok(false);
+        }
+        if self.cancels_after(class, siblings, method, position)? {
+            return Ok(true);
+        }
+        // The calls of a getter are reads themselves.
+        if !method.descriptor.ends_with(';') || property(&method.name) == property(&read.name) {
+            return Ok(false);
+        }
+        for caller in siblings {
+            let is_its =
+                |it: &Mention| it.name == method.name && it.descriptor == method.descriptor;
+            if let Some(position) = caller.mentions.iter().position(is_its)
+                && self.cancels_after(class, siblings, caller, position)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether a method, or a lambda in it, cancels after the read at `position`.
@@ -189,10 +231,7 @@ impl FieldSearch<'_, '_> {
         let end = self.stuck_at.get(&key).copied().unwrap_or(u32::MAX);
         let (read, rest) = (&method.mentions[position], &method.mentions[position + 1..]);
         let later = || rest.iter().filter(|it| it.is_call() && it.bci < end);
-        let mut on_line = later().take_while(|it| it.line == read.line);
-        let first_use = on_line.find(|it| starts_in_scope(it) || cancels(it));
-        // A scope that is read to launch a coroutine is not read to be cancelled.
-        if read.bci >= end || first_use.is_some_and(starts_in_scope) {
+        if read.bci >= end {
             return Ok(false);
         }
         let lambdas = siblings
@@ -252,10 +291,13 @@ fn makes_lambda(class: &str, method: &Code, call: &Mention) -> bool {
 
 /// Whether one of the application's classes implements `CoroutineScope`.
 pub fn is_scope(vm: &dyn Vm, class: Class) -> Result<bool> {
+    has_method(vm, class, "getCoroutineContext")
+}
+
+/// Whether a class has a method of this name that is the application's.
+fn has_method(vm: &dyn Vm, class: Class, name: &str) -> Result<bool> {
     for (class, info) in vm.heap().ancestry(class)? {
-        if !frames::is_library(&info.name)
-            && !vm.code(class, Some("getCoroutineContext"))?.is_empty()
-        {
+        if !frames::is_library(&info.name) && !vm.code(class, Some(name))?.is_empty() {
             return Ok(true);
         }
     }
