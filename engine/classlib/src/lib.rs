@@ -25,7 +25,7 @@ mod thread_links;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use jweft_model::{Class, Error, Heap, Object, Result};
+use jweft_model::{Class, ClassCache, Error, Heap, Object, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use addresses::Endpoint;
@@ -46,7 +46,7 @@ pub use synchronizer::{QueueNode, ReadWriteLock, Synchronizer, WaitQueue};
 /// Reads the class library's objects, and remembers their layouts. Use one with one heap, for one stop.
 #[derive(Default)]
 pub struct Library {
-    fields: RefCell<FxHashMap<Class, Rc<object_ref::FieldsByName>>>,
+    fields: ClassCache<Rc<object_ref::FieldsByName>>,
     references: RefCell<FxHashMap<Class, neighbours::Links>>,
     nodes: OnceCell<key_set::NodeLayout>,
     strings: OnceCell<string::StringLayout>,

@@ -66,19 +66,17 @@ impl<'a> Objects<'a> {
         Ok(object.map(|object| self.at(object)))
     }
 
+    #[inline]
     fn fields(self, class: Class) -> Result<Rc<FieldsByName>> {
-        if let Some(fields) = self.library.fields.borrow().get(&class) {
-            return Ok(fields.clone());
-        }
-        // A superclass's field replaces a subclass's: an application may reuse the name of a private field of the JDK's.
-        let ancestry = self.heap.ancestry(class)?;
-        let declared = ancestry.iter().flat_map(|(_, info)| &info.fields);
-        let named = declared
-            .filter(|field| !field.is_static)
-            .map(|field| (field.name.clone(), field.clone()));
-        let fields = Rc::new(FieldsByName::from_iter(named));
-        (self.library.fields.borrow_mut()).insert(class, fields.clone());
-        Ok(fields)
+        self.library.fields.get(class, || {
+            // A superclass's field replaces a subclass's: an application may reuse the name of a private field of the JDK's.
+            let ancestry = self.heap.ancestry(class)?;
+            let declared = ancestry.iter().flat_map(|(_, info)| &info.fields);
+            let named = declared
+                .filter(|field| !field.is_static)
+                .map(|field| (field.name.clone(), field.clone()));
+            Ok(Rc::new(FieldsByName::from_iter(named)))
+        })
     }
 }
 

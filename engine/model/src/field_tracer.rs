@@ -190,8 +190,7 @@ impl<'a> FieldTracer<'a> {
     #[inline(always)]
     fn follow(&mut self, heap: &(impl Heap + ?Sized), object: Object) -> Result<()> {
         let class = heap.class_of(object)?;
-        let address = class.address().0;
-        let slot = &mut self.at_hand[((address >> 3) ^ (address >> 15)) as usize % AT_HAND];
+        let slot = &mut self.at_hand[class.slot(AT_HAND)];
         if slot.class != Some(class) {
             let Some(&plan) = self.plans.get(&class) else {
                 self.unknown.push((object, class));

@@ -47,3 +47,11 @@ handle!(
     /// The VM's own structure for a class.
     Class
 );
+
+impl Class {
+    /// Its place in a table with one class in each of `count` slots. VMs align classes to anything from 8 bytes to 1 KiB.
+    #[inline(always)]
+    pub fn slot(self, count: usize) -> usize {
+        (self.0.get().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % count
+    }
+}

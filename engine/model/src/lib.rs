@@ -4,6 +4,7 @@
 //! This crate knows no JVM's layout. It depends on `jweft-target` alone.
 
 mod annotation;
+mod class_cache;
 mod code;
 mod error;
 mod field_tracer;
@@ -36,6 +37,7 @@ mod walk;
 mod warnings;
 
 pub use annotation::{Annotation, Constants};
+pub use class_cache::ClassCache;
 pub use code::{Code, Instruction, Loop, Mention};
 pub use error::{Cause, Context, Error, Result};
 pub use field_tracer::{FieldTracer, Referring};

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use jweft_model::{
     Annotation, Class, Field, Frame, FrameId, FrameKind, Location, Method, Object, Result, Slot,
-    SlotKind, Value, Vm, frames,
+    SlotKind, Vm, frames,
 };
 use rustc_hash::FxHashMap;
 
-use super::parts::FrameFields;
+use super::parts::{FrameFields, int_at};
 
 const METADATA: &str = "kotlin/coroutines/jvm/internal/DebugMetadata;";
 /// The method of a suspending lambda that has its code.
@@ -57,18 +57,10 @@ impl<'a> Frames<'a> {
     /// Where a frame stands.
     #[inline]
     pub fn place(&self, frame: Object, fields: &FrameFields) -> Result<Rc<Place>> {
-        let heap = self.vm.heap();
-        let label = match fields
-            .label
-            .as_ref()
-            .map(|it| heap.value(frame, it))
-            .transpose()?
-        {
-            // The top bit is set while a frame is being resumed.
-            Some(Value::Int(label)) => label & i32::MAX,
-            _ => 0,
-        };
-        let key = (heap.class_of(frame)?, label);
+        let label = fields.label.map(|it| int_at(self.vm.heap(), frame, it));
+        // The top bit is set while a frame is being resumed.
+        let label = label.unwrap_or(Ok(0))? & i32::MAX;
+        let key = (fields.class, label);
         if let Some(known) = self.places.borrow().get(&key) {
             return Ok(known.clone());
         }

@@ -1,11 +1,11 @@
 //! What each class is to a coroutine's chain. There may be millions of chains, so each class's offsets are found once.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use jweft_classlib::{ObjectRef, Objects};
-use jweft_model::{Class, ClassInfo, Error, Field, Object, Result, Value};
-use rustc_hash::FxHashMap;
+use jweft_model::{
+    Class, ClassCache, ClassInfo, Context, Error, Field, Heap, Kind, Object, Result,
+};
 
 use super::{atomic, is, library_name};
 
@@ -17,8 +17,9 @@ const SUSPENDED: i32 = 1;
 /// The fields of a frame.
 #[allow(missing_docs, reason = "each is Kotlin's field of that name")]
 pub struct FrameFields {
+    pub(super) class: Class,
     pub completion: u32,
-    pub label: Option<Field>,
+    pub label: Option<u32>,
     pub intercepted: Option<u32>,
 }
 
@@ -52,7 +53,9 @@ pub enum Part {
     Cancellable {
         delegate: u32,
         state: u32,
-        decision: Field,
+        decision: u32,
+        /// Whether a cell's index shares that field, as it does since 1.7.
+        has_index: bool,
     },
     /// That of `suspendCoroutine`, or of a `select` before 1.7.
     Plain { delegate: u32, state: u32 },
@@ -101,7 +104,7 @@ pub enum Point {
 pub struct Parts<'a> {
     /// The heap.
     pub objects: Objects<'a>,
-    known: RefCell<FxHashMap<Class, Result<Rc<Part>>>>,
+    known: ClassCache<Rc<Part>>,
 }
 
 type Ancestry = [(Class, Rc<ClassInfo>)];
@@ -171,17 +174,21 @@ impl Part {
             if let Some(frame) = base("kotlin.coroutines.jvm.internal.BaseContinuationImpl") {
                 let with_dispatcher = base("kotlin.coroutines.jvm.internal.ContinuationImpl");
                 Self::Frame(FrameFields {
+                    class: ancestry[0].0,
                     completion: offset(frame, "completion")?,
-                    label: declared(own, &["label"]).ok().cloned(),
+                    label: (declared(own, &["label"]).ok())
+                        .and_then(|it| (it.kind == Kind::Int).then_some(it.offset)),
                     intercepted: with_dispatcher
                         .map(|it| offset(it, "intercepted"))
                         .transpose()?,
                 })
             } else if let Some(class) = base("kotlinx.coroutines.CancellableContinuationImpl") {
+                let decision = declared(class, &["_decisionAndIndex", "_decision"])?;
                 Self::Cancellable {
                     delegate: offset(class, "delegate")?,
                     state: offset(class, "_state")?,
-                    decision: declared(class, &["_decisionAndIndex", "_decision"])?.clone(),
+                    decision: decision.offset,
+                    has_index: decision.name.starts_with("_decisionAnd"),
                 }
             } else if let Some(job) = base("kotlinx.coroutines.JobSupport") {
                 let field = |end, name| base(end).map(|it| declared(it, &[name])).transpose();
@@ -247,6 +254,13 @@ impl Part {
     }
 }
 
+/// The `int` field at an offset.
+#[inline]
+pub(super) fn int_at(heap: &dyn Heap, object: Object, offset: u32) -> Result<i32> {
+    let at = object.address();
+    (heap.memory().i32(at + u64::from(offset))).reading("the object", at)
+}
+
 /// Since 1.9 `CancelHandler` is an interface, so its classes are known by their names.
 fn is_cancel_handler(name: &str) -> bool {
     name.ends_with("OnCancel") || name == "CancelHandler$UserSupplied"
@@ -257,18 +271,16 @@ impl<'a> Parts<'a> {
     pub fn new(objects: Objects<'a>) -> Self {
         Self {
             objects,
-            known: RefCell::default(),
+            known: ClassCache::default(),
         }
     }
 
     /// What a class is. It is an error if the class is known and one of its fields is not there.
     #[inline]
     pub fn of_class(&self, class: Class) -> Result<Rc<Part>> {
-        if let Some(known) = self.known.borrow().get(&class) {
-            return known.clone();
-        }
-        let part = Part::of(&self.objects.heap.ancestry(class)?).map(Rc::new);
-        self.known.borrow_mut().entry(class).or_insert(part).clone()
+        (self.known).get(class, || {
+            Part::of(&self.objects.heap.ancestry(class)?).map(Rc::new)
+        })
     }
 
     /// What an object is.
@@ -284,13 +296,17 @@ impl<'a> Parts<'a> {
     }
 
     /// The decision of a cancellable point, and the index of the cell that it waits in.
-    pub(super) fn decision(&self, point: Object, field: &Field) -> Result<(i32, u32)> {
-        Ok(match self.objects.heap.value(point, field)? {
-            Value::Int(both) if field.name.starts_with("_decisionAnd") => {
-                (both >> DECISION_SHIFT, both as u32 % (1 << DECISION_SHIFT))
-            }
-            Value::Int(decision) => (decision, 0),
-            _ => (0, 0),
+    #[inline]
+    pub(super) fn decision(
+        &self,
+        point: Object,
+        offset: u32,
+        has_index: bool,
+    ) -> Result<(i32, u32)> {
+        let both = int_at(self.objects.heap, point, offset)?;
+        Ok(match has_index {
+            true => (both >> DECISION_SHIFT, both as u32 % (1 << DECISION_SHIFT)),
+            false => (both, 0),
         })
     }
 
@@ -300,9 +316,10 @@ impl<'a> Parts<'a> {
         Ok(match *part {
             Part::Cancellable {
                 state,
-                ref decision,
+                decision,
+                has_index,
                 ..
-            } if self.decision(object, decision)?.0 == SUSPENDED => {
+            } if self.decision(object, decision, has_index)?.0 == SUSPENDED => {
                 Some(match part_in(state)?.as_deref() {
                     Some(Part::Pending) => Point::Suspended,
                     _ => Point::Resumed,

@@ -1,11 +1,11 @@
 //! What a suspended coroutine waits for. Its point of suspension keeps what a cancellation would have to undo, and that
 //! names the thing.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use jweft_classlib::{CompletableFuture, ObjectRef, cached};
-use jweft_model::{Class, Object, Result};
+use jweft_model::{ClassCache, Object, Result};
 use jweft_snapshot::{Action, ResourceKind};
 use rustc_hash::FxHashMap;
 
@@ -18,7 +18,7 @@ pub struct Waits<'p, 'a> {
     parts: &'p Parts<'a>,
     objects: &'p [Object],
     /// The [`library_name`] of each class, or nothing.
-    names: RefCell<FxHashMap<Class, Rc<str>>>,
+    names: ClassCache<Rc<str>>,
     /// The [`Part::Queue`] that each segment or node belongs to.
     owners: OnceCell<FxHashMap<Object, Object>>,
 }
@@ -29,19 +29,18 @@ impl<'p, 'a> Waits<'p, 'a> {
         Self {
             parts,
             objects,
-            names: RefCell::default(),
+            names: ClassCache::default(),
             owners: OnceCell::new(),
         }
     }
 
     fn name_of(&self, object: ObjectRef) -> Result<Rc<str>> {
-        let class = object.class()?;
-        if let Some(name) = self.names.borrow().get(&class) {
-            return Ok(name.clone());
-        }
-        let name = Rc::<str>::from(library_name(&object.class_name()?).unwrap_or_default());
-        self.names.borrow_mut().insert(class, name.clone());
-        Ok(name)
+        let name = || {
+            Ok(library_name(&object.class_name()?)
+                .unwrap_or_default()
+                .into())
+        };
+        self.names.get(object.class()?, name)
     }
 
     fn owner_of(&self, node: ObjectRef) -> Result<Option<Object>> {
@@ -63,7 +62,7 @@ impl<'p, 'a> Waits<'p, 'a> {
     }
 
     /// What a coroutine waits for at a point at which it is suspended. `None` if nothing there says.
-    pub fn at(&self, point: Object) -> Result<Option<Suspension>> {
+    pub fn at(&self, point: Object, part: &Part) -> Result<Option<Suspension>> {
         use ResourceKind::{Delay, Future, Join, Lock, Park, Queue, Semaphore, Subtasks};
         let on = |kind, object: Option<ObjectRef>| {
             Ok(Some(Suspension::on(kind, object.map(ObjectRef::object))))
@@ -75,10 +74,11 @@ impl<'p, 'a> Waits<'p, 'a> {
                 action: Some(action),
             }))
         };
-        let (object, part) = (self.parts.objects.at(point), self.parts.of(point)?);
+        let object = self.parts.objects.at(point);
         let Part::Cancellable {
             state,
-            ref decision,
+            decision,
+            has_index,
             ..
         } = *part
         else {
@@ -96,7 +96,7 @@ impl<'p, 'a> Waits<'p, 'a> {
         else {
             return Ok(None);
         };
-        let index = || Result::Ok(self.parts.decision(point, decision)?.1);
+        let index = || Result::Ok(self.parts.decision(point, decision, has_index)?.1);
         match &*self.name_of(state)? {
             "sync.SemaphoreSegment" => {
                 let waiter = state

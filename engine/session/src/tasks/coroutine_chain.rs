@@ -5,6 +5,7 @@ use std::time::Duration;
 use jweft_classlib::CycleCheck;
 use jweft_model::{End, Error, FrameId, Name, Object, Result, StackId, limits};
 use jweft_recognisers::kotlin::{JobState, Part, Point, Waits};
+use rustc_hash::FxHashMap;
 
 use super::{Activity, TaskReader};
 
@@ -12,6 +13,8 @@ use super::{Activity, TaskReader};
 const AHEAD: usize = 12;
 /// The bytes that are fetched there, since the parts of a coroutine tend to lie together.
 const NEARBY: u64 = 192;
+/// Deeper stacks are too rare to be worth a copy.
+const USUAL_DEPTH: usize = 64;
 
 /// What its chain tells of a coroutine.
 pub struct Coroutine {
@@ -73,8 +76,8 @@ pub struct ChainReader<'r, 'a> {
     reader: &'r TaskReader<'a>,
     waits: Waits<'r, 'a>,
     chain: Chain,
-    /// The last stack and its frames. Crowds have one stack.
-    last: Option<(StackId, Vec<FrameId>)>,
+    /// Spares interning each frame of a stack that is known.
+    stacks: FxHashMap<Vec<FrameId>, StackId>,
 }
 
 pub fn shorter(a: Option<Duration>, b: Option<Duration>) -> Option<Duration> {
@@ -131,7 +134,7 @@ impl<'r, 'a> ChainReader<'r, 'a> {
             reader,
             waits: Waits::new(&reader.parts, objects),
             chain: Chain::default(),
-            last: None,
+            stacks: FxHashMap::default(),
         }
     }
 
@@ -148,7 +151,7 @@ impl<'r, 'a> ChainReader<'r, 'a> {
                 let part = parts.of(object)?;
                 match (&*part, parts.point(object, &part)?) {
                     (_, Some(Point::Resumed)) => sorted.resumed.push(object),
-                    (_, Some(how)) => sorted.coroutines.extend(self.at_point(object, how)?),
+                    (_, Some(how)) => sorted.coroutines.extend(self.at_point(object, &part, how)?),
                     (Part::Job(job), _) if job.context.is_some() => sorted.jobs.push(object),
                     (part, _) if !part.is_sought() => sorted.others.push(object),
                     _ => {}
@@ -163,8 +166,8 @@ impl<'r, 'a> ChainReader<'r, 'a> {
         Ok(sorted)
     }
 
-    fn at_point(&mut self, point: Object, how: Point) -> Result<Option<Coroutine>> {
-        let activity = match (how == Point::Suspended).then(|| self.waits.at(point)) {
+    fn at_point(&mut self, point: Object, part: &Part, how: Point) -> Result<Option<Coroutine>> {
+        let activity = match (how == Point::Suspended).then(|| self.waits.at(point, part)) {
             None => Activity::Ready,
             Some(Err(error)) if error.is_cancelled() => return Err(error),
             Some(Err(error)) => {
@@ -204,7 +207,8 @@ impl<'r, 'a> ChainReader<'r, 'a> {
             )
         };
         let (mut address, mut adopter) = (last, None);
-        let context = match parts.of(last).as_deref() {
+        let mut end = parts.of(last);
+        let context = match end.as_deref() {
             Ok(Part::Job(job)) if parts.job_state(last, job)? == JobState::Done => return Ok(None),
             Ok(Part::Job(job)) => job
                 .context
@@ -219,7 +223,7 @@ impl<'r, 'a> ChainReader<'r, 'a> {
                 adopter = parts.job_in(context)?;
                 // A broken chain still belongs to its job.
                 if let Some(job) = adopter.take_if(|_| walked.is_err()) {
-                    address = job;
+                    (address, end) = (job, parts.of(job));
                 }
                 Some(context)
             }
@@ -227,18 +231,21 @@ impl<'r, 'a> ChainReader<'r, 'a> {
         if chain.is_stale {
             return Ok(None);
         }
-        let stack = match &self.last {
-            Some((stack, frames)) if *frames == chain.frames && walked.is_ok() => *stack,
-            _ => {
-                let stack = stacks.intern(&chain.frames, End::from(walked.clone()));
-                self.last = walked.is_ok().then(|| (stack, chain.frames.clone()));
+        let stack = match self.stacks.get(&chain.frames) {
+            _ if walked.is_err() => stacks.intern(&chain.frames, End::from(walked)),
+            Some(&known) => known,
+            None => {
+                let stack = stacks.intern(&chain.frames, End::Bottom);
+                if chain.frames.len() <= USUAL_DEPTH {
+                    self.stacks.insert(chain.frames.clone(), stack);
+                }
                 stack
             }
         };
         let name = context.map(|it| parts.name_in(it)).transpose();
         let warnings = reader.session.warnings();
         let name = warnings.survive("a coroutine's name is missing", name)?;
-        let parent_job = match parts.of(address).as_deref() {
+        let parent_job = match end.as_deref() {
             Ok(Part::Job(fields)) => parts.parent_job(address, fields),
             _ => Ok(None),
         };
