@@ -118,18 +118,17 @@ pub struct Text<'a>(pub &'a Stacks, pub FrameId);
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(stacks, frame) = *self;
-        let Some(Inlined {
+        let Some(inlined) = stacks.inlined(frame) else {
+            return Safe(&Element(stacks, frame).to_string()).fmt(f);
+        };
+        let name = method_name(stacks, frame);
+        let has_no_line = !inlined.has_origin();
+        let Inlined {
             call_line,
             file,
             line,
             ..
-        }) = stacks.inlined(frame)
-        else {
-            return Safe(&Element(stacks, frame).to_string()).fmt(f);
-        };
-        let name = method_name(stacks, frame);
-        // The compiler puts code that has no line into a file of this name.
-        let has_no_line = &*file == "fake.kt";
+        } = inlined;
         Safe(&match (call_line, stacks.method_of(frame).file.clone()) {
             (Some(call), Some(own)) if has_no_line => format!("{name}({own}:{call})"),
             (None, Some(own)) if has_no_line => format!("{name}({own})"),
