@@ -42,6 +42,7 @@ MORE_ANSWERS = {
     "starveSleeper": (proven("deadlock", STARVES.format("executor .*")), 3, 0),
     "eventLoopBlocked": (suspected("deadlock", "the only worker of event loop"), 2, 0),
     "slowHolder": (bottleneck("lock", "5 tasks wait for mutex .* sleeps"), 1, 5),
+    "mutexThroughZip": (proven("deadlock", "not reentrant"), 1, 0),
 }
 HEALTHY = [
     "idle",
@@ -141,7 +142,7 @@ def test_what_only_looks_like_a_hang_is_no_finding(scene, jdk, age):
 def test_only_waiters_that_no_callback_field_or_scope_would_cancel_are_orphans(jdk, age):
     with start(jdk, age, "cancelledOrNot") as jvm:
         names = {it["address"]: it["name"] or "" for it in at_rest(jvm)}
-        assert len({it for it in names.values() if it.startswith("by ")}) == 18
+        assert len({it for it in names.values() if it.startswith("by ")}) == 21
         small = jvm.directory / "small.core"
         SHELL.run(jvm, f"vthreads export --format core --output {small}").ok()
         for target in (jvm, Core(small, jvm.jdk, [])):
@@ -151,12 +152,25 @@ def test_only_waiters_that_no_callback_field_or_scope_would_cancel_are_orphans(j
             assert {it["kind"] for it in findings} == {"orphaned"}
 
 
-@FULL
-@pytest.mark.parametrize(("jdk", "age"), PAIRS)
-def test_a_receiver_that_nothing_can_wake_holds_up_its_run_blocking(jdk, age):
-    with start(jdk, age, "neverClosedInRunBlocking") as jvm:
-        first = check(jvm, at_rest(jvm), suspected("orphaned", "nothing can send to"), 0, 1)
-        assert len(first["stuck"]) == 1
+@pytest.mark.parametrize(("scene", "jdk", "age"), in_turn(["neverClosedInRunBlocking"]))
+def test_a_receiver_that_nothing_can_wake_holds_up_its_run_blocking(scene, jdk, age):
+    answer = suspected("orphaned", "nothing can send to", r'such as .*"victim" at .*readUnclosed')
+    with start(jdk, age, scene) as jvm:
+        assert len(check(jvm, at_rest(jvm), answer, 0, 1)["stuck"]) == 1
+
+
+@pytest.mark.parametrize(("scene", "jdk", "age"), in_turn(["busyCollectors"]))
+def test_a_collector_is_idle_only_between_the_values_of_a_stream(scene, jdk, age):
+    with start(jdk, age, scene) as jvm:
+        at_rest(jvm)
+        text = SHELL.run(jvm, "vthreads why --all --fail-on hung").ok().stdout
+    for wait in [
+        '"emits to itself" waits for the collectors of shared flow',
+        '"awaits in its last call" waits for deferred value',
+        '"wants one value" is suspended',
+        '"wants one callback" waits for an element',
+    ]:
+        assert wait in text, text
 
 
 @pytest.mark.parametrize(

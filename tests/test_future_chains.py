@@ -127,6 +127,15 @@ def test_a_chain_behind_a_peer_a_process_or_the_clock_is_no_lost_signal(jdk):
     assert not result.records("finding") and "secret" not in result.stdout
 
 
+@pytest.mark.parametrize("jdk", ["25", pytest.param("21", marks=pytest.mark.full)])
+def test_a_request_that_needs_its_senders_own_worker_is_not_blamed_on_the_peer(jdk):
+    with Jvm(jdk, "Outside", args=["ownExecutor"]) as jvm:
+        jvm.settle()
+        worker = named(json.loads(jvm.ask("truth")), "worker")
+        [finding] = SHELL.run(jvm, "vthreads why --json").ok().records("finding")
+    assert (finding["kind"], finding["threads"]) == ("deadlock", [worker["id"]])
+
+
 def test_a_lost_future_is_found_although_no_stage_is_pending():
     with start("25", "finished") as jvm:
         victim = named(jvm.truth(), "victim")

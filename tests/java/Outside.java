@@ -10,6 +10,8 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.Executors;
+import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 
 /** Healthy futures that a peer, a child process or the clock will complete, and one that only looks so. */
@@ -60,8 +62,21 @@ public class Outside {
         KEPT.add(client);
     }
 
+    /** A real hang: the request needs the very worker that waits for its reply. */
+    static void sendOnOwnExecutor(ServerSocket server) throws Exception {
+        ThreadPoolExecutor pool = (ThreadPoolExecutor) Executors.newFixedThreadPool(1, it -> new Thread(it, "worker"));
+        HttpClient client = HttpClient.newBuilder().executor(pool).build();
+        pool.submit(() -> client.send(request(server), BodyHandlers.ofString()));
+        while (pool.getQueue().isEmpty()) Thread.sleep(1);
+    }
+
     public static void main(String[] arguments) throws Exception {
         ServerSocket silent = listen(), slow = listen();
+        if (arguments.length > 0) {
+            sendOnOwnExecutor(silent);
+            Fixture.ready();
+            return;
+        }
         HttpClient client = HttpClient.newHttpClient();
         client.sendAsync(request(silent), BodyHandlers.ofString()).thenApply(Outside::onReply);
         serve(silent, "");

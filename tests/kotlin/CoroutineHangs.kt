@@ -1,6 +1,6 @@
 // Hangs of coroutines, and healthy programs that look like them. The argument names the scene.
 // Coroutines and threads called "cause…" are to blame, and those called "victim" are held up.
-@file:OptIn(DelicateCoroutinesApi::class, ExperimentalCoroutinesApi::class, ObsoleteCoroutinesApi::class)
+@file:OptIn(DelicateCoroutinesApi::class, ExperimentalCoroutinesApi::class, FlowPreview::class, ObsoleteCoroutinesApi::class)
 @file:JvmName("CoroutineHangs")
 
 import java.util.Timer
@@ -339,6 +339,17 @@ private val SCENES = mapOf<String, () -> Any?>(
         val (timer, listeners) = Pair(Timer(true), mutableListOf<Any>())
         waiter("by a timer").let { job -> timer.schedule(LONG) { job.cancel() } }
         waiter("by a hook").let { job -> Runtime.getRuntime().addShutdownHook(Thread { job.cancel() }) }
+        waiter("by a hook that blocks").let { job -> Runtime.getRuntime().addShutdownHook(Thread { runBlocking { job.cancelAndJoin() } }) }
+        start("cleaner") {
+            val job = waiter("by a cleanup")
+            try { delay(LONG) } finally { withContext(NonCancellable) { job.cancelAndJoin() } }
+        }
+        thread {
+            runBlocking {
+                val job = launch(CoroutineName("by an end in its event loop")) { awaitLost() }
+                launch { delay(LONG) }.invokeOnCompletion { job.cancel() }
+            }
+        }
         waiter("by a listener").let { job -> listeners.add(Runnable { stop(job) }) }
         waiter("by a reference").let { job -> listeners.add(job::cancel) }
         waiter("by a suspending listener").let { job -> listeners.add(suspend { job.cancelAndJoin() }) }
@@ -364,6 +375,19 @@ private val SCENES = mapOf<String, () -> Any?>(
     "mutexThroughFlow" to {
         val lock = Mutex()
         start("cause") { lock.withLock { lockedFlow(lock).flowOn(Dispatchers.IO).map { it + 1 }.buffer().collect { sink = it } } }
+    },
+    "mutexThroughZip" to {
+        val lock = Mutex()
+        val pairs = flowOf(1).zip(flowOf(2)) { a, b -> lock.withLock { a + b } }.flowOn(CoroutineName("cause-flow"))
+        start("cause") { lock.withLock { pairs.collect { sink = it } } }
+    },
+    "busyCollectors" to {
+        val (events, state, reply) = Triple(MutableSharedFlow<Int>(), MutableStateFlow(0), CompletableDeferred<Unit>())
+        start("emits to itself") { events.onSubscription { emit(0) }.collect { events.emit(it) } }
+        start("awaits in its last call") { state.collect { reply.await() } }
+        start("wants one value") { sink = state.first { it > 0 } }
+        start("wants one callback") { sink = callbackFlow<Int> { awaitClose() }.first() }
+        listOf(events, state, reply)
     },
     "actorAsksItself" to {
         val actor = selfAsker("cause") { Desk.answerAll(channel) }
@@ -430,6 +454,8 @@ private val SCENES = mapOf<String, () -> Any?>(
         thread { runBlocking { launch { delay(LONG) }; awaitCancellation() } }
         val (state, other) = Pair(MutableStateFlow(0), Channel<Int>())
         start("latest") { state.collectLatest { sink = it } }
+        start("debounced") { state.debounce(1).collect { sink = it } }
+        start("switched off") { while (true) sink = state.first { it > 0 } }
         start("combined") { combine(state, state) { a, b -> a + b }.collect { sink = it } }
         start("callbacks") { callbackFlow<Int> { awaitClose { sink = 1 } }.collect { sink = it } }
         start("selector") {

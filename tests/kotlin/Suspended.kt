@@ -95,6 +95,7 @@ private fun stageWaits() {
     scope.launch(onOneThread() + CoroutineName("scopes")) { kept.add(throughScopes()) }
     start("uncancellable") { withContext(NonCancellable) { patiently { kept.add(descend(0)) } } }
     start("flow") { flow { emit(1); emit(2) }.map { it + 1 }.collect { kept.add(descend(it)) } }
+    start("flow-in-context") { flow { emit(descend(1)) }.flowOn(CoroutineName("inner")).collect { kept.add(it) } }
     start("state-flow") { MutableStateFlow(0).collect { } }
     val timer = Executors.newSingleThreadScheduledExecutor().asCoroutineDispatcher()
     scope.launch(timer + CoroutineName("timer")) { delay(LONG) }

@@ -120,6 +120,15 @@ fn find_hangs(graph: &WaitGraph) -> Diagnosis {
     for finding in &mut diagnosis.findings {
         let oldest = oldest(graph, &finding.behind);
         finding.behind.rotate_left(oldest);
+        // An orphan has nobody to blame, so only one of its own waiters shows where the wait is.
+        let is_direct = |&it: &usize| {
+            (graph.edge(it)).is_some_and(|it| finding.resources.first() == Some(&it.resource))
+        };
+        if finding.kind == FindingKind::Orphaned
+            && let Some(first) = finding.behind.iter().position(is_direct)
+        {
+            finding.behind.rotate_left(first);
+        }
     }
     diagnosis
         .observations

@@ -68,6 +68,7 @@ fn of_coroutines(awaited: &Awaited) -> Option<String> {
         ResourceKind::Subtasks if class == "AwaitAll" => "all results of awaitAll",
         ResourceKind::Subtasks => "the children of job",
         ResourceKind::Park if class.starts_with("selects.") => "a clause of select",
+        ResourceKind::Park if facts.action == Some(Action::Put) => "the collectors of shared flow",
         ResourceKind::Executor if facts.name.is_none() && class.ends_with("EventLoop") => {
             "event loop"
         }

@@ -1,6 +1,6 @@
 //! The JDK's `HttpClient`. No thread reads its sockets on a caller's behalf, so the request tells the peer.
 
-use jweft_classlib::{CompletableFuture, ObjectRef};
+use jweft_classlib::{CompletableFuture, ObjectRef, Queue};
 use jweft_model::{Method, Result};
 use jweft_snapshot::{Action, Facts, ResourceKind};
 
@@ -42,6 +42,18 @@ pub fn reply_to<'a>(objects: impl IntoIterator<Item = ObjectRef<'a>>) -> Result<
     Ok(facts)
 }
 
+/// Whether the executor that the application gave to an exchange's client has tasks queued.
+fn has_backlog(exchange: ObjectRef) -> Result<bool> {
+    let mut at = Some(exchange);
+    for field in ["executor", "delegate"] {
+        at = at.map(|it| it.get(field)).transpose()?.flatten();
+    }
+    let Some(executor) = at else { return Ok(false) };
+    // `newSingleThreadExecutor` wraps its pool.
+    let queue = executor.get("e")?.unwrap_or(executor).get("workQueue")?;
+    Ok(queue.map(|it| Queue(it).len()).transpose()?.flatten() > Some(0))
+}
+
 impl Recogniser for HttpClient {
     fn knows(&self, method: &Method) -> bool {
         method.is("jdk.internal.net.http.HttpClientImpl", "send")
@@ -59,6 +71,10 @@ impl Recogniser for HttpClient {
         let mut exchange = waiter.find(&["jdk.internal.net.http.common.MinimalFuture"])?;
         for field in ["cancelable", "cancelableRef", "referent"] {
             exchange = exchange.map(|it| it.get(field)).transpose()?.flatten();
+        }
+        // The request may not have left that queue. The future's chain tells.
+        if exchange.map(has_backlog).transpose()? == Some(true) {
+            return Ok(None);
         }
         objects.splice(..0, exchange);
         let facts = reply_to(objects)?;

@@ -145,6 +145,7 @@ impl Part {
         let relay = |names| Ok(Self::Relay(declared(own, names)?.offset));
         match library_name(&own.name).unwrap_or_default() {
             "flow.internal.SafeCollector" => return relay(&["completion_", "completion"]),
+            "flow.internal.StackFrameContinuation" => return relay(&["uCont"]),
             "debug.internal.DebugProbesImpl$CoroutineOwner" => return relay(&["delegate"]),
             "JobSupport$Finishing" => return Ok(Self::Finishing),
             "Empty" => return Ok(Self::EmptyJob),

@@ -148,6 +148,10 @@ impl<'p, 'a> Waits<'p, 'a> {
                     "EventLoopImplBase$DelayedResumeTask" => on(Delay, None),
                     "ResumeOnCompletion" => on(Join, handle.get("job")?),
                     "ResumeAwaitOnCompletion" => on(Future, handle.get("job")?),
+                    "flow.SharedFlowImpl$Emitter" => Ok(Some(Suspension {
+                        action: Some(Action::Put),
+                        ..Suspension::on(Park, handle.get("flow")?.map(ObjectRef::object))
+                    })),
                     _ => Ok(None),
                 }
             }

@@ -61,18 +61,20 @@ impl Session {
         }
     }
 
-    /// The references to `targets` from what is alive without `still`, and in turn those to each referrer that
-    /// `is_container`. Each is a pair of a referrer and its target. `None` if some may be missing.
+    /// The references to `targets` from what the roots and `alive` lead to without `still`, and in turn those to each
+    /// referrer that `is_container`. Each is a pair of a referrer and its target. `None` if some may be missing.
     pub(crate) fn referrers(
         &self,
         targets: &[Object],
-        still: &[Object],
+        (still, alive): (&[Object], &[Object]),
         mut is_container: impl FnMut(Object) -> Result<bool>,
     ) -> Result<Option<Vec<(Object, Object)>>> {
         let (found, warnings) = self.warnings().capture(|| {
             let graph = Graph::read(self)?;
             let number = |object: &Object| graph.index.number(*object);
             let (mut pending, mut seen) = start(&graph, still.iter().filter_map(number));
+            let alive = alive.iter().filter_map(|it| Some((number(it)?, *it)));
+            pending.extend(alive.filter(|it| !std::mem::replace(&mut seen[it.0 as usize], true)));
             // Each object's references are a list: its last, and for each the referrer and the one before.
             let (mut last, mut references) = (vec![NO_REFERENCE; seen.len()], Vec::new());
             let mut pass = graph.pass("seeking who could cancel the waiters", Strength::Weak);

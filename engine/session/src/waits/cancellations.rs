@@ -65,6 +65,8 @@ struct Cancellers {
     at_hand: Vec<Object>,
     /// The threads and frames of the stuck.
     still: Vec<Object>,
+    /// The points of the coroutines that will go on. Only a stuck thread's event loop may lead to them.
+    alive: Vec<Object>,
     /// See [`FieldSearch::stuck_at`].
     stuck_at: FxHashMap<MethodKey, u32>,
 }
@@ -116,14 +118,16 @@ impl<'a> GraphBuilder<'a> {
         for node in 0..self.graph.thread_count() {
             let (thread, task) = (self.graph.thread(node), tasks.task(node));
             let goes_on = may_go_on[task.map_or(node, |it| tasks.node(it))];
-            if !goes_on {
+            if goes_on {
+                (found.alive).extend(task.and_then(|it| tasks.found.links[it].top));
+            } else {
                 found.still.extend(self.objects_that_wait(tasks, node)?);
             }
             let Some(stack) = thread.stack else { continue };
             *stacks.entry(stack).or_insert(false) |= goes_on;
             if goes_on
                 && memo(&mut by_stack, stack.index(), || {
-                    will_cancel(code, self.vm.stacks(), stack)
+                    will_cancel(code, &tasks.reader.classes, self.vm.stacks(), stack)
                 })
                 .clone()?
             {
@@ -174,8 +178,8 @@ impl<'a> GraphBuilder<'a> {
                     || is_scope(self.vm, class)?);
             Ok(*containers.entry(class).or_insert(is_it))
         };
-        let still = &cancellers.still;
-        let Some(references) = self.session.referrers(&jobs, still, &mut is_container)? else {
+        let who = (&*cancellers.still, &*cancellers.alive);
+        let Some(references) = self.session.referrers(&jobs, who, &mut is_container)? else {
             return Ok(None);
         };
         let (mut kept, mut contents, mut positions) =

@@ -18,6 +18,9 @@ const MOST_METHODS: usize = 200_000;
 const ENDINGS: &str = "abort cancel clean clear close destroy dispose exit finish halt kill quit release reset \
     restart shutdown stop terminate";
 
+/// The loaded classes, by name.
+type Classes = FxHashMap<Rc<str>, Class>;
+
 /// A field that leads to a job.
 pub struct Kept {
     /// The class of the object that has it, or that declares it if it is static.
@@ -30,6 +33,23 @@ fn cancels(call: &Mention) -> bool {
         || &*call.name == "completeExceptionally" && call.class.ends_with(".CompletableJob")
 }
 
+/// Whether a call cancels, or hands a job or a scope to a lambda that has never run, whose code can't be read.
+fn may_cancel(call: &Mention, classes: &Classes) -> bool {
+    let takes = |class| call.descriptor.contains(class);
+    cancels(call)
+        || &*call.name == "<init>"
+            && takes("/Continuation;)")
+            && [
+                "/Job;",
+                "/CompletableJob;",
+                "/Deferred;",
+                "/CoroutineScope;",
+            ]
+            .into_iter()
+            .any(takes)
+            && !classes.contains_key(&call.class)
+}
+
 /// Whether a call hands a scope to the library for new work, as `launch`, `produce` and `stateIn` do.
 fn starts_in_scope(call: &Mention) -> bool {
     library_name(&call.class).is_some_and(|it| it != "CoroutineScopeKt")
@@ -37,7 +57,12 @@ fn starts_in_scope(call: &Mention) -> bool {
 }
 
 /// Whether a stack has code left to run that cancels something.
-pub fn will_cancel(code: &CodeIndex, stacks: &Stacks, stack: StackId) -> Result<bool> {
+pub fn will_cancel(
+    code: &CodeIndex,
+    classes: &Classes,
+    stacks: &Stacks,
+    stack: StackId,
+) -> Result<bool> {
     // `collectLatest` and its like cancel the work on one value when the next comes.
     let takes_latest = |class: &str| {
         library_name(class)
@@ -51,7 +76,7 @@ pub fn will_cancel(code: &CodeIndex, stacks: &Stacks, stack: StackId) -> Result<
     }
     for site in code.sites(stack, usize::MAX)? {
         let ahead = site.body.code.calls().filter(|it| site.will_reach(it.bci));
-        if code.leads_to(ahead, cancels)? {
+        if code.leads_to(ahead, |it| may_cancel(it, classes))? {
             return Ok(true);
         }
     }
@@ -99,8 +124,7 @@ fn is_ending(method: &Code) -> bool {
 pub struct FieldSearch<'s, 'a> {
     pub vm: &'s dyn Vm,
     pub code: &'s CodeIndex<'a>,
-    /// The loaded classes, by name.
-    pub classes: &'s FxHashMap<Rc<str>, Class>,
+    pub classes: &'s Classes,
     /// The methods that only the stuck are in, each with the bytecode that they will not get past.
     pub stuck_at: FxHashMap<MethodKey, u32>,
 }
@@ -245,7 +269,7 @@ impl FieldSearch<'_, '_> {
             };
             calls.extend((self.vm.code(lambda, None)?.iter().flat_map(Code::calls)).cloned());
         }
-        self.code.leads_to(calls.iter(), cancels)
+        (self.code).leads_to(calls.iter(), |it| may_cancel(it, self.classes))
     }
 
     /// Whether a class may cancel what is in a field although none of its code reads that and cancels. It may be a

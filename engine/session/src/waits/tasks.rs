@@ -54,8 +54,10 @@ impl TaskNodes<'_> {
 /// What a task's frames alone tell.
 #[derive(Clone, Copy, Default)]
 struct ByFrames {
-    /// It is in one of [`IDLE_IN`], or has no frame of the application's.
+    /// It has no frame of the application's.
     is_idle: bool,
+    /// Its innermost frame is one of [`IDLE_IN`]. A collector's last call leaves no frame, so it may wait in that.
+    rests: bool,
     /// The innermost frame of the application's is in a loop without a count, or in one over a channel. Or a flow's
     /// operator receives for it.
     loops: bool,
@@ -135,10 +137,16 @@ impl<'a> GraphBuilder<'a> {
         };
         let is_libraries =
             methods().any(|it| !is_api(&it)) && methods().all(|it| frames::is_library(&it.class));
+        let is_in = |method: &Method, start: &str| {
+            library_name(&method.class).is_some_and(|it| it.starts_with(start))
+        };
         let collects = methods()
-            .map(|it| it.class.clone())
-            .find(|it| !library_name(it).is_some_and(|it| it.starts_with("channels.")))
-            .is_some_and(|it| library_name(&it).is_some_and(|it| it.starts_with("flow.")));
+            .find(|it| !is_in(it, "channels.") && !is_in(it, "selects."))
+            .is_some_and(|it| is_in(&it, "flow."));
+        // `first` and its like ask for one value, as a single `receive` does.
+        let wants_one = methods()
+            .take_while(|it| frames::is_library(&it.class))
+            .any(|it| is_in(&it, "flow.FlowKt__ReduceKt") && it.name.starts_with("first"));
         let site = code.sites(stack, 1)?.pop();
         let selects = site.as_ref().is_some_and(|site| {
             let frame = stacks.frames(stack).nth(site.depth);
@@ -153,8 +161,9 @@ impl<'a> GraphBuilder<'a> {
             iterates || site.loops().any(|it| !it.counts)
         });
         Ok(ByFrames {
-            is_idle: is_known || is_libraries,
-            loops: loops || collects,
+            is_idle: is_libraries,
+            rests: is_known && (loops || !wants_one),
+            loops: loops || collects && !wants_one,
             selects,
         })
     }
@@ -169,6 +178,7 @@ impl<'a> GraphBuilder<'a> {
         let (node, links) = (tasks.first + task, &tasks.found.links[task]);
         let ByFrames {
             is_idle,
+            rests,
             loops,
             selects,
         } = by_frames.unwrap_or_default();
@@ -201,7 +211,7 @@ impl<'a> GraphBuilder<'a> {
         let Some(object) = object.map(|it| self.objects.at(it)) else {
             self.graph.waits[node] = match kind {
                 ResourceKind::Delay => Wait::Outside,
-                ResourceKind::Park if is_idle || loops && selects => Wait::Idle(None),
+                ResourceKind::Park if is_idle || rests || loops && selects => Wait::Idle(None),
                 _ => Wait::Unknown,
             };
             return Ok(());
@@ -214,7 +224,7 @@ impl<'a> GraphBuilder<'a> {
         })?;
         let is_coroutine = tasks.found.all[task].library_task == Some(TaskKind::Coroutine);
         let awaits_work =
-            is_coroutine && (action == Some(Action::Take) || kind == ResourceKind::Park);
+            is_coroutine && action.map_or(kind == ResourceKind::Park, |it| it == Action::Take);
         let awaits_signal = matches!(kind, ResourceKind::Future | ResourceKind::Join)
             && !tasks.found.of_job.contains_key(&object.object());
         self.graph.waits[node] = match awaits_work && (loops || is_idle) || awaits_signal && is_idle
