@@ -36,7 +36,9 @@ def crowd(request):
 
 
 def test_each_coroutine_is_in_the_group_of_its_stack(crowd):
-    groups = agreed(GROUPS, "--pid", crowd.pid, work=TRACING).ok().records("group")
+    result = agreed(GROUPS, "--pid", crowd.pid, work=TRACING).ok()
+    assert "careful traces" not in result.stderr
+    groups = result.records("group")
     found = [(it["count"], [frame["method"] for frame in it["frames"]]) for it in groups]
     assert found == [
         (COUNT // 4 * 3, ["nap", "serve", "invokeSuspend"]),
@@ -63,7 +65,7 @@ def test_damaged_coroutines_are_named_whoever_reads_them(crowd):
     with contextlib.ExitStack() as damage:
         for caller in callers:
             damage.enter_context(planted(core, int(caller, 16), 16, lambda _: b"\xa8" * 16))
-        result = agreed(GROUPS, "--core", core.path, work=TRACING)
+        result = agreed(GROUPS, "--core", core.path)
     groups = result.records("group")
     assert result.status == 3 and sum(it["count"] for it in groups) == COUNT
     assert sum(it["count"] for it in groups if it["error"]) == len(callers) == 6

@@ -1,6 +1,7 @@
 """What fills the heap and what keeps it: `jheap`, `jobject --path`, and `why`."""
 
 import re
+import signal
 import subprocess
 
 import pytest
@@ -8,10 +9,13 @@ import pytest
 import jdmpview
 from harness import SHELL, Jvm, jdks
 from harness.jvm import SOURCES, jars
+from planting import field, replaced
+from procfs import suspend
 
 LINKS = 100_000
 COMPACT = "-XX:+UseCompactObjectHeaders"
 ORDERS = "Hoard.ORDERS"
+LINK_LIST = "jheap --class Hoard.Link$ --all --json"
 
 
 def sweep(*values):
@@ -65,6 +69,7 @@ def test_counts_and_bytes_are_the_jvms_own(jdk, flags):
         theirs = own_histogram(jvm, "-all")
         jvm.settle()
         ours, live = histogram(jvm), histogram(jvm, "--live")
+        assert "careful traces" not in SHELL.run(jvm, "jheap --live --stats").stderr
         kept = SHELL.run(jvm, "jheap --retainers --json").ok().records("retainer")
     assert ours == theirs
     for name in ("Hoard$Order", "Hoard$Link", "Hoard$Held", "java.lang.VirtualThread"):
@@ -111,6 +116,38 @@ def test_what_only_running_compiled_code_holds_is_alive(jdk, flags, tmp_path):
             assert histogram(jvm, "--live")["Hoard$Held"][0] == 5001
         SHELL.run(jvm, f"vthreads export --format hprof -o {tmp_path}/heap").ok()
     assert (tmp_path / "heap").read_bytes().count(b"ONLYMINE") == 1
+
+
+def test_what_a_busy_openj9_has_freed_is_never_alive():
+    with start("openj9", "-Xmn2m", links=0) as jvm:
+        jvm.ask("churn")
+        for _ in range(10):
+            suspend(jvm)
+            found = SHELL.session(jvm, [f"{LINK_LIST} --live", LINK_LIST])
+            jvm.process.send_signal(signal.SIGCONT)
+            jvm.ask("drop")
+            live, scanned = ({it["address"] for it in each.records("object")} for each in found)
+            assert live <= scanned
+
+
+def test_damage_that_a_trace_meets_is_named_and_costs_no_more_than_it_must():
+    with start("25", "-XX:+UseSerialGC -XX:-UseCompressedOops", links=2000) as jvm:
+        jvm.ask("drop")
+        remains = int(instance(jvm, "Dropped"), 16)
+        jvm.ask("gc")
+        core = jvm.kernel_core()
+        [link, *_] = SHELL.run(core, f"{LINK_LIST} --live").records("object")
+        order = SHELL.run(core, "jheap --live --class Hoard.Order$ --json").records("object")[0]
+        order, body = order["address"], int(field(core, order["address"], "body"), 16)
+        assert "careful" not in SHELL.run(core, "jheap --live --stats").ok().stderr
+        for wrong in (remains, int(link["address"], 16) + 1):
+            with replaced(core, order, "<Q", body, wrong):
+                result = SHELL.run(core, "jheap --live --json")
+            counts = {it["class"]: it["instances"] for it in result.records("class")}
+            assert result.status == 3 and f"{order}: it refers to {wrong:#x}" in result.stderr
+            assert counts["Hoard$Link"] == 2000 and "Hoard$Dropped" not in counts
+        with replaced(core, hex(body), "<i", 400, 5_000_000):
+            assert SHELL.run(core, "jheap --live").status == 3
 
 
 @pytest.mark.parametrize("jdk", ["25", "openj9"])

@@ -91,6 +91,16 @@ public final class Hoard {
         }
     }
 
+    /** The thread that runs this leaves words about that point at lists which have been freed. */
+    static Object links(int count) {
+        Object first = null;
+        for (int i = 0; i < count; i++) {
+            first = new Link(first);
+        }
+        turns++;
+        return first;
+    }
+
     public static void main(String[] args) {
         for (int i = 0; i < 20_000; i++) {
             ORDERS.put(i, new Order());
@@ -115,6 +125,17 @@ public final class Hoard {
             Thread.ofPlatform().start(Hoard::spin);
             Fixture.await(() -> turns > 50_000);
             return "spinning";
+        });
+        Fixture.on("churn", () -> {
+            for (int i = 0; i < 2; i++) {
+                Thread.ofPlatform().start(() -> {
+                    while (true) {
+                        sink = links(3000);
+                    }
+                });
+            }
+            Fixture.await(() -> turns > 2000);
+            return "churning";
         });
         Fixture.on("spread", () -> {
             var pool = Executors.newSingleThreadExecutor();

@@ -1,6 +1,6 @@
 //! The inner loop of a trace of the heap: objects whose references are all in their fields or their elements.
 //!
-//! It is compiled once for each [`Heap`], so that reading a header or a field is no call.
+//! It is compiled once for each [`Heap`], so that reading a header or a field is no call. It ends at the first failure.
 
 use rustc_hash::FxHashMap;
 
@@ -66,24 +66,23 @@ pub struct FieldTracer<'a> {
     pub unknown: Vec<(Object, Class)>,
     /// Those that it left because they refer [elsewhere](Referring::Elsewhere).
     pub left: Vec<Object>,
-    /// Those that it could not follow to the end.
-    pub failed: Vec<(Object, Error)>,
     /// How many it has followed.
     pub done: u64,
 }
 
 impl Frontier<'_> {
     #[inline(always)]
-    fn add(&mut self, heap: &(impl Heap + ?Sized), object: Object) {
+    fn add(&mut self, heap: &(impl Heap + ?Sized), object: Object) -> Result<()> {
         let is_new = self.seen.add_if_near(object);
-        if is_new.unwrap_or_else(|| self.add_far(heap, object)) {
+        if is_new.map_or_else(|| self.add_far(heap, object), Ok)? {
             self.pending.push(object);
         }
+        Ok(())
     }
 
     /// Empties `objects`.
     #[inline(always)]
-    fn add_all(&mut self, heap: &(impl Heap + ?Sized), objects: &mut Vec<Object>) {
+    fn add_all(&mut self, heap: &(impl Heap + ?Sized), objects: &mut Vec<Object>) -> Result<()> {
         let (mut count, mut unmet) = (0, [None; BATCH]);
         for some in objects.chunks(BATCH) {
             // Without a branch, since nothing foretells which have been met.
@@ -94,18 +93,26 @@ impl Frontier<'_> {
             for &object in unmet[..std::mem::take(&mut count)].iter().flatten() {
                 // One that many of a batch refer to is here many times.
                 if !self.seen.is_known_to_have(object) {
-                    self.add(heap, object);
+                    self.add(heap, object)?;
                 }
             }
         }
         objects.clear();
+        Ok(())
     }
 
-    /// What is no object stays out of the set, where it would take a page. It fails again when its turn comes.
+    /// What is no object must stay out of the set, where it would take a page, or the bit of a neighbour.
     #[cold]
     #[inline(never)]
-    fn add_far(&mut self, heap: &(impl Heap + ?Sized), object: Object) -> bool {
-        heap.class_of(object).is_err() || self.seen.add(object)
+    fn add_far(&mut self, heap: &(impl Heap + ?Sized), object: Object) -> Result<bool> {
+        if !object.address().0.is_multiple_of(8) {
+            return Err(Error::corrupt(
+                "the object",
+                object.address(),
+                "it is not aligned",
+            ));
+        }
+        heap.class_of(object).map(|_| self.seen.add(object))
     }
 }
 
@@ -125,7 +132,6 @@ impl<'a> FieldTracer<'a> {
             targets: Vec::new(),
             unknown: Vec::new(),
             left: Vec::new(),
-            failed: Vec::new(),
             // OpenJ9 may keep the elements of large arrays apart from the heap's objects.
             allowance: heap_bytes.saturating_add(u32::MAX.into()),
             done: 0,
@@ -133,8 +139,8 @@ impl<'a> FieldTracer<'a> {
     }
 
     /// Has an object followed, unless it has been met before.
-    pub fn add(&mut self, heap: &dyn Heap, object: Object) {
-        self.frontier.add(heap, object);
+    pub fn add(&mut self, heap: &dyn Heap, object: Object) -> Result<()> {
+        self.frontier.add(heap, object)
     }
 
     /// The objects that have been met and have yet to be followed, the next last.
@@ -170,7 +176,7 @@ impl<'a> FieldTracer<'a> {
 
     /// See [`Heap::follow_fields`].
     #[inline(always)]
-    pub(crate) fn run(&mut self, heap: &(impl Heap + ?Sized), most: usize) {
+    pub(crate) fn run(&mut self, heap: &(impl Heap + ?Sized), most: usize) -> Result<()> {
         let (mut batch, end) = (std::mem::take(&mut self.batch), self.done + most as u64);
         while self.done < end && !self.frontier.pending.is_empty() {
             let pending = &mut self.frontier.pending;
@@ -178,13 +184,12 @@ impl<'a> FieldTracer<'a> {
             (batch.iter()).for_each(|it| heap.memory().prefetch(it.address(), FETCHED));
             self.done += batch.len() as u64;
             for object in batch.drain(..) {
-                if let Err(error) = self.follow(heap, object) {
-                    self.failed.push((object, error));
-                }
+                self.follow(heap, object)?;
             }
-            self.frontier.add_all(heap, &mut self.targets);
+            self.frontier.add_all(heap, &mut self.targets)?;
         }
         self.batch = batch;
+        Ok(())
     }
 
     #[inline(always)]
@@ -223,15 +228,13 @@ impl<'a> FieldTracer<'a> {
             let detail = "with it, the arrays have more elements than the heap has room for";
             return Err(Error::corrupt("the array", array.address(), detail));
         };
-        if length > RUN {
-            // A length that damage has made wild fails here, and not after a sweep through all that follows.
-            heap.element(array, length - 1)?;
-            heap.memory().check_cancelled()?;
-        }
         self.allowance = rest;
         for first in (0..length).step_by(RUN as usize) {
             heap.present_elements(array, first..length.min(first + RUN), &mut self.targets)?;
-            self.frontier.add_all(heap, &mut self.targets);
+            self.frontier.add_all(heap, &mut self.targets)?;
+            if first > 0 {
+                heap.memory().check_cancelled()?;
+            }
         }
         Ok(())
     }

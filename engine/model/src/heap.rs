@@ -165,8 +165,8 @@ pub trait Heap {
     }
 
     /// Has `tracer` follow up to `most` objects.
-    fn follow_fields(&self, tracer: &mut FieldTracer, most: usize) {
-        tracer.run(self, most);
+    fn follow_fields(&self, tracer: &mut FieldTracer, most: usize) -> Result<()> {
+        tracer.run(self, most)
     }
 
     /// Visits the objects that the VM itself keeps alive, such as JNI global references, apart from those in stacks.

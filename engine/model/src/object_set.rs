@@ -60,22 +60,6 @@ impl ObjectSet {
         (self.lock().get(&page)).is_some_and(|it| it[word].load(Relaxed) & bit != 0)
     }
 
-    /// The nearest object at or below an address.
-    pub fn last_up_to(&self, object: Object) -> Option<Object> {
-        let (page, word, bit) = place(object);
-        self.lock().range(..=page).rev().find_map(|(&key, bits)| {
-            let (last, mask) = match key == page {
-                true => (word, bit | (bit - 1)),
-                false => (WORDS - 1, u64::MAX),
-            };
-            (0..=last).rev().find_map(|index| {
-                let found = bits[index].load(Relaxed) & if index == last { mask } else { u64::MAX };
-                let offset = (index as u64) << 9 | u64::from(found.checked_ilog2()?) << 3;
-                Object::at(Address(key << PAGE_SHIFT | offset))
-            })
-        })
-    }
-
     /// Its parts.
     pub fn pages(&self) -> Vec<ObjectPage> {
         Vec::from_iter((self.lock().iter()).map(|(&key, bits)| ObjectPage(key, bits.clone())))
@@ -94,19 +78,22 @@ impl ObjectPage {
     /// The bytes of the heap that it covers.
     pub const BYTES: u64 = 1 << PAGE_SHIFT;
 
+    /// Each 512 bytes of the heap that have some of its objects, with one bit for each word at which one starts.
+    pub fn words(&self) -> impl Iterator<Item = (Address, u64)> {
+        let words = (0u64..).zip(self.1.iter().map(|it| it.load(Relaxed)));
+        (words.filter(|it| it.1 != 0))
+            .map(|(index, bits)| (Address(self.0 << PAGE_SHIFT | index << 9), bits))
+    }
+
     fn count(&self) -> usize {
-        (self.1.iter())
-            .map(|it| it.load(Relaxed).count_ones() as usize)
-            .sum()
+        self.words().map(|it| it.1.count_ones() as usize).sum()
     }
 
     /// Appends its objects.
     pub fn append_to(&self, objects: &mut Vec<Object>) {
-        for (index, word) in (0u64..).zip(self.1.iter()) {
-            let (start, mut bits) = (self.0 << PAGE_SHIFT | index << 9, word.load(Relaxed));
+        for (start, mut bits) in self.words() {
             while bits != 0 {
-                let offset = u64::from(bits.trailing_zeros()) << 3;
-                objects.extend(Object::at(Address(start | offset)));
+                objects.extend(Object::at(start + 8 * u64::from(bits.trailing_zeros())));
                 bits &= bits - 1;
             }
         }
@@ -120,7 +107,7 @@ impl Adder<'_> {
         (self.add_if_near(object)).unwrap_or_else(|| self.add_far(object))
     }
 
-    /// [`Adder::add`], unless that might take memory for a new page. An address that may be wild is worth a check first.
+    /// [`Adder::add`], unless that might take a new page, or the address is no word's. One that is wild is worth a check.
     #[inline(always)]
     pub fn add_if_near(&self, object: Object) -> Option<bool> {
         let (word, bit) = self.near(object)?;
@@ -146,18 +133,18 @@ impl Adder<'_> {
     #[inline(always)]
     fn near(&self, object: Object) -> Option<(&AtomicU64, u64)> {
         let (page, word, bit) = place(object);
-        let (_, bits) =
-            (self.at_hand[page as usize % AT_HAND].as_ref()).filter(|it| it.0 == page)?;
+        let (_, bits) = (self.at_hand[page as usize % AT_HAND].as_ref())
+            .filter(|it| it.0 == page && object.address().0.is_multiple_of(8))?;
         Some((&bits[word], bit))
     }
 
     #[cold]
     fn add_far(&mut self, object: Object) -> bool {
-        let page = place(object).0;
+        let (page, word, bit) = place(object);
         let new = || Arc::new([const { AtomicU64::new(0) }; WORDS]);
         let bits = self.set.lock().entry(page).or_insert_with(new).clone();
-        self.at_hand[page as usize % AT_HAND] = Some((page, bits));
-        self.add(object)
+        let (_, bits) = self.at_hand[page as usize % AT_HAND].insert((page, bits));
+        bits[word].fetch_or(bit, Relaxed) & bit == 0
     }
 }
 
@@ -184,11 +171,6 @@ mod tests {
         assert_eq!(theirs + ours, objects.len());
         assert_eq!(set.to_vec(), objects);
         assert!(set.contains(objects[7]));
-        for pair in objects.windows(2).step_by(7) {
-            let before_next = Object::at(pair[1].address() - 8).unwrap();
-            assert!(!set.contains(before_next));
-            assert_eq!(set.last_up_to(before_next), Some(pair[0]));
-            assert_eq!(set.last_up_to(pair[1]), Some(pair[1]));
-        }
+        assert!(!set.contains(Object::at(objects[7].address() + 8).unwrap()));
     }
 }

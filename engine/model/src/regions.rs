@@ -135,21 +135,9 @@ impl Regions {
         self.bytes
     }
 
-    /// Whether an object is before the first or after the last, as far as that is known.
-    pub fn is_outside(&self, object: Object) -> bool {
-        let ends = self.all.first().zip(self.all.last());
-        ends.is_some_and(|((first, _), (last, _))| {
-            first.kind != RegionKind::Traced
-                && !(first.range.start..last.range.end).contains(&object.address())
-        })
-    }
-
-    /// Whether an object may be in one of them.
-    pub fn may_hold(&self, object: Object) -> bool {
-        let after = (self.all).partition_point(|it| it.0.range.start <= object.address());
-        self.all[..after].last().is_some_and(|(region, _)| {
-            region.kind == RegionKind::Traced || object.address() < region.range.end
-        })
+    /// Whether only a trace finds their objects.
+    pub fn are_traced(&self) -> bool {
+        self.all.iter().any(|it| it.0.kind == RegionKind::Traced)
     }
 
     /// The size of the largest.

@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use jweft_analysis::Shapes;
+use jweft_model::text::Plural;
 use jweft_model::{Error, Measured, Object, Result, RootKind, StackId, Stacks, Thread, memo};
 use rustc_hash::FxHashMap;
 
 use super::object_index::ObjectIndex;
-use super::references::{Failures, Place, References, Strength};
+use super::references::{Place, References, Strength};
 use super::roots::Roots;
 use crate::Session;
 
@@ -46,7 +47,8 @@ pub struct Pass<'a> {
     references: References<'a>,
     what: &'static str,
     done: u64,
-    failures: Failures,
+    failures: usize,
+    first_failure: Option<Error>,
 }
 
 impl<'a> Graph<'a> {
@@ -107,8 +109,35 @@ impl<'a> Graph<'a> {
             references: References::new(self.session.vm(), weakest),
             what,
             done: 0,
-            failures: Failures::default(),
+            failures: 0,
+            first_failure: None,
         }
+    }
+
+    /// Visits each object that references of up to this strength lead to.
+    pub fn each_reachable(
+        &self,
+        weakest: Strength,
+        mut visit: impl FnMut(Measured) -> Result<()>,
+    ) -> Result<()> {
+        let (mut pass, mut seen) = (self.pass("tracing the heap", weakest), self.is_root.clone());
+        let mut is_new = |number: u32| {
+            let (word, bit) = (&mut seen[number as usize / 64], 1 << (number % 64));
+            std::mem::replace(word, *word | bit) & bit == 0
+        };
+        let unfinalized =
+            (self.unfinalized.iter()).filter(|&&it| weakest >= Strength::Final && is_new(it));
+        let starts = self.roots.iter().chain(unfinalized);
+        let mut pending = Vec::from_iter(starts.map(|&it| (it, self.index.object(it))));
+        while let Some((number, object)) = pending.pop() {
+            visit(pass.follow(number, object, |_, number, target| {
+                if is_new(number) {
+                    pending.push((number, target));
+                }
+            })?)?;
+        }
+        pass.finish();
+        Ok(())
     }
 }
 
@@ -137,9 +166,7 @@ impl Pass<'_> {
             |place, target| match graph.index.number(target) {
                 Some(number) if graph.is_root(number) => {}
                 Some(number) => visit(place, number, target),
-                None if matches!(place, Place::Loose) => {}
-                // OpenJ9 allocates some objects in a frame, which then has their references as slots.
-                None if matches!(place, Place::Frame(..)) && !graph.index.covers(target) => {}
+                None if graph.index.rules_out(place, target) => {}
                 None => stray = Some(target),
             },
         );
@@ -155,15 +182,24 @@ impl Pass<'_> {
             let detail = format!("it refers to {it}, where the scan found no object");
             Error::corrupt("the object", object.address(), detail)
         });
-        self.failures
-            .survive(object, followed.and(stray.map_or(Ok(()), Err)))
+        match followed.err().or(stray) {
+            Some(error) if error.is_cancelled() => return Err(error),
+            error => self.first_failure = self.first_failure.take().or(error),
+        }
+        self.failures += 1;
+        Ok(())
     }
 
     /// Reports what could not be followed, and returns the references that were too weak to be.
     pub fn finish(self) -> Vec<Object> {
         let warnings = self.graph.session.warnings();
         self.references.damage.report(warnings);
-        self.failures.report(warnings);
+        if let Some(error) = self.first_failure {
+            let objects = Plural(self.failures, "object");
+            warnings.gap(format!(
+                "some references of {objects} could not be followed; the first: {error}"
+            ));
+        }
         self.references.deferred
     }
 }

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use jweft_classlib::cached;
-use jweft_model::{Error, Measured, Object, Result};
+use jweft_model::{Error, Measured, Object, ObjectSet, Result};
 use jweft_target::Address;
 use rustc_hash::FxHashMap;
 
+use super::references::Place;
 use super::sums;
 use crate::Session;
 
@@ -124,9 +125,26 @@ impl ObjectIndex {
             .as_ref()
     }
 
-    /// Whether it is in a part of the heap that has objects.
-    pub fn covers(&self, object: Object) -> bool {
-        self.page(place(object).0).is_some()
+    /// Whether what is held in a place is none of these objects, and yet no sign of damage.
+    pub fn rules_out(&self, held_in: Place, object: Object) -> bool {
+        match held_in {
+            Place::Loose => self.number(object).is_none(),
+            // OpenJ9 allocates some objects in a frame, which then has their references as slots.
+            Place::Frame(..) => self.page(place(object).0).is_none(),
+            _ => false,
+        }
+    }
+
+    /// Whether it has every object of a set.
+    pub fn has_all(&self, set: &ObjectSet) -> bool {
+        let starts_at = |address: Address| {
+            let group = (address.0 >> GROUP_SHIFT) as usize % GROUPS;
+            self.page(address.0 >> PAGE_SHIFT).map_or(0, |it| {
+                u64::from(it[group].starts) | u64::from(it[group + 1].starts) << 32
+            })
+        };
+        let pages = set.pages();
+        (pages.iter().flat_map(|it| it.words())).all(|(at, bits)| bits & !starts_at(at) == 0)
     }
 
     /// `None` if no object starts there.

@@ -1,9 +1,8 @@
 //! The references that an object holds, and how strongly.
 
-use jweft_model::text::Plural;
 use jweft_model::{
-    Class, Detail, Error, Field, FrameId, Heap, Kind, Measured, Object, Referring, Result, Slot,
-    Thread, Vm, Warnings,
+    Class, Detail, Field, FrameId, Heap, Kind, Measured, Object, Referring, Result, Slot, Thread,
+    Vm,
 };
 use rustc_hash::FxHashMap;
 
@@ -64,39 +63,6 @@ pub struct References<'a> {
     pub damage: DamagedSlots,
     /// The soft references and finalizers that were too weak to be followed.
     pub deferred: Vec<Object>,
-}
-
-/// Counts the objects whose references could not all be followed.
-#[derive(Default)]
-pub struct Failures {
-    count: usize,
-    /// By address, so that it doesn't depend on which thread got there first.
-    first: Option<(Object, Error)>,
-}
-
-impl Failures {
-    /// Counts a failure. Cancellation stays an error.
-    pub fn survive(&mut self, object: Object, followed: Result<()>) -> Result<()> {
-        match followed {
-            Err(error) if !error.is_cancelled() => {
-                self.count += 1;
-                if self.first.as_ref().is_none_or(|it| object < it.0) {
-                    self.first = Some((object, error));
-                }
-                Ok(())
-            }
-            followed => followed,
-        }
-    }
-
-    pub fn report(self, warnings: &Warnings) {
-        if let Some((_, error)) = self.first {
-            let objects = Plural(self.count, "object");
-            warnings.gap(format!(
-                "some references of {objects} could not be followed; the first: {error}"
-            ));
-        }
-    }
 }
 
 type Visit<'v> = dyn FnMut(Place, Object) + 'v;

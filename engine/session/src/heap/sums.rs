@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jweft_model::{Heap, Measured, Object, ObjectPage, ObjectSet, Regions, Result};
+use jweft_model::{Measured, ObjectPage, ObjectSet, Regions, Result};
 
 use crate::Session;
 use crate::parallel::{self, Batch, HEAP_WORTH_HELP};
@@ -51,26 +51,11 @@ pub fn of_set<T: Default + Send>(
         let (heap, mut sum, mut objects) = (session.vm().heap(), T::default(), Vec::new());
         (pages[indexes].iter()).for_each(|it| it.append_to(&mut objects));
         for object in objects {
-            match measure(heap, object) {
-                Ok(measured) => add(&mut sum, &[measured]),
-                failed => drop(session.warnings().survive("an object is missing", failed)?),
-            }
+            add(&mut sum, &[heap.measure(object)?]);
         }
         Ok(vec![sum])
     };
     let take = parallel::with_progress(session, "counting objects", pages.len(), each(take));
     let is_worth_help = pages.len() as u64 * ObjectPage::BYTES >= HEAP_WORTH_HELP;
     parallel::read_batches(session, (pages.len(), 1), is_worth_help, &work, take)
-}
-
-/// No walk has vouched for the length of an array that a trace found, so the end of a large one is tried.
-#[inline]
-fn measure(heap: &dyn Heap, object: Object) -> Result<Measured> {
-    let measured = heap.measure(object)?;
-    if measured.size > BATCH
-        && let Ok(array) = heap.array(object)
-    {
-        heap.element_value(object, array.length.saturating_sub(1))?;
-    }
-    Ok(measured)
 }

@@ -1,12 +1,15 @@
-//! Finds the objects that references lead to, on several cores and without a scan of the heap.
+//! Finds the objects that references lead to, on several cores.
 //!
-//! Helpers follow fields and elements. Frames, static fields and whatever fails are left to the command's own session.
+//! Helpers follow fields and elements, and leave frames and static fields to the command's own session. This quick trace
+//! is for a heap that is sound. If anything is amiss, the [`Graph`] is traced instead, which checks each reference as it
+//! goes, and so can pass over damage and say where that is.
 
-use jweft_model::{
-    Class, FieldTracer, Heap, Object, ObjectSet, Referring, Regions, Result, Thread,
-};
+use jweft_model::{Class, Error, FieldTracer, Object, ObjectSet, Referring, Regions, Result};
+use rustc_hash::FxHashMap;
 
-use super::references::{Failures, Place, References, Strength};
+use super::graph::Graph;
+use super::object_index::ObjectIndex;
+use super::references::{Place, References, Strength};
 use super::roots::Roots;
 use super::work_pool::WorkPool;
 use crate::{Session, parallel};
@@ -21,7 +24,7 @@ const USUAL_SIZE: u64 = 32;
 /// Says whether the objects of a class are wanted. Each helper asks with its own session.
 pub type Wanted<'a> = &'a (dyn Fn(&Session, Class) -> bool + Sync);
 
-/// One thread's part in a trace.
+/// One thread's part in a quick trace.
 struct Worker<'a> {
     session: &'a Session,
     tracer: FieldTracer<'a>,
@@ -30,44 +33,65 @@ struct Worker<'a> {
     pool: &'a WorkPool,
 }
 
-/// A trace under way, as the command's own session drives it.
+/// A quick trace, as the command's own session drives it.
 struct Trace<'a> {
     own: Worker<'a>,
-    seen: &'a ObjectSet,
-    heap: &'a dyn Heap,
-    regions: &'a Regions,
-    /// What running threads may refer to, where the VM keeps no record.
-    guesses: Vec<Object>,
-    failures: Failures,
+    /// What a scan has found, if the heap can be scanned.
+    index: Option<&'a ObjectIndex>,
+    /// About how many objects there are.
+    count: u64,
 }
 
 impl Session {
     /// The objects of the `wanted` classes that references of up to this strength lead to.
     pub(crate) fn reachable(&self, weakest: Strength, wanted: Wanted) -> Result<ObjectSet> {
-        let heap = self.vm().heap();
-        let regions = Regions::of(heap)?;
+        let (quick, warnings) = self
+            .warnings()
+            .capture(|| self.trace_quickly(weakest, wanted));
+        if quick.is_ok() {
+            self.warnings().absorb(&warnings);
+            return quick;
+        }
+        self.process().memory().check_not_interrupted()?;
+        self.add_counters(vec![("careful traces", 1)]);
+        let (chosen, mut verdicts) = (ObjectSet::default(), FxHashMap::default());
+        let mut adder = chosen.adder();
+        Graph::read(self)?.each_reachable(weakest, |it| {
+            if *(verdicts.entry(it.class)).or_insert_with(|| wanted(self, it.class)) {
+                adder.add(it.object);
+            }
+            Ok(())
+        })?;
+        drop(adder);
+        Ok(chosen)
+    }
+
+    fn trace_quickly(&self, weakest: Strength, wanted: Wanted) -> Result<ObjectSet> {
+        let regions = Regions::of(self.vm().heap())?;
+        // A part that the scan could not read matters only if a reference leads there.
+        let scan = || self.warnings().capture(|| self.object_index()).0;
+        let index = (!regions.are_traced()).then(scan).transpose()?;
         let (seen, chosen, pool) = <(ObjectSet, ObjectSet, WorkPool)>::default();
         let tracer = || FieldTracer::new(&seen, &chosen, regions.bytes());
-        let help =
-            |_, session: &Session| Worker::new(session, tracer(), weakest, wanted, &pool).help();
+        let help = |_, it: &Session| Worker::new(it, tracer(), weakest, wanted, &pool).help();
         let is_worth_help = regions.bytes() >= parallel::HEAP_WORTH_HELP;
         parallel::with_helpers(self, is_worth_help, &help, || {
             let _closer = pool.closer();
             let mut trace = Trace {
                 own: Worker::new(self, tracer(), weakest, wanted, &pool),
-                seen: &seen,
-                heap,
-                regions: &regions,
-                guesses: Vec::new(),
-                failures: Failures::default(),
+                index: index.as_deref(),
+                count: (index.as_ref()).map_or(regions.bytes() / USUAL_SIZE, |it| it.len() as u64),
             };
             trace.add_roots(&Roots::read(self)?, weakest)?;
             trace.run()?;
             trace.own.references.damage.report(self.warnings());
-            trace.failures.report(self.warnings());
             Ok(())
         })?;
-        Ok(chosen)
+        // The remains of an object look like one, and so does an array whose length is damaged.
+        match index.is_none_or(|it| it.has_all(&seen)) {
+            true => Ok(chosen),
+            false => Err(Error::not_found("the scan lacks some of the objects")),
+        }
     }
 }
 
@@ -80,8 +104,8 @@ impl<'a> Worker<'a> {
         pool: &'a WorkPool,
     ) -> Self {
         Self {
-            tracer,
             references: References::new(session.vm(), weakest),
+            tracer,
             session,
             wanted,
             pool,
@@ -89,12 +113,12 @@ impl<'a> Worker<'a> {
     }
 
     /// Follows some objects, and learns the classes that are new. `is_sound` says whether what it learnt may be used.
-    fn step(&mut self, is_sound: impl Fn() -> bool) {
-        (self.session.vm().heap()).follow_fields(&mut self.tracer, STEP);
+    fn step(&mut self, is_sound: impl Fn() -> bool) -> Result<()> {
+        let heap = self.session.vm().heap();
+        heap.follow_fields(&mut self.tracer, STEP)?;
         while let Some((object, class)) = self.tracer.unknown.pop() {
             if !self.tracer.knows(class) {
-                // The failure comes again with each object, and is reported then.
-                let referring = (self.references.referring(class)).unwrap_or(Referring::Elsewhere);
+                let referring = self.references.referring(class)?;
                 let is_wanted = (self.wanted)(self.session, class);
                 match is_sound() {
                     true => self.tracer.teach(class, referring, is_wanted),
@@ -105,6 +129,7 @@ impl<'a> Worker<'a> {
         }
         self.pool.count(std::mem::take(&mut self.tracer.done));
         self.pool.share(self.tracer.pending());
+        Ok(heap.memory().check_cancelled()?)
     }
 
     /// A helper's whole part.
@@ -113,31 +138,31 @@ impl<'a> Worker<'a> {
         while let Some(turn) = pool.take_turn(self.tracer.pending()) {
             session.add_counters(vec![("shares traced by helpers", 1)]);
             while !self.tracer.pending().is_empty() {
-                self.step(|| session.warnings().take().is_empty());
-                (self.tracer.left).extend(self.tracer.failed.drain(..).map(|it| it.0));
-                turn.hand_back(&mut self.tracer.left);
-                if session.process().memory().check_cancelled().is_err() {
-                    return turn.hand_back(self.tracer.pending());
+                if self.step(|| session.warnings().take().is_empty()).is_err() {
+                    return pool.fail();
                 }
+                turn.hand_back(&mut self.tracer.left);
             }
         }
     }
 }
 
 impl Trace<'_> {
-    fn add(&mut self, object: Object) {
-        self.own.tracer.add(self.heap, object);
-    }
-
     fn add_roots(&mut self, roots: &Roots, weakest: Strength) -> Result<()> {
-        roots.of_vm.iter().for_each(|it| self.add(it.0));
-        if weakest >= Strength::Final {
-            roots.unfinalized.iter().for_each(|&it| self.add(it));
+        let (heap, mut found) = (self.own.references.heap, Vec::new());
+        let unfinalized = (roots.unfinalized.iter()).filter(|_| weakest >= Strength::Final);
+        for &root in roots.of_vm.iter().map(|it| &it.0).chain(unfinalized) {
+            self.own.tracer.add(heap, root)?;
         }
         for (done, (object, index)) in roots.live_threads().enumerate() {
-            self.add(object);
-            let followed = self.add_frames(&roots.threads[index as usize]);
-            self.failures.survive(object, followed)?;
+            found.push(object);
+            let (thread, mut add) = (
+                &roots.threads[index as usize],
+                adding(self.index, &mut found),
+            );
+            self.own.references.in_thread(thread, &mut add)?;
+            drop(add);
+            (found.drain(..)).try_for_each(|it| self.own.tracer.add(heap, it))?;
             if done % THREADS_IN_STEP == 0 {
                 self.step()?;
             }
@@ -145,79 +170,42 @@ impl Trace<'_> {
         Ok(())
     }
 
-    /// Adds what the frames of a live thread hold.
-    fn add_frames(&mut self, thread: &Thread) -> Result<()> {
-        let (heap, tracer) = (self.heap, &mut self.own.tracer);
-        let mut add = adding(heap, tracer, self.regions, &mut self.guesses);
-        self.own.references.in_thread(thread, &mut add)
-    }
-
     /// Follows all that has been added, and all that it leads to.
     fn run(&mut self) -> Result<()> {
         loop {
-            if !self.own.tracer.pending().is_empty() {
-                self.step()?;
-            } else if !self.own.pool.wait(self.own.tracer.pending()) {
-                self.check()?;
-            } else if let Some(guess) = self.guesses.pop() {
-                if !self.is_covered(guess) {
-                    self.add(guess);
-                }
-            } else {
+            let pending = self.own.tracer.pending();
+            let is_done = pending.is_empty() && self.own.pool.wait(pending);
+            // The last step also tells whether a helper has failed.
+            self.step()?;
+            if is_done {
                 return Ok(());
             }
         }
     }
 
-    /// Whether an address is in an object that has been reached. A register may point at something there that only
-    /// looks like a header, which is why guesses come last.
-    fn is_covered(&self, guess: Object) -> bool {
-        self.seen.last_up_to(guess).is_some_and(|start| {
-            (self.heap.size_of(start)).is_ok_and(|size| guess.address() - start.address() < size)
-        })
-    }
-
-    fn check(&self) -> Result<()> {
-        let (memory, total) = (self.heap.memory(), self.regions.bytes() / USUAL_SIZE);
-        memory.progress(
-            "tracing the heap",
-            self.own.pool.counted().min(total),
-            total,
-        );
-        Ok(memory.check_cancelled()?)
-    }
-
     fn step(&mut self) -> Result<()> {
-        self.own.step(|| true);
-        for (object, error) in self.own.tracer.failed.drain(..) {
-            self.failures.survive(object, Err(error))?;
-        }
+        let (heap, pool, mut found) = (self.own.references.heap, self.own.pool, Vec::new());
+        self.own.step(|| true)?;
         while let Some(object) = self.own.tracer.left.pop() {
-            let followed = self.follow_left(object);
-            self.failures.survive(object, followed)?;
+            let add = adding(self.index, &mut found);
+            self.own.references.each(heap.measure(object)?, None, add)?;
+            (found.drain(..)).try_for_each(|it| self.own.tracer.add(heap, it))?;
         }
-        self.check()
-    }
-
-    fn follow_left(&mut self, object: Object) -> Result<()> {
-        let measured = self.heap.measure(object)?;
-        let (heap, tracer) = (self.heap, &mut self.own.tracer);
-        let add = adding(heap, tracer, self.regions, &mut self.guesses);
-        self.own.references.each(measured, None, add)
+        (heap.memory()).progress(
+            "tracing the heap",
+            pool.counted().min(self.count),
+            self.count,
+        );
+        match pool.has_failed() {
+            true => Err(Error::not_found("a helper could not follow a reference")),
+            false => Ok(()),
+        }
     }
 }
 
 /// What takes the references that only the command's own session reads.
-fn adding<'a>(
-    heap: &'a dyn Heap,
-    tracer: &'a mut FieldTracer,
-    regions: &'a Regions,
-    guesses: &'a mut Vec<Object>,
-) -> impl FnMut(Place, Object) {
-    move |place, target| match place {
-        // OpenJ9 allocates some objects in a frame, which then has their references as slots.
-        Place::Frame(..) if regions.is_outside(target) => {}
-        Place::Loose => guesses.extend(regions.may_hold(target).then_some(target)),
-        _ => tracer.add(heap, target),
+fn adding(index: Option<&ObjectIndex>, found: &mut Vec<Object>) -> impl FnMut(Place, Object) {
+    move |place, it| {
+        found.extend((!index.is_some_and(|all| all.rules_out(place, it))).then_some(it))
     }
 }

@@ -1,6 +1,6 @@
 //! Passes the objects that a trace has yet to follow from busy threads to idle ones.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use jweft_model::Object;
@@ -27,6 +27,7 @@ pub struct WorkPool {
     changed: Condvar,
     idle: AtomicUsize,
     followed: AtomicU64,
+    has_failed: AtomicBool,
 }
 
 /// A helper's time of being busy. It ends however the helper does.
@@ -64,6 +65,15 @@ impl WorkPool {
 
     pub fn counted(&self) -> u64 {
         self.followed.load(Relaxed)
+    }
+
+    /// Says that a helper has left its share unfinished. It must say so before its turn ends.
+    pub fn fail(&self) {
+        self.has_failed.store(true, Relaxed);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
     }
 
     /// Gives the older half of `pending` to a thread that is idle, if one is. That half tends to lead to the most.
