@@ -163,6 +163,8 @@ def test_cstack_shows_the_variables_of_suspended_frames(jvm, listed, frontend):
     assert re.search(r'waits for mutex \w+, held by coroutine \w+ "holder"', text)
     assert re.search(r'receipt = \w+ "receipt for Grace"', text)
     assert "long cents = 4000000000" in text
+    inlined = SHELL.run(jvm, f"cstack {named(listed, 'flow-in-context')['address']} --slots").ok()
+    assert "newContext = " in inlined.stdout and "$i$" not in inlined.stdout
 
 
 def test_filters_groups_and_exports_take_tasks(jvm, listed, tmp_path):

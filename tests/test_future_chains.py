@@ -94,6 +94,13 @@ def test_a_stage_that_takes_either_of_two_futures_does_not_wait_for_itself():
         assert SHELL.run(jvm, "vthreads why --no-block --json").records("verdict")[0]["tasks"] == 0
 
 
+def test_a_race_of_futures_is_no_lost_signal():
+    with start("25", "race") as jvm:
+        jvm.truth()
+        text = SHELL.run(jvm, "vthreads why --all --fail-on hung").ok().stdout
+    assert '"racer" waits for future' in text and "lost signal" not in text, text
+
+
 def test_the_jdks_own_stages_change_no_verdict():
     with start("25", "child") as jvm:
         plain, whole = (SHELL.run(jvm, f"why --json {it}").ok() for it in ("--no-async", ""))

@@ -86,6 +86,11 @@ public class Chains {
         new Thread(() -> request(1).applyToEither(request(2), Chains::parse).join()).start();
     }
 
+    static void race() {
+        CompletableFuture<Void> slow = CompletableFuture.runAsync(Fixture::parkForever);
+        new Thread(() -> CompletableFuture.anyOf(slow, request(1)).join(), "racer").start();
+    }
+
     /** The JDK has a stage of its own behind the end of each child process. */
     static void child() throws Exception {
         KEPT.add(new ProcessBuilder("cat").start());

@@ -84,7 +84,9 @@ impl<'a> Frames<'a> {
             let all = metadata
                 .ints("i")
                 .zip(metadata.texts("n").zip(metadata.texts("s")));
-            for (_, (name, field)) in all.filter(|it| it.0 == label - 1) {
+            // `$i$…` only marks the extent of inlined code for debuggers.
+            let all = all.filter(|(at, (name, _))| *at == label - 1 && !name.starts_with("$i$"));
+            for (_, (name, field)) in all {
                 variables.extend(
                     own()
                         .find(|it| it.name == field)

@@ -33,6 +33,16 @@ fn is_consumer(body: &Body, is_of_queue: impl Fn(&Act) -> bool) -> bool {
         })
 }
 
+/// Whether the waiter's method makes a future that any one of several will complete. No search follows such a stage.
+fn awaits_race(code: &CodeIndex, sought: &Sought) -> Result<bool> {
+    let is_race = |name: &str| name == "anyOf" || name.contains("Either");
+    Ok(sought.family == Family::Future
+        && (code.sites(sought.stack, 1)?.iter()).any(|site| {
+            (site.body.code.calls())
+                .any(|it| it.class.contains("java.util.concurrent.Complet") && is_race(&it.name))
+        }))
+}
+
 impl GraphBuilder<'_> {
     /// The methods of the classes that a waiter runs, and of their anonymous classes.
     fn methods_around(&self, code: &CodeIndex, sites: &[Site]) -> Result<Vec<(bool, Rc<Body>)>> {
@@ -93,7 +103,11 @@ impl GraphBuilder<'_> {
                 (false, true) => Supply::Nobody,
                 (_, false) => Supply::Signal,
             };
-            if !has_users && is_sure && resource.kind != ResourceKind::Park {
+            if !has_users
+                && is_sure
+                && resource.kind != ResourceKind::Park
+                && !awaits_race(search.code, sought)?
+            {
                 resource.facts_mut().remark.get_or_insert(Remark::NoUser);
                 let method = match freeing_methods.get(&sought.stack) {
                     Some(known) => known,
