@@ -43,6 +43,7 @@ MORE_ANSWERS = {
     "eventLoopBlocked": (suspected("deadlock", "the only worker of event loop"), 2, 0),
     "slowHolder": (bottleneck("lock", "5 tasks wait for mutex .* sleeps"), 1, 5),
     "mutexThroughZip": (proven("deadlock", "not reentrant"), 1, 0),
+    "mutexBeyondTimeouts": (proven("deadlock", "not reentrant"), 1, 1),
 }
 HEALTHY = [
     "idle",

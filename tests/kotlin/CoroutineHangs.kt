@@ -225,6 +225,17 @@ private val SCENES = mapOf<String, () -> Any?>(
     "mutexes" to { crossed { a, b -> both(a, b) } },
     "mutexesByHand" to { crossed { a, b -> bothByHand(a, b) } },
     "mutexesWithLongTimeout" to { crossed { a, b -> withTimeout(LONG) { both(a, b) } } },
+    "mutexBeyondTimeouts" to {
+        val ledger = Ledger()
+        start("victim") {
+            withTimeout(59_000) {
+                launch(CoroutineName("cause")) {
+                    withTimeout(59_000) { withContext(NonCancellable) { ledger.both(ledger.audit, ledger.audit) } }
+                }
+            }
+        }
+        ledger
+    },
     "mutexTwice" to { with(Ledger()) { start("cause") { both(audit, audit) } } },
     "semaphore" to {
         val permits = Semaphore(2)

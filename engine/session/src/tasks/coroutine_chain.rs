@@ -41,6 +41,8 @@ pub struct Rare {
     pub held: Vec<Object>,
     /// The job in its context, if it doesn't end in one of its own.
     pub adopter: Option<Object>,
+    /// See [`Chain::is_shielded`].
+    pub is_shielded: bool,
 }
 
 /// What some of the objects that a search has found turn out to be.
@@ -67,6 +69,8 @@ struct Chain {
     /// The outermost frame that has a context.
     bottom: Option<Object>,
     time_limit: Option<Duration>,
+    /// Whether one of its scopes has no parent, as with `NonCancellable`. No timeout outside that one ends the wait.
+    is_shielded: bool,
     is_new: bool,
     /// Whether its first frame has returned, so that the point is a thing of the past.
     is_stale: bool,
@@ -267,6 +271,7 @@ impl<'r, 'a> ChainReader<'r, 'a> {
                     scopes: chain.scopes.clone(),
                     held: chain.held(activity),
                     adopter,
+                    is_shielded: chain.is_shielded,
                 })
             }),
         }))
@@ -278,6 +283,7 @@ impl<'r, 'a> ChainReader<'r, 'a> {
         let (parts, on_thread) = (&reader.parts, chain.frames.len());
         chain.scopes.clear();
         chain.locks.clear();
+        chain.is_shielded = false;
         (
             chain.dispatcher,
             chain.bottom,
@@ -315,7 +321,11 @@ impl<'r, 'a> ChainReader<'r, 'a> {
                 }
                 Part::Job(fields) if fields.caller.is_some() => {
                     chain.scopes.push(object);
-                    chain.time_limit = shorter(chain.time_limit, parts.time_limit(object, fields)?);
+                    if !chain.is_shielded {
+                        let limit = parts.time_limit(object, fields)?;
+                        chain.time_limit = shorter(chain.time_limit, limit);
+                        chain.is_shielded = parts.parent_job(object, fields)?.is_none();
+                    }
                 }
                 _ => {}
             }

@@ -40,6 +40,8 @@ struct Builder<'r, 'a> {
     stacks: FxHashMap<(usize, StackId), StackId>,
     /// The job in the context of each coroutine that doesn't end in a job of its own.
     adopted: FxHashMap<u32, Object>,
+    /// The coroutines whose waits no ancestor's timeout ends.
+    shielded: FxHashSet<u32>,
 }
 
 impl TaskReader<'_> {
@@ -110,6 +112,7 @@ impl TaskReader<'_> {
             taken: taken.adder(),
             stacks: FxHashMap::default(),
             adopted: FxHashMap::default(),
+            shielded: FxHashSet::default(),
         };
         for entry in running {
             let activity = Activity::Runs {
@@ -239,6 +242,7 @@ impl Builder<'_, '_> {
             self.found.of_job.add(scope, index);
         }
         self.adopted.extend(rare.adopter.map(|job| (index, job)));
+        self.shielded.extend(rare.is_shielded.then_some(index));
         for lock in rare.held {
             self.found.holders.entry(lock).or_default().push(index);
         }
@@ -405,8 +409,10 @@ impl Builder<'_, '_> {
                 }
                 None => self.found.all[index].container = Some(above.root),
             }
-            let links = &mut self.found.links[index];
-            links.time_limit = shorter(links.time_limit, above.time_limit);
+            if above.time_limit.is_some() && !self.shielded.contains(&(index as u32)) {
+                let links = &mut self.found.links[index];
+                links.time_limit = shorter(links.time_limit, above.time_limit);
+            }
         }
         Ok(())
     }
