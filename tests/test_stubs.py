@@ -18,6 +18,13 @@ STOPS_IN_A_STUB = 30
 NO_ROUTINE = "Interpreter|.*adapters|.*[Bb]lob"
 
 
+def is_resting(frames):
+    """The sleep between two rounds of work calls stubs too."""
+    calls = {(it["class"], it["method"]) for it in frames}
+    rests = {("java.lang.Thread", "sleep"), ("java.lang.Thread", "yield")}
+    return bool(calls & rests) or frames[0]["method"].lower().startswith("cont")
+
+
 @pytest.mark.parametrize(("jdk", "kind"), CASES)
 def test_a_stub_over_the_remains_of_interpreted_frames_leads_to_its_caller(jdk, kind):
     with Jvm(jdk, "Stubs", "-XX:CompileCommand=quiet", *INTERPRETED, args=[kind]) as jvm:
@@ -31,6 +38,7 @@ def test_a_stub_over_the_remains_of_interpreted_frames_leads_to_its_caller(jdk, 
                 frames
                 and frames[0]["kind"] == "stub"
                 and not re.match(NO_ROUTINE, frames[0]["method"])
+                and not is_resting(frames)
             ):
                 own = [it["method"] for it in frames if it["class"] == "Stubs"]
                 assert own[:2] == ["work", "descend"], own
