@@ -14,6 +14,7 @@ import pytest
 import test_incidents
 from checkout import place, start
 from harness import DEBUGGERS, LLDB, SHELL, Core, Jvm, jweft, named
+from planting import planted
 from test_crashes import crash, flags_for
 
 full = pytest.mark.full
@@ -134,6 +135,22 @@ def test_it_holds_none_of_the_data_around_the_threads(service):
     own = held[own_segment(held) :]
     assert b"clerk-7" in own and not re.findall(rb"SECRET-[a-z]*", own)
     assert stat.S_IMODE(small.path.stat().st_mode) == 0o600
+
+
+def test_it_holds_nothing_that_a_stale_word_on_a_collectors_stack_points_at(tmp_path):
+    with Jvm("25", "Customers", "-XX:+UseG1GC", args=[2, 1]) as jvm:
+        whole = jvm.kernel_core()
+        [row] = SHELL.run(whole, "jprint Customers.DATA[100] --json").ok().records("value")
+        stacks = SHELL.run(whole, "nmt-stacks --json").ok().records("stack")
+        collector = named(stacks, "G1 Service")
+        first = int(row["value"]["address"], 16)
+        stale = struct.pack("<32Q", *range(first - 1024, first + 1024, 64))
+        with planted(whole, int(collector["high"], 16) - 8000, len(stale), lambda _: stale):
+            small = export(whole, tmp_path / "core")
+    held = small.path.read_bytes()
+    assert b"SECRET" not in held[own_segment(held) :]
+    kept = named(SHELL.run(small, "nmt-stacks --json").ok().records("stack"), "G1 Service")
+    assert kept == collector
 
 
 def test_from_a_live_jvm_it_has_the_same_threads_and_stack_memory(service, tmp_path):

@@ -1,10 +1,13 @@
 //! The stacks of the VM's OS threads, those that run no Java code included.
 
+use std::ops::Range;
+
 use jweft_model::{Heap, OsStack, Result, ThreadRole};
 use jweft_target::{Address, StackGauge};
 
 use crate::constants::{GUARD_UNIT, WORD};
 use crate::tables::text;
+use crate::threads::ThreadLayout;
 use crate::vm::HotSpot;
 
 /// How far beneath the top of a thread's stack the C library keeps its record of the thread.
@@ -88,11 +91,7 @@ impl HotSpot {
     /// The stack of one of the VM's threads that runs no Java code. No table leads to their list, but each was
     /// started with its `Thread` as the argument, which the C library keeps at the top of its stack.
     fn unlisted_stack(&self, gauge: &StackGauge, os_tid: u32) -> Result<Option<OsStack>> {
-        let (process, memory, layout) = (
-            &self.walker.process,
-            self.heap.memory(),
-            &self.threads()?.layout,
-        );
+        let process = &self.walker.process;
         let Some(sp) = process
             .registers(os_tid)
             .and_then(|registers| registers.sp())
@@ -106,7 +105,35 @@ impl HotSpot {
         let Some(bounds) = gauge.bounds_around(sp).filter(|_| !is_first) else {
             return Ok(None);
         };
-        let block = bounds.range;
+        let layout = &self.threads()?.layout;
+        // The words that are tried may point anywhere, and a small core must not keep what is there.
+        let found = self.heap.memory().searched(
+            || format!("VM thread below {}", bounds.range.end),
+            || self.find_vm_thread(gauge, layout, bounds.range.clone(), sp),
+        );
+        let Some((low, high, name)) = found.flatten() else {
+            return Ok(None);
+        };
+        Ok(Some(OsStack {
+            os_tid,
+            role: role(name.as_deref()).unwrap_or(ThreadRole::Vm),
+            name: name.map(Into::into),
+            range: Some(Address(low)..Address(high)),
+            guard: Some(0),
+            tracked_committed: None,
+            java_stack: None,
+        }))
+    }
+
+    /// The ends of the stack, and the name, of the `Thread` that runs at `sp` in a block of the C library's.
+    fn find_vm_thread(
+        &self,
+        gauge: &StackGauge,
+        layout: &ThreadLayout,
+        block: Range<Address>,
+        sp: Address,
+    ) -> Option<(u64, u64, Option<String>)> {
+        let (process, memory) = (&self.walker.process, self.heap.memory());
         let own_stack = |thread: Address| {
             let base = layout.stack_base.pointer(memory, thread).ok()?;
             let range = base - layout.stack_size.unsigned(memory, thread).ok()?..base;
@@ -125,9 +152,7 @@ impl HotSpot {
         let mut pointers = words.filter(|&word| {
             word.0 % WORD == 0 && !block.contains(&word) && process.mapping_at(word).is_some()
         });
-        let Some((thread, range)) = pointers.find_map(own_stack) else {
-            return Ok(None);
-        };
+        let (thread, range) = pointers.find_map(own_stack)?;
         // Not every such thread is a NamedThread, so the field counts only if it leads to a plausible name.
         let name = self
             .tables
@@ -139,14 +164,6 @@ impl HotSpot {
                     .bytes()
                     .all(|byte| byte == b' ' || byte.is_ascii_graphic())
         });
-        Ok(Some(OsStack {
-            os_tid,
-            role: role(name.as_deref()).unwrap_or(ThreadRole::Vm),
-            name: name.map(Into::into),
-            range: Some(range),
-            guard: Some(0),
-            tracked_committed: None,
-            java_stack: None,
-        }))
+        Some((range.start.0, range.end.0, name))
     }
 }

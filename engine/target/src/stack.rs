@@ -241,15 +241,13 @@ impl<'a> StackGauge<'a> {
     }
 
     /// The words of a stack, with their addresses. Untouched pages are passed over, since a read would map them.
+    /// A small core keeps none of them, so the caller is a [search](crate::Memory::searched).
     pub fn words(&self, range: Range<Address>) -> impl Iterator<Item = (Address, u64)> {
         let pages = (range.start.align_down(PAGE).0..range.end.0).step_by(PAGE as usize);
         let read = move |page: u64| {
             let mut bytes = vec![0; PAGE as usize];
             let target = &self.process.memory().space.target;
             target.read(Address(page), &mut bytes).ok()?;
-            self.process
-                .memory()
-                .record(|it| it.add(Address(page), bytes.len()));
             let word = move |at| Some((Address(page) + at as u64, u64_at(&bytes, at)?));
             Some((0..PAGE as usize).step_by(8).filter_map(word))
         };
