@@ -60,7 +60,9 @@ def pair(request):
 
 @pytest.fixture(scope="module")
 def jvm(pair):
-    with start(*pair) as jvm:
+    # OpenJ9 may collect while it is idle, and its default policy would then move what was listed.
+    flags = ["-Xgcpolicy:optthruput", "-Xnocompactgc"] if pair[0] == "openj9" else []
+    with start(*pair, *flags) as jvm:
         yield jvm
 
 

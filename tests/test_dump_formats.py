@@ -143,8 +143,8 @@ def test_each_format_gives_the_threads_that_the_jvm_has(looks, jdk, form):
         # OpenJ9 leaves a carrier out, or shows it under its virtual thread's id.
         if not theirs["steady"] or is_carrier and jdk == "openj9":
             continue
-        # A javacore tells that the VM's own threads wait, and Java calls them runnable.
-        if form == "javacore" and not theirs["frames"]:
+        # OpenJ9's dumps may tell that its own threads wait, while Java calls them runnable.
+        if jdk == "openj9" and not theirs["frames"]:
             continue
         if theirs["virtual"] and form not in ALL_THREADS:
             continue

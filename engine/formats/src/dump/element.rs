@@ -14,7 +14,7 @@ pub struct Element {
 }
 
 /// The JDK's methods that are marked as hidden, and that most stacks have.
-const HIDDEN: [(&str, &str); 7] = [
+const HIDDEN: [(&str, &str); 8] = [
     ("java.lang.Thread", "runWith"),
     ("java.lang.VirtualThread", "yieldContinuation"),
     ("java.lang.VirtualThread$VThreadContinuation$1", "run"),
@@ -22,6 +22,7 @@ const HIDDEN: [(&str, &str); 7] = [
     ("jdk.internal.vm.Continuation", "enter0"),
     ("jdk.internal.vm.Continuation", "yield"),
     ("jdk.internal.vm.Continuation", "yield0"),
+    ("jdk.internal.vm.Continuation", "yieldImpl"),
 ];
 
 impl Element {
