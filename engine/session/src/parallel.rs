@@ -164,15 +164,20 @@ fn spread<T: Send>(
     };
     with_helpers(session, is_worth_help, &help, move || {
         let (memory, mut ready, mut done) = (session.process().memory(), BTreeMap::new(), 0);
+        // The warnings of a batch that is read ahead wait for its turn, so that their order doesn't depend on who read what.
+        let (warnings, mut held_back) = (session.warnings(), BTreeMap::new());
         while done < count {
             memory.check_cancelled()?;
             if let Some(batch) = ready.remove(&done) {
+                held_back.remove(&done).inspect(|it| warnings.absorb(it));
                 take(Option::map_or_else(batch, || own(done), Ok)?)?;
                 done += queue.batch;
             } else if let Ok((start, batch)) = offers.try_recv() {
                 ready.insert(start, batch);
             } else if let Some(start) = (ready.len() < BACKLOG).then(|| queue.claim()).flatten() {
-                ready.insert(start, Some(own(start)?));
+                let (batch, given) = warnings.capture(|| own(start));
+                held_back.insert(start, given);
+                ready.insert(start, Some(batch?));
             } else if let Ok((start, batch)) = offers.recv_timeout(PATIENCE) {
                 ready.insert(start, batch);
             }
